@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Commands for people; `make help` lists them. The kernel's build system reads Kbuild instead.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+
+# Settings reach the harness through the environment, so that neither make nor a shell takes
+# their text for code. Only the command line sets them: names like CPUS are common.
+settings := T DRIVER RUN CPUS MEMORY ICOUNT SHARE
+unexport $(settings)
+given := $(foreach s,$(settings),$(if $(and $(filter command,$(origin $s)),$(value $s)),$s))
+$(foreach s,$(given),$(eval export RXE_SET_$s := $$(value $s)))
+option = $(if $(filter $2,$(given)),--$1="$$RXE_SET_$2")
+
+harness := PYTHONPATH=tools python3 -B -m harness
+options := $(call option,match,T) $(call option,driver,DRIVER) $(call option,run,RUN) \
+	$(call option,cpus,CPUS) $(call option,memory,MEMORY) $(call option,icount,ICOUNT) \
+	$(call option,share,SHARE)
+
+harness-targets := setup module test format shell demo bench
+.PHONY: modules clean help python $(harness-targets)
+
+modules: export RXE_KDIR := $(KDIR)
+modules:
+	@tools/check-kernel.sh "$$RXE_KDIR"
+	$(MAKE) -C "$$RXE_KDIR" M="$$PWD" modules
+
+$(harness-targets): python
+	@$(harness) $@ $(options)
+
+clean: export RXE_KDIR := $(KDIR)
+clean:
+	@if [ -e modules.order ] || [ -n "$$(find drivers rust -name '.*.cmd')" ]; then \
+		$(MAKE) -C "$$RXE_KDIR" M="$$PWD" clean; fi
+	@if command -v python3 >/dev/null; then $(harness) clean; fi
+
+python:
+	@command -v python3 >/dev/null || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update && $$sudo apt-get install -y --no-install-recommends python3; }
+
+define help
+make             Build rdma_rxe.ko for the running kernel, or for KDIR=folder
+make demo        Load the driver in a guest and move data with it
+make test        Run every test and linter
+                   T=text       only those whose name has it, as in T=rping or T=lint
+                   DRIVER=c     run the guest tests on the kernel's C driver
+make shell       Open a guest with the driver loaded
+                   RUN=command  run that instead of a shell
+                   SHARE=folder show that folder as /share
+                   DRIVER=c  CPUS=2  MEMORY=2048 (MiB)  ICOUNT=1 (instruction clock)
+make bench       Measure this driver, the C driver and TCP
+                   T=text       only the rows whose name has it
+                   DRIVER=rust  only that driver, rust or c
+make module      Build rdma_rxe.ko for the guests' kernel
+make format      Format the Rust and Python sources
+make setup       Fill the cache now; the other commands do so as they need it
+make clean       Remove what was built from this checkout
+
+The cache is ~/.cache/rdma-rxe, or RXE_CACHE in the environment.
+endef
+
+help:
+	@:$(info $(help))

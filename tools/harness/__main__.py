@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The command line behind the Makefile's targets."""
+
+import argparse
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+from harness import demo, driver, paths, setup, shell, suites
+from harness.bench import runner
+from harness.driver import Driver
+from harness.errors import HarnessError
+from harness.qemu import Machine
+from harness.suites import lint
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="harness", description="See `make help`.")
+    targets = ("setup", "module", "test", "format", "shell", "demo", "bench", "clean")
+    parser.add_argument("target", choices=targets)
+    parser.add_argument("--match", default="", help="run the tests or rows whose name has this")
+    parser.add_argument("--driver", choices=[str(each) for each in Driver])
+    parser.add_argument("--run", default="", help="a shell command for the guest")
+    parser.add_argument("--cpus", type=_positive, default=Machine.cpus)
+    parser.add_argument("--memory", type=_positive, default=Machine.memory, help="in MiB")
+    parser.add_argument("--icount", choices=("0", "1"), help="use the instruction clock")
+    parser.add_argument("--share", type=Path, help="a folder that the guest has as /share")
+    return parser.parse_args()
+
+
+def _dispatch(options: argparse.Namespace) -> int:
+    chosen = Driver(options.driver or Driver.RUST)
+    status = 0
+    match options.target:
+        case "setup":
+            for stage in setup.ALL:
+                stage.ensure()
+        case "module":
+            driver.module(Driver.RUST)
+            print(paths.OUTPUT / "module/rdma_rxe.ko")
+        case "test":
+            status = suites.run(options.match, chosen)
+        case "format":
+            status = lint.reformat()
+        case "shell":
+            share = options.share and options.share.expanduser().resolve()
+            machine = Machine(chosen, options.cpus, options.memory, options.icount == "1", share)
+            status = shell.run(machine, options.run)
+        case "demo":
+            status = demo.run(chosen)
+        case "bench":
+            drivers = [chosen] if options.driver else list(Driver)
+            runner.run(options.match, drivers, tcp=chosen is Driver.C or not options.driver)
+        case "clean":
+            if paths.OUTPUT.exists():
+                shutil.rmtree(paths.OUTPUT)
+    return status
+
+
+def _main() -> int:
+    # Unwind on these as on ^C, so that guests stop and job folders go.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        return _dispatch(_parse())
+    except HarnessError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+sys.exit(_main())

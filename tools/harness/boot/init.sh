@@ -1,0 +1,69 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# A guest's init: sets the system up, runs the host's job and powers off.
+#
+# The job is a folder shared with the host. The host provides `rdma_rxe.ko`, `settings` and
+# `command`; the guest adds `booted`, `ready`, `output` and `status`, in that order.
+set -eu
+trap 'busybox reboot -f' EXIT
+job=/run/job
+
+export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/src/tools/harness/boot/bin
+export HOME=/root LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+
+share() { busybox mount -t 9p -o trans=virtio,msize=512000 "$@"; }
+
+busybox mount -t proc proc /proc
+busybox mount -t sysfs sys /sys
+busybox mount -t devtmpfs dev /dev
+busybox mount -t tmpfs -o mode=755 run /run
+busybox mkdir /dev/pts /dev/shm /run/lock "$job"
+busybox mount -t devpts devpts /dev/pts
+for folder in /tmp /dev/shm; do busybox mount -t tmpfs tmp "$folder"; done
+busybox mount -t cgroup2 cgroup /sys/fs/cgroup
+busybox mount -t debugfs debug /sys/kernel/debug
+busybox ln -s /proc/self/fd /dev/fd
+for stream in 0:stdin 1:stdout 2:stderr; do busybox ln -s "fd/${stream%:*}" "/dev/${stream#*:}"; done
+share job "$job"
+
+echo guest >/proc/sys/kernel/hostname
+echo '127.0.0.1 localhost guest' >/etc/hosts
+echo 8 >/proc/sys/kernel/printk
+ulimit -l unlimited
+ip link set lo up
+# There is no udev to load these.
+modprobe --all ib_uverbs rdma_ucm ib_umad virtio_net
+: >"$job/booted"
+
+# shellcheck source=/dev/null
+source "$job/settings"
+export RXE_DRIVER=${driver:?}
+if [[ ${shared:-} ]]; then
+	mkdir /share
+	share share /share
+fi
+
+# The only rdma_rxe.ko in this guest is the job's, so nothing can load another.
+cp "$job/rdma_rxe.ko" /root
+mount --bind /root/rdma_rxe.ko "$(modinfo --filename rdma_rxe)"
+depends=$(modinfo --field depends rdma_rxe)
+echo "softdep rdma_rxe pre: ${depends//,/ }" >/etc/modprobe.d/rdma_rxe.conf
+if [[ ${load:-} ]]; then
+	modprobe rdma_rxe
+	assert-driver
+fi
+: >"$job/ready"
+
+cd /src
+status=0
+if [[ ${interactive:-} ]]; then
+	setsid --ctty --wait bash "$job/command" <>/dev/hvc0 >&0 2>&0 || status=$?
+else
+	# Through a pipe, since a program that opens /dev/stdout would truncate a file.
+	mkfifo /run/output
+	cat /run/output >"$job/output" &
+	bash "$job/command" </dev/null &>/run/output || status=$?
+	# The job's daemons may hold the pipe open.
+	timeout 2 tail --pid=$! --sleep-interval=0.05 --follow /dev/null || true
+fi
+echo "$status" >"$job/status"

@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The virtual machine: its description, and QEMU's command line for it."""
+
+import os
+import re
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import sandbox
+from harness.driver import Driver
+
+# Emulated `rep movsb` moves a byte at a time, so the guest must not think it fast.
+_EMULATED_CPU = "max,la57=off,erms=off,fsrm=off,fsrs=off,fzrm=off,fsrc=off"
+_KERNEL_OPTIONS = (
+    "console=ttyS0 quiet panic=-1 oops=panic no_timer_check tsc=reliable cryptomgr.notests"
+    " sysctl.kernel.hung_task_timeout_secs=60"
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a guest consists of."""
+
+    driver: Driver
+    cpus: int = 2
+    #: In MiB.
+    memory: int = 2048
+    #: One CPU, whose clock advances 1 ns for each instruction.
+    icount: bool = False
+    #: A host folder that the guest has as /share.
+    share: Path | None = None
+    #: Whether the driver is loaded before the job starts.
+    load: bool = True
+    #: Whether the job has the terminal.
+    interactive: bool = False
+
+
+@dataclass(frozen=True)
+class Cable:
+    """One guest's end of the link to another."""
+
+    #: Tells the two ends apart, as the last byte of the MAC address.
+    side: int
+    #: Carries Ethernet frames, one to a datagram and so without offloads.
+    frames: socket.socket
+    #: A serial line, over which one guest runs programs in the other.
+    control: socket.socket
+
+    @staticmethod
+    def ends() -> tuple["Cable", "Cable"]:
+        """Both ends of a new link."""
+        frames = socket.socketpair(type=socket.SOCK_DGRAM)
+        control = socket.socketpair()
+        return Cable(1, frames[0], control[0]), Cable(2, frames[1], control[1])
+
+    def descriptors(self) -> tuple[int, int]:
+        """What QEMU must inherit."""
+        return self.frames.fileno(), self.control.fileno()
+
+    def close(self) -> None:
+        """Releases this end."""
+        self.frames.close()
+        self.control.close()
+
+
+def command(machine: Machine, job: Path, cable: Cable | None) -> list[str]:
+    """The host command that runs `machine` on the job folder `job`."""
+    line = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
+    line += [*_processor(machine), "-m", str(machine.memory)]
+    line += ["-kernel", "/images/vmlinux", "-initrd", "/images/initramfs.cpio"]
+    line += ["-append", _KERNEL_OPTIONS, "-serial", "file:/run/job/console"]
+    for image in ("root", "modules"):
+        line += ["-drive", f"file=/images/{image}.img,format=raw,if=virtio,readonly=on"]
+
+    mounts = {"/run/job": job}
+    line += [*_folder("src", "/src,readonly=on"), *_folder("job", "/run/job")]
+    if machine.share:
+        mounts["/run/share"] = machine.share
+        line += _folder("share", "/run/share")
+
+    line += ["-device", "virtio-serial-pci", *_network(cable)]
+    if machine.interactive:
+        line += ["-chardev", "stdio,id=tty,signal=off", "-device", "virtconsole,chardev=tty"]
+    return sandbox.command(line, mounts=mounts)
+
+
+def _processor(machine: Machine) -> list[str]:
+    if machine.icount:
+        return ["-accel", "tcg", "-cpu", _EMULATED_CPU, "-smp", "1", "-icount", "shift=0,sleep=off"]
+    smp = ["-smp", str(machine.cpus)]
+    # /dev/kvm can open on a machine whose CPU does not offer virtualization.
+    capable = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
+    if capable and os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return ["-accel", "kvm", "-cpu", "host", *smp]
+    return ["-accel", "tcg,thread=multi", "-cpu", _EMULATED_CPU, *smp]
+
+
+def _folder(tag: str, path: str) -> list[str]:
+    return ["-virtfs", f"local,path={path},mount_tag={tag},security_model=none,multidevs=remap"]
+
+
+def _network(cable: Cable | None) -> list[str]:
+    card = "virtio-net-pci,netdev=wire,romfile="
+    if cable is None:
+        return ["-netdev", "hubport,id=wire,hubid=0", "-device", card]
+    frames, control = cable.descriptors()
+    return [
+        *("-netdev", f"dgram,id=wire,local.type=fd,local.str={frames}"),
+        *("-device", f"{card},mac=52:54:00:00:00:{cable.side:02x}"),
+        *("-chardev", f"socket,id=control,fd={control}"),
+        *("-device", "virtserialport,chardev=control,nr=1"),
+    ]

@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Fills the cache, in stages.
+
+A stage is a script in `stages/`. Its stamp is a digest of the script, its inputs and the stamps
+of the stages it builds on. The stamp is removed before the script starts and written once it has
+succeeded, and every script copes with what an interrupted run of itself left behind.
+"""
+
+import hashlib
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import host, paths, progress, sandbox
+from harness.lock import locked
+
+_SCRIPTS = paths.HARNESS / "stages"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step of the set-up."""
+
+    name: str
+    title: str
+    #: Stages that come first, and whose repetition makes this one stale.
+    builds_on: tuple["Stage", ...] = ()
+    #: Stages that only come first.
+    after: tuple["Stage", ...] = ()
+    inputs: tuple[Path, ...] = ()
+    network: bool = False
+    privileged: bool = False
+
+    def ensure(self) -> None:
+        """Runs this stage and those before it, where they are stale."""
+        for stage in (*self.after, *self.builds_on):
+            stage.ensure()
+        if self._is_current():
+            return
+        with locked(paths.STAMPS / f"{self.name}.lock", self.title):
+            if self._is_current():
+                return
+            self._stamp.unlink(missing_ok=True)
+            digest = self._digest()
+            progress.run(self.title, self._prepare(), paths.STAMPS / f"{self.name}.log")
+            self._stamp.write_text(f"{digest} {uuid.uuid4()}\n")
+
+    @property
+    def _script(self) -> Path:
+        return _SCRIPTS / f"{self.name}.sh"
+
+    @property
+    def _stamp(self) -> Path:
+        return paths.STAMPS / self.name
+
+    def _digest(self) -> str:
+        digest = hashlib.sha256()
+        for file in (self._script, *self.inputs, *(stage._stamp for stage in self.builds_on)):
+            # Rewording a comment does not cost a kernel build.
+            lines = (line.strip() for line in file.read_bytes().splitlines())
+            digest.update(b"\n".join(line for line in lines if line and not line.startswith(b"#")))
+        return digest.hexdigest()
+
+    def _is_current(self) -> bool:
+        try:
+            return self._stamp.read_text().startswith(self._digest())
+        except FileNotFoundError:
+            return False
+
+    def _prepare(self) -> list[str]:
+        """Returns the command that runs the script."""
+        argv = ["bash", str(self._script.relative_to(paths.CHECKOUT))]
+        return sandbox.command(argv, network=self.network, privileged=self.privileged)
+
+
+class _HostStage(Stage):
+    """The stage that makes the root, and so cannot run in it."""
+
+    def _is_current(self) -> bool:
+        return super()._is_current() and paths.ROOT.is_dir() and bool(shutil.which("bwrap"))
+
+    def _prepare(self) -> list[str]:
+        # Debian 12 shipped without the keys of Debian 13; an update of its keyring has them.
+        host.install("bubblewrap", "ca-certificates", "debian-archive-keyring", "mmdebstrap")
+        return host.as_root(["bash", str(self._script), str(paths.ROOT)])
+
+
+_BOOTSTRAP = _HostStage("bootstrap", "Creating a Debian 13 root")
+PACKAGES = Stage(
+    "packages",
+    "Installing compilers, QEMU and RDMA programs in the root",
+    builds_on=(_BOOTSTRAP,),
+    inputs=(_SCRIPTS / "packages.txt",),
+    network=True,
+    privileged=True,
+)
+LINTERS = Stage(
+    "linters",
+    "Installing the linters that Debian lacks",
+    builds_on=(_BOOTSTRAP,),
+    after=(PACKAGES,),
+    inputs=(_SCRIPTS / "requirements.txt",),
+    network=True,
+    privileged=True,
+)
+_KERNEL = Stage(
+    "kernel",
+    "Fetching Debian's kernel",
+    builds_on=(_BOOTSTRAP,),
+    after=(PACKAGES,),
+    network=True,
+)
+KERNEL_BUILD = Stage(
+    "kernel-build",
+    "Preparing the kernel's Rust crates (a few minutes)",
+    builds_on=(_KERNEL,),
+    inputs=(paths.ROOT / "usr/bin/rustc",),
+)
+_MODULES_IMAGE = Stage("modules-image", "Packing the kernel's modules", builds_on=(_KERNEL,))
+BOOT_IMAGES = Stage(
+    "boot-images",
+    "Packing the guests' initramfs",
+    builds_on=(_MODULES_IMAGE,),
+    inputs=(paths.HARNESS / "boot/initramfs.sh",),
+)
+ROOT_IMAGE = Stage("root-image", "Packing the guests' root", builds_on=(PACKAGES,), privileged=True)
+
+ALL = (BOOT_IMAGES, ROOT_IMAGE, KERNEL_BUILD, LINTERS)

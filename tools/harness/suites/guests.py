@@ -1,0 +1,143 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The pytest files of tools/tests/guest, run in guests.
+
+Tests are collected on the host and grouped by the guests they ask for. A group shares one boot.
+If that guest dies or hangs, the test it was running fails and the others get a new guest.
+`harness.plugins.reporting` is the other side.
+"""
+
+import json
+import shlex
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import guest, paths, progress, sandbox, setup
+from harness.driver import Driver
+from harness.errors import HarnessError
+from harness.follower import Follower
+from harness.guest import Guest
+from harness.qemu import Machine
+from harness.suites.capture import capture
+from harness.suites.result import Result
+
+_PYTEST = ["env", "--chdir=/run/job/tools/tests/guest", "python3", "-m", "pytest"]
+_AGENT = "exec qemu-ga --path /dev/vport*p1 --statedir /run"
+#: What pytest may take to reach its first test.
+_START_SECONDS = 60
+#: A driver that kills this many guests of one group is not given more.
+_MAX_LOST_GUESTS = 4
+
+
+@dataclass(frozen=True)
+class _Test:
+    name: str
+    timeout: float
+
+
+@dataclass(frozen=True)
+class _Guests:
+    main: Machine
+    peer: Machine | None
+
+
+def run(text: str, driver: Driver, source: str = ".") -> Iterator[Result]:
+    """Runs the tests in the file or folder `source` whose names contain `text`."""
+    with guest.job_folder() as files:
+        _collect(files, source)
+        collection = json.loads((files / "collection").read_text())
+        for name, failure in collection["errors"].items():
+            yield Result(name, failure)
+
+        groups: dict[_Guests, list[_Test]] = defaultdict(list)
+        for test in collection["tests"]:
+            if text in test["name"]:
+                guests = _guests(driver, **test["guest"])
+                groups[guests].append(_Test(test["name"], test["timeout"]))
+        for guests, tests in groups.items():
+            yield from _run_group(guests, tests, files)
+
+
+def _collect(files: Path, source: str) -> None:
+    """Copies the tests to `files` and lists them, which also spares the guests compiling them."""
+    setup.PACKAGES.ensure()
+    for folder in ("tools/harness", "tools/tests/guest"):
+        shutil.copytree(paths.CHECKOUT / folder, files / folder)
+    collect = [*_PYTEST, "--collect-only", "-qq", "--collection=/run/job/collection", source]
+    environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    _, output = capture(
+        sandbox.command(collect, mounts={"/run/job": files}, environment=environment)
+    )
+    if not (files / "collection").exists():
+        raise HarnessError(f"The guest tests could not be collected:\n{output}")
+
+
+def _guests(
+    driver: Driver, peer: str | None = None, cpus: int = Machine.cpus, memory: int = Machine.memory
+) -> _Guests:
+    """The meaning of the `guest` marker's arguments."""
+    main = Machine(driver, cpus, memory)
+    if peer is None:
+        return _Guests(main, None)
+    return _Guests(main, Machine(driver if peer == "same" else Driver(peer)))
+
+
+def _run_group(guests: _Guests, tests: list[_Test], files: Path) -> Iterator[Result]:
+    for _ in range(_MAX_LOST_GUESTS):
+        (files / "selection").write_text(json.dumps([test.name for test in tests]))
+        sources = sorted({test.name.partition("::")[0] for test in tests})
+        options = ["--selection=/run/job/selection", "--results=/run/job/results"]
+        command = shlex.join([*_PYTEST, *options, *sources])
+        with ExitStack() as stack:
+            peer = cable = None
+            if guests.peer:
+                peer, cable = stack.enter_context(guest.boot_peer(guests.peer, _AGENT))
+            main = stack.enter_context(guest.boot(guests.main, command, cable=cable, files=files))
+            yield from _watch(main, peer, tests)
+        if not tests:
+            return
+    for test in tests:
+        yield Result(test.name, f"Not run, after {_MAX_LOST_GUESTS} guests were lost")
+
+
+def _watch(main: Guest, peer: Guest | None, tests: list[_Test]) -> Iterator[Result]:
+    """Takes `tests` off the list as they finish, until none is left or a guest is lost."""
+    results = Follower(main.job / "results")
+    start = time.monotonic()
+    allowance = _START_SECONDS
+    while tests:
+        time.sleep(guest.POLL_SECONDS)
+        # pytest enforces the time-out itself, unless it is stuck in the kernel.
+        limit = allowance + 2 * tests[0].timeout
+        # Look at the guest first: one that has finished has also written every result.
+        loss = _loss(main, peer, time.monotonic() - start, limit)
+        lines = results.lines()
+        for line in lines:
+            result = Result(**json.loads(line))
+            if result.name != tests.pop(0).name:
+                raise HarnessError(f"The guest ran {result.name} out of turn")
+            if peer and (fault := peer.fault()):
+                failure = f"{result.failure or ''}\nThe peer's kernel reported a fault:\n{fault}"
+                result = Result(result.name, failure.strip(), result.seconds)
+            yield result
+            start, allowance = time.monotonic(), 0
+        if loss and not lines:
+            yield Result(tests.pop(0).name, loss, time.monotonic() - start)
+            return
+
+
+def _loss(main: Guest, peer: Guest | None, seconds: float, limit: float) -> str | None:
+    """Why the test that has run for `seconds` will never finish, if so."""
+    if peer and not peer.running():
+        return peer.post_mortem("The peer died")
+    if not main.running():
+        if (main.job / "status").exists():
+            return main.post_mortem(f"{progress.tail(main.job / 'output', 40)}\npytest ended early")
+        return main.post_mortem("The guest died")
+    if seconds > limit:
+        return main.post_mortem(f"The guest hung for {seconds:.0f} s")
+    return None

@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Linters and formatters. Each check counts as one test."""
+
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from harness import driver, paths, sandbox, setup
+from harness.lock import locked
+from harness.suites import cargo
+from harness.suites.capture import capture
+from harness.suites.result import Result
+
+_DRIVER_CRATES = ("drivers/infiniband/sw/rxe/rxe.rs", "drivers/infiniband/sw/rxe/proto/lib.rs")
+
+
+def run(text: str) -> Iterator[Result]:
+    """Runs the checks whose names contain `text`."""
+    checks: dict[str, Callable[[], str | None]] = {
+        "rustfmt": lambda: _complaints(_rustfmt("--check")),
+        "forbid-unsafe": _forbid_unsafe,
+        "clippy-module": _clippy_module,
+        "clippy-workspace": _clippy_workspace,
+        "shellcheck": lambda: _complaints(_tool("shellcheck", *_shell_scripts())),
+        "ruff-check": lambda: _complaints(_ruff("check")),
+        "ruff-format": lambda: _complaints(_ruff("format", "--diff")),
+        "mypy": lambda: _complaints(_tool("env", "--chdir=tools", "mypy", "--cache-dir=/out/mypy")),
+    }
+    for name, check in checks.items():
+        if text in name:
+            start = time.monotonic()
+            yield Result(name, check(), time.monotonic() - start)
+
+
+def reformat() -> int:
+    """Formats the Rust and Python sources in place."""
+    commands = (_rustfmt(), _ruff("check", "--select=I", "--fix"), _ruff("format"))
+    return max(subprocess.run(command, check=False).returncode for command in commands)
+
+
+def _complaints(command: list[str]) -> str | None:
+    succeeded, output = capture(command)
+    return None if succeeded else output
+
+
+def _tool(*argv: str) -> list[str]:
+    setup.PACKAGES.ensure()
+    return sandbox.command(argv)
+
+
+def _ruff(*arguments: str) -> list[str]:
+    setup.LINTERS.ensure()
+    return _tool("ruff", *arguments, "--no-cache", "tools")
+
+
+def _sources(*folders: str) -> list[Path]:
+    """The files under `folders`, less what a cargo run by hand leaves there."""
+    files = (file for folder in folders for file in (paths.CHECKOUT / folder).rglob("*"))
+    relative = (file.relative_to(paths.CHECKOUT) for file in files if file.is_file())
+    return sorted(file for file in relative if "target" not in file.parts)
+
+
+def _rustfmt(*options: str) -> list[str]:
+    # Naming every file covers those that only a macro or a `cfg` reaches.
+    files = (file for file in _sources("rust", "drivers", "tools") if file.suffix == ".rs")
+    return _tool("rustfmt", *options, *(str(file) for file in files if not _is_generated(file)))
+
+
+def _is_generated(file: Path) -> bool:
+    """Whether `file` is bindgen's output from a build in the checkout."""
+    return "generated" in file.stem
+
+
+def _shell_scripts() -> list[str]:
+    shebang = re.compile(rb"#!.*sh\b")
+    files = _sources(".ci", "rust", "tools")
+    return [str(file) for file in files if shebang.match((paths.CHECKOUT / file).read_bytes())]
+
+
+def _forbid_unsafe() -> str | None:
+    def forbids(root: Path) -> bool:
+        return root.exists() and "#![forbid(unsafe_code)]" in root.read_text().splitlines()
+
+    lacking = [root for root in _DRIVER_CRATES if not forbids(paths.CHECKOUT / root)]
+    return f"#![forbid(unsafe_code)] is missing from {', '.join(lacking)}" if lacking else None
+
+
+def _clippy_module() -> str | None:
+    # As errors, because Kbuild does not compile an unchanged file again to repeat its warnings.
+    command = driver.kbuild("clippy", "CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror")
+    with locked(paths.OUTPUT / "clippy.lock", "linting the module"):
+        succeeded, output = capture(command)
+    return None if succeeded and not re.search(r"(?im)(^|: )warning:", output) else output
+
+
+def _clippy_workspace() -> str | None:
+    options = ("--locked", "--workspace", "--all-targets")
+    return _complaints(cargo.command("clippy", *options, "--", "-Dwarnings"))
