@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from harness.errors import HarnessError
@@ -25,7 +26,11 @@ def run(title: str, command: Sequence[str], log: Path) -> None:
     with (
         log.open("wb") as output,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as child,
+        ExitStack() as on_exit,
     ):
+        # If we are interrupted, the command must not outlive the lock that our caller holds.
+        on_exit.callback(child.wait)
+        on_exit.callback(child.terminate)
         while child.returncode is None:
             try:
                 child.wait(_INTERVAL)

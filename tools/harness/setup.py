@@ -83,7 +83,9 @@ class _HostStage(Stage):
     def _prepare(self) -> list[str]:
         # Debian 12 shipped without the keys of Debian 13; an update of its keyring has them.
         host.install("bubblewrap", "ca-certificates", "debian-archive-keyring", "mmdebstrap")
-        return host.as_root(["bash", str(self._script), str(paths.ROOT)])
+        # mmdebstrap outlives a script that is killed. It inherits this lock, so the next one waits.
+        lock = ["flock", str(paths.STAMPS / "mmdebstrap.lock")]
+        return host.as_root([*lock, "bash", str(self._script), str(paths.ROOT)])
 
 
 _BOOTSTRAP = _HostStage("bootstrap", "Creating a Debian 13 root")
