@@ -18,7 +18,8 @@ release=$(sed -n 's/.*UTS_RELEASE "\(.*\)"/\1/p' "$kdir/include/generated/utsrel
 [[ $release == "$series".* ]] || refuse "the kernel is Linux $release, and the driver needs $series"
 
 config() { sed -n "s/^CONFIG_$1=//p" "$kdir/include/config/auto.conf" | tr -d '"'; }
-for option in MODULES RUST INET INFINIBAND INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA NET_UDP_TUNNEL; do
+for option in MODULES RUST 64BIT INET IPV6 NETFILTER NET_UDP_TUNNEL CRC32 \
+	INFINIBAND INFINIBAND_USER_MEM INFINIBAND_VIRT_DMA; do
 	[[ $(config $option) ]] || refuse "Linux $release lacks CONFIG_$option"
 done
 
