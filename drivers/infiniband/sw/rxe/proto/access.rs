@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rules that decide whether a key opens a range of memory.
+
+/// A set of rights, with the bit values of the verbs interface.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Access(pub u32);
+
+impl Access {
+    /// Local reads, which every region allows.
+    pub const NONE: Self = Self(0);
+    /// Receives and the results of READs and atomics.
+    pub const LOCAL_WRITE: Self = Self(1);
+    /// WRITE and ATOMIC_WRITE.
+    pub const REMOTE_WRITE: Self = Self(1 << 1);
+    /// READ.
+    pub const REMOTE_READ: Self = Self(1 << 2);
+    /// Compare-and-swap and fetch-and-add.
+    pub const REMOTE_ATOMIC: Self = Self(1 << 3);
+    /// Windows may be bound to the region.
+    pub const BIND: Self = Self(1 << 4);
+    /// Addresses count from the start of the region or window.
+    pub const ZERO_BASED: Self = Self(1 << 5);
+    /// FLUSH to global visibility.
+    pub const FLUSH_GLOBAL: Self = Self(1 << 8);
+    /// FLUSH to persistence.
+    pub const FLUSH_PERSISTENT: Self = Self(1 << 9);
+    /// The rights with which a peer changes memory.
+    pub const REMOTE_CHANGE: Self = Self::REMOTE_WRITE.with(Self::REMOTE_ATOMIC);
+    /// All that a window can grant.
+    pub const REMOTE: Self = Self::REMOTE_CHANGE.with(Self::REMOTE_READ).with(Self::FLUSH_GLOBAL);
+
+    /// Returns the union.
+    #[inline]
+    pub const fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// Returns whether it has every right of `other`.
+    #[inline]
+    pub fn allows(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    /// Returns whether it has any right of `other`.
+    #[inline]
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+/// A local or remote key: a 24-bit index, then a byte that its owner may change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Key(pub u32);
+
+impl Key {
+    /// Returns the part that names the region or window.
+    #[inline]
+    pub fn index(self) -> u32 {
+        self.0 >> 8
+    }
+
+    /// Returns this key with the low byte of `other`.
+    pub fn with_byte_of(self, other: Self) -> Self {
+        Self(self.0 & !0xff | other.0 & 0xff)
+    }
+}
+
+/// Names a protection domain. No two ever have the same number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Domain(pub u64);
+
+/// Memory as a work request or a packet names it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Target {
+    /// The key.
+    pub key: Key,
+    /// The address of the first byte.
+    pub address: u64,
+}
+
+impl Target {
+    /// Returns the place `bytes` further on.
+    #[inline]
+    pub fn plus(self, bytes: u32) -> Self {
+        Self {
+            address: self.address.wrapping_add(bytes.into()),
+            ..self
+        }
+    }
+}
+
+/// What a valid key opens.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    /// The key.
+    pub key: Key,
+    /// The only domain in which it works.
+    pub domain: Domain,
+    /// The rights.
+    pub access: Access,
+    /// The address of the first byte.
+    pub start: u64,
+    /// The number of bytes.
+    pub length: u64,
+}
+
+impl Grant {
+    /// Returns whether `key` gives a QP of `domain` the rights in `access`.
+    #[inline]
+    pub fn admits(&self, domain: Domain, key: Key, access: Access) -> bool {
+        self.key == key && self.domain == domain && self.access.allows(access)
+    }
+
+    /// Returns the offset of `target`, if `length` bytes from there may be used with `access`.
+    #[inline]
+    pub fn check(&self, domain: Domain, target: Target, length: u64, access: Access) -> Option<u64> {
+        let offset = target.address.checked_sub(self.start)?;
+        (self.admits(domain, target.key, access) && offset.checked_add(length)? <= self.length)
+            .then_some(offset)
+    }
+
+    /// Returns the grant of a window with `key` over part of this region, and that part's offset.
+    pub fn window(
+        &self,
+        domain: Domain,
+        target: Target,
+        length: u64,
+        key: Key,
+        access: Access,
+    ) -> Option<(Self, u64)> {
+        let needed = match access.overlaps(Access::REMOTE_CHANGE) {
+            true => Access::BIND.with(Access::LOCAL_WRITE),
+            false => Access::BIND,
+        };
+        let offset = self.check(domain, target, length, needed)?;
+        let start = if access.allows(Access::ZERO_BASED) { 0 } else { target.address };
+        let access = Access(access.0 & Access::REMOTE.0);
+        let grant = Self { key, domain, access, start, length };
+        (!self.access.allows(Access::ZERO_BASED)).then_some((grant, offset))
+    }
+}

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The congestion window, in packets: CUBIC (RFC 9438).
+
+use crate::{
+    qp::MAX_WINDOW,
+    time::{
+        Time,
+        MILLISECOND, //
+    },
+};
+
+const INITIAL: u32 = 16;
+const MIN: u32 = 4;
+/// The cubic constant, 0.4 packets per second cubed, as milliseconds cubed per packet.
+const MS_CUBED_PER_PACKET: u64 = 2_500_000_000;
+/// Fractions of a packet have 16 bits.
+const ONE: u64 = 1 << 16;
+/// What the Reno-friendly estimate gains in a round trip: 3 (1 - 0.7) / (1 + 0.7).
+const RENO_GAIN: u64 = ONE * 9 / 17;
+
+/// The curve that the window follows between two reductions.
+struct Epoch {
+    start: Time,
+    /// When the curve is back at the peak, in milliseconds from the start.
+    plateau: u64,
+    /// The window that Reno would have, in fractions.
+    reno: u64,
+    /// Growth that has not yet added up to a packet, times the window.
+    credit: u64,
+}
+
+pub(crate) struct Cubic {
+    window: u32,
+    threshold: u32,
+    /// The window before the last reduction.
+    peak: u32,
+    epoch: Option<Epoch>,
+}
+
+impl Default for Cubic {
+    fn default() -> Self {
+        Self { window: INITIAL, threshold: MAX_WINDOW, peak: 0, epoch: None }
+    }
+}
+
+impl Cubic {
+    /// The share of the window, in 1024ths, that is kept after a loss.
+    pub(crate) const AFTER_LOSS: u32 = 717;
+
+    #[inline]
+    pub(crate) fn window(&self) -> u32 {
+        self.window
+    }
+
+    /// Returns the time between packets that spreads a window over a little less than `rtt`.
+    #[inline]
+    pub(crate) fn spacing(&self, rtt: u64) -> u64 {
+        let quarters = if self.window < self.threshold { 8 } else { 5 };
+        rtt.saturating_mul(4).checked_div(u64::from(self.window).wrapping_mul(quarters)).unwrap_or(0)
+    }
+
+    /// Grows for `packets` that were acknowledged while the window was the limit.
+    pub(crate) fn grow(&mut self, packets: u32, now: Time, rtt: u64) {
+        if self.window < self.threshold {
+            self.window = self.window.saturating_add(packets).min(self.threshold);
+            return;
+        }
+        let (window, packets) = (u64::from(self.window), u64::from(packets));
+        self.peak = if self.epoch.is_none() { self.peak.max(self.window) } else { self.peak };
+        let peak = u64::from(self.peak);
+        let epoch = self.epoch.get_or_insert_with(|| Epoch {
+            start: now,
+            plateau: cube_root(peak.saturating_sub(window).saturating_mul(MS_CUBED_PER_PACKET)),
+            reno: window.saturating_mul(ONE),
+            credit: 0,
+        });
+        let elapsed = now.plus(rtt).since(epoch.start) / MILLISECOND;
+        let change = elapsed.abs_diff(epoch.plateau).saturating_pow(3) / MS_CUBED_PER_PACKET;
+        let target = match elapsed < epoch.plateau {
+            true => peak.saturating_sub(change),
+            false => peak.saturating_add(change),
+        };
+        let share = |total: u64| total.checked_div(window).unwrap_or(0);
+        let wanted = target.saturating_sub(window).min(window / 2);
+        epoch.credit = epoch.credit.saturating_add(wanted.saturating_mul(packets));
+        epoch.reno = epoch.reno.saturating_add(share(packets.saturating_mul(RENO_GAIN)));
+        let grown = window.saturating_add(share(epoch.credit)).max(epoch.reno / ONE);
+        epoch.credit = epoch.credit.checked_rem(window).unwrap_or(0);
+        self.window = u32::try_from(grown).unwrap_or(MAX_WINDOW).min(MAX_WINDOW);
+    }
+
+    /// Keeps `keep` 1024ths of the window.
+    pub(crate) fn reduce(&mut self, keep: u32) {
+        let kept = self.window.saturating_mul(keep) / 1024;
+        // A flow whose peak is falling makes room for others sooner.
+        self.peak = match self.window < self.peak {
+            true => self.window.saturating_add(kept) / 2,
+            false => self.window,
+        };
+        self.window = kept.max(MIN);
+        self.threshold = self.window;
+        self.epoch = None;
+    }
+
+    /// Starts slowly again, up to the present window, since nothing is in flight to clock it.
+    pub(crate) fn restart(&mut self) {
+        self.threshold = self.threshold.max(self.window);
+        self.window = MIN;
+        self.epoch = None;
+    }
+}
+
+fn cube_root(value: u64) -> u64 {
+    (0..21).rev().fold(0, |root: u64, bit| {
+        let tried = root | 1u64.wrapping_shl(bit);
+        if tried.saturating_pow(3) <= value { tried } else { root }
+    })
+}

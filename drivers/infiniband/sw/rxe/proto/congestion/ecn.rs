@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Congestion marks and notifications, after DCQCN (Zhu et al., SIGCOMM 2015).
+//!
+//! Its periods are longer here, since a software peer reacts in milliseconds.
+
+use crate::{
+    fault::Counter,
+    host::{
+        Host,
+        Source, //
+    },
+    qp::{
+        Attributes,
+        Transport, //
+    },
+    time::{
+        Time,
+        MICROSECOND,
+        MILLISECOND, //
+    },
+    wire::{
+        Header,
+        Kind,
+        Outgoing, //
+    },
+};
+
+const CNP_INTERVAL: u64 = 50 * MICROSECOND;
+/// A rate changes once in this time.
+const PERIOD: u64 = 2 * MILLISECOND;
+/// For this many calm periods a rate only returns toward what it was.
+const RECOVERY_PERIODS: u64 = 5;
+/// After this many the limit is lifted.
+const CALM_PERIODS: u64 = 500;
+/// The lowest rate and the step of its growth, in bytes a millisecond: 1 Mbit/s.
+const STEP: u64 = 125;
+/// What Ethernet, IPv4 and UDP add to each packet.
+const FRAMING: u64 = 46;
+
+/// The notification point: answers marks with CNPs.
+#[derive(Default)]
+pub(crate) struct Notifier {
+    owed: bool,
+    next: Time,
+}
+
+impl Notifier {
+    pub(crate) fn handle_mark(&mut self, host: &mut impl Host) {
+        host.count(Counter::EcnMarked);
+        self.owed = true;
+    }
+
+    #[inline]
+    pub(crate) fn is_owed(&self) -> bool {
+        self.owed
+    }
+
+    #[inline]
+    pub(crate) fn poll(&mut self, now: Time, attributes: &Attributes, host: &mut impl Host) {
+        if !core::mem::take(&mut self.owed) || now < self.next || attributes.transport == Transport::Ud {
+            return;
+        }
+        self.next = now.plus(CNP_INTERVAL);
+        let cnp = Outgoing::bare(Kind::Cnp, Header { qpn: attributes.peer, ..Header::default() });
+        if cnp.is_some_and(|cnp| host.transmit(&cnp, Source::Control).is_ok()) {
+            host.count(Counter::CnpSent);
+        }
+    }
+}
+
+/// DCQCN's alpha, in 1024ths: a moving average of the share of periods that brought a CNP.
+pub(crate) struct Severity(u32);
+
+impl Default for Severity {
+    fn default() -> Self {
+        Self(1024)
+    }
+}
+
+impl Severity {
+    /// Ends a period with no CNP.
+    #[inline]
+    pub(crate) fn relax(&mut self) {
+        self.0 = self.0.saturating_mul(15) / 16;
+    }
+
+    /// Ends a period with a CNP, and returns the share of its speed that the sender keeps.
+    pub(crate) fn tighten(&mut self) -> u32 {
+        self.relax();
+        self.0 = self.0.saturating_add(64);
+        1024u32.saturating_sub(self.0 / 2)
+    }
+}
+
+/// The reaction point for traffic that has no window. Rates are in bytes a millisecond.
+#[derive(Default)]
+pub(crate) struct Rate {
+    /// The rate in force, and the one before the last cut.
+    limit: Option<(u64, u64)>,
+    severity: Severity,
+    start: Time,
+    bytes: u64,
+    notified: bool,
+    calm: u64,
+}
+
+impl Rate {
+    pub(crate) fn handle_cnp(&mut self) {
+        self.notified = true;
+    }
+
+    /// Returns the time that a packet of `size` bytes takes under this and the static rate.
+    #[inline]
+    pub(crate) fn cost(&self, size: usize, attributes: &Attributes) -> u64 {
+        let fixed = u64::from(attributes.static_rate).wrapping_mul(STEP);
+        let rate = match self.limit {
+            Some((rate, _)) if fixed == 0 || rate < fixed => rate,
+            _ => fixed,
+        };
+        (size as u64).wrapping_add(FRAMING).wrapping_mul(MILLISECOND).checked_div(rate).unwrap_or(0)
+    }
+
+    /// Notes a packet of `size` bytes that has left.
+    #[inline]
+    pub(crate) fn record(&mut self, size: usize) {
+        self.bytes = self.bytes.wrapping_add(size as u64).wrapping_add(FRAMING);
+    }
+
+    #[inline]
+    pub(crate) fn poll(&mut self, now: Time) {
+        if now.since(self.start) >= PERIOD {
+            self.end_period(now.since(self.start));
+            self.start = now;
+        }
+    }
+
+    fn end_period(&mut self, elapsed: u64) {
+        let sent = core::mem::take(&mut self.bytes).saturating_mul(MILLISECOND);
+        // A QP that sent nothing was not the cause.
+        if core::mem::take(&mut self.notified) && sent != 0 {
+            let measured = sent.checked_div(elapsed).unwrap_or(0);
+            let before = self.limit.map_or(measured, |(rate, _)| rate);
+            let after = before.saturating_mul(self.severity.tighten().into()) / 1024;
+            (self.limit, self.calm) = (Some((after.max(STEP), before.max(STEP))), 0);
+        } else if let Some((rate, target)) = self.limit {
+            self.severity.relax();
+            self.calm = self.calm.saturating_add(elapsed / PERIOD);
+            let growth = self.calm.saturating_sub(RECOVERY_PERIODS).saturating_mul(STEP);
+            let target = target.saturating_add(growth);
+            self.limit = Some((rate.saturating_add(target) / 2, target));
+            if self.calm >= CALM_PERIODS {
+                *self = Self::default();
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Spreading packets over time, with few timers.
+
+use crate::time::{
+    Time,
+    MILLISECOND, //
+};
+
+/// A token bucket, counted in time.
+#[derive(Default)]
+pub(crate) struct Pacer {
+    /// When all that was sent has been paid for.
+    ready: Time,
+    waiting: bool,
+}
+
+impl Pacer {
+    /// How much unused time can be spent in one burst.
+    pub(crate) const BURST: u64 = MILLISECOND;
+
+    /// Returns whether a packet may leave. If not, there is a [`Self::deadline`].
+    #[inline]
+    pub(crate) fn admits(&mut self, now: Time) -> bool {
+        self.waiting = now < self.ready;
+        !self.waiting
+    }
+
+    /// Returns whether a packet that takes `cost` would be the last of its burst.
+    #[inline]
+    pub(crate) fn exhausted_by(&self, cost: u64, now: Time) -> bool {
+        now < self.ready.plus(cost)
+    }
+
+    /// Pays for a packet that takes `cost`.
+    #[inline]
+    pub(crate) fn charge(&mut self, cost: u64, now: Time) {
+        if cost != 0 {
+            self.ready = self.ready.max(Time(now.0.saturating_sub(Self::BURST))).plus(cost);
+        }
+    }
+
+    /// Forgets that a packet was refused.
+    #[inline]
+    pub(crate) fn stop_waiting(&mut self) {
+        self.waiting = false;
+    }
+
+    /// Returns when to try again: late enough that several packets can leave as one batch.
+    #[inline]
+    pub(crate) fn deadline(&self) -> Option<Time> {
+        self.waiting.then(|| self.ready.plus(Self::BURST / 4))
+    }
+}

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the machines ask of whoever runs them.
+
+use crate::{
+    access::{
+        Access,
+        Key,
+        Target, //
+    },
+    fault::{
+        Counter,
+        Event,
+        Status, //
+    },
+    psn::Seq,
+    qp::State,
+    time::Time,
+    wire::Outgoing,
+    wqe::{
+        Atomic,
+        Received,
+        Request, //
+    },
+};
+
+/// Why the host did not do as it was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// Not now. The host sees to it that the machine runs again, and is then asked again.
+    Later,
+    /// The key, the range or the memory behind it is bad.
+    Fault,
+}
+
+/// What the host must do with a packet that it has offered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Verdict {
+    /// Free it.
+    Done,
+    /// Offer it again at the next run, before any other.
+    Later,
+    /// It is early. Keep it if there is room, and offer it again once the machine's `expected`
+    /// equals this position. Free it once that has passed.
+    Hold(Seq),
+}
+
+/// Where the payload of a packet comes from.
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    /// It has none, and the host never delays it.
+    Control,
+    /// The buffers of a send request, which also holds a datagram's address.
+    Request {
+        /// The request.
+        slot: usize,
+        /// The offset in its buffers.
+        offset: u32,
+    },
+    /// Memory that the peer reads.
+    Memory(Target),
+}
+
+/// What both halves need.
+pub trait Host {
+    /// Reads the clock.
+    fn now(&self) -> Time;
+    /// Returns the QP's state, which the other half may change at any time.
+    fn state(&self) -> State;
+    /// Moves the QP to one of the two error states, and has both halves run.
+    fn enter(&mut self, state: State);
+    /// Tells the QP's owner.
+    fn raise(&mut self, event: Event);
+    /// Adds one to `counter`.
+    fn count(&mut self, counter: Counter);
+    /// Sends a packet. Once this succeeds, whatever happens to the packet is loss.
+    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<(), Refusal>;
+    /// Returns the lowest position among the packets held for this half.
+    fn first_held(&self) -> Option<Seq>;
+    /// Frees the packets held for this half.
+    fn discard_held(&mut self);
+}
+
+/// What a [`crate::Sender`] needs. Slots are indices into its window.
+pub trait SenderHost: Host {
+    /// Takes the next request off the send queue, and keeps its buffers under `slot`.
+    fn fetch(&mut self, slot: usize) -> Option<Request>;
+    /// Writes a response's data at `offset` in the buffers of `slot`.
+    fn scatter(&mut self, slot: usize, offset: u32, data: &[u8]) -> Result<(), Refusal>;
+    /// Carries out the local operation in `slot`.
+    fn execute(&mut self, slot: usize) -> Result<(), Refusal>;
+    /// Ends the oldest request, with a completion if it failed or is signalled.
+    fn complete(&mut self, slot: usize, request: &Request, status: Status);
+    /// Passes a congestion notification on to the responder, which sends READ data.
+    fn share_congestion(&mut self);
+}
+
+/// What a [`crate::Responder`] needs.
+pub trait ResponderHost: Host {
+    /// Takes the next receive, and returns its size or what is wrong with it.
+    fn fetch(&mut self) -> Option<Result<u32, Status>>;
+    /// Writes at `offset` in the current receive.
+    fn scatter(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal>;
+    /// Returns the IP header of the packet on offer, in the form that starts a datagram's receive.
+    fn network_header(&self) -> [u8; 40];
+    /// Ends the current receive.
+    fn complete(&mut self, received: &Received);
+    /// Checks that the peer may use `length` bytes at `target` or, without one, its whole region.
+    fn check(&mut self, target: Target, length: Option<u32>, access: Access) -> Result<(), Refusal>;
+    /// Writes for the peer.
+    fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal>;
+    /// Changes a word for the peer, and returns what it held.
+    fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal>;
+    /// Invalidates a key for the peer.
+    fn invalidate(&mut self, key: Key) -> Result<(), Refusal>;
+    /// Returns whether [`SenderHost::share_congestion`] was called since the last time.
+    fn take_congestion(&mut self) -> bool;
+}

@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The half of a QP that carries out the peer's requests.
+//!
+//! Requests are carried out one after another, and none begins while a reply is still leaving, so
+//! responses are always in the order of their PSNs.
+
+mod admit;
+mod execute;
+mod reply;
+
+use core::ops::DerefMut;
+
+use self::{
+    execute::Message,
+    reply::Reply, //
+};
+use crate::{
+    congestion::{
+        Notifier,
+        Pacer,
+        Rate, //
+    },
+    fault::{
+        Counter,
+        Event,
+        Status,
+        Syndrome, //
+    },
+    gap::Gap,
+    host::ResponderHost,
+    psn::{
+        Psn,
+        Seq, //
+    },
+    qp::{
+        Attributes,
+        State, //
+    },
+    time::Time,
+    wqe::Received,
+};
+
+/// The result of an atomic, kept in case the request comes again.
+#[derive(Clone, Copy, Default)]
+pub struct SavedAtomic(Option<(Seq, u64)>);
+
+/// All that a reset forgets.
+#[derive(Default)]
+struct Stream {
+    expected: Seq,
+    msn: u32,
+    /// The SEND or WRITE of which more packets are due.
+    message: Option<Message>,
+    /// The size of the receive that has been taken and not completed.
+    receive: Option<u32>,
+    reply: Option<Reply>,
+    /// The last packet of a SEND or WRITE. A plain ACK names no other, because some requesters
+    /// would take it for the response to a READ or an atomic.
+    last_plain: Seq,
+    ack_owed: bool,
+    gap: Gap,
+    /// Whether the last gap was reported, and the peer waits to hear of the next.
+    mending: bool,
+    /// Whether the expected packet has had an RNR NAK, so that all after it will come again.
+    not_ready: bool,
+    /// Where the next atomic's result is saved.
+    next_saved: usize,
+    established: bool,
+    flushed: bool,
+    notifier: Notifier,
+    rate: Rate,
+    pacer: Pacer,
+}
+
+/// The responding half of a QP. `S` is the storage for the results of atomics.
+pub struct Responder<S> {
+    attributes: Attributes,
+    saved: S,
+    stream: Stream,
+}
+
+impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
+    /// Creates a responder whose peer may have as many READs and atomics outstanding as `saved`
+    /// has places.
+    pub fn new(attributes: Attributes, saved: S) -> Self {
+        Self { attributes, saved, stream: Stream::default() }
+    }
+
+    /// Changes the settings.
+    pub fn configure(&mut self, attributes: Attributes) {
+        self.attributes = attributes;
+    }
+
+    /// Replaces the storage given to [`Self::new`], and keeps the newest results that fit.
+    pub fn set_depth(&mut self, mut saved: S) {
+        let (newer, older) = self.saved.split_at_checked(self.stream.next_saved).unwrap_or_default();
+        for (place, result) in saved.iter_mut().rev().zip(older.iter().chain(newer).rev()) {
+            *place = *result;
+        }
+        (self.saved, self.stream.next_saved) = (saved, 0);
+    }
+
+    /// Forgets all requests, and the current receive, and expects `psn` next.
+    pub fn restart(&mut self, psn: Psn) {
+        self.stream = Stream { expected: Seq::start(psn), ..Stream::default() };
+        self.saved.fill(SavedAtomic::default());
+    }
+
+    /// Returns the position of the next request.
+    #[inline]
+    pub fn expected(&self) -> Seq {
+        self.stream.expected
+    }
+
+    /// Does all that can be done now, and returns when to poll again at the latest.
+    pub fn poll(&mut self, host: &mut impl ResponderHost) -> Option<Time> {
+        if host.state().receives() && self.send_reply(host) {
+            self.poll_gap(host);
+            // While holes are being mended, a partial ACK would make the peer go back N.
+            let withheld = self.stream.mending && self.stream.gap.deadline().is_some();
+            if self.stream.ack_owed && !withheld {
+                self.acknowledge(self.stream.last_plain, Syndrome::Ack, host);
+            }
+        }
+        if host.state() == State::Error {
+            self.flush(host);
+            return None;
+        }
+        if self.stream.notifier.is_owed() {
+            self.stream.notifier.poll(host.now(), &self.attributes, host);
+        }
+        match self.stream.reply {
+            Some(_) => self.stream.pacer.deadline(),
+            None => self.stream.gap.deadline(),
+        }
+    }
+
+    #[inline]
+    fn poll_gap(&mut self, host: &mut impl ResponderHost) {
+        let stream = &mut self.stream;
+        match host.first_held() {
+            Some(first) if first > stream.expected => stream.gap.open(host.now()),
+            Some(_) => return,
+            None if stream.gap.is_closed() => {
+ stream.mending = false;
+ return;
+}
+            None => {}
+        }
+        if stream.gap.poll(host.now(), stream.expected) {
+            stream.mending = true;
+            host.count(Counter::OutOfSequenceRequest);
+            self.acknowledge(self.stream.expected, Syndrome::Sequence, host);
+        }
+    }
+
+    fn flush(&mut self, host: &mut impl ResponderHost) {
+        let flushed = Received::failed(Status::Flushed);
+        host.discard_held();
+        self.stream.reply = None;
+        if self.stream.receive.take().is_some() {
+            host.complete(&flushed);
+        }
+        if !self.attributes.shared_receives {
+            while host.fetch().is_some() {
+                host.complete(&flushed);
+            }
+        } else if !core::mem::replace(&mut self.stream.flushed, true) {
+            host.raise(Event::LastReceive);
+        }
+    }
+}

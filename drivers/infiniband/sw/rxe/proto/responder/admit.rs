@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Deciding whether a request is the next one, and what a fault in it leads to.
+
+use core::ops::DerefMut;
+
+use super::{
+    execute::Halt,
+    Responder,
+    SavedAtomic, //
+};
+use crate::{
+    fault::{
+        Counter,
+        Event,
+        Fault,
+        Report,
+        Syndrome, //
+    },
+    host::{
+        ResponderHost,
+        Verdict, //
+    },
+    psn::Seq,
+    qp::{
+        State,
+        Transport,
+        MAX_WINDOW, //
+    },
+    wire::{
+        Half,
+        Kind,
+        Packet, //
+    },
+    wqe::Received,
+};
+
+impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
+    /// Takes a packet from the QP's peer. [`Self::poll`] must follow a run of these.
+    #[inline]
+    pub fn handle_packet(&mut self, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Verdict {
+        self.admit(packet, host).unwrap_or_else(|reason| {
+            host.count(reason);
+            Verdict::Done
+        })
+    }
+
+    #[inline]
+    fn admit(&mut self, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+        let transport = self.attributes.transport;
+        if packet.opcode.transport != Some(transport) || packet.opcode.half() != Half::Responder {
+            return Err(Counter::DropTransport);
+        }
+        if !self.send_reply(host) {
+            return Ok(Verdict::Later);
+        }
+        let state = host.state();
+        if !state.receives() {
+            return Err(Counter::DropState);
+        }
+        if state == State::Rtr && transport != Transport::Ud && !core::mem::replace(&mut self.stream.established, true) {
+            host.raise(Event::Established);
+        }
+        if packet.congested {
+            self.stream.notifier.handle_mark(host);
+        }
+        let seq = packet.header.psn.near(self.stream.expected);
+        match transport {
+            Transport::Rc if seq > self.stream.expected => return self.handle_early(seq, host),
+            Transport::Rc if seq < self.stream.expected => return self.handle_duplicate(seq, packet, host),
+            Transport::Rc => {}
+            // A message with a gap is abandoned, and the next one is taken wherever it begins.
+            Transport::Uc if packet.opcode.position.first => (self.stream.expected, self.stream.message) = (seq, None),
+            Transport::Uc if seq == self.stream.expected => {}
+            Transport::Uc => return Err(Counter::DropUnreliable),
+            Transport::Ud if packet.header.qkey == self.attributes.qkey => {}
+            Transport::Ud => return Err(Counter::DropQkey),
+        }
+        match self.execute(packet, host) {
+            Ok(packets) => {
+                let stream = &mut self.stream;
+                (stream.expected, stream.not_ready) = (stream.expected.plus(packets), false);
+                if !stream.gap.is_closed() {
+                    stream.gap.close(host.now());
+                }
+                Ok(Verdict::Done)
+            }
+            Err(Halt::Later) => Ok(Verdict::Later),
+            Err(Halt::NotReady) => self.handle_not_ready(host),
+            Err(Halt::Fault(fault)) => self.handle_fault(seq, fault, host),
+        }
+    }
+
+    fn handle_early(&mut self, seq: Seq, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+        if self.stream.not_ready {
+            return Err(Counter::DropEarly);
+        }
+        host.count(Counter::OutOfSequence);
+        if self.stream.gap.is_closed() {
+            self.stream.gap.open(host.now());
+        }
+        match seq.since(self.stream.expected) < MAX_WINDOW {
+            true => Ok(Verdict::Hold(seq)),
+            false => Err(Counter::DropEarly),
+        }
+    }
+
+    fn handle_duplicate(&mut self, seq: Seq, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+        self.stream.gap.handle_duplicate(seq);
+        host.count(Counter::DuplicateRequest);
+        if !matches!(packet.opcode.kind, Kind::Send | Kind::Write) {
+            return self.repeat(seq, packet, host);
+        }
+        if packet.header.ack_request && self.stream.gap.is_reported() && host.first_held().is_some() {
+            // The peer has not heard of the hole.
+            self.acknowledge(self.stream.expected, Syndrome::Sequence, host);
+        } else {
+            self.stream.last_plain = self.stream.last_plain.max(seq);
+            self.stream.ack_owed = true;
+        }
+        Ok(Verdict::Done)
+    }
+
+    fn handle_not_ready(&mut self, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+        if self.attributes.transport != Transport::Rc {
+            self.stream.message = None;
+            return Err(Counter::DropNoReceive);
+        }
+        host.count(Counter::SentRnr);
+        host.discard_held();
+        self.stream.not_ready = true;
+        self.stream.gap.close(host.now());
+        self.acknowledge(self.stream.expected, Syndrome::NotReady(self.attributes.rnr_timer), host);
+        Ok(Verdict::Done)
+    }
+
+    /// Only a fault of our own stops an unreliable QP, which anyone could otherwise do.
+    pub(super) fn handle_fault(&mut self, seq: Seq, fault: Fault, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+        let (syndrome, report) = fault.reports();
+        let reliable = self.attributes.transport == Transport::Rc;
+        self.stream.message = None;
+        if reliable || matches!(fault, Fault::BadReceive(_)) {
+            host.enter(State::Error);
+        }
+        match report {
+            Report::Receive(status) => {
+                self.stream.receive = None;
+                host.complete(&Received::failed(status));
+            }
+            Report::Event(event) if reliable => host.raise(event),
+            Report::Event(_) => return Err(Counter::DropUnreliable),
+        }
+        if reliable {
+            self.acknowledge(seq, syndrome, host);
+        }
+        Ok(Verdict::Done)
+    }
+}

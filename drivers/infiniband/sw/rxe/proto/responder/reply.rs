@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sending acknowledgements and responses, and answering a request for the second time.
+
+use core::ops::DerefMut;
+
+use super::{
+    execute::Halt,
+    Responder,
+    SavedAtomic, //
+};
+use crate::{
+    access::Target,
+    fault::{
+        Counter,
+        Fault,
+        Syndrome, //
+    },
+    host::{
+        Refusal,
+        ResponderHost,
+        Source,
+        Verdict, //
+    },
+    psn::Seq,
+    qp::Transport,
+    wire::{
+        Header,
+        Kind,
+        Opcode,
+        Outgoing,
+        Packet,
+        Position,
+        Trailer, //
+    },
+};
+
+/// What remains of the responses to a READ.
+#[derive(Clone, Copy)]
+pub(super) struct Data {
+    seq: Seq,
+    target: Target,
+    left: u32,
+    first: bool,
+    /// Whether the request is a duplicate.
+    repeat: bool,
+}
+
+/// A response that has yet to leave.
+#[derive(Clone, Copy)]
+pub(super) enum Reply {
+    Data(Data),
+    /// What an atomic found.
+    Original(Seq, u64),
+}
+
+impl Reply {
+    pub(super) fn data(seq: Seq, request: &Header, repeat: bool) -> Self {
+        Self::Data(Data { seq, target: request.target, left: request.length, first: true, repeat })
+    }
+
+    pub(super) fn empty(seq: Seq) -> Self {
+        Self::data(seq, &Header::default(), false)
+    }
+}
+
+impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
+    #[inline]
+    fn header(&self, seq: Seq, syndrome: Syndrome) -> Header {
+        Header {
+            qpn: self.attributes.peer,
+            psn: seq.psn(),
+            syndrome: syndrome.emit(),
+            msn: self.stream.msn,
+            ..Header::default()
+        }
+    }
+
+    /// Sends an ACK or a NAK. One that the host cannot send is as good as lost.
+    pub(super) fn acknowledge(&mut self, seq: Seq, syndrome: Syndrome, host: &mut impl ResponderHost) {
+        self.stream.ack_owed = false;
+        if let Some(packet) = Outgoing::bare(Kind::Ack, self.header(seq, syndrome)) {
+            let _ = host.transmit(&packet, Source::Control);
+        }
+    }
+
+    /// Goes on with the reply, and returns whether none is left.
+    #[inline]
+    pub(super) fn send_reply(&mut self, host: &mut impl ResponderHost) -> bool {
+        if let Some(reply) = self.stream.reply {
+            self.stream.reply = match reply {
+                _ if !host.state().receives() => None,
+                Reply::Data(data) => self.send_data(data, host).map(Reply::Data),
+                Reply::Original(seq, value) => {
+                    let header = Header { value, ..self.header(seq, Syndrome::Ack) };
+                    if let Some(packet) = Outgoing::bare(Kind::AtomicAck, header) {
+                        let _ = host.transmit(&packet, Source::Control);
+                    }
+                    None
+                }
+            };
+        }
+        self.stream.reply.is_none()
+    }
+
+    /// Sends READ responses, and returns what remains.
+    fn send_data(&mut self, mut data: Data, host: &mut impl ResponderHost) -> Option<Data> {
+        let (now, mtu) = (host.now(), self.attributes.mtu.bytes());
+        if host.take_congestion() {
+            self.stream.rate.handle_cnp();
+        }
+        self.stream.rate.poll(now);
+        let opcode = |first, last| Opcode::find(Transport::Rc, Kind::ReadResponse, Position { first, last }, Trailer::None);
+        let header = self.header(data.seq, Syndrome::Ack);
+        let mut packet = Outgoing { opcode: opcode(true, true)?, header, payload: 0, ahead: 0 };
+        while self.stream.pacer.admits(now) {
+            packet.payload = data.left.min(mtu);
+            packet.ahead = data.left.wrapping_sub(packet.payload);
+            packet.opcode = opcode(data.first, packet.ahead == 0)?;
+            packet.header.psn = data.seq.psn();
+            match host.transmit(&packet, Source::Memory(data.target)) {
+                Ok(()) => {}
+                Err(Refusal::Later) => break,
+                Err(Refusal::Fault) => {
+                    self.refuse_read(data.seq, Fault::Access, data.repeat, host);
+                    return None;
+                }
+            }
+            let stream = &mut self.stream;
+            stream.pacer.charge(stream.rate.cost(packet.size(), &self.attributes), now);
+            stream.rate.record(packet.size());
+            if packet.ahead == 0 {
+                return None;
+            }
+            (data.seq, data.target) = (data.seq.plus(1), data.target.plus(mtu));
+            (data.left, data.first) = (packet.ahead, false);
+        }
+        Some(data)
+    }
+
+    /// A stale copy of a READ may name memory that has rightly gone since, so it must not stop
+    /// the QP. Its NAK reaches a requester only if that still waits for the data.
+    fn refuse_read(&mut self, seq: Seq, fault: Fault, repeat: bool, host: &mut impl ResponderHost) {
+        if repeat {
+            self.acknowledge(seq, fault.reports().0, host);
+        } else {
+            let _ = self.handle_fault(seq, fault, host);
+        }
+    }
+
+    /// Answers a duplicate. A READ is carried out again; nothing else is.
+    pub(super) fn repeat(&mut self, seq: Seq, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+        let header = &packet.header;
+        self.stream.reply = Some(match packet.opcode.kind {
+            Kind::Read if seq.plus(self.attributes.mtu.packets(header.length)) > self.stream.expected => {
+                return Err(Counter::DropStale);
+            }
+            Kind::Read => match self.check_read(header, host) {
+                Ok(()) => Reply::data(seq, header, true),
+                Err(Halt::Fault(fault)) => {
+                    self.refuse_read(seq, fault, true, host);
+                    return Ok(Verdict::Done);
+                }
+                Err(Halt::Later | Halt::NotReady) => return Ok(Verdict::Later),
+            },
+            Kind::Flush | Kind::AtomicWrite => Reply::empty(seq),
+            _ => {
+                let mut results = self.saved.iter().filter_map(|saved| saved.0);
+                let (_, value) = results.find(|(saved, _)| *saved == seq).ok_or(Counter::DropStale)?;
+                Reply::Original(seq, value)
+            }
+        });
+        Ok(Verdict::Done)
+    }
+}

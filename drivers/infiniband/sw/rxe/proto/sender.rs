@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The half of a QP that sends its requests and completes them.
+//!
+//! The requester and the completer of the specification are one machine, since they share the
+//! window of requests under way.
+
+mod ack;
+mod retry;
+mod transmit;
+mod window;
+
+use core::ops::DerefMut;
+
+pub use window::Slot;
+
+use self::{
+    retry::Recovery,
+    window::{
+        Reads,
+        Window, //
+    },
+};
+use crate::{
+    congestion::{
+        Cubic,
+        Notifier,
+        Pacer,
+        Rate,
+        Rtt,
+        Severity, //
+    },
+    fault::{
+        Event,
+        Status, //
+    },
+    gap::Gap,
+    host::SenderHost,
+    psn::{
+        Psn,
+        Seq, //
+    },
+    qp::{
+        Attributes,
+        State,
+        Transport, //
+    },
+    time::{
+        earliest,
+        Time, //
+    },
+};
+
+/// How far the stream of packets has come.
+#[derive(Default)]
+struct Progress {
+    /// All before this is acknowledged, and answered if it needs that.
+    acked: Seq,
+    /// The peer has carried out all before this, though responses may be missing.
+    executed: Seq,
+    /// The next packet to send, which is before `sent` while resending.
+    next: Seq,
+    /// The first packet that was never sent.
+    sent: Seq,
+    /// The first position that no request has been given.
+    assigned: Seq,
+    /// The last packet that asked for an answer.
+    asked: Seq,
+}
+
+/// What governs the speed.
+#[derive(Default)]
+struct Governor {
+    cubic: Cubic,
+    rtt: Rtt,
+    pacer: Pacer,
+    rate: Rate,
+    severity: Severity,
+    /// The window held back a packet while those before this were in flight.
+    limited_until: Seq,
+    /// A loss or mark before this belongs to the congestion that was last reacted to.
+    reduced_until: Seq,
+    /// The end of the round trip over which marks are averaged.
+    round_until: Seq,
+}
+
+/// The sending half of a QP. `S` is the storage of its window.
+pub struct Sender<S> {
+    attributes: Attributes,
+    window: Window<S>,
+    reads: Reads,
+    progress: Progress,
+    /// The value of `progress.acked` at the last poll.
+    polled: Seq,
+    governor: Governor,
+    recovery: Recovery,
+    /// The gap in the responses.
+    gap: Gap,
+    notifier: Notifier,
+    /// Whether to raise an event once the send queue has drained.
+    announce_drain: bool,
+}
+
+impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+    /// Creates a sender that has as many requests under way as there are `slots`, whose number
+    /// must be a power of two.
+    pub fn new(attributes: Attributes, slots: S) -> Self {
+        Self {
+            attributes,
+            window: Window::new(slots),
+            reads: Reads::default(),
+            progress: Progress::default(),
+            polled: Seq::default(),
+            governor: Governor::default(),
+            recovery: Recovery::default(),
+            gap: Gap::default(),
+            notifier: Notifier::default(),
+            announce_drain: false,
+        }
+    }
+
+    /// Changes the settings.
+    pub fn configure(&mut self, attributes: Attributes) {
+        self.attributes = attributes;
+    }
+
+    /// Forgets all requests, without completing them, and starts afresh from `psn`.
+    pub fn restart(&mut self, psn: Psn) {
+        let start = Seq::start(psn);
+        self.window.clear();
+        self.reads.clear();
+        self.progress = Progress {
+            acked: start,
+            executed: start,
+            next: start,
+            sent: start,
+            assigned: start,
+            asked: start,
+        };
+        self.polled = start;
+        self.governor = Governor::default();
+        self.recovery = Recovery::default();
+        self.gap = Gap::default();
+        self.announce_drain = false;
+    }
+
+    /// Returns the PSN of the next new packet.
+    pub fn psn(&self) -> Psn {
+        self.progress.sent.psn()
+    }
+
+    /// Returns the position of the next response.
+    #[inline]
+    pub fn expected(&self) -> Seq {
+        self.progress.acked
+    }
+
+    /// Returns whether a request has begun and not yet completed.
+    pub fn is_busy(&self) -> bool {
+        self.window.has_begun()
+    }
+
+    /// Says whether [`Event::Drained`] is wanted, as the QP enters [`State::SendDrain`].
+    pub fn announce_drain(&mut self, wanted: bool) {
+        self.announce_drain = wanted;
+    }
+
+    /// Does all that can be done now, and returns when to poll again at the latest.
+    pub fn poll(&mut self, host: &mut impl SenderHost) -> Option<Time> {
+        if host.state().sends() {
+            let now = host.now();
+            self.notifier.poll(now, &self.attributes, host);
+            self.digest_progress(now, host);
+            self.poll_recovery(now, host);
+            self.transmit(now, host);
+        }
+        match host.state() {
+            State::SendDrain if self.announce_drain && !self.is_busy() => {
+                self.announce_drain = false;
+                host.raise(Event::Drained);
+            }
+            State::Error | State::SendError => self.flush(host),
+            _ => {}
+        }
+        let deadline = earliest(self.recovery_deadline(), self.governor.pacer.deadline());
+        deadline.filter(|_| host.state().sends())
+    }
+
+    /// Completes the requests at the head of the window that have ended.
+    #[inline]
+    fn retire(&mut self, host: &mut impl SenderHost) {
+        while let Some((index, slot)) = self.window.oldest() {
+            if slot.failure.is_some() {
+                return self.stop(host);
+            }
+            if !self.window.has_begun() || slot.end() > self.progress.acked {
+                return;
+            }
+            host.complete(index, &slot.request, Status::Success);
+            self.window.retire();
+        }
+    }
+
+    /// Stops the QP, and has the request that holds `seq` complete with `status`.
+    fn fail(&mut self, seq: Seq, status: Status, host: &mut impl SenderHost) {
+        if let Some(slot) = self.window.holding(seq) {
+            slot.failure.get_or_insert(status);
+        }
+        self.stop(host);
+    }
+
+    /// The state changes before the completion is seen, so that its reader finds it changed.
+    fn stop(&mut self, host: &mut impl SenderHost) {
+        host.enter(match self.attributes.transport {
+            Transport::Rc => State::Error,
+            Transport::Uc | Transport::Ud => State::SendError,
+        });
+        // Only the first failure is reported as such.
+        let mut reported = false;
+        while let Some((index, slot)) = self.window.oldest() {
+            let status = slot.failure.filter(|_| !core::mem::replace(&mut reported, true));
+            host.complete(index, &slot.request, status.unwrap_or(Status::Flushed));
+            self.window.retire();
+        }
+    }
+
+    fn flush(&mut self, host: &mut impl SenderHost) {
+        while let Some((index, slot)) = self.window.oldest() {
+            host.complete(index, &slot.request, Status::Flushed);
+            self.window.retire();
+        }
+        while let Some(request) = host.fetch(0) {
+            host.complete(0, &request, Status::Flushed);
+        }
+        host.discard_held();
+        self.restart(self.psn());
+    }
+}

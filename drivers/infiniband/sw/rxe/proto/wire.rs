@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RoCEv2 packet format: what follows the UDP header, from the BTH to the ICRC.
+
+mod icrc;
+mod opcode;
+mod packet;
+
+pub use icrc::{
+    Crc,
+    Envelope,
+    Seed, //
+};
+pub use opcode::{
+    Half,
+    Kind,
+    Opcode,
+    Position,
+    Trailer, //
+};
+pub use packet::{
+    peek,
+    Header,
+    Outgoing,
+    Packet, //
+};
+
+/// The UDP port that packets go to.
+pub const UDP_PORT: u16 = 4791;
+/// The most that a full packet has besides its payload: IPv6, UDP, BTH, RETH, immediate and ICRC.
+pub const MAX_OVERHEAD: u32 = 40 + 8 + 12 + 16 + 4 + 4;
+
+const BTH: u8 = 12;
+const ICRC: usize = 4;

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The table that gives each opcode its meaning and the places of its headers.
+
+use core::num::NonZeroU8;
+
+use super::BTH;
+use crate::qp::Transport;
+
+/// What a packet is part of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A SEND.
+    Send,
+    /// A WRITE.
+    Write,
+    /// A READ request.
+    Read,
+    /// A compare-and-swap request.
+    CompareSwap,
+    /// A fetch-and-add request.
+    FetchAdd,
+    /// A FLUSH request.
+    Flush,
+    /// An ATOMIC_WRITE request.
+    AtomicWrite,
+    /// The response to a READ, FLUSH or ATOMIC_WRITE.
+    ReadResponse,
+    /// An ACK or a NAK.
+    Ack,
+    /// The response to an atomic.
+    AtomicAck,
+    /// A congestion notification.
+    Cnp,
+}
+
+/// Where in its message a packet is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// Whether it begins the message.
+    pub first: bool,
+    /// Whether it ends the message.
+    pub last: bool,
+}
+
+impl Position {
+    /// The whole message.
+    pub const ONLY: Self = Self { first: true, last: true };
+}
+
+/// The header that the last packet of a message may have besides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trailer {
+    /// None.
+    None,
+    /// Immediate data.
+    Immediate,
+    /// An IETH.
+    Invalidate,
+}
+
+/// The half of a QP that a packet is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Half {
+    /// Responses and congestion notifications.
+    Sender,
+    /// Requests.
+    Responder,
+}
+
+/// The offset of a header from the start of the BTH, if the packet has it.
+pub(super) type Place = Option<NonZeroU8>;
+
+/// An entry of the opcode table.
+#[derive(Clone, Copy, Debug)]
+pub struct Opcode {
+    /// The value in the BTH.
+    pub code: u8,
+    /// The transport that has it. A congestion notification belongs to none.
+    pub transport: Option<Transport>,
+    /// What the packet is part of.
+    pub kind: Kind,
+    /// Where in its message it is.
+    pub position: Position,
+    /// What it brings besides data.
+    pub trailer: Trailer,
+    /// The size of all its headers.
+    pub size: u8,
+    pub(super) deth: Place,
+    pub(super) feth: Place,
+    pub(super) reth: Place,
+    pub(super) atomic_eth: Place,
+    pub(super) aeth: Place,
+    pub(super) atomic_ack_eth: Place,
+    pub(super) trailer_at: Place,
+}
+
+/// Puts a header of `size` bytes at `end`, if it is `present`.
+const fn place(end: &mut u8, size: u8, present: bool) -> Place {
+    if !present {
+        return None;
+    }
+    let start = *end;
+    *end = start.wrapping_add(size);
+    NonZeroU8::new(start)
+}
+
+const CNP: u8 = 0x81;
+
+/// Says what the low five bits of an opcode mean, which is the same in each transport.
+const fn operation(bits: u8) -> Option<(Kind, bool, bool, Trailer)> {
+    use Kind::*;
+    let (plain, immediate) = (Trailer::None, Trailer::Immediate);
+    Some(match bits {
+        0x00 => (Send, true, false, plain),
+        0x01 => (Send, false, false, plain),
+        0x02 => (Send, false, true, plain),
+        0x03 => (Send, false, true, immediate),
+        0x04 => (Send, true, true, plain),
+        0x05 => (Send, true, true, immediate),
+        0x06 => (Write, true, false, plain),
+        0x07 => (Write, false, false, plain),
+        0x08 => (Write, false, true, plain),
+        0x09 => (Write, false, true, immediate),
+        0x0a => (Write, true, true, plain),
+        0x0b => (Write, true, true, immediate),
+        0x0c => (Read, true, true, plain),
+        0x0d => (ReadResponse, true, false, plain),
+        0x0e => (ReadResponse, false, false, plain),
+        0x0f => (ReadResponse, false, true, plain),
+        0x10 => (ReadResponse, true, true, plain),
+        0x11 => (Ack, true, true, plain),
+        0x12 => (AtomicAck, true, true, plain),
+        0x13 => (CompareSwap, true, true, plain),
+        0x14 => (FetchAdd, true, true, plain),
+        0x16 => (Send, false, true, Trailer::Invalidate),
+        0x17 => (Send, true, true, Trailer::Invalidate),
+        0x1c => (Flush, true, true, plain),
+        0x1d => (AtomicWrite, true, true, plain),
+        _ => return None,
+    })
+}
+
+const fn describe(code: u8) -> Option<Opcode> {
+    use Kind::*;
+    let (transport, meaning) = match code {
+        0x00..=0x1f => (Some(Transport::Rc), operation(code)),
+        0x20..=0x2b => (Some(Transport::Uc), operation(code & 31)),
+        0x64..=0x65 => (Some(Transport::Ud), operation(code & 31)),
+        CNP => (None, Some((Cnp, true, true, Trailer::None))),
+        _ => return None,
+    };
+    let Some((kind, first, last, trailer)) = meaning else {
+        return None;
+    };
+    let end = &mut { BTH };
+    let addressed = first && matches!(kind, Write | Read | Flush | AtomicWrite);
+    let acknowledges = (first || last) && matches!(kind, ReadResponse | Ack | AtomicAck);
+    // A congestion notification has 16 reserved bytes.
+    place(end, 16, matches!(kind, Cnp));
+    Some(Opcode {
+        code,
+        transport,
+        kind,
+        position: Position { first, last },
+        trailer,
+        deth: place(end, 8, matches!(transport, Some(Transport::Ud))),
+        feth: place(end, 4, matches!(kind, Flush)),
+        reth: place(end, 16, addressed),
+        atomic_eth: place(end, 28, matches!(kind, CompareSwap | FetchAdd)),
+        aeth: place(end, 4, acknowledges),
+        atomic_ack_eth: place(end, 8, matches!(kind, AtomicAck)),
+        trailer_at: place(end, 4, !matches!(trailer, Trailer::None)),
+        size: *end,
+    })
+}
+
+const fn key(transport: Transport, kind: Kind, position: Position, trailer: Trailer) -> usize {
+    (kind as usize) << 6
+        | (transport as usize) << 4
+        | (trailer as usize) << 2
+        | (position.first as usize) << 1
+        | position.last as usize
+}
+
+/// The opcodes by their value, and their values by [`key`].
+struct Tables([Option<Opcode>; 256], [u8; 1024]);
+
+#[expect(clippy::indexing_slicing, reason = "evaluated at compile time")]
+static TABLES: Tables = {
+    let mut tables = Tables([None; 256], [u8::MAX; 1024]);
+    let mut code = 0;
+    while code < u8::MAX {
+        tables.0[code as usize] = describe(code);
+        if let Some(found) = describe(code) {
+            let transport = match found.transport {
+                Some(transport) => transport,
+                None => Transport::Rc,
+            };
+            tables.1[key(transport, found.kind, found.position, found.trailer)] = code;
+        }
+        code += 1;
+    }
+    tables
+};
+
+impl Opcode {
+    /// Looks up the value in a BTH.
+    #[inline]
+    pub fn parse(code: u8) -> Option<&'static Self> {
+        TABLES.0.get(usize::from(code))?.as_ref()
+    }
+
+    /// Finds the opcode with these properties. That of a congestion notification is under RC.
+    #[inline]
+    pub fn find(transport: Transport, kind: Kind, position: Position, trailer: Trailer) -> Option<&'static Self> {
+        Self::parse(*TABLES.1.get(key(transport, kind, position, trailer))?)
+    }
+
+    /// Returns the half of a QP that takes such packets.
+    #[inline]
+    pub fn half(&self) -> Half {
+        match self.kind {
+            Kind::ReadResponse | Kind::Ack | Kind::AtomicAck | Kind::Cnp => Half::Sender,
+            _ => Half::Responder,
+        }
+    }
+
+    /// Returns whether anything may follow the headers.
+    #[inline]
+    pub(super) fn has_payload(&self) -> bool {
+        matches!(self.kind, Kind::Send | Kind::Write | Kind::ReadResponse | Kind::AtomicWrite)
+    }
+}

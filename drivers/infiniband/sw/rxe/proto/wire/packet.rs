@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Parsing and emitting packets by the opcode table.
+
+use core::num::NonZeroU8;
+
+use super::{
+    opcode::Place,
+    Half,
+    Kind,
+    Opcode,
+    Position,
+    Trailer,
+    BTH,
+    ICRC, //
+};
+use crate::{
+    access::{
+        Key,
+        Target, //
+    },
+    fault::Counter,
+    psn::Psn,
+    qp::{
+        Qpn,
+        Transport,
+        DEFAULT_PKEY, //
+    },
+    wqe::Extra,
+};
+
+const SOLICITED: u8 = 0x80;
+/// "Migrated", the state of every QP without an alternate path.
+const MIGRATED: u8 = 0x40;
+const VERSION: u8 = 0x0f;
+const BECN: u8 = 0x40;
+const ACK_REQUEST: u8 = 0x80;
+
+/// The fields of all transport headers. Those that the opcode lacks are zero, or are ignored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    /// BTH: the receiving QP.
+    pub qpn: Qpn,
+    /// BTH: the sequence number.
+    pub psn: Psn,
+    /// BTH: the receiver is to get a solicited event.
+    pub solicited: bool,
+    /// BTH: the receiver is to acknowledge.
+    pub ack_request: bool,
+    /// DETH: the Q_Key.
+    pub qkey: u32,
+    /// DETH: the sending QP.
+    pub source: Qpn,
+    /// FETH: the selectivity level in bits 4 and 5, and the placement types below.
+    pub flush: u8,
+    /// RETH and AtomicETH: the memory.
+    pub target: Target,
+    /// RETH: the size of the whole message.
+    pub length: u32,
+    /// AtomicETH: what to swap in or add. AtomicAckETH: the original value.
+    pub value: u64,
+    /// AtomicETH: what to compare with.
+    pub compare: u64,
+    /// AETH: the syndrome.
+    pub syndrome: u8,
+    /// AETH: the message sequence number.
+    pub msn: u32,
+    /// Immediate data or IETH.
+    pub extra: Extra,
+}
+
+/// Returns `N` bytes at `offset` in the header at `place`.
+#[inline(always)]
+fn get<const N: usize>(bytes: &[u8], place: Place, offset: usize) -> Option<[u8; N]> {
+    let start = usize::from(place?.get()).wrapping_add(offset);
+    bytes.get(start..)?.first_chunk().copied()
+}
+
+/// Stores `value` at `offset` in the header at `place`, if there is one.
+#[inline(always)]
+fn put<const N: usize>(bytes: &mut [u8], place: Place, offset: usize, value: [u8; N]) {
+    let start = place.map(|place| usize::from(place.get()).wrapping_add(offset));
+    if let Some(field) = start.and_then(|start| bytes.get_mut(start..)?.first_chunk_mut()) {
+        *field = value;
+    }
+}
+
+impl Header {
+    fn parse_extensions(&mut self, opcode: &Opcode, bytes: &[u8]) {
+        let word = |place, offset| get(bytes, place, offset).map_or(0, u32::from_be_bytes);
+        let long = |place, offset| get(bytes, place, offset).map_or(0, u64::from_be_bytes);
+        let memory = opcode.reth.or(opcode.atomic_eth);
+        self.qkey = word(opcode.deth, 0);
+        self.source = Qpn::new(word(opcode.deth, 4));
+        [.., self.flush] = word(opcode.feth, 0).to_be_bytes();
+        self.target = Target { address: long(memory, 0), key: Key(word(memory, 8)) };
+        self.length = word(opcode.reth, 12);
+        self.value = long(opcode.atomic_eth, 12) | long(opcode.atomic_ack_eth, 0);
+        self.compare = long(opcode.atomic_eth, 20);
+        [self.syndrome, ..] = word(opcode.aeth, 0).to_be_bytes();
+        self.msn = word(opcode.aeth, 0) & 0xff_ffff;
+        self.extra = match opcode.trailer {
+            Trailer::None => Extra::None,
+            Trailer::Immediate => Extra::Immediate(word(opcode.trailer_at, 0).to_be_bytes()),
+            Trailer::Invalidate => Extra::Invalidate(Key(word(opcode.trailer_at, 0))),
+        };
+    }
+
+    fn emit_extensions(&self, opcode: &Opcode, bytes: &mut [u8]) {
+        let memory = opcode.reth.or(opcode.atomic_eth);
+        let aeth = u32::from(self.syndrome) << 24 | self.msn & 0xff_ffff;
+        put(bytes, opcode.deth, 0, self.qkey.to_be_bytes());
+        put(bytes, opcode.deth, 4, self.source.get().to_be_bytes());
+        put(bytes, opcode.feth, 0, [0, 0, 0, self.flush]);
+        put(bytes, memory, 0, self.target.address.to_be_bytes());
+        put(bytes, memory, 8, self.target.key.0.to_be_bytes());
+        put(bytes, opcode.reth, 12, self.length.to_be_bytes());
+        put(bytes, opcode.atomic_eth, 12, self.value.to_be_bytes());
+        put(bytes, opcode.atomic_eth, 20, self.compare.to_be_bytes());
+        put(bytes, opcode.aeth, 0, aeth.to_be_bytes());
+        put(bytes, opcode.atomic_ack_eth, 0, self.value.to_be_bytes());
+        match self.extra {
+            Extra::None => {}
+            Extra::Immediate(data) => put(bytes, opcode.trailer_at, 0, data),
+            Extra::Invalidate(key) => put(bytes, opcode.trailer_at, 0, key.0.to_be_bytes()),
+        }
+        match opcode.kind {
+            Kind::Cnp => put(bytes, NonZeroU8::new(BTH), 0, [0; 16]),
+            Kind::AtomicWrite => put(bytes, opcode.reth, 16, self.value.to_ne_bytes()),
+            _ => {}
+        }
+    }
+}
+
+/// Returns the QP and the half that a packet is for, or the counter of why it must be dropped.
+#[inline]
+pub fn peek(bytes: &[u8]) -> Result<(Qpn, Half), Counter> {
+    let &[code, _, _, _, _, a, b, c, ..] = bytes.first_chunk::<16>().ok_or(Counter::DropLength)?;
+    let opcode = Opcode::parse(code).ok_or(Counter::DropOpcode)?;
+    Ok((Qpn::new(u32::from_be_bytes([0, a, b, c])), opcode.half()))
+}
+
+/// A packet that has arrived.
+#[derive(Clone, Copy, Debug)]
+pub struct Packet<'a> {
+    /// Its opcode.
+    pub opcode: &'static Opcode,
+    /// Its headers.
+    pub header: Header,
+    /// Its data, without the padding.
+    pub payload: &'a [u8],
+    /// Whether the network has marked it for congestion.
+    pub congested: bool,
+}
+
+impl<'a> Packet<'a> {
+    /// Parses a UDP payload that came with `traffic_class`, or returns the counter of why it must
+    /// be dropped. Its ICRC is not checked.
+    #[inline(always)]
+    pub fn parse(bytes: &'a [u8], traffic_class: u8) -> Result<Self, Counter> {
+        let &[code, flags, k0, k1, _, q0, q1, q2, request, p0, p1, p2] =
+            bytes.first_chunk().ok_or(Counter::DropLength)?;
+        let opcode = Opcode::parse(code).ok_or(Counter::DropOpcode)?;
+        if flags & VERSION != 0 {
+            return Err(Counter::DropVersion);
+        }
+        // We are a full member, so the sender's membership bit does not matter.
+        if u16::from_be_bytes([k0, k1]) | 0x8000 != DEFAULT_PKEY {
+            return Err(Counter::DropPkey);
+        }
+        let tail = usize::from(flags >> 4 & 3).wrapping_add(ICRC);
+        let payload = bytes
+            .get(opcode.size.into()..bytes.len().saturating_sub(tail))
+            .filter(|payload| bytes.len() % 4 == 0 && (opcode.has_payload() || payload.is_empty()))
+            .ok_or(Counter::DropLength)?;
+        let mut header = Header {
+            qpn: Qpn::new(u32::from_be_bytes([0, q0, q1, q2])),
+            psn: Psn::new(u32::from_be_bytes([0, p0, p1, p2])),
+            solicited: flags & SOLICITED != 0,
+            ack_request: request & ACK_REQUEST != 0,
+            ..Header::default()
+        };
+        if opcode.size != BTH {
+            header.parse_extensions(opcode, bytes);
+        }
+        let congested = traffic_class & 3 == 3;
+        Ok(Self { opcode, header, payload, congested })
+    }
+
+    /// Returns the size of the payload.
+    #[inline]
+    pub(crate) fn length(&self) -> u32 {
+        u32::try_from(self.payload.len()).unwrap_or(u32::MAX)
+    }
+}
+
+/// A packet to send.
+#[derive(Clone, Copy, Debug)]
+pub struct Outgoing {
+    /// Its opcode.
+    pub opcode: &'static Opcode,
+    /// Its headers. An ATOMIC_WRITE has its data in [`Header::value`].
+    pub header: Header,
+    /// How many bytes the host is to fill in.
+    pub payload: u32,
+    /// How many bytes of payload are likely to follow at once.
+    pub ahead: u32,
+}
+
+impl Outgoing {
+    /// Returns an RC packet that is a whole message, with no payload for the host to fill in.
+    #[inline]
+    pub(crate) fn bare(kind: Kind, header: Header) -> Option<Self> {
+        let opcode = Opcode::find(Transport::Rc, kind, Position::ONLY, Trailer::None)?;
+        Some(Self { opcode, header, payload: 0, ahead: 0 })
+    }
+
+    #[inline]
+    fn payload_start(&self) -> usize {
+        let own_data = if self.opcode.kind == Kind::AtomicWrite { 8 } else { 0 };
+        usize::from(self.opcode.size).wrapping_add(own_data)
+    }
+
+    #[inline]
+    fn padding(&self) -> u8 {
+        (self.payload.wrapping_neg() & 3) as u8
+    }
+
+    /// Returns the size of the UDP payload.
+    #[inline]
+    pub fn size(&self) -> usize {
+        let tail = usize::from(self.padding()).wrapping_add(ICRC);
+        self.payload_start().wrapping_add(self.payload as usize).wrapping_add(tail)
+    }
+
+    /// Writes the headers and the padding to `bytes`, which has [`Self::size`] of them, and returns
+    /// the place for the payload.
+    #[inline(always)]
+    pub fn emit<'a>(&self, bytes: &'a mut [u8]) -> Option<&'a mut [u8]> {
+        let (header, opcode) = (&self.header, self.opcode);
+        let flags = MIGRATED | self.padding() << 4 | if header.solicited { SOLICITED } else { 0 };
+        let (flags, marks) = if opcode.kind == Kind::Cnp { (0, BECN) } else { (flags, 0) };
+        let request = if header.ack_request { ACK_REQUEST } else { 0 };
+        let [k0, k1] = DEFAULT_PKEY.to_be_bytes();
+        let [_, q0, q1, q2] = header.qpn.get().to_be_bytes();
+        let [_, p0, p1, p2] = header.psn.get().to_be_bytes();
+        // The padding ends where the ICRC begins, and all before it is overwritten.
+        *bytes.last_chunk_mut()? = [0; 8];
+        *bytes.first_chunk_mut()? = [opcode.code, flags, k0, k1, marks, q0, q1, q2, request, p0, p1, p2];
+        if opcode.size != BTH {
+            header.emit_extensions(opcode, bytes);
+        }
+        bytes.get_mut(self.payload_start()..)?.get_mut(..self.payload as usize)
+    }
+}

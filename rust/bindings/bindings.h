@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What bindgen reads. The file `parameters` says which parts it keeps. */
+
+#include <linux/cpumask.h>
+#include <linux/crc32.h>
+#include <linux/ethtool.h>
+#include <linux/igmp.h>
+#include <linux/netfilter.h>
+#include <linux/random.h>
+#include <linux/rtnetlink.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_mad.h>
+#include <rdma/rdma_netlink.h>
+#include <rdma/rdma_user_rxe.h>
+
+#include "../helpers/base.c"
+#include "../helpers/net.c"
+#include "../helpers/rdma.c"
+
+/* Macros that bindgen cannot evaluate. */
+const gfp_t RDMA_HELPER_GFP_KERNEL_ACCOUNT = GFP_KERNEL_ACCOUNT;
+const gfp_t RDMA_HELPER_GFP_PACKET = GFP_ATOMIC | __GFP_NOWARN;
+const gfp_t RDMA_HELPER_GFP_PAGES = GFP_ATOMIC | __GFP_NOWARN | __GFP_COMP | __GFP_ZERO;
+const gfp_t RDMA_HELPER_XA_FLAGS = XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT;
+const size_t RDMA_HELPER_LINK_HEADROOM = LL_MAX_HEADER;
+const xa_mark_t RDMA_HELPER_XA_PRESENT = XA_PRESENT;

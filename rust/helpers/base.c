@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Inline functions and macros of the core kernel, as symbols that Rust can call. */
+
+#include <linux/gfp.h>
+#include <linux/mm.h>
+#include <linux/scatterlist.h>
+#include <linux/wait_bit.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+
+void rdma_helper_wait_until_clear(atomic_t *word, int mask)
+{
+	wait_var_event(word, !(atomic_read(word) & mask));
+}
+
+void rdma_helper_wake_waiters(atomic_t *word)
+{
+	wake_up_var(word);
+}
+
+struct workqueue_struct *rdma_helper_alloc_workqueue(const char *name,
+		unsigned int flags)
+{
+	return alloc_workqueue("%s", flags, 0, name);
+}
+
+void rdma_helper_xa_init_flags(struct xarray *xa, gfp_t flags)
+{
+	xa_init_flags(xa, flags);
+}
+
+int rdma_helper_xa_reserve_free(struct xarray *xa, u32 *index, u32 min, u32 max)
+{
+	return xa_alloc(xa, index, NULL, XA_LIMIT(min, max), GFP_KERNEL_ACCOUNT);
+}
+
+int rdma_helper_xa_err(void *entry)
+{
+	return xa_err(entry);
+}
+
+struct page *rdma_helper_alloc_pages(gfp_t flags, unsigned int order)
+{
+	return alloc_pages(flags, order);
+}
+
+void rdma_helper_put_page(struct page *page)
+{
+	put_page(page);
+}
+
+void *rdma_helper_page_address(struct page *page)
+{
+	return page_address(page);
+}
+
+bool rdma_helper_virt_addr_valid(const void *address)
+{
+	return virt_addr_valid(address);
+}
+
+void *rdma_helper_sg_virt(struct scatterlist *sg)
+{
+	return sg_virt(sg);
+}
+
+unsigned int rdma_helper_sg_dma_len(struct scatterlist *sg)
+{
+	return sg_dma_len(sg);
+}
+
+struct scatterlist *rdma_helper_sg_next(struct scatterlist *sg)
+{
+	return sg_next(sg);
+}

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sound abstractions of the kernel facilities that a software RDMA driver needs and the `kernel`
+//! crate lacks.
+//!
+//! This crate holds all of the module's hand-written `unsafe` and knows nothing of rxe. [`rdma`]
+//! may use [`net`], never the reverse.
+
+pub mod crc32;
+pub mod net;
+pub mod random;
+pub mod rdma;
+pub mod shared;
+pub mod span;
+pub mod sync;
+pub mod time;
+pub mod workqueue;

@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Received datagrams, read in place, and a queue of them. Any context.
+
+use core::{
+    ops::Range,
+    ptr::NonNull,
+    slice, //
+};
+
+use kernel::prelude::*;
+use rdma_sys as sys;
+
+use super::{
+    skb::Skb,
+    Flow,
+    Interface, //
+};
+
+/// Where datagrams came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arrival {
+    /// From the network, on this interface.
+    Network(Interface),
+    /// Through the loopback interface of the namespace with this cookie.
+    Loopback(u64),
+    /// From [`super::Batch::loop_back`], without passing the stack, as if on this interface.
+    Direct(Interface),
+}
+
+/// What the buffer's control block holds.
+#[derive(Clone, Copy)]
+struct Control {
+    arrival: Arrival,
+    /// The successor in a [`DatagramQueue`].
+    next: Option<NonNull<sys::sk_buff>>,
+    /// The start of the IP header and of the payload, as offsets from the buffer's `data`.
+    network: i8,
+    payload: u8,
+    /// The size of each datagram but the last.
+    size: u16,
+    /// The datagrams of the buffer that this value stands for.
+    first: u16,
+    end: u16,
+}
+
+static_assert!(size_of::<Control>() <= 48 && align_of::<Control>() <= 8);
+static_assert!(core::mem::offset_of!(sys::sk_buff, cb) % 8 == 0);
+
+/// One datagram, or consecutive ones of a batch.
+///
+/// # Invariants
+///
+/// The control block holds a [`Control`], and the bytes from its `network` to its `payload` are
+/// in the buffer's linear memory.
+pub struct Datagrams(Skb);
+
+impl Datagrams {
+    /// Views `skb` as datagrams of `size` bytes. Gives it back if one of them is not contiguous.
+    ///
+    /// # Safety
+    ///
+    /// The bytes from `network` to `payload`, as offsets from the data, must be linear.
+    pub(super) unsafe fn new(
+        skb: Skb,
+        network: i8,
+        payload: u8,
+        size: u16,
+        arrival: Arrival,
+    ) -> Result<Self, Skb> {
+        let Some(end) = Self::count(&skb, payload.into(), size.into()) else {
+            return Err(skb);
+        };
+        let control = Control {
+            arrival,
+            next: None,
+            network,
+            payload,
+            size,
+            first: 0,
+            end,
+        };
+        // SAFETY: The owner of a buffer owns its control block, and `Control` fits there.
+        unsafe { Self::control_of(skb.as_raw()).write(control) };
+        // INVARIANT: Just written, with offsets that the caller vouches for.
+        Ok(Self(skb))
+    }
+
+    /// Counts the datagrams in `skb`, if each lies within one readable piece.
+    fn count(skb: &Skb, mut skip: usize, size: usize) -> Option<u16> {
+        let total = (skb.fields().len as usize).checked_sub(skip)?;
+        let mut left = total;
+        if skb.fields().data_len != 0 {
+            for piece in skb.pieces() {
+                let len = piece.len().checked_sub(core::mem::take(&mut skip))?;
+                left = left.checked_sub(len)?;
+                if left != 0 && len.checked_rem(size)? != 0 {
+                    return None;
+                }
+            }
+            if left != 0 {
+                return None;
+            }
+        }
+        let whole = total.saturating_sub(1).checked_div(size)?;
+        u16::try_from(whole).ok()?.checked_add(1)
+    }
+
+    /// # Safety
+    ///
+    /// `skb` must be valid.
+    #[inline]
+    unsafe fn control_of(skb: *mut sys::sk_buff) -> *mut Control {
+        // SAFETY: Guaranteed by the caller.
+        unsafe { &raw mut (*skb).cb }.cast()
+    }
+
+    #[inline]
+    fn control(&self) -> &Control {
+        // SAFETY: The control block holds a `Control`, which only `&mut self` changes.
+        unsafe { &*self.0.fields().cb.as_ptr().cast() }
+    }
+
+    #[inline]
+    fn control_mut(&mut self) -> &mut Control {
+        // SAFETY: The buffer is valid.
+        let control = unsafe { Self::control_of(self.0.as_raw()) };
+        // SAFETY: The control block holds a `Control`, and is borrowed with `self`.
+        unsafe { &mut *control }
+    }
+
+    pub(super) fn skb(&self) -> &Skb {
+        &self.0
+    }
+
+    /// Returns where they came from.
+    #[inline]
+    pub fn arrival(&self) -> Arrival {
+        self.control().arrival
+    }
+
+    /// Returns the headers of the first one, unless they have IP options or extension headers.
+    #[inline]
+    pub fn flow(&self) -> Option<Flow> {
+        let control = self.control();
+        let len = usize::from(control.payload).checked_add_signed(isize::from(control.network).wrapping_neg())?;
+        let start = self.0.fields().data.wrapping_offset(control.network.into());
+        // SAFETY: By the invariant, and because the stack never writes data that is shared.
+        let mut flow = Flow::parse(unsafe { slice::from_raw_parts(start, len) })?;
+        flow.id = flow.id.wrapping_add(control.first);
+        Some(flow)
+    }
+
+    /// Returns how many there are.
+    #[inline]
+    pub fn number(&self) -> u16 {
+        self.control().end.saturating_sub(self.control().first)
+    }
+
+    /// Returns the payload of each. An empty one is left out.
+    #[inline]
+    pub fn payloads(&self) -> impl Iterator<Item = &[u8]> {
+        let control = self.control();
+        let size = usize::from(control.size);
+        let mut skip = size
+            .saturating_mul(control.first.into())
+            .saturating_add(control.payload.into());
+        let (mut piece, mut pieces) = (self.0.linear(), self.0.pieces());
+        let mut paged = false;
+        core::iter::from_fn(move || {
+            while skip >= piece.len() {
+                skip = skip.wrapping_sub(piece.len());
+                // The first piece is the linear data, which is in hand already.
+                if !core::mem::replace(&mut paged, true) {
+                    pieces.next()?;
+                }
+                piece = pieces.next()?;
+            }
+            let rest = piece.get(skip..)?;
+            let payload = rest.get(..size).unwrap_or(rest);
+            skip = skip.wrapping_add(payload.len());
+            Some(payload)
+        })
+        .take(self.number().into())
+    }
+
+    /// Keeps only those in `range`, counted from the first.
+    #[inline]
+    pub fn keep(&mut self, range: Range<u16>) {
+        let control = self.control_mut();
+        control.end = control.first.saturating_add(range.end).min(control.end);
+        control.first = control.first.saturating_add(range.start).min(control.end);
+    }
+
+    /// Returns another view of the same datagrams, unless memory is short.
+    pub fn try_clone(&self) -> Option<Self> {
+        // INVARIANT: A clone has a copy of the control block and shares the data.
+        self.0.try_clone().map(Self)
+    }
+
+    /// Returns the memory that they keep allocated.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        self.0.fields().truesize as usize
+    }
+}
+
+/// A first-in, first-out queue that needs no memory of its own.
+///
+/// # Invariants
+///
+/// `ends` are the first and last of a chain of owned [`Datagrams`], linked by `Control::next`.
+#[derive(Default)]
+pub struct DatagramQueue {
+    ends: Option<(NonNull<sys::sk_buff>, NonNull<sys::sk_buff>)>,
+}
+
+// SAFETY: It owns only `Datagrams`, which are `Send`.
+unsafe impl Send for DatagramQueue {}
+
+impl DatagramQueue {
+    /// Returns whether it holds nothing.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_none()
+    }
+
+    /// Adds `datagrams` as the last.
+    #[inline]
+    pub fn push_back(&mut self, mut datagrams: Datagrams) {
+        datagrams.control_mut().next = None;
+        let new = datagrams.0.into_raw();
+        if let Some((_, last)) = self.ends {
+            // SAFETY: The queue owns `last`, whose control block holds a `Control`.
+            unsafe { (*Datagrams::control_of(last.as_ptr())).next = Some(new) };
+        }
+        // INVARIANT: `new` ends the chain.
+        self.ends = Some((self.ends.map_or(new, |(first, _)| first), new));
+    }
+
+    /// Adds `datagrams` as the first.
+    #[inline]
+    pub fn push_front(&mut self, mut datagrams: Datagrams) {
+        datagrams.control_mut().next = self.ends.map(|(first, _)| first);
+        let new = datagrams.0.into_raw();
+        // INVARIANT: `new` starts the chain.
+        self.ends = Some((new, self.ends.map_or(new, |(_, last)| last)));
+    }
+
+    /// Takes the first.
+    #[inline]
+    pub fn pop_front(&mut self) -> Option<Datagrams> {
+        let (first, last) = self.ends?;
+        // SAFETY: The queue owns `first`, and forgets it below.
+        let datagrams = Datagrams(unsafe { Skb::from_raw(first) });
+        // INVARIANT: The rest of the chain stays.
+        self.ends = datagrams.control().next.map(|next| (next, last));
+        Some(datagrams)
+    }
+}
+
+impl Drop for DatagramQueue {
+    #[inline]
+    fn drop(&mut self) {
+        while self.pop_front().is_some() {}
+    }
+}

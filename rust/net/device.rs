@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Network interfaces. Any context.
+
+use core::ptr::NonNull;
+
+use kernel::{
+    sync::{
+        aref::AlwaysRefCounted,
+        rcu, //
+    },
+    types::Opaque,
+};
+use rdma_sys as sys;
+
+/// Names an interface without keeping it alive.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Interface {
+    /// The cookie of its network namespace, which is never reused.
+    pub namespace: u64,
+    /// Its index in that namespace.
+    pub index: i32,
+}
+
+/// A `struct net_device`. A reference keeps the interface from being unregistered completely.
+#[repr(transparent)]
+pub struct NetDevice(Opaque<sys::net_device>);
+
+// SAFETY: Its reference count is thread-safe.
+unsafe impl Send for NetDevice {}
+// SAFETY: The methods only read, in ways that allow concurrent changes.
+unsafe impl Sync for NetDevice {}
+
+// SAFETY: The core does not free an interface while it is held.
+unsafe impl AlwaysRefCounted for NetDevice {
+    fn inc_ref(&self) {
+        // SAFETY: The interface is alive.
+        unsafe { sys::rdma_helper_dev_hold(self.as_raw()) };
+    }
+
+    unsafe fn dec_ref(this: NonNull<Self>) {
+        // SAFETY: The caller gives up a reference.
+        unsafe { sys::rdma_helper_dev_put(this.as_ptr().cast()) };
+    }
+}
+
+impl NetDevice {
+    /// # Safety
+    ///
+    /// `device` must stay valid for `'a`.
+    #[inline]
+    pub(crate) unsafe fn from_raw<'a>(device: *mut sys::net_device) -> &'a Self {
+        // SAFETY: `Self` is transparent, and the caller guarantees the lifetime.
+        unsafe { &*device.cast() }
+    }
+
+    #[inline]
+    pub(crate) fn as_raw(&self) -> *mut sys::net_device {
+        self.0.get()
+    }
+
+    /// Returns its namespace, which is valid while the read-side section lasts.
+    #[inline]
+    pub(super) fn net(&self, _rcu: &rcu::Guard) -> *mut sys::net {
+        // SAFETY: The interface is alive.
+        unsafe { sys::rdma_helper_dev_net(self.as_raw()) }
+    }
+
+    /// Returns where the interface is now.
+    #[inline]
+    pub fn interface(&self, rcu: &rcu::Guard) -> Interface {
+        Interface {
+            // SAFETY: The namespace is valid under RCU, and its cookie never changes.
+            namespace: unsafe { (*self.net(rcu)).net_cookie },
+            // SAFETY: The interface is alive, and the field is written with `WRITE_ONCE`.
+            index: unsafe { (&raw const (*self.as_raw()).ifindex).read_volatile() },
+        }
+    }
+
+    /// Returns the largest IP packet that it carries.
+    pub fn mtu(&self) -> u32 {
+        // SAFETY: The interface is alive, and the field is written with `WRITE_ONCE`.
+        unsafe { (&raw const (*self.as_raw()).mtu).read_volatile() }
+    }
+
+    /// Returns whether it is running and has a carrier.
+    pub fn is_up(&self) -> bool {
+        // SAFETY: The interface is alive.
+        unsafe { sys::rdma_helper_netif_is_up(self.as_raw()) }
+    }
+
+    #[inline]
+    pub(super) fn is_loopback(&self) -> bool {
+        // SAFETY: The interface is alive, and this flag never changes.
+        unsafe { (&raw const (*self.as_raw()).flags).read_volatile() & sys::IFF_LOOPBACK != 0 }
+    }
+
+    /// Returns whether its driver can say how fast the link is.
+    pub(crate) fn reports_speed(&self) -> bool {
+        // SAFETY: The interface is alive, and its operations are constant.
+        unsafe { (*self.as_raw()).ethtool_ops.as_ref() }
+            .is_some_and(|operations| operations.get_link_ksettings.is_some())
+    }
+
+    /// Returns its VLAN ID, if it is a VLAN interface.
+    pub fn vlan(&self) -> Option<u16> {
+        // SAFETY: The interface is alive.
+        u16::try_from(unsafe { sys::rdma_helper_vlan_id(self.as_raw()) }).ok()
+    }
+
+    /// Returns its Ethernet address, if it has one.
+    pub fn mac(&self) -> Option<[u8; 6]> {
+        // SAFETY: The interface is alive.
+        let (len, address) = unsafe { ((*self.as_raw()).addr_len, (*self.as_raw()).dev_addr) };
+        // SAFETY: `dev_addr` has `addr_len` bytes for as long as the interface lives.
+        (len == 6).then(|| unsafe { address.cast::<[u8; 6]>().read_volatile() })
+    }
+}

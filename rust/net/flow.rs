@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The IP and UDP headers of a datagram, as a value. Any context.
+
+use core::net::{
+    Ipv4Addr,
+    Ipv6Addr, //
+};
+
+use kernel::prelude::*;
+use zerocopy::byteorder::network_endian::{
+    U16,
+    U32, //
+};
+use zerocopy_derive::{
+    Immutable,
+    KnownLayout, //
+};
+
+pub(super) const UDP: u8 = 17;
+/// Version 4, with a header of five words: no options.
+const IPV4_PLAIN: u8 = 0x45;
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(super) struct Ipv4Header {
+    version_and_size: u8,
+    tos: u8,
+    length: U16,
+    id: U16,
+    fragment: U16,
+    ttl: u8,
+    protocol: u8,
+    checksum: U16,
+    source: [u8; 4],
+    destination: [u8; 4],
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(super) struct Ipv6Header {
+    version_and_flow: U32,
+    length: U16,
+    protocol: u8,
+    hop_limit: u8,
+    source: [u8; 16],
+    destination: [u8; 16],
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(super) struct UdpHeader {
+    source: U16,
+    destination: U16,
+    length: U16,
+    pub(super) checksum: U16,
+}
+
+/// What the headers of a flow's datagrams have in common, and the ID of one of them.
+///
+/// IPv4 addresses are held in their IPv6-mapped form.
+#[derive(Clone, Copy)]
+pub struct Flow {
+    /// The sender's address.
+    pub source: Ipv6Addr,
+    /// The receiver's address, which decides the IP version.
+    pub destination: Ipv6Addr,
+    /// The sender's port.
+    pub source_port: u16,
+    /// The receiver's port.
+    pub destination_port: u16,
+    /// The traffic class, or type of service.
+    pub traffic_class: u8,
+    /// The hop limit, or time to live.
+    pub hop_limit: u8,
+    /// The flow label, for IPv6.
+    pub label: u32,
+    /// The flags and fragment offset, for IPv4.
+    pub fragment: u16,
+    /// The identification, for IPv4.
+    pub id: u16,
+}
+
+impl Flow {
+    /// The value of [`Self::fragment`] that forbids fragmentation.
+    pub const DONT_FRAGMENT: u16 = 0x4000;
+
+    /// Returns the source and destination, if this is an IPv4 flow.
+    #[inline]
+    pub fn ipv4(&self) -> Option<([u8; 4], [u8; 4])> {
+        let [.., a, b, c, d] = self.source.octets();
+        Some(([a, b, c, d], self.destination.to_ipv4_mapped()?.octets()))
+    }
+
+    /// Returns the size of the IP and UDP headers.
+    #[inline]
+    pub fn header_size(&self) -> usize {
+        match self.ipv4() {
+            Some(_) => size_of::<(Ipv4Header, UdpHeader)>(),
+            None => size_of::<(Ipv6Header, UdpHeader)>(),
+        }
+    }
+
+    /// Returns the IP header of a datagram with `payload` bytes. An IPv4 one follows 20 zeros.
+    pub fn ip_header(&self, payload: u16) -> [u8; 40] {
+        let udp = self.udp_header(payload).length.get();
+        let mut bytes = [0; 40];
+        let _ = match self.ipv4_header(udp) {
+            Some(mut header) => {
+                header.checksum.set(!sum(0, header.as_bytes()));
+                header.write_to_suffix(&mut bytes).is_ok()
+            }
+            None => self.ipv6_header(udp).write_to(&mut bytes).is_ok(),
+        };
+        bytes
+    }
+
+    /// Returns the IPv4 header, without its checksum, if this is an IPv4 flow.
+    #[inline]
+    pub(super) fn ipv4_header(&self, udp_length: u16) -> Option<Ipv4Header> {
+        let (source, destination) = self.ipv4()?;
+        Some(Ipv4Header {
+            version_and_size: IPV4_PLAIN,
+            tos: self.traffic_class,
+            length: udp_length.saturating_add(20).into(),
+            id: self.id.into(),
+            fragment: self.fragment.into(),
+            ttl: self.hop_limit,
+            protocol: UDP,
+            checksum: U16::ZERO,
+            source,
+            destination,
+        })
+    }
+
+    #[inline]
+    pub(super) fn ipv6_header(&self, udp_length: u16) -> Ipv6Header {
+        Ipv6Header {
+            version_and_flow: (6 << 28 | self.flow_info()).into(),
+            length: udp_length.into(),
+            protocol: UDP,
+            hop_limit: self.hop_limit,
+            source: self.source.octets(),
+            destination: self.destination.octets(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn flow_info(&self) -> u32 {
+        u32::from(self.traffic_class) << 20 | self.label & 0xf_ffff
+    }
+
+    #[inline]
+    pub(super) fn udp_header(&self, payload: u16) -> UdpHeader {
+        UdpHeader {
+            source: self.source_port.into(),
+            destination: self.destination_port.into(),
+            length: payload.saturating_add(8).into(),
+            checksum: U16::ZERO,
+        }
+    }
+
+    /// Returns the sum of the pseudo-header, which checksum offload expects in the UDP header.
+    pub(super) fn pseudo_sum(&self, udp_length: u16) -> u16 {
+        let rest = sum(udp_length, &[0, UDP]);
+        // The words that map an IPv4 address add up to zero, so one form serves both versions.
+        sum(sum(rest, &self.source.octets()), &self.destination.octets())
+    }
+
+    /// Parses headers that are exactly an IP header, with no option or extension, and a UDP one.
+    #[inline]
+    pub(super) fn parse(headers: &[u8]) -> Option<Self> {
+        let (ip, udp) = UdpHeader::ref_from_suffix(headers).ok()?;
+        let (source_port, destination_port) = (udp.source.get(), udp.destination.get());
+        if let Ok(ip) = Ipv4Header::ref_from_bytes(ip) {
+            return (ip.version_and_size == IPV4_PLAIN && ip.protocol == UDP).then(|| Self {
+                source: Ipv4Addr::from(ip.source).to_ipv6_mapped(),
+                destination: Ipv4Addr::from(ip.destination).to_ipv6_mapped(),
+                source_port,
+                destination_port,
+                traffic_class: ip.tos,
+                hop_limit: ip.ttl,
+                label: 0,
+                fragment: ip.fragment.get(),
+                id: ip.id.get(),
+            });
+        }
+        let ip = Ipv6Header::ref_from_bytes(ip).ok()?;
+        let word = ip.version_and_flow.get();
+        let flow = Self {
+            source: ip.source.into(),
+            destination: ip.destination.into(),
+            source_port,
+            destination_port,
+            traffic_class: (word >> 20 & 0xff) as u8,
+            hop_limit: ip.hop_limit,
+            label: word & 0xf_ffff,
+            fragment: 0,
+            id: 0,
+        };
+        // A mapped address on the wire would pass for an IPv4 peer.
+        let mapped = flow.source.to_ipv4_mapped().is_some() || flow.ipv4().is_some();
+        (word >> 28 == 6 && ip.protocol == UDP && !mapped).then_some(flow)
+    }
+}
+
+/// Adds the 16-bit words of `bytes` to `total` in ones' complement.
+fn sum(mut total: u16, mut bytes: &[u8]) -> u16 {
+    while let Some((word, rest)) = bytes.split_first_chunk() {
+        let (low, carry) = total.overflowing_add(u16::from_be_bytes(*word));
+        (total, bytes) = (low.wrapping_add(carry.into()), rest);
+    }
+    total
+}

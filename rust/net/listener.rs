@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Receiving on a UDP port in one network namespace.
+//!
+//! Tunnel sockets own the port and take lone datagrams. UDP splits a batch before it offers it to
+//! such a socket, so a netfilter hook, the last on the input path, takes batches whole. Whatever
+//! the hook is unsure of goes on to the socket. Both run in the receive softirq.
+
+use core::{
+    mem::ManuallyDrop,
+    ptr::{
+        self,
+        NonNull, //
+    },
+};
+
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::{
+        rcu,
+        Arc, //
+    },
+    types::Opaque,
+};
+use rdma_sys as sys;
+
+use super::{
+    flow::UDP,
+    skb::Skb,
+    Arrival,
+    Datagrams,
+    Flow,
+    NetDevice,
+    Receiver, //
+};
+
+/// What the callbacks need, the same in every namespace.
+pub(super) struct Port {
+    number: u16,
+    receiver: Arc<dyn Receiver>,
+    hooks: Opaque<[sys::nf_hook_ops; 2]>,
+}
+
+// SAFETY: Netfilter only reads the hooks, and the receiver is `Send`.
+unsafe impl Send for Port {}
+// SAFETY: As above, and the receiver is `Sync`.
+unsafe impl Sync for Port {}
+
+impl Port {
+    pub(super) fn new(number: u16, receiver: Arc<dyn Receiver>) -> Result<Pin<KBox<Self>>> {
+        let hooks = Opaque::zeroed();
+        let port = KBox::pin(Self { number, receiver, hooks }, GFP_KERNEL)?;
+        let hooks = [sys::NFPROTO_IPV4 as u8, sys::NFPROTO_IPV6 as u8].map(|pf| sys::nf_hook_ops {
+            hook: Some(receive_batch),
+            priv_: port.as_context(),
+            pf,
+            hooknum: sys::NF_INET_LOCAL_IN,
+            priority: c_int::MAX,
+            ..Default::default()
+        });
+        // SAFETY: Nobody else has the port yet.
+        unsafe { port.hooks.get().write(hooks) };
+        Ok(port)
+    }
+
+    fn as_context(&self) -> *mut c_void {
+        ptr::from_ref(self).cast_mut().cast()
+    }
+
+    fn deliver(&self, datagrams: Datagrams, rcu: &rcu::Guard) {
+        let skb = datagrams.skb().as_raw();
+        // The buffer may be queued, and must then hold up no interface, namespace or sender.
+        // SAFETY: The buffer is ours.
+        unsafe { sys::rdma_helper_skb_dst_drop(skb) };
+        // SAFETY: As above.
+        unsafe { sys::rdma_helper_nf_reset_ct(skb) };
+        // SAFETY: As above.
+        unsafe { sys::rdma_helper_skb_orphan(skb) };
+        self.receiver.receive(datagrams, rcu);
+    }
+}
+
+/// A bound tunnel socket.
+///
+/// # Invariants
+///
+/// The pointer is the `sock` of a kernel socket that `self` owns.
+struct TunnelSocket(*mut sys::sock);
+
+impl TunnelSocket {
+    /// # Safety
+    ///
+    /// As for [`Listener::new`].
+    unsafe fn new(net: *mut sys::net, ipv6: bool, port: &Port) -> Result<Self> {
+        let mut address = sys::udp_port_cfg {
+            family: if ipv6 { sys::AF_INET6 as u8 } else { sys::AF_INET as u8 },
+            local_udp_port: port.number.to_be(),
+            ..Default::default()
+        };
+        // Checksums stay optional, since RoCE senders leave them out even on IPv6.
+        address.set_ipv6_v6only(ipv6.into());
+        let create = if ipv6 { sys::udp_sock_create6 } else { sys::udp_sock_create4 };
+        let mut socket = ptr::null_mut();
+        // SAFETY: The namespace is alive, and outlives the socket.
+        to_result(unsafe { create(net, &mut address, &mut socket) })?;
+        // SAFETY: The socket was just made.
+        let sock = unsafe { (*socket).sk };
+        let mut tunnel = sys::udp_tunnel_sock_cfg {
+            sk_user_data: port.as_context(),
+            encap_type: 1,
+            encap_rcv: Some(receive_one),
+            ..Default::default()
+        };
+        // SAFETY: It is a UDP socket, and `port` outlives the calls of `receive_one`.
+        unsafe { sys::setup_udp_tunnel_sock(net, sock, &mut tunnel) };
+        // SAFETY: It is a UDP socket.
+        unsafe { sys::rdma_helper_udp_enable_gro(sock) };
+        // INVARIANT: Made above.
+        Ok(Self(sock))
+    }
+}
+
+impl Drop for TunnelSocket {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the socket.
+        unsafe { sys::udp_tunnel_sock_release(self.0) };
+    }
+}
+
+/// The sockets and hooks of one namespace. Dropping them may sleep.
+///
+/// # Invariants
+///
+/// `hooks` are registered in `net`, and both outlive `self`.
+pub(super) struct Listener {
+    net: *mut sys::net,
+    hooks: *const sys::nf_hook_ops,
+    _sockets: (TunnelSocket, Option<TunnelSocket>),
+}
+
+// SAFETY: Any thread may release sockets and hooks.
+unsafe impl Send for Listener {}
+
+impl Listener {
+    /// Starts to listen. May sleep.
+    ///
+    /// # Safety
+    ///
+    /// The result must be dropped before `net` has finished exiting, and a grace period before
+    /// `port` is freed or moved.
+    pub(super) unsafe fn new(net: *mut sys::net, port: &Port) -> Result<Self> {
+        // SAFETY: Guaranteed by the caller.
+        let open = |ipv6| unsafe { TunnelSocket::new(net, ipv6, port) };
+        // SAFETY: The function has no preconditions.
+        let ipv6 = unsafe { sys::rdma_helper_ipv6_mod_enabled() };
+        let sockets = (open(false)?, ipv6.then(|| open(true)).transpose()?);
+        let hooks = port.hooks.get().cast_const().cast();
+        // SAFETY: There are two hooks, and the caller keeps them and `net` alive.
+        to_result(unsafe { sys::nf_register_net_hooks(net, hooks, 2) })?;
+        // INVARIANT: Registered above.
+        Ok(Self { net, hooks, _sockets: sockets })
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { sys::nf_unregister_net_hooks(self.net, self.hooks, 2) };
+    }
+}
+
+/// # Safety
+///
+/// `skb` must be on the receive path, in the RCU section in which it arrived.
+unsafe fn arrival(skb: &Skb, rcu: &rcu::Guard) -> Arrival {
+    // SAFETY: The buffer is valid.
+    let device = unsafe { sys::rdma_helper_skb_dev(skb.as_raw()) };
+    // SAFETY: On the receive path the buffer has an interface, which RCU keeps alive.
+    let device = unsafe { NetDevice::from_raw(device) };
+    let interface = device.interface(rcu);
+    if device.is_loopback() {
+        Arrival::Loopback(interface.namespace)
+    } else {
+        Arrival::Network(interface)
+    }
+}
+
+/// # Safety
+///
+/// Only UDP may call this, as the `encap_rcv` of a [`TunnelSocket`].
+unsafe extern "C" fn receive_one(sock: *mut sys::sock, skb: *mut sys::sk_buff) -> c_int {
+    let rcu = rcu::read_lock();
+    // SAFETY: UDP hands over a buffer that is not shared.
+    let skb = unsafe { Skb::from_raw(NonNull::new_unchecked(skb)) };
+    // SAFETY: The socket is valid under RCU.
+    let port = unsafe { sys::rdma_helper_sk_user_data(sock) }.cast::<Port>();
+    // SAFETY: The user data is null or a port, which outlives this RCU section.
+    let Some(port) = (unsafe { port.as_ref() }) else {
+        return 0;
+    };
+    // SAFETY: The buffer is on the receive path.
+    let arrival = unsafe { arrival(&skb, &rcu) };
+    // SAFETY: The buffer is valid.
+    let network = unsafe { sys::rdma_helper_skb_network_offset(skb.as_raw()) };
+    // Headers too long to describe here have extensions, and an empty range fails to parse too.
+    let network = i8::try_from(network).unwrap_or(0);
+    // SAFETY: UDP has pulled the headers in, and the data starts at its own.
+    let view = |skb| unsafe { Datagrams::new(skb, network, 8, u16::MAX, arrival) };
+    let datagrams = view(skb).or_else(|skb| {
+        // SAFETY: The buffer is ours. If this fails, so does the second view.
+        unsafe { sys::rdma_helper_skb_linearize(skb.as_raw()) };
+        view(skb)
+    });
+    if let Ok(datagrams) = datagrams {
+        port.deliver(datagrams, &rcu);
+    }
+    0
+}
+
+/// # Safety
+///
+/// Only netfilter may call this, as one of [`Port::hooks`].
+unsafe extern "C" fn receive_batch(port: *mut c_void, skb: *mut sys::sk_buff, state: *const sys::nf_hook_state) -> c_uint {
+    // SAFETY: The context is the port, which outlives this RCU section.
+    let port = unsafe { &*port.cast::<Port>() };
+    // SAFETY: The buffer is not shared, and is ours until the verdict gives it back.
+    let skb = ManuallyDrop::new(unsafe { Skb::from_raw(NonNull::new_unchecked(skb)) });
+    // SAFETY: Netfilter passes a valid state.
+    let ipv4 = u32::from(unsafe { (*state).pf }) == sys::NFPROTO_IPV4;
+    let Some((headers, size)) = examine(&skb, ipv4, port.number) else {
+        return sys::NF_ACCEPT;
+    };
+    let rcu = rcu::read_lock();
+    // SAFETY: The buffer is on the receive path.
+    let arrival = unsafe { arrival(&skb, &rcu) };
+    // SAFETY: `examine` pulled the headers in, and the data starts with them.
+    match unsafe { Datagrams::new(ManuallyDrop::into_inner(skb), 0, headers, size, arrival) } {
+        Ok(datagrams) => {
+            port.deliver(datagrams, &rcu);
+            sys::NF_STOLEN
+        }
+        Err(skb) => {
+            skb.into_raw();
+            sys::NF_ACCEPT
+        }
+    }
+}
+
+/// Returns the size of the headers and of each datagram, if `skb` is a batch for `port`.
+#[inline]
+fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
+    let (headers, protocol_at, family) = match ipv4 {
+        true => (28u8, 9, sys::AF_INET as u16),
+        false => (48, 6, sys::AF_INET6 as u16),
+    };
+    // SAFETY: The buffer is valid, and these fields do not change while it is ours.
+    let (size, kind) = unsafe { ((*skb.shared_info()).gso_size, (*skb.shared_info()).gso_type) };
+    // The members of a fragment-list batch keep headers of their own.
+    if size == 0 || kind as i32 & (sys::SKB_GSO_UDP_L4 | sys::SKB_GSO_FRAGLIST) != sys::SKB_GSO_UDP_L4 {
+        return None;
+    }
+    // IPv6 runs its input hooks before it pulls the header, as IPv4 does.
+    // SAFETY: The buffer is valid.
+    let at_start = unsafe { sys::rdma_helper_skb_network_offset(skb.as_raw()) } == 0;
+    if !at_start || skb.linear().get(protocol_at) != Some(&UDP) {
+        return None;
+    }
+    // SAFETY: The buffer is ours, and no borrow of its data is alive.
+    unsafe { sys::rdma_helper_pskb_may_pull(skb.as_raw(), headers.into()) }.then_some(())?;
+    let flow = Flow::parse(skb.linear().get(..headers.into())?)?;
+    // SAFETY: The buffer is a routed packet of this family.
+    let allowed = || unsafe { sys::rdma_helper_xfrm_accepts(skb.as_raw(), family) };
+    (flow.destination_port == port && allowed()).then_some((headers, size))
+}

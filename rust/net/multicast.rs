@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Membership of an IP multicast group. Process context; joining and leaving sleep.
+
+use core::net::Ipv6Addr;
+
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::aref::ARef,
+    types::ScopeGuard, //
+};
+use rdma_sys as sys;
+
+use super::{
+    socket::in6_addr,
+    NetDevice, //
+};
+
+/// Keeps an interface in a group, which the stack announces through IGMP or MLD.
+pub struct Membership {
+    device: ARef<NetDevice>,
+    group: Ipv6Addr,
+}
+
+impl Membership {
+    /// Joins `group`, where an IPv4 group is given in its mapped form.
+    pub fn join(device: &NetDevice, group: Ipv6Addr) -> Result<Self> {
+        if !group.to_canonical().is_multicast() {
+            return Err(EINVAL);
+        }
+        change(device, group, true)?;
+        let device = device.into();
+        Ok(Self { device, group })
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        // This fails only if the interface has lost its groups already.
+        let _ = change(&self.device, self.group, false);
+    }
+}
+
+fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result {
+    // SAFETY: The function has no preconditions.
+    unsafe { sys::rtnl_lock() };
+    // SAFETY: Locked above.
+    let _rtnl = ScopeGuard::new(|| unsafe { sys::rtnl_unlock() });
+    let Some(group) = group.to_ipv4_mapped() else {
+        let change = if join { sys::ipv6_dev_mc_inc } else { sys::ipv6_dev_mc_dec };
+        // SAFETY: The interface is alive. Without IPv6 on it, the call fails.
+        return to_result(unsafe { change(device.as_raw(), &in6_addr(group)) });
+    };
+    // SAFETY: The interface is alive, and the RTNL is held.
+    let inet = unsafe { sys::rdma_helper_in_dev_get_rtnl(device.as_raw()) };
+    if inet.is_null() {
+        return Err(ENODEV);
+    }
+    let change = if join { sys::ip_mc_inc_group } else { sys::rdma_helper_ip_mc_dec_group };
+    // SAFETY: The RTNL keeps `inet` alive.
+    unsafe { change(inet, u32::from_ne_bytes(group.octets())) };
+    Ok(())
+}

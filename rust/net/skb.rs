@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An owned socket buffer. Any context.
+
+use core::{
+    mem::ManuallyDrop,
+    ptr::NonNull,
+    slice, //
+};
+
+use rdma_sys as sys;
+
+/// A `struct sk_buff`.
+///
+/// # Invariants
+///
+/// The pointer owns the only reference to the buffer, though its data may be shared with clones.
+pub(super) struct Skb(NonNull<sys::sk_buff>);
+
+// SAFETY: A buffer may be used and freed on any CPU.
+unsafe impl Send for Skb {}
+
+impl Skb {
+    /// Allocates a buffer with `headroom` bytes before its data and `room` bytes for it.
+    pub(super) fn new(headroom: u16, room: u16) -> Option<Self> {
+        let size = u32::from(headroom).wrapping_add(room.into());
+        // SAFETY: These flags suit any context.
+        let skb = NonNull::new(unsafe { sys::rdma_helper_alloc_skb(size, sys::RDMA_HELPER_GFP_PACKET) })?;
+        // SAFETY: The buffer is empty and has that much room.
+        unsafe { sys::rdma_helper_skb_reserve(skb.as_ptr(), headroom.into()) };
+        // INVARIANT: Just allocated.
+        Some(Self(skb))
+    }
+
+    /// # Safety
+    ///
+    /// The caller must give up the only reference to `skb`.
+    #[inline]
+    pub(super) unsafe fn from_raw(skb: NonNull<sys::sk_buff>) -> Self {
+        // INVARIANT: Guaranteed by the caller.
+        Self(skb)
+    }
+
+    #[inline]
+    pub(super) fn into_raw(self) -> NonNull<sys::sk_buff> {
+        ManuallyDrop::new(self).0
+    }
+
+    #[inline]
+    pub(super) fn as_raw(&self) -> *mut sys::sk_buff {
+        self.0.as_ptr()
+    }
+
+    /// Returns a second buffer with the same data and control block.
+    pub(super) fn try_clone(&self) -> Option<Self> {
+        // SAFETY: The buffer is valid, and these flags suit any context.
+        let clone = unsafe { sys::skb_clone(self.as_raw(), sys::RDMA_HELPER_GFP_PACKET) };
+        // INVARIANT: Just allocated.
+        NonNull::new(clone).map(Self)
+    }
+
+    #[inline]
+    pub(super) fn fields(&self) -> &sys::sk_buff {
+        // SAFETY: Nobody else has the buffer.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    pub(super) fn shared_info(&self) -> *mut sys::skb_shared_info {
+        // SAFETY: The buffer is valid.
+        unsafe { sys::rdma_helper_skb_shinfo(self.as_raw()) }
+    }
+
+    /// Returns the data that is not in fragments.
+    #[inline]
+    pub(super) fn linear(&self) -> &[u8] {
+        // SAFETY: The buffer is valid while it is borrowed.
+        unsafe { linear(self.as_raw()) }
+    }
+
+    /// Returns the contiguous pieces of the data, in order. A piece that someone else may write,
+    /// or that the CPU cannot read, ends them early.
+    #[inline]
+    pub(super) fn pieces(&self) -> Pieces<'_> {
+        // INVARIANT: The buffer is borrowed, and owns its fragment list.
+        Pieces {
+            head: self,
+            part: self.as_raw(),
+            fragment: None,
+        }
+    }
+}
+
+impl Drop for Skb {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: `self` owns a reference.
+        unsafe { sys::consume_skb(self.as_raw()) };
+    }
+}
+
+/// # Safety
+///
+/// `skb` must be valid and unchanged for `'a`.
+#[inline]
+unsafe fn linear<'a>(skb: *const sys::sk_buff) -> &'a [u8] {
+    // SAFETY: Guaranteed by the caller.
+    let (data, len) = unsafe { ((*skb).data, (*skb).len.saturating_sub((*skb).data_len)) };
+    // SAFETY: That many bytes are initialised, and the stack never writes data that is shared.
+    unsafe { slice::from_raw_parts(data, len as usize) }
+}
+
+/// The result of [`Skb::pieces`].
+///
+/// # Invariants
+///
+/// `part` is `head`, a member of its fragment list, or null.
+pub(super) struct Pieces<'a> {
+    head: &'a Skb,
+    part: *mut sys::sk_buff,
+    /// The next page fragment of `part`, or `None` while its linear data is next.
+    fragment: Option<u8>,
+}
+
+impl<'a> Iterator for Pieces<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        loop {
+            let part = NonNull::new(self.part)?.as_ptr();
+            let Some(index) = self.fragment else {
+                // SAFETY: `part` lives as long as `head`.
+                let paged = unsafe { (*part).data_len } != 0;
+                // SAFETY: As above.
+                if paged && !unsafe { sys::rdma_helper_skb_frags_are_stable(part) } {
+                    return None;
+                }
+                self.fragment = Some(0);
+                // SAFETY: As above.
+                return Some(unsafe { linear(part) });
+            };
+            // SAFETY: As above.
+            let info = unsafe { sys::rdma_helper_skb_shinfo(part) };
+            // SAFETY: The fragments of a buffer do not change while it is borrowed.
+            let (count, fragments) = unsafe { ((*info).nr_frags, &(*info).frags) };
+            if let Some(fragment) = fragments.get(usize::from(index)).filter(|_| index < count) {
+                self.fragment = Some(index.wrapping_add(1));
+                // SAFETY: The fragment is in use and readable, and there is no high memory.
+                let start = unsafe { sys::rdma_helper_skb_frag_address(fragment) };
+                // SAFETY: It holds `len` initialised bytes that nobody writes.
+                return Some(unsafe { slice::from_raw_parts(start.cast(), fragment.len as usize) });
+            }
+            self.fragment = None;
+            self.part = if part == self.head.as_raw() {
+                // SAFETY: As for the fragments.
+                unsafe { (*info).frag_list }
+            } else {
+                // SAFETY: A buffer starts with its `next` pointer, which links a fragment list.
+                unsafe { part.cast::<*mut sys::sk_buff>().read() }
+            };
+        }
+    }
+}

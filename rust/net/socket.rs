@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sending batches through the IP stack, with a bound on what waits in its queues.
+//!
+//! The bound is a socket's send buffer, since `sock_wfree` is the only destructor that segments
+//! inherit, and it is not in a module that may be unloaded.
+
+use core::{
+    net::Ipv6Addr,
+    ptr::{
+        self,
+        NonNull, //
+    },
+};
+
+use kernel::{
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
+    prelude::*,
+    sync::{
+        atomic::Full,
+        barrier::smp_mb,
+        rcu,
+        Arc, //
+    },
+    types::Opaque,
+};
+use rdma_sys as sys;
+
+use super::{
+    Batch,
+    Flow,
+    NetDevice, //
+};
+
+/// The memory that one socket's packets may take up in queues before its writers wait.
+const SEND_BUFFER: c_int = 512 * 1024;
+
+/// An unbound UDP socket that only accounts for packets in flight. Dropping it may sleep.
+///
+/// # Invariants
+///
+/// The pointer owns a kernel socket.
+pub struct Socket(NonNull<sys::socket>);
+
+// SAFETY: A socket may be released by any thread.
+unsafe impl Send for Socket {}
+// SAFETY: Its accounting is atomic, and its wait queue has a lock.
+unsafe impl Sync for Socket {}
+
+impl Socket {
+    /// Creates a socket. May sleep.
+    pub fn new() -> Result<Self> {
+        let mut socket = ptr::null_mut();
+        let (family, kind) = (sys::AF_INET as c_int, sys::SOCK_DGRAM as c_int);
+        // SAFETY: The initial namespace lives for ever. Packets take theirs from their interface.
+        to_result(unsafe { sys::sock_create_kern(&raw mut sys::init_net, family, kind, 0, &mut socket) })?;
+        // INVARIANT: Just created.
+        let socket = Self(NonNull::new(socket).ok_or(ENOMEM)?);
+        // SAFETY: Nobody else has the socket yet.
+        unsafe { (*socket.sock()).sk_sndbuf = SEND_BUFFER };
+        Ok(socket)
+    }
+
+    #[inline]
+    fn sock(&self) -> *mut sys::sock {
+        // SAFETY: The socket is alive, and the field is constant until it is released.
+        unsafe { (*self.0.as_ptr()).sk }
+    }
+
+    fn wait_queue(&self) -> *mut sys::wait_queue_head {
+        // SAFETY: The socket is alive.
+        unsafe { &raw mut (*self.0.as_ptr()).wq.wait }
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        // SAFETY: The socket is alive.
+        unsafe { sys::rdma_helper_sk_wmem_alloc_get(self.sock()) >= SEND_BUFFER }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the socket. Packets in flight keep what they need of it.
+        unsafe { sys::sock_release(self.0.as_ptr()) };
+    }
+}
+
+/// What a [`Writer`] tells when its socket has room again.
+pub trait Wake: Send + Sync + 'static {
+    /// Runs with interrupts off, and must not use the writer.
+    fn wake(&self);
+}
+
+#[repr(C)]
+struct Waiter<W> {
+    entry: Opaque<sys::wait_queue_entry>,
+    waker: W,
+}
+
+/// One user of a [`Socket`].
+///
+/// # Invariants
+///
+/// `waiter.entry` is on the socket's wait queue exactly if `waiting` is set.
+pub struct Writer<W: Wake> {
+    socket: Arc<Socket>,
+    waiter: Pin<KBox<Waiter<W>>>,
+    waiting: bool,
+}
+
+// SAFETY: The entry is used only under the wait queue's lock, and `W` is `Send`.
+unsafe impl<W: Wake> Send for Writer<W> {}
+
+impl<W: Wake> Writer<W> {
+    /// Creates a writer. May sleep.
+    pub fn new(socket: Arc<Socket>, waker: W) -> Result<Self> {
+        let entry = Opaque::new(sys::wait_queue_entry {
+            func: Some(Self::woken),
+            ..Default::default()
+        });
+        // INVARIANT: The entry is on no queue.
+        Ok(Self {
+            socket,
+            waiter: KBox::pin(Waiter { entry, waker }, GFP_KERNEL_ACCOUNT)?,
+            waiting: false,
+        })
+    }
+
+    /// Returns whether there is room to send. If not, the waker is told once there is.
+    #[inline]
+    pub fn has_room(&mut self) -> bool {
+        if self.socket.is_full() {
+            if !core::mem::replace(&mut self.waiting, true) {
+                // SAFETY: The entry is pinned and on no queue, and `drop` takes it off.
+                unsafe { sys::add_wait_queue(self.socket.wait_queue(), self.entry()) };
+            }
+            // Pairs with the barrier in `sock_wfree`: it sees the entry, or we see the room.
+            smp_mb(Full);
+            if self.socket.is_full() {
+                return false;
+            }
+        }
+        self.stop_waiting();
+        true
+    }
+
+    #[inline]
+    fn entry(&self) -> *mut sys::wait_queue_entry {
+        ptr::from_ref::<Waiter<W>>(&self.waiter).cast_mut().cast()
+    }
+
+    #[inline]
+    fn stop_waiting(&mut self) {
+        if core::mem::take(&mut self.waiting) {
+            // SAFETY: The entry is on this queue, whose lock also waits out a call of `woken`.
+            unsafe { sys::remove_wait_queue(self.socket.wait_queue(), self.entry()) };
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `entry` must be that of a live `Waiter<W>`.
+    unsafe extern "C" fn woken(entry: *mut sys::wait_queue_entry, _: c_uint, _: c_int, _: *mut c_void) -> c_int {
+        // SAFETY: The entry is the waiter's first field.
+        unsafe { &*entry.cast::<Waiter<W>>() }.waker.wake();
+        0
+    }
+
+    /// Routes `batch` out of `device` and hands it to the stack, which may still drop it.
+    ///
+    /// Needs interrupts on. A local receiver's softirq may run within the call.
+    pub fn send(&self, batch: Batch, flow: &Flow, device: &NetDevice, rcu: &rcu::Guard) -> Result {
+        let longest = batch.size().saturating_add(flow.header_size());
+        let skb = batch.finish(flow).ok_or(EINVAL)?;
+        let net = device.net(rcu);
+        let route = route(net, device.interface(rcu).index, flow)?;
+        // SAFETY: The buffer has no route yet, and takes over the reference.
+        unsafe { sys::rdma_helper_skb_dst_set(skb.as_raw(), route) };
+        // SAFETY: The buffer keeps the route alive.
+        if longest > unsafe { sys::rdma_helper_dst_mtu(route) } as usize {
+            return Err(EMSGSIZE);
+        }
+        let (sock, skb) = (self.socket.sock(), skb.into_raw().as_ptr());
+        // SAFETY: Both are valid, and the buffer has reached its final size.
+        unsafe { sys::skb_set_owner_w(skb, sock) };
+        let verdict = match flow.ipv4() {
+            // SAFETY: The buffer is a routed IPv4 packet, and the call consumes it.
+            Some(_) => unsafe { sys::ip_local_out(net, sock, skb) },
+            // SAFETY: The buffer is a routed IPv6 packet, and the call consumes it.
+            None => unsafe { sys::ip6_local_out(net, sock, skb) },
+        };
+        to_result(verdict)?;
+        // Of the positive verdicts, only a congestion notice leaves the packet queued.
+        match verdict.unsigned_abs() {
+            sys::NET_XMIT_SUCCESS | sys::NET_XMIT_CN => Ok(()),
+            _ => Err(ENOBUFS),
+        }
+    }
+}
+
+impl<W: Wake> Drop for Writer<W> {
+    fn drop(&mut self) {
+        self.stop_waiting();
+    }
+}
+
+pub(super) fn in6_addr(address: Ipv6Addr) -> sys::in6_addr {
+    let mut raw = sys::in6_addr::default();
+    raw.in6_u.u6_addr8 = address.octets();
+    raw
+}
+
+/// Returns a counted route for `flow`. The caller is in the RCU section in which it found `net`.
+///
+/// No route is cached: one that outlived its namespace could not even be released.
+fn route(net: *mut sys::net, index: c_int, flow: &Flow) -> Result<*mut sys::dst_entry> {
+    let (from, to) = (flow.source_port.to_be(), flow.destination_port.to_be());
+    from_err_ptr(match flow.ipv4() {
+        Some((source, destination)) => {
+            let (source, destination) = (u32::from_ne_bytes(source), u32::from_ne_bytes(destination));
+            // SAFETY: `net` is valid under RCU.
+            unsafe { sys::rdma_helper_route4(net, index, source, destination, from, to, flow.traffic_class) }
+        }
+        // SAFETY: The function has no preconditions.
+        None if unsafe { sys::rdma_helper_ipv6_mod_enabled() } => {
+            let (source, destination) = (in6_addr(flow.source), in6_addr(flow.destination));
+            let info = flow.flow_info().to_be();
+            // SAFETY: `net` is valid under RCU, and IPv6 is set up.
+            unsafe { sys::rdma_helper_route6(net, index, &source, &destination, from, to, info) }
+        }
+        None => return Err(EAFNOSUPPORT),
+    })
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A view of memory that others may write at any time. Any context.
+//!
+//! No Rust reference to its bytes is ever made. Copies go through the kernel's `memcpy`, as those
+//! of `kernel::io::SysMem` do, which the kernel's memory model allows to race.
+
+use core::marker::PhantomData;
+
+use kernel::{
+    bindings,
+    sync::{
+        atomic::Atomic,
+        barrier::{
+            smp_mb,
+            Write, //
+        },
+    },
+};
+
+/// Consecutive bytes of shared memory.
+///
+/// # Invariants
+///
+/// For `'a`, `start` is readable for `len` bytes, and writable too if `writable` is set.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    start: *mut u8,
+    len: usize,
+    writable: bool,
+    memory: PhantomData<&'a ()>,
+}
+
+impl<'a> Span<'a> {
+    /// # Safety
+    ///
+    /// The arguments must meet the type's invariant.
+    #[inline]
+    pub(crate) unsafe fn new(start: *mut u8, len: usize, writable: bool) -> Self {
+        // INVARIANT: Guaranteed by the caller.
+        Self {
+            start,
+            len,
+            writable,
+            memory: PhantomData,
+        }
+    }
+
+    /// Returns the number of bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    /// Returns the bytes from `offset` on, unless there are none.
+    #[inline]
+    pub fn skip(self, offset: usize) -> Option<Self> {
+        // INVARIANT: The result is a part of `self`.
+        Some(Self {
+            len: self.len.checked_sub(offset).filter(|len| *len > 0)?,
+            start: self.start.wrapping_add(offset),
+            ..self
+        })
+    }
+
+    /// Copies as many bytes as both sides have into `out`, and returns their number.
+    #[inline]
+    pub fn read(&self, out: &mut [u8]) -> usize {
+        let len = out.len().min(self.len);
+        // SAFETY: Both sides have `len` bytes, and `out`, being exclusive, is not shared memory.
+        unsafe { bindings::memcpy(out.as_mut_ptr().cast(), self.start.cast(), len) };
+        len
+    }
+
+    /// Copies as many bytes as both sides have from `data`, and returns their number, or `None` if
+    /// the memory is read-only. The last byte becomes visible last: applications poll on it.
+    #[inline]
+    pub fn write(&self, data: &[u8]) -> Option<usize> {
+        if !self.writable {
+            return None;
+        }
+        let len = data.len().min(self.len);
+        if let Some((last, body)) = data.get(..len)?.split_last() {
+            // SAFETY: The span is writable and longer than `body`, which is not shared memory.
+            unsafe { bindings::memcpy(self.start.cast(), body.as_ptr().cast(), body.len()) };
+            smp_mb(Write);
+            // SAFETY: The span has one more byte than `body`.
+            unsafe { self.start.wrapping_add(body.len()).write_volatile(*last) };
+        }
+        Some(len)
+    }
+
+    /// Returns the first four bytes as an atomic, if they are writable and aligned.
+    #[inline]
+    pub fn atomic_u32(self) -> Option<&'a Atomic<u32>> {
+        // SAFETY: `word` checked the size, alignment and rights, and the memory lives for `'a`.
+        self.word().map(|word| unsafe { Atomic::from_ptr(word) })
+    }
+
+    /// Returns the first eight bytes as an atomic, if they are writable and aligned.
+    #[inline]
+    pub fn atomic_u64(self) -> Option<&'a Atomic<u64>> {
+        // SAFETY: `word` checked the size, alignment and rights, and the memory lives for `'a`.
+        self.word().map(|word| unsafe { Atomic::from_ptr(word) })
+    }
+
+    #[inline]
+    fn word<T>(self) -> Option<*mut T> {
+        let word = self.start.cast::<T>();
+        (self.writable && self.len >= size_of::<T>() && word.is_aligned()).then_some(word)
+    }
+}

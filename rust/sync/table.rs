@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A map from numbers to objects, read under RCU without writing to shared memory.
+//!
+//! `kernel::xarray::XArray` takes its lock even to read, which a softirq cannot do.
+
+use core::{
+    marker::PhantomData,
+    ops::RangeInclusive, //
+};
+
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::rcu,
+    types::Opaque, //
+};
+use rdma_sys as sys;
+
+#[repr(C)]
+struct Entry<T> {
+    retirement: Opaque<sys::callback_head>,
+    value: T,
+}
+
+/// Values by number. Any context may read; changes need process context and may sleep.
+///
+/// A removed value is dropped in a softirq after a grace period, so the module must call
+/// [`rcu::rcu_barrier`] before it goes.
+///
+/// # Invariants
+///
+/// `array` is initialised, and each entry in it owns a `KBox<Entry<T>>`. An entry that leaves it is
+/// freed only after a grace period.
+#[pin_data(PinnedDrop)]
+pub struct Table<T: Send + Sync + 'static> {
+    #[pin]
+    array: Opaque<sys::xarray>,
+    values: PhantomData<T>,
+}
+
+// SAFETY: The values are `Send`.
+unsafe impl<T: Send + Sync> Send for Table<T> {}
+// SAFETY: An XArray locks for itself, and the values are `Send` and `Sync`.
+unsafe impl<T: Send + Sync> Sync for Table<T> {}
+
+impl<T: Send + Sync> Table<T> {
+    /// Creates an empty table.
+    pub fn new() -> impl PinInit<Self> {
+        // INVARIANT: The array is initialised and empty.
+        pin_init!(Self {
+            // SAFETY: `array` is valid for writes.
+            array <- Opaque::ffi_init(|array| unsafe {
+                sys::rdma_helper_xa_init_flags(array, sys::RDMA_HELPER_XA_FLAGS)
+            }),
+            values: PhantomData,
+        })
+    }
+
+    /// Reserves the lowest free number in `range`, or fails with `EBUSY`. [`Self::remove`] frees it.
+    pub fn reserve(&self, range: RangeInclusive<u32>) -> Result<u32> {
+        let (mut index, (min, max)) = (0, range.into_inner());
+        // SAFETY: The array is initialised for allocation. A reservation reads as no entry.
+        to_result(unsafe { sys::rdma_helper_xa_reserve_free(self.array.get(), &mut index, min, max) })?;
+        Ok(index)
+    }
+
+    /// Makes `value` visible under `index`, in place of any other.
+    pub fn publish(&self, index: u32, value: T) -> Result {
+        let retirement = Opaque::uninit();
+        let entry = KBox::into_raw(KBox::new(Entry { retirement, value }, GFP_KERNEL_ACCOUNT)?);
+        let flags = sys::RDMA_HELPER_GFP_KERNEL_ACCOUNT;
+        // SAFETY: The array is initialised, and `entry` is aligned as its entries must be.
+        let old = unsafe { sys::xa_store(self.array.get(), index as usize, entry.cast(), flags) };
+        // SAFETY: `xa_err` takes whatever `xa_store` returns.
+        let stored = to_result(unsafe { sys::rdma_helper_xa_err(old) });
+        // SAFETY: The array no longer holds the old entry or, on failure, never held the new one.
+        unsafe { Self::retire(if stored.is_ok() { old.cast() } else { entry }) };
+        stored
+    }
+
+    /// Frees `index`. Readers that found its value may use it until they leave RCU.
+    pub fn remove(&self, index: u32) {
+        // SAFETY: The array is initialised.
+        let old = unsafe { sys::xa_erase(self.array.get(), index as usize) };
+        // SAFETY: The array no longer holds the entry.
+        unsafe { Self::retire(old.cast()) };
+    }
+
+    /// Returns the value under `index`.
+    #[inline]
+    pub fn get<'a>(&'a self, index: u32, _rcu: &'a rcu::Guard) -> Option<&'a T> {
+        // SAFETY: The array is initialised.
+        let entry = unsafe { sys::xa_load(self.array.get(), index as usize) }.cast::<Entry<T>>();
+        // SAFETY: The entry outlives both this read-side section and the borrow of the table.
+        unsafe { entry.as_ref() }.map(|entry| &entry.value)
+    }
+
+    /// Returns the values in the order of their numbers.
+    pub fn values<'a>(&'a self, _rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a T> {
+        // SAFETY: Each entry outlives both this read-side section and the borrow of the table.
+        self.entries().map(|entry| unsafe { &(*entry).value })
+    }
+
+    fn entries(&self) -> impl Iterator<Item = *mut Entry<T>> + '_ {
+        let mut index = 0;
+        core::iter::from_fn(move || {
+            let filter = sys::RDMA_HELPER_XA_PRESENT;
+            // SAFETY: The array is initialised.
+            let entry = unsafe { sys::xa_find(self.array.get(), &mut index, usize::MAX, filter) };
+            index = index.saturating_add(1);
+            (!entry.is_null()).then_some(entry.cast())
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `entry` must be null, or an owned entry that new readers cannot find.
+    unsafe fn retire(entry: *mut Entry<T>) {
+        if !entry.is_null() {
+            // SAFETY: The entry starts with a `callback_head` that nothing else uses.
+            unsafe { sys::call_rcu(entry.cast(), Some(Self::free)) };
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `entry` must be an owned entry that no reader holds.
+    unsafe extern "C" fn free(entry: *mut sys::callback_head) {
+        // SAFETY: Entries come from `KBox::into_raw`.
+        drop(unsafe { KBox::<Entry<T>>::from_raw(entry.cast()) });
+    }
+}
+
+#[pinned_drop]
+impl<T: Send + Sync> PinnedDrop for Table<T> {
+    fn drop(self: Pin<&mut Self>) {
+        for entry in self.entries() {
+            // SAFETY: Readers borrow the table, so none is left.
+            unsafe { Self::free(entry.cast()) };
+        }
+        // SAFETY: The array is initialised and is not used again.
+        unsafe { sys::xa_destroy(self.array.get()) };
+    }
+}

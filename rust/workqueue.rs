@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A workqueue of the module's own.
+
+use core::ptr::NonNull;
+
+use kernel::{
+    cpu::CpuId,
+    prelude::*,
+    workqueue::{
+        Queue,
+        RawWorkItem, //
+    },
+};
+use rdma_sys as sys;
+
+/// An owned workqueue. Dropping it runs what is still queued, and so may sleep.
+///
+/// # Invariants
+///
+/// The pointer owns a queue made by `alloc_workqueue`.
+pub struct Workqueue(NonNull<sys::workqueue_struct>);
+
+// SAFETY: A workqueue may be destroyed by any thread.
+unsafe impl Send for Workqueue {}
+// SAFETY: Queueing is thread-safe.
+unsafe impl Sync for Workqueue {}
+
+impl Workqueue {
+    /// Creates a queue with high-priority workers bound to each CPU, which makes progress when
+    /// memory is short. Its work must not wait for reclaim. May sleep.
+    pub fn per_cpu(name: &CStr) -> Result<Self> {
+        Self::new(name, sys::WQ_PERCPU | sys::WQ_HIGHPRI | sys::WQ_MEM_RECLAIM)
+    }
+
+    /// Creates a queue for work that may wait for anything. May sleep.
+    pub fn unbound(name: &CStr) -> Result<Self> {
+        Self::new(name, sys::WQ_UNBOUND)
+    }
+
+    fn new(name: &CStr, flags: u32) -> Result<Self> {
+        // SAFETY: `name` is a C string, and the queue keeps a copy of it.
+        let queue = unsafe { sys::rdma_helper_alloc_workqueue(name.as_char_ptr(), flags) };
+        // INVARIANT: The queue was just made.
+        NonNull::new(queue).map(Self).ok_or(ENOMEM)
+    }
+
+    /// Queues `work` on this CPU, unless it is queued already. Any context.
+    #[inline]
+    pub fn enqueue<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, work: W) {
+        // SAFETY: The queue lives as long as `self`.
+        let queue = unsafe { Queue::from_raw(self.0.as_ptr().cast()) };
+        let _ = queue.enqueue(work);
+    }
+
+    /// Queues `work` on `cpu`, unless it is queued already. If that CPU is offline, another one
+    /// runs it. Any context.
+    pub fn enqueue_on<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(
+        &self,
+        cpu: CpuId,
+        work: W,
+    ) {
+        let queue = |work: *mut kernel::bindings::work_struct| {
+            // SAFETY: The queue is alive, `cpu` is a possible CPU and `__enqueue` lends valid work.
+            unsafe { sys::queue_work_on(cpu.into(), self.0.as_ptr(), work.cast()) }
+        };
+        // SAFETY: `work` is `Send` and `'static`, and the closure returns true only if it queued it.
+        let _ = unsafe { work.__enqueue(queue) };
+    }
+}
+
+impl Drop for Workqueue {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the queue.
+        unsafe { sys::destroy_workqueue(self.0.as_ptr()) };
+    }
+}
+
+/// Returns the `index`th online CPU, wrapping around. Any context.
+pub fn spread_cpu(index: u32) -> Option<CpuId> {
+    // SAFETY: The function takes any index, and `NUMA_NO_NODE`.
+    CpuId::from_u32(unsafe { sys::cpumask_local_spread(index, kernel::bindings::NUMA_NO_NODE) })
+}
