@@ -1,1 +1,60 @@
-//! x
+// SPDX-License-Identifier: GPL-2.0
+
+//! The driver's side of ib_core, for a software RoCEv2 device with one port.
+//!
+//! Each kind of object has a module with an `Operations` trait, which the driver implements, and
+//! the C callbacks that forward to it. An operation may sleep unless it says "any context".
+
+pub mod ah;
+pub mod cq;
+pub mod device;
+pub mod dma;
+mod link;
+pub mod mr;
+pub mod mw;
+mod object;
+pub mod odp;
+pub mod pd;
+pub mod port;
+pub mod qp;
+pub mod srq;
+mod sysfs;
+pub mod udata;
+pub mod umem;
+mod upcall;
+pub mod wr;
+
+use kernel::prelude::*;
+pub use link::Registration;
+
+use crate::net::NetDevice;
+
+/// A driver, and the state that all its devices share.
+pub trait Driver: Send + Sync + Sized + 'static {
+    /// The number by which rdma-core picks its provider.
+    const ID: u32;
+    /// The version of the interface with that provider.
+    const ABI_VERSION: u32;
+    /// The type that `rdma link add` names.
+    const LINK_TYPE: &'static CStr;
+
+    /// A device.
+    type Device: device::Operations + port::Operations;
+    /// A protection domain.
+    type Pd: pd::Operations<Self>;
+    /// An address handle.
+    type Ah: ah::Operations<Self>;
+    /// A completion queue.
+    type Cq: cq::Operations<Self>;
+    /// A shared receive queue.
+    type Srq: srq::Operations<Self>;
+    /// A queue pair.
+    type Qp: qp::Operations<Self>;
+    /// A memory region.
+    type Mr: mr::Operations<Self>;
+    /// A memory window.
+    type Mw: mw::Operations<Self>;
+
+    /// Creates a device on `netdev`, which has none yet.
+    fn new_link(&self, netdev: &NetDevice) -> Result<Self::Device>;
+}

@@ -11,7 +11,6 @@
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 #include <rdma/rdma_netlink.h>
-#include <rdma/rdma_user_rxe.h>
 
 #include "../helpers/base.c"
 #include "../helpers/net.c"

@@ -4,6 +4,7 @@
 #include <linux/gfp.h>
 #include <linux/mm.h>
 #include <linux/scatterlist.h>
+#include <linux/sysfs.h>
 #include <linux/wait_bit.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
@@ -72,4 +73,9 @@ unsigned int rdma_helper_sg_dma_len(struct scatterlist *sg)
 struct scatterlist *rdma_helper_sg_next(struct scatterlist *sg)
 {
 	return sg_next(sg);
+}
+
+void rdma_helper_sysfs_attr_init(struct attribute *attr)
+{
+	sysfs_attr_init(attr);
 }

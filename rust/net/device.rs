@@ -5,11 +5,15 @@
 use core::ptr::NonNull;
 
 use kernel::{
+    prelude::*,
     sync::{
         aref::AlwaysRefCounted,
         rcu, //
     },
-    types::Opaque,
+    types::{
+        Opaque,
+        ScopeGuard, //
+    },
 };
 use rdma_sys as sys;
 
@@ -64,6 +68,15 @@ impl NetDevice {
     pub(super) fn net(&self, _rcu: &rcu::Guard) -> *mut sys::net {
         // SAFETY: The interface is alive.
         unsafe { sys::rdma_helper_dev_net(self.as_raw()) }
+    }
+
+    /// Returns its namespace with a reference, unless that is exiting.
+    pub(crate) fn hold_net(&self) -> Result<ScopeGuard<*mut sys::net, fn(*mut sys::net)>> {
+        // SAFETY: The namespace is valid under RCU.
+        let net = unsafe { sys::rdma_helper_maybe_get_net(self.net(&rcu::read_lock())) };
+        // SAFETY: This runs once, on the reference taken above.
+        let put: fn(_) = |net| unsafe { sys::rdma_helper_put_net(net) };
+        (!net.is_null()).then(|| ScopeGuard::new_with_data(net, put)).ok_or(ENODEV)
     }
 
     /// Returns where the interface is now.

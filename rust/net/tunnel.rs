@@ -21,10 +21,7 @@ use kernel::{
         Arc,
         Mutex, //
     },
-    types::{
-        Opaque,
-        ScopeGuard, //
-    },
+    types::Opaque,
 };
 use rdma_sys as sys;
 
@@ -99,15 +96,8 @@ impl Tunnel {
     /// Opens the port in the namespace of `device`, until the last claim on it there is dropped or
     /// the namespace exits.
     pub fn claim(&self, device: &NetDevice) -> Result<Claim> {
-        let rcu = rcu::read_lock();
-        // SAFETY: The namespace is valid under RCU.
-        let net = unsafe { sys::rdma_helper_maybe_get_net(device.net(&rcu)) };
-        drop(rcu);
-        if net.is_null() {
-            return Err(ENODEV);
-        }
-        // SAFETY: The reference was taken above.
-        let _put = ScopeGuard::new(|| unsafe { sys::rdma_helper_put_net(net) });
+        let held = device.hold_net()?;
+        let net = *held;
         // SAFETY: The namespace is alive, and its cookie never changes.
         let cookie = unsafe { (*net).net_cookie };
 

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device: the tables that its objects and its packets share, and its tie to an interface.
+
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{
+        atomic::Atomic,
+        Arc,
+        Mutex, //
+    },
+};
+use rdma_kernel::{
+    net::{
+        NetDevice,
+        Tunnel, //
+    },
+    rdma::{
+        ah::Address,
+        device::{
+            Limits,
+            Operations, //
+        },
+        port::Operations as _,
+    },
+    sync::Table,
+};
+use roce::{
+    access::Domain,
+    fault::Counter, //
+};
+
+use crate::{
+    counters::Counters,
+    limits::{
+        Census,
+        LIMITS, //
+    },
+    mcast::Groups,
+    port::{
+        Claims,
+        Port, //
+    },
+    qp::Qp,
+    region::Keys,
+    Rxe,
+    Shared, //
+};
+
+/// What outlives a device for as long as anything refers to it. Any context may drop it.
+#[pin_data]
+pub(crate) struct Device {
+    pub(crate) shared: Arc<Shared>,
+    #[pin]
+    pub(crate) port: Port,
+    pub(crate) counters: Counters,
+    pub(crate) tx_batching: Atomic<bool>,
+    #[pin]
+    pub(crate) keys: Keys,
+    /// The address handles of processes, whose requests name them by number.
+    #[pin]
+    pub(crate) addresses: Table<(Domain, Address)>,
+    /// Holds only QP 1, which each device has.
+    #[pin]
+    pub(crate) gsi: Table<Arc<Qp>>,
+    #[pin]
+    pub(crate) groups: Groups,
+    pub(crate) census: Census,
+    /// The source of numbers that are never reused, for domains and QPs.
+    pub(crate) serial: Atomic<u64>,
+    /// The memory in early packets that its QPs hold.
+    pub(crate) held_bytes: Atomic<usize>,
+}
+
+/// What ib_core holds of a device.
+pub(crate) struct Link {
+    pub(crate) device: Arc<Device>,
+    pub(crate) tunnel: Arc<Tunnel>,
+    pub(crate) claims: Pin<KBox<Mutex<Claims>>>,
+    number: u32,
+}
+
+impl Link {
+    pub(crate) fn new(driver: &Rxe, netdev: &NetDevice) -> Result<Self> {
+        let device = try_pin_init!(Device {
+            shared: driver.shared.clone(),
+            port <- Port::new(),
+            counters: Counters::new()?,
+            tx_batching: Atomic::new(true),
+            keys <- Keys::new(),
+            addresses <- Table::new(),
+            gsi <- Table::new(),
+            groups <- Groups::new(),
+            census: Census::new(),
+            serial: Atomic::new(0),
+            held_bytes: Atomic::new(0),
+        });
+        let link = Self {
+            device: Arc::pin_init(device, GFP_KERNEL)?,
+            tunnel: driver.tunnel.clone(),
+            claims: KBox::pin_init(new_mutex!(Claims::new(&driver.tunnel, netdev)?), GFP_KERNEL)?,
+            number: driver.shared.devices.reserve(0..=u32::MAX)?,
+        };
+        link.link_changed(netdev);
+        driver.shared.devices.publish(link.number, link.device.clone())?;
+        Ok(link)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.device.shared.devices.remove(self.number);
+    }
+}
+
+impl Operations for Link {
+    const LIMITS: Limits = LIMITS;
+    const DESCRIPTION: &'static CStr = c"rxe";
+    const FIRMWARE: (&'static CStr, [u16; 3]) = (c"rust", [0, 1, 0]);
+    const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
+
+    fn counter(&self, index: usize) -> u64 {
+        self.device.counters.total(index)
+    }
+
+    fn tx_batching(&self) -> &Atomic<bool> {
+        &self.device.tx_batching
+    }
+}

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Gathering a half's packets into batches, and sending those. Needs interrupts on.
+
+use kernel::sync::{
+    atomic::Relaxed,
+    rcu, //
+};
+use rdma_kernel::{
+    net::{
+        Batch,
+        Flow,
+        Wake,
+        Writer, //
+    },
+    rdma::ah::Address,
+};
+use roce::{
+    fault::Counter,
+    host::Refusal,
+    wire::{
+        Outgoing,
+        UDP_PORT, //
+    },
+};
+
+use super::Checker;
+use crate::{
+    device::Device,
+    qp::Context, //
+};
+
+/// An address, and the UDP source port to use with it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Path {
+    pub(crate) address: Address,
+    pub(crate) port: u16,
+}
+
+/// What a half keeps between runs.
+pub(crate) struct Outlet<W: Wake> {
+    pub(crate) writer: Writer<W>,
+    /// IDs always count upward, since a hop that merges packets would make them do so.
+    pub(crate) next_id: u16,
+}
+
+/// A batch that is being filled.
+struct Burst {
+    batch: Batch,
+    path: Path,
+    flow: Flow,
+    /// `None` if the packets never leave the device, and so need no ICRC.
+    checker: Option<Checker>,
+}
+
+/// Why a packet was not added.
+pub(crate) enum Failure {
+    /// The queues below are full. The outlet's waker will be told.
+    Congested,
+    NoMemory,
+    Payload(Refusal),
+}
+
+/// A half's way out, for the length of one run.
+pub(crate) struct Output<'a, W: Wake> {
+    device: &'a Device,
+    outlet: &'a mut Outlet<W>,
+    context: Context,
+    burst: Option<Burst>,
+}
+
+impl<'a, W: Wake> Output<'a, W> {
+    #[inline]
+    pub(crate) fn new(device: &'a Device, outlet: &'a mut Outlet<W>, context: Context) -> Self {
+        Self { device, outlet, context, burst: None }
+    }
+
+    /// Adds `packet`, with the payload that `fill` copies in. Only a packet that `may_wait` does so
+    /// for room. Its path is looked at only if it is the first of a batch, or one that `varies`.
+    #[inline(always)]
+    pub(crate) fn push(
+        &mut self,
+        packet: &Outgoing,
+        (path, varies): (&Path, bool),
+        may_wait: bool,
+        ahead: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), Refusal>,
+    ) -> Result<(), Failure> {
+        let size = packet.size();
+        let fits = |burst: &Burst| burst.batch.accepts(size) && (!varies || burst.path == *path);
+        if !self.burst.as_ref().is_some_and(fits) {
+            self.begin(path, may_wait)?;
+        }
+        let Burst { batch, flow, checker, .. } = self.burst.as_mut().ok_or(Failure::NoMemory)?;
+        let (index, alone) = (batch.count(), checker.is_some() && !self.device.tx_batching.load(Relaxed));
+        let pushed = batch.push(size, if alone { 0 } else { ahead }, |bytes| {
+            fill(packet.emit(bytes).ok_or(Refusal::Fault)?)?;
+            if let Some(checker) = checker {
+                checker.seal(flow, index, bytes);
+            }
+            Ok(())
+        });
+        pushed.map_err(|_| Failure::NoMemory)?.map_err(Failure::Payload)?;
+        if alone {
+            self.flush();
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, path: &Path, may_wait: bool) -> Result<(), Failure> {
+        self.flush();
+        if may_wait && !self.outlet.writer.has_room() {
+            return Err(Failure::Congested);
+        }
+        let address = &path.address;
+        let flow = Flow {
+            source: address.source,
+            destination: address.destination,
+            source_port: path.port,
+            destination_port: UDP_PORT,
+            traffic_class: address.traffic_class,
+            // Programs that were only ever run on one link leave it at zero.
+            hop_limit: address.hop_limit.max(1),
+            label: address.flow_label,
+            fragment: Flow::DONT_FRAGMENT,
+            id: self.outlet.next_id,
+        };
+        let checker = (address.source != address.destination).then(Checker::default);
+        self.burst = Some(Burst { batch: Batch::default(), path: *path, flow, checker });
+        Ok(())
+    }
+
+    /// Sends what has been added. A packet that cannot be sent is lost, and counted.
+    #[inline]
+    pub(crate) fn flush(&mut self) {
+        if self.burst.is_some() {
+            self.send();
+        }
+    }
+
+    #[inline(never)]
+    fn send(&mut self) {
+        let Some(Burst { batch, path, flow, checker }) = self.burst.take().filter(|burst| burst.batch.count() != 0) else {
+            return;
+        };
+        let (device, count) = (self.device, batch.count());
+        let bytes = flow.header_size().wrapping_mul(count.into()).wrapping_add(batch.bytes());
+        self.outlet.next_id = flow.id.wrapping_add(count);
+        let rcu = rcu::read_lock();
+        let sent = device.port.source(&path.address, &rcu).and_then(|source| match checker {
+            Some(_) => self.outlet.writer.send(batch, &flow, &source.netdev, &rcu).ok(),
+            None => batch.loop_back(&flow, source.interface).map(|datagrams| device.shared.deliver(datagrams, self.context.nested(), &rcu)),
+        });
+        if sent.is_none() {
+            return device.counters.add(Counter::SendError, count.into());
+        }
+        device.counters.add(Counter::SentPackets, count.into());
+        device.counters.add(Counter::SentBytes, bytes as u64);
+    }
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains.
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
+};
+use rdma_kernel::rdma::{
+    pd::{
+        Advice,
+        Operations, //
+    },
+    wr::Sge,
+};
+use roce::access::Domain;
+
+use crate::{
+    device::{
+        Device,
+        Link, //
+    },
+    limits::{
+        Object,
+        Ticket, //
+    },
+    mr,
+    Rxe, //
+};
+
+pub(crate) struct Pd {
+    pub(crate) domain: Domain,
+    ticket: Ticket,
+}
+
+impl Pd {
+    pub(crate) fn device(&self) -> &Arc<Device> {
+        &self.ticket.device
+    }
+}
+
+impl Operations<Rxe> for Pd {
+    fn create(link: &Link) -> Result<Self> {
+        let ticket = Ticket::take(&link.device, Object::Pd)?;
+        Ok(Self { domain: Domain(link.device.serial.fetch_add(1, Relaxed)), ticket })
+    }
+
+    fn advise(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result {
+        ranges.iter().try_for_each(|range| mr::prefetch(self, range, advice, wait))
+    }
+}

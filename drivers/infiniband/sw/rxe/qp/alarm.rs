@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What wakes a half: its timer, and room in the queues below. Both only schedule an engine.
+
+use kernel::{
+    impl_has_hr_timer,
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+        ArcBorrow, //
+    },
+    time::{
+        hrtimer::{
+            ArcHrTimerHandle,
+            HrTimer,
+            HrTimerCallback,
+            HrTimerCallbackContext,
+            HrTimerPointer,
+            HrTimerRestart,
+            RelativeMode, //
+        },
+        Delta,
+        Monotonic, //
+    },
+};
+use rdma_kernel::{
+    net::Wake,
+    time, //
+};
+use roce::{
+    time::Time,
+    wire::Half, //
+};
+
+use super::Qp;
+
+pub(super) struct Waker(pub(super) Arc<Qp>, pub(super) Half);
+
+impl Wake for Waker {
+    fn wake(&self) {
+        Qp::schedule(&self.0, self.1);
+    }
+}
+
+#[pin_data]
+struct Bell {
+    waker: Waker,
+    rung: Atomic<bool>,
+    #[pin]
+    timer: HrTimer<Self>,
+}
+
+impl_has_hr_timer! { impl HasHrTimer<Self> for Bell { mode: RelativeMode<Monotonic>, field: self.timer } }
+
+impl HrTimerCallback for Bell {
+    type Pointer<'a> = Arc<Self>;
+
+    fn run(this: ArcBorrow<'_, Self>, _: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
+        this.rung.store(true, Relaxed);
+        this.waker.wake();
+        HrTimerRestart::NoRestart
+    }
+}
+
+/// A timer that is moved only to an earlier time: going off too early merely costs a run.
+pub(super) struct Alarm {
+    bell: Arc<Bell>,
+    set: Option<(Time, ArcHrTimerHandle<Bell>)>,
+}
+
+impl Alarm {
+    /// May sleep.
+    pub(super) fn new(waker: Waker) -> Result<Self> {
+        let bell = pin_init!(Bell { waker, rung: Atomic::new(false), timer <- HrTimer::new() });
+        Ok(Self { bell: Arc::pin_init(bell, GFP_KERNEL_ACCOUNT)?, set: None })
+    }
+
+    /// Has the half run at `deadline` or before.
+    #[inline]
+    pub(super) fn ring_by(&mut self, deadline: Time) {
+        if self.bell.rung.load(Relaxed) || self.set.as_ref().is_none_or(|(set, _)| deadline < *set) {
+            // Dropping the old handle would cancel the new timer.
+            self.set = None;
+            self.bell.rung.store(false, Relaxed);
+            let wait = deadline.since(Time(time::now())).try_into().unwrap_or(i64::MAX);
+            self.set = Some((deadline, self.bell.clone().start(Delta::from_nanos(wait))));
+        }
+    }
+}

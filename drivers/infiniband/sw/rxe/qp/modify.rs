@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Changing and reading a QP's attributes. Process context, under the lock of those attributes.
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::Release,
+        Arc, //
+    },
+};
+use rdma_kernel::rdma::qp::{
+    Attributes,
+    Change,
+    State, //
+};
+use roce::{
+    access::Access,
+    psn::Psn,
+    qp::{
+        Mtu,
+        Qpn,
+        Transport, //
+    },
+    wire::Half,
+    SavedAtomic, //
+};
+
+use super::Qp;
+use crate::{
+    ah,
+    limits::LIMITS,
+    net::tx::Path, //
+};
+
+/// The Q_Key of every GSI QP.
+const GSI_QKEY: u32 = 0x8001_0000;
+
+/// Returns what the protocol machines need of `attributes`.
+pub(super) fn settings(qp: &Qp, attributes: &Attributes) -> roce::qp::Attributes {
+    roce::qp::Attributes {
+        transport: qp.transport,
+        qpn: qp.number,
+        peer: Qpn::new(attributes.peer_qpn),
+        shared_receives: qp.receives.is_shared(),
+        // Datagrams are held to the port's MTU as they are fetched.
+        mtu: Mtu::from_code(attributes.path_mtu).unwrap_or(Mtu::MAX),
+        qkey: if qp.number == Qpn::GSI { GSI_QKEY } else { attributes.qkey },
+        access: Access(attributes.access),
+        timeout: attributes.timeout,
+        retries: attributes.retries,
+        rnr_retries: attributes.rnr_retries,
+        rnr_timer: attributes.rnr_timer,
+        max_reads: attributes.max_reads,
+        static_rate: attributes.address.map_or(0, |address| address.static_rate()),
+    }
+}
+
+pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Result {
+    let changed = Qp::pause(qp, |sender, responder| {
+        let old = Attributes { state: qp.state(), ..*attributes };
+        let mut new = change.apply(&old)?;
+        let address = new.address.map(ah::check).transpose()?;
+        // The path may change only once nothing is under way on it.
+        let draining = old.state == State::SendDrain && new.state == State::SendDrain && sender.machine.is_busy();
+        if new.max_reads.max(new.max_peer_reads) > LIMITS.reads || draining {
+            return Err(EINVAL);
+        }
+        if new.state == State::Reset {
+            new = Attributes { capacity: old.capacity, signal_all: old.signal_all, ..Default::default() };
+        }
+        if new.max_peer_reads != old.max_peer_reads {
+            responder.machine.set_depth(KVec::from_elem(SavedAtomic::default(), new.max_peer_reads.into(), GFP_KERNEL_ACCOUNT)?);
+        }
+
+        let settings = settings(qp, &new);
+        sender.machine.configure(settings);
+        responder.machine.configure(settings);
+        let path = address.map(|address| Path { address, port: address.source_port(qp.number.get(), new.peer_qpn) });
+        (sender.path, responder.path) = (path, path);
+        match (old.state, new.state) {
+            (_, State::Reset) => {
+                sender.machine.restart(Psn::default());
+                responder.machine.restart(Psn::default());
+                sender.queue.clear();
+                if !qp.receives.is_shared() {
+                    qp.receives.clear();
+                }
+                sender.forget_packets(&qp.sender);
+                responder.forget_packets(&qp.responder);
+            }
+            (State::Init, State::Rtr) => responder.machine.restart(Psn::new(new.receive_psn)),
+            (State::Rtr, State::Rts) => sender.machine.restart(Psn::new(new.send_psn)),
+            (State::Rts, State::SendDrain) => sender.machine.announce_drain(change.announces_drain()),
+            _ => {}
+        }
+        qp.state.store(new.state as u32, Release);
+        *attributes = new;
+        Ok(old.state)
+    });
+    // Otherwise there is nothing to flush, drain or resume.
+    if changed.ok_or(EINVAL)?? == State::SendDrain || matches!(attributes.state, State::SendDrain | State::Error) {
+        Qp::schedule(qp, Half::Sender);
+        Qp::schedule(qp, Half::Responder);
+    }
+    Ok(())
+}
+
+pub(super) fn query(qp: &Arc<Qp>, attributes: &Attributes) -> Attributes {
+    let mut now = *attributes;
+    Qp::pause(qp, |sender, responder| {
+        now.state = qp.state();
+        now.draining = now.state == State::SendDrain && sender.machine.is_busy();
+        now.send_psn = sender.machine.psn().get();
+        now.receive_psn = responder.machine.expected().psn().get();
+    });
+    if qp.transport == Transport::Ud {
+        now.path_mtu = qp.device.port.mtu().code().into();
+    }
+    now
+}

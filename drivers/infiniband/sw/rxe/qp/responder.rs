@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the responding machine asks of the kernel.
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
+};
+use rdma_kernel::rdma::cq::{
+    Completion,
+    Network,
+    Opcode, //
+};
+use roce::{
+    access::{
+        Access,
+        Key,
+        Target, //
+    },
+    fault::{
+        Counter,
+        Status, //
+    },
+    host::{
+        Host,
+        Refusal,
+        ResponderHost,
+        Verdict, //
+    },
+    psn::Seq,
+    qp::{
+        State,
+        Transport, //
+    },
+    time::{
+        Time,
+        SECOND, //
+    },
+    wire::{
+        Half,
+        Packet, //
+    },
+    wqe::{
+        Atomic,
+        Extra,
+        Received, //
+    },
+    Responder,
+    SavedAtomic, //
+};
+
+use super::{
+    host::{
+        Role,
+        Run,
+        OVERHEAD, //
+    },
+    Qp, //
+};
+use crate::{
+    cq::Cq,
+    receives::Receive,
+    sends::Work, //
+};
+
+/// Posting a receive rings no doorbell, so the ring of a stopped QP is looked at this often.
+const FLUSH_INTERVAL: u64 = SECOND / 2;
+
+pub(super) struct Responding;
+
+impl Role for Responding {
+    const HALF: Half = Half::Responder;
+    type Machine = Responder<KVec<SavedAtomic>>;
+    type Queue = Receive;
+
+    #[inline]
+    fn handle_packet(machine: &mut Self::Machine, packet: &Packet<'_>, run: &mut Run<'_, Self>) -> Verdict {
+        machine.handle_packet(packet, run)
+    }
+
+    #[inline]
+    fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time> {
+        let deadline = machine.poll(run);
+        let watched = run.state() == State::Error && run.qp.user && !run.qp.receives.is_shared();
+        if watched { Some(run.now().plus(FLUSH_INTERVAL)) } else { deadline }
+    }
+
+    #[inline]
+    fn expected(machine: &Self::Machine) -> Seq {
+        machine.expected()
+    }
+
+    #[inline]
+    fn cq(qp: &Qp) -> &Arc<Cq> {
+        &qp.receive_cq
+    }
+
+    #[inline]
+    fn work(_: &Receive, _: usize) -> Option<&Work> {
+        None
+    }
+}
+
+impl ResponderHost for Run<'_, Responding> {
+    #[inline]
+    fn fetch(&mut self) -> Option<Result<u32, Status>> {
+        // Only a flush may be cut short: to a packet, no receive would mean an RNR NAK.
+        if self.state() == State::Error {
+            (self.budget != 0).then(|| self.spend(OVERHEAD))?;
+        }
+        self.qp.receives.take(self.queue)
+    }
+
+    #[inline]
+    fn scatter(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal> {
+        self.memory.scatter(&self.queue.buffers, self.qp.receives.domain, offset, data)
+    }
+
+    fn network_header(&self) -> [u8; 40] {
+        self.origin.map_or([0; 40], |origin| origin.flow.ip_header(origin.size.try_into().unwrap_or(0)))
+    }
+
+    #[inline]
+    fn complete(&mut self, received: &Received) {
+        let success = received.status == Status::Success;
+        if success {
+            self.count(Counter::Receives);
+        }
+        let origin = self.origin.as_ref().filter(|_| success && self.qp.transport == Transport::Ud);
+        let mut completion = Completion {
+            status: received.status as u8,
+            opcode: if received.written { Opcode::ReceiveWritten } else { Opcode::Receive },
+            length: received.length,
+            source: received.source.get(),
+            immediate: None,
+            invalidated: None,
+            network: origin.map(|origin| Network { ipv4: origin.flow.ipv4().is_some(), vlan: origin.vlan }),
+        };
+        match received.extra {
+            Extra::None => {}
+            Extra::Immediate(data) => completion.immediate = Some(data),
+            Extra::Invalidate(key) => completion.invalidated = Some(key.0),
+        }
+        let name = (self.queue.id, self.queue.buffers.finish());
+        self.report(name, completion, received.solicited);
+    }
+
+    #[inline]
+    fn check(&mut self, target: Target, length: Option<u32>, access: Access) -> Result<(), Refusal> {
+        self.memory.check(target, length, access)
+    }
+
+    #[inline]
+    fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal> {
+        self.memory.write(target, data)
+    }
+
+    fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal> {
+        self.memory.atomic(target, atomic)
+    }
+
+    fn invalidate(&mut self, key: Key) -> Result<(), Refusal> {
+        self.memory.invalidate(key, true)
+    }
+
+    #[inline]
+    fn take_congestion(&mut self) -> bool {
+        self.qp.congested.load(Relaxed) && self.qp.congested.xchg(false, Relaxed)
+    }
+}

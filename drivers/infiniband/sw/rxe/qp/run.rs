@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Running the halves of a QP: inline where that is allowed, and otherwise on an engine.
+//!
+//! Whoever has work for a half tries to take its turn. The loser leaves a note and goes on.
+
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    workqueue::{
+        impl_has_work,
+        WorkItem, //
+    },
+};
+use rdma_kernel::{
+    net::{
+        DatagramQueue,
+        Datagrams,
+        Socket,
+        Writer, //
+    },
+    random,
+    sync::{
+        Turn,
+        TurnGuard, //
+    },
+};
+use roce::{
+    fault::Counter,
+    wire::Half, //
+};
+
+use super::{
+    alarm::{
+        Alarm,
+        Waker, //
+    },
+    held::Held,
+    host::{
+        Role,
+        Run, //
+    },
+    inbox::Inbox,
+    responder::Responding,
+    sender::Sending,
+    Qp, //
+};
+use crate::net::tx::{
+    Outlet,
+    Path, //
+};
+
+/// The identifiers of a QP's work items.
+pub(super) const SENDER: u64 = 0;
+pub(super) const RESPONDER: u64 = 1;
+pub(super) const PAGER: u64 = 2;
+
+/// Where a half is run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Context {
+    /// By the arrival of a packet, within this many other runs. It may not sleep.
+    Packet(u8),
+    Doorbell,
+    Engine,
+    Pager,
+}
+
+impl Context {
+    pub(crate) const SOFTIRQ: Self = Self::Packet(0);
+
+    /// Returns the context of a half that this one sends to directly.
+    pub(crate) fn nested(self) -> Self {
+        match self {
+            Self::Packet(depth) => Self::Packet(depth.saturating_add(1)),
+            _ => Self::Packet(1),
+        }
+    }
+
+    /// Returns how many bytes a half may move before it gives way. QPs can be chained, so the
+    /// depth is limited for the sake of the stack.
+    fn budget(self) -> usize {
+        match self {
+            Self::Packet(0..=2) => 256 << 10,
+            Self::Packet(_) => 0,
+            Self::Doorbell | Self::Engine | Self::Pager => 1 << 20,
+        }
+    }
+}
+
+/// All that belongs to whoever has the turn of a half.
+pub(super) struct Runner<R: Role> {
+    pub(super) machine: R::Machine,
+    pub(super) queue: R::Queue,
+    /// The way to the peer of a connected QP.
+    pub(super) path: Option<Path>,
+    pub(super) outlet: Outlet<Waker>,
+    /// Packets that have left the inbox and not been taken by the machine.
+    pub(super) backlog: DatagramQueue,
+    pub(super) held: Held,
+    pub(super) alarm: Alarm,
+}
+
+impl<R: Role> Runner<R> {
+    /// May sleep.
+    pub(super) fn new(qp: &Arc<Qp>, machine: R::Machine, queue: R::Queue, socket: Arc<Socket>) -> Result<KBox<Self>> {
+        let [low, high, ..] = random::next_u32().to_ne_bytes();
+        let writer = Writer::new(socket, Waker(qp.clone(), R::HALF))?;
+        let runner = Self {
+            machine,
+            queue,
+            path: None,
+            outlet: Outlet { writer, next_id: u16::from_ne_bytes([low, high]) },
+            backlog: DatagramQueue::default(),
+            held: Held::new(qp.device.clone()),
+            alarm: Alarm::new(Waker(qp.clone(), R::HALF))?,
+        };
+        Ok(KBox::new(runner, GFP_KERNEL_ACCOUNT)?)
+    }
+
+    pub(super) fn forget_packets(&mut self, station: &Station<R>) {
+        drop(station.inbox.take());
+        self.backlog = DatagramQueue::default();
+        self.held.clear();
+    }
+}
+
+/// One half of a QP.
+#[pin_data]
+pub(super) struct Station<R: Role> {
+    /// Empty before the QP is complete and once it is destroyed. The runner refers to the QP.
+    turn: Turn<Option<KBox<Runner<R>>>>,
+    #[pin]
+    pub(super) inbox: Inbox,
+}
+
+impl<R: Role> Station<R> {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self { turn: Turn::new(None), inbox <- Inbox::new() })
+    }
+
+    /// May sleep.
+    pub(super) fn open(&self, runner: KBox<Runner<R>>) {
+        *self.turn.wait() = Some(runner);
+        self.inbox.set_open(true);
+    }
+
+    /// Waits for a run that is under way, and frees all that the half has.
+    pub(super) fn close(&self) {
+        self.inbox.set_open(false);
+        drop(self.inbox.take());
+        let runner = self.turn.wait().take();
+        drop(runner);
+    }
+
+    /// Runs the half until it has nothing to do or has spent its budget.
+    #[inline]
+    fn run(&self, qp: &Arc<Qp>, context: Context) {
+        let mut budget = context.budget();
+        while budget != 0 {
+            let Some(mut turn) = self.turn.try_take() else {
+                return;
+            };
+            if let Some(runner) = &mut *turn {
+                budget = Run::go(qp, self, runner, context, budget);
+            }
+            if !turn.release() && budget != 0 {
+                return;
+            }
+        }
+        if R::HALF == Half::Sender {
+            qp.device.counters.add(Counter::Deferred, 1);
+        }
+        Qp::schedule(qp, R::HALF);
+    }
+
+    fn resume(qp: &Arc<Qp>, turn: TurnGuard<'_, Option<KBox<Runner<R>>>>) {
+        if turn.release() {
+            Qp::schedule(qp, R::HALF);
+        }
+    }
+}
+
+impl Qp {
+    /// Has an engine run `half`. Any context.
+    #[inline]
+    pub(super) fn schedule(this: &Arc<Self>, half: Half) {
+        let engines = &this.device.shared.engines;
+        match half {
+            Half::Sender => engines.run::<_, SENDER>(None, this.clone()),
+            Half::Responder => engines.run::<_, RESPONDER>(None, this.clone()),
+        }
+    }
+
+    /// Has `half` run where it may wait. Only a process's memory can make that wait for I/O.
+    pub(super) fn schedule_patient(this: &Arc<Self>, half: Half) {
+        match this.user {
+            true => this.device.shared.engines.page::<_, PAGER>(this.clone()),
+            false => Self::schedule(this, half),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_patient(&self, context: Context) -> bool {
+        context == if self.user { Context::Pager } else { Context::Engine }
+    }
+
+    /// Queues `datagrams` for `half`, and runs that in `context` or else on an engine.
+    #[inline]
+    pub(crate) fn receive(this: &Arc<Self>, half: Half, datagrams: Datagrams, context: Option<Context>) {
+        let inbox = match half {
+            Half::Sender => &this.sender.inbox,
+            Half::Responder => &this.responder.inbox,
+        };
+        if let Err(datagrams) = inbox.push(datagrams) {
+            return this.device.counters.add(Counter::DropBacklog, datagrams.number().into());
+        }
+        match (context, half) {
+            (None, _) => Self::schedule(this, half),
+            (Some(context), Half::Sender) => this.sender.run(this, context),
+            (Some(context), Half::Responder) => this.responder.run(this, context),
+        }
+    }
+
+    pub(super) fn ring_doorbell(this: &Arc<Self>) {
+        this.sender.run(this, Context::Doorbell);
+    }
+
+    /// Waits until neither half is running, and keeps them so during `work`.
+    pub(super) fn pause<T>(this: &Arc<Self>, work: impl FnOnce(&mut Runner<Sending>, &mut Runner<Responding>) -> T) -> Option<T> {
+        let (mut sender, mut responder) = (this.sender.turn.wait(), this.responder.turn.wait());
+        let result = sender.as_deref_mut().zip(responder.as_deref_mut()).map(|(sender, responder)| work(sender, responder));
+        Station::resume(this, responder);
+        Station::resume(this, sender);
+        result
+    }
+}
+
+impl_has_work! {
+    impl HasWork<Self, SENDER> for Qp { self.sender_work }
+    impl HasWork<Self, RESPONDER> for Qp { self.responder_work }
+    impl HasWork<Self, PAGER> for Qp { self.pager_work }
+}
+
+impl WorkItem<SENDER> for Qp {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        this.sender.run(&this, Context::Engine);
+    }
+}
+
+impl WorkItem<RESPONDER> for Qp {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        this.responder.run(&this, Context::Engine);
+    }
+}
+
+impl WorkItem<PAGER> for Qp {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        this.responder.run(&this, Context::Pager);
+        this.sender.run(&this, Context::Pager);
+    }
+}

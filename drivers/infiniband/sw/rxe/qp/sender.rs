@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the sending machine asks of the kernel.
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
+};
+use rdma_kernel::rdma::cq::{
+    Completion,
+    Opcode, //
+};
+use roce::{
+    fault::{
+        Counter,
+        Status, //
+    },
+    host::{
+        Host,
+        Refusal,
+        SenderHost,
+        Verdict, //
+    },
+    psn::Seq,
+    time::Time,
+    wire::{
+        Half,
+        Packet, //
+    },
+    wqe::{
+        Atomic,
+        Local,
+        Operation,
+        Request, //
+    },
+    Sender,
+    Slot, //
+};
+
+use super::{
+    host::{
+        Role,
+        Run,
+        OVERHEAD, //
+    },
+    Qp, //
+};
+use crate::{
+    cq::Cq,
+    mw,
+    sends::{
+        Detail,
+        Sends,
+        Work, //
+    },
+};
+
+pub(super) struct Sending;
+
+impl Role for Sending {
+    const HALF: Half = Half::Sender;
+    type Machine = Sender<KVVec<Slot>>;
+    type Queue = Sends;
+
+    #[inline]
+    fn handle_packet(machine: &mut Self::Machine, packet: &Packet<'_>, run: &mut Run<'_, Self>) -> Verdict {
+        machine.handle_packet(packet, run)
+    }
+
+    #[inline]
+    fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time> {
+        machine.poll(run)
+    }
+
+    #[inline]
+    fn expected(machine: &Self::Machine) -> Seq {
+        machine.expected()
+    }
+
+    #[inline]
+    fn cq(qp: &Qp) -> &Arc<Cq> {
+        &qp.send_cq
+    }
+
+    #[inline]
+    fn work(queue: &Sends, slot: usize) -> Option<&Work> {
+        queue.work(slot)
+    }
+}
+
+impl SenderHost for Run<'_, Sending> {
+    #[inline]
+    fn fetch(&mut self, slot: usize) -> Option<Request> {
+        let request = (self.budget != 0).then(|| self.queue.fetch(slot, self.qp))??;
+        self.spend(OVERHEAD);
+        Some(request)
+    }
+
+    #[inline]
+    fn scatter(&mut self, slot: usize, offset: u32, data: &[u8]) -> Result<(), Refusal> {
+        let work = self.queue.work(slot).ok_or(Refusal::Fault)?;
+        self.memory.scatter(&work.buffers, self.qp.domain, offset, data)
+    }
+
+    fn execute(&mut self, slot: usize) -> Result<(), Refusal> {
+        match self.queue.work(slot).map(|work| &work.detail) {
+            Some(Detail::Invalidate(key)) => self.memory.invalidate(*key, false),
+            Some(Detail::Bind(request)) => mw::bind(request, self.qp, &mut self.memory),
+            Some(Detail::Register(request)) => request.execute(self.qp.domain, &mut self.memory),
+            _ => Err(Refusal::Fault),
+        }
+    }
+
+    #[inline]
+    fn complete(&mut self, slot: usize, request: &Request, status: Status) {
+        let Some(work) = self.queue.retire(slot) else {
+            return;
+        };
+        let name = (work.id, work.buffers.finish());
+        work.detail = Detail::None;
+        let opcode = match request.operation {
+            Operation::Send(_) | Operation::Datagram { .. } | Operation::Invalid(_) => Opcode::Send,
+            Operation::Write(..) => Opcode::Write,
+            Operation::Read(_) => Opcode::Read,
+            Operation::Atomic(_, Atomic::CompareSwap { .. }) => Opcode::CompareSwap,
+            Operation::Atomic(_, Atomic::FetchAdd(_)) => Opcode::FetchAdd,
+            Operation::Atomic(_, Atomic::Write(_)) => Opcode::AtomicWrite,
+            Operation::Flush { .. } => Opcode::Flush,
+            Operation::Local(Local::Register) => Opcode::Register,
+            Operation::Local(Local::Invalidate) => Opcode::Invalidate,
+            Operation::Local(Local::Bind) => Opcode::Bind,
+        };
+        if opcode == Opcode::Send && status == Status::Success {
+            self.count(Counter::Sends);
+        }
+        if request.signaled || status != Status::Success {
+            let completion = Completion {
+                status: status as u8,
+                opcode,
+                length: request.length,
+                source: 0,
+                immediate: None,
+                invalidated: None,
+                network: None,
+            };
+            self.report(name, completion, false);
+        }
+    }
+
+    fn share_congestion(&mut self) {
+        self.qp.congested.store(true, Relaxed);
+    }
+}

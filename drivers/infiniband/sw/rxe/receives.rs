@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue of receives, whether a QP's own or a shared one. Posting and taking suit any context.
+
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        Arc,
+        SpinLockIrq, //
+    },
+};
+use rdma_kernel::rdma::{
+    srq::{
+        Capacity,
+        Events, //
+    },
+    udata::Udata,
+    wr::{
+        Buffers,
+        Loan,
+        Sge, //
+    },
+};
+use roce::{
+    access::Domain,
+    fault::Status, //
+};
+use zerocopy::FromZeros;
+
+use crate::{
+    abi::{
+        Mapping,
+        ReceiveEntry, //
+    },
+    fifo::Fifo,
+    limits,
+    ring::{
+        Ring,
+        Role, //
+    },
+};
+
+/// A receive that has left its queue.
+pub(crate) struct Receive {
+    pub(crate) id: u64,
+    pub(crate) buffers: Buffers,
+}
+
+pub(crate) enum Store {
+    Gone,
+    User(Ring),
+    Kernel(Fifo<Buffers>),
+}
+
+fn sge_bytes(sges: u32) -> usize {
+    size_of::<Sge>().saturating_mul(sges as usize)
+}
+
+fn buffers(sges: u32) -> Result<Buffers> {
+    Buffers::new(sge_bytes(sges).try_into()?)
+}
+
+impl Store {
+    /// May sleep.
+    pub(crate) fn new(capacity: Capacity, udata: Option<&Udata>) -> Result<Self> {
+        limits::check_queue(capacity)?;
+        let size = sge_bytes(capacity.sges).saturating_add(size_of::<ReceiveEntry>());
+        Ok(match udata {
+            Some(udata) => Self::User(Ring::new(Role::Consumer, capacity.entries, size, udata)?),
+            None => Self::Kernel(Fifo::new(capacity.entries, || buffers(capacity.sges))?),
+        })
+    }
+
+    pub(crate) fn mapping(&self) -> Mapping {
+        match self {
+            Self::User(ring) => ring.mapping(),
+            _ => Mapping::default(),
+        }
+    }
+
+    /// Returns how many receives it has, and how many it can have.
+    #[inline]
+    fn load(&self) -> (u32, u32) {
+        match self {
+            Self::Gone => (0, 0),
+            Self::User(ring) => (ring.pending(), ring.capacity()),
+            Self::Kernel(fifo) => (fifo.pending(), fifo.capacity()),
+        }
+    }
+}
+
+struct Queue {
+    store: Store,
+    /// An event is due once fewer than this are left.
+    limit: u32,
+}
+
+#[pin_data]
+pub(crate) struct Receives {
+    #[pin]
+    queue: SpinLockIrq<Queue>,
+    /// The domain of its buffers.
+    pub(crate) domain: Domain,
+    pub(crate) sges: u32,
+    /// Set for a shared queue.
+    events: Option<Events>,
+}
+
+impl Receives {
+    /// May sleep. The owner must call [`Self::close`].
+    pub(crate) fn new(store: Store, domain: Domain, sges: u32, events: Option<Events>) -> Result<Arc<Self>> {
+        let init = pin_init!(Self { queue <- new_spinlock_irq!(Queue { store, limit: 0 }), domain, sges, events });
+        Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.events.is_some()
+    }
+
+    /// Returns a place that [`Self::take`] can fill. May sleep.
+    pub(crate) fn new_receive(&self) -> Result<Receive> {
+        Ok(Receive { id: 0, buffers: buffers(self.sges)? })
+    }
+
+    /// Returns its size and its limit.
+    pub(crate) fn query(&self) -> (Capacity, u32) {
+        let queue = self.queue.lock();
+        (Capacity { entries: queue.store.load().1, sges: self.sges }, queue.limit)
+    }
+
+    pub(crate) fn post(&self, loan: Loan<'_>) -> Result {
+        match &mut self.queue.lock().store {
+            Store::Kernel(fifo) => fifo.push(|buffers| loan.store(buffers)),
+            _ => Err(EINVAL),
+        }
+    }
+
+    /// Moves the oldest receive to `receive`, and returns its size or what is wrong with it.
+    #[inline]
+    pub(crate) fn take(&self, receive: &mut Receive) -> Option<Result<u32, Status>> {
+        let mut queue = self.queue.lock();
+        let sound = match &mut queue.store {
+            Store::Gone => return None,
+            Store::User(ring) => {
+                let slot = ring.slot(0).filter(|_| ring.pending() != 0)?;
+                let mut entry = ReceiveEntry::new_zeroed();
+                slot.read(entry.as_mut_bytes());
+                receive.id = entry.id;
+                let room = receive.buffers.refill(sge_bytes(entry.sges), false);
+                let sound = room.map(|room| slot.skip(size_of::<ReceiveEntry>()).map(|sges| sges.read(room)));
+                ring.advance(1);
+                sound.is_some()
+            }
+            Store::Kernel(fifo) => {
+                core::mem::swap(fifo.pop()?, &mut receive.buffers);
+                true
+            }
+        };
+        if queue.limit != 0 && queue.store.load().0 < queue.limit {
+            queue.limit = 0;
+            drop(queue);
+            self.events.as_ref().map(Events::limit_reached);
+        }
+        let size = receive.buffers.length().try_into().unwrap_or(u32::MAX);
+        Some(sound.then_some(size).ok_or(Status::LocalOperation))
+    }
+
+    /// Moves the receives to `store`, if there is one, and sets the limit, or does neither.
+    pub(crate) fn modify(&self, mut store: Option<Store>, limit: Option<u32>) -> Result {
+        let mut queue = self.queue.lock();
+        let limit = limit.unwrap_or(queue.limit);
+        let (pending, capacity) = (queue.store.load().0, store.as_ref().unwrap_or(&queue.store).load().1);
+        if limit.max(pending) > capacity {
+            return Err(EINVAL);
+        }
+        match (&mut queue.store, &mut store) {
+            (_, None) => {}
+            (Store::User(ring), Some(Store::User(new))) => ring.resize(new)?,
+            (Store::Kernel(fifo), Some(Store::Kernel(new))) => {
+                while let Some(buffers) = fifo.pop() {
+                    new.push(|place| {
+                        core::mem::swap(place, buffers);
+                        Ok(())
+                    })?;
+                }
+                core::mem::swap(fifo, new);
+            }
+            _ => return Err(EINVAL),
+        }
+        queue.limit = limit;
+        Ok(())
+    }
+
+    /// Forgets all receives.
+    pub(crate) fn clear(&self) {
+        match &mut self.queue.lock().store {
+            Store::Gone => {}
+            Store::User(ring) => ring.advance(ring.pending()),
+            Store::Kernel(fifo) => fifo.clear(),
+        }
+    }
+
+    /// Frees all that may sleep to be freed.
+    pub(crate) fn close(&self) {
+        let store = core::mem::replace(&mut self.queue.lock().store, Store::Gone);
+        drop(store);
+    }
+}

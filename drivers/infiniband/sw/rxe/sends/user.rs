@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Parsing an entry of a process's send ring. Each byte is copied once, and only the copy is used.
+
+use kernel::{
+    prelude::*,
+    sync::rcu, //
+};
+use rdma_kernel::{
+    rdma::wr::Sge,
+    span::Span, //
+};
+use roce::{
+    access::{
+        Key,
+        Target, //
+    },
+    fault::Status,
+    qp::{
+        Qpn,
+        Transport, //
+    },
+    wqe::{
+        Atomic,
+        Extra,
+        Local,
+        Operation,
+        Request, //
+    },
+};
+use zerocopy::{
+    transmute,
+    FromZeros, //
+};
+
+use super::{
+    Detail,
+    Work, //
+};
+use crate::{
+    abi::{
+        self,
+        opcode,
+        send_flag,
+        SendEntry, //
+    },
+    qp::Qp,
+};
+
+const MALFORMED: Status = Status::LocalOperation;
+
+/// Copies the entry at the start of `slot` to `work`, and returns what it asks for.
+#[inline]
+pub(super) fn parse(slot: Span<'_>, work: &mut Work, qp: &Qp) -> Result<Request, Status> {
+    let mut entry = SendEntry::new_zeroed();
+    slot.read(entry.as_mut_bytes());
+    (work.id, work.detail) = (entry.id, Detail::None);
+    let data = slot.skip(size_of::<SendEntry>()).ok_or(MALFORMED)?;
+    let operation = operation(&entry, data, work, qp)?;
+
+    let has = |flag| entry.flags & flag != 0;
+    let length = match operation {
+        Operation::Local(_) => 0,
+        Operation::Flush { .. } => entry.length,
+        Operation::Atomic(_, Atomic::Write(_)) => 8,
+        _ => {
+            // The provider's extended calls do not set the flag, and miscount the length of SGEs.
+            let inline = has(send_flag::INLINE) || entry.sges == 0 && entry.length != 0;
+            if inline && operation.is_answered() {
+                return Err(MALFORMED);
+            }
+            let size = if inline { entry.length as usize } else { size_of::<Sge>().saturating_mul(entry.sges as usize) };
+            data.read(work.buffers.refill(size, inline).ok_or(MALFORMED)?);
+            work.buffers.length().try_into().map_err(|_| Status::LocalLength)?
+        }
+    };
+    Ok(Request {
+        operation,
+        length,
+        signaled: has(send_flag::SIGNALED),
+        solicited: has(send_flag::SOLICITED),
+        fence: has(send_flag::FENCE),
+    })
+}
+
+#[inline]
+fn operation(entry: &SendEntry, data: Span<'_>, work: &mut Work, qp: &Qp) -> Result<Operation, Status> {
+    let target = |key, address| Target { key: Key(key), address };
+    let rdma: abi::RdmaArguments = transmute!(entry.arguments);
+    let rdma = target(rdma.key, rdma.address);
+    let extra = match entry.opcode {
+        opcode::SEND_WITH_IMMEDIATE | opcode::WRITE_WITH_IMMEDIATE => Extra::Immediate(entry.value.to_ne_bytes()),
+        opcode::SEND_WITH_INVALIDATE => Extra::Invalidate(Key(entry.value)),
+        _ => Extra::None,
+    };
+    Ok(match entry.opcode {
+        opcode::SEND | opcode::SEND_WITH_IMMEDIATE if qp.transport == Transport::Ud => {
+            let datagram: abi::DatagramArguments = transmute!(entry.arguments);
+            let rcu = rcu::read_lock();
+            let found = qp.device.addresses.get(datagram.ah, &rcu);
+            work.detail = Detail::Datagram(found.filter(|(domain, _)| *domain == qp.domain).ok_or(MALFORMED)?.1);
+            Operation::Datagram { extra, qpn: Qpn::new(datagram.qpn), qkey: datagram.qkey }
+        }
+        opcode::SEND | opcode::SEND_WITH_IMMEDIATE | opcode::SEND_WITH_INVALIDATE => Operation::Send(extra),
+        opcode::WRITE | opcode::WRITE_WITH_IMMEDIATE => Operation::Write(rdma, extra),
+        opcode::READ => Operation::Read(rdma),
+        opcode::COMPARE_SWAP | opcode::FETCH_ADD => {
+            let atomic: abi::AtomicArguments = transmute!(entry.arguments);
+            let change = match entry.opcode {
+                opcode::FETCH_ADD => Atomic::FetchAdd(atomic.compare_or_add),
+                _ => Atomic::CompareSwap { compare: atomic.compare_or_add, swap: atomic.swap },
+            };
+            Operation::Atomic(target(atomic.key, atomic.address), change)
+        }
+        opcode::ATOMIC_WRITE => {
+            let mut value = 0u64;
+            data.read(value.as_mut_bytes());
+            Operation::Atomic(rdma, Atomic::Write(value))
+        }
+        opcode::FLUSH => {
+            let flush: abi::FlushArguments = transmute!(entry.arguments);
+            Operation::Flush { target: target(flush.key, flush.address), placement: flush.placement, level: flush.level }
+        }
+        opcode::INVALIDATE => {
+            work.detail = Detail::Invalidate(Key(entry.value));
+            Operation::Local(Local::Invalidate)
+        }
+        opcode::BIND => {
+            work.detail = Detail::Bind(transmute!(entry.arguments));
+            Operation::Local(Local::Bind)
+        }
+        _ => return Err(MALFORMED),
+    })
+}

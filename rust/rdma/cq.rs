@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues and completions.
+
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma_sys as sys;
+
+use super::{
+    device,
+    object::{
+        errno,
+        Object, //
+    },
+    port,
+    qp,
+    udata::Udata,
+    upcall::{
+        self,
+        Owner,
+        Upcall, //
+    },
+    wr::Cookie,
+    Driver, //
+};
+
+/// What kind of request has completed, with the values of the verbs interface.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+#[expect(missing_docs, reason = "the names of the verbs interface")]
+pub enum Opcode {
+    Send = sys::IB_WC_SEND,
+    Write = sys::IB_WC_RDMA_WRITE,
+    Read = sys::IB_WC_RDMA_READ,
+    CompareSwap = sys::IB_WC_COMP_SWAP,
+    FetchAdd = sys::IB_WC_FETCH_ADD,
+    Bind = sys::IB_WC_BIND_MW,
+    Invalidate = sys::IB_WC_LOCAL_INV,
+    Flush = sys::IB_WC_FLUSH,
+    AtomicWrite = sys::IB_WC_ATOMIC_WRITE,
+    Register = sys::IB_WC_REG_MR,
+    Receive = sys::IB_WC_RECV,
+    ReceiveWritten = sys::IB_WC_RECV_RDMA_WITH_IMM,
+}
+
+/// How a datagram travelled.
+#[derive(Clone, Copy)]
+pub struct Network {
+    /// Whether it was over IPv4.
+    pub ipv4: bool,
+    /// The VLAN that it came through.
+    pub vlan: Option<u16>,
+}
+
+/// What a completion says, apart from whose it is.
+#[derive(Clone, Copy)]
+pub struct Completion {
+    /// The status, as a value of the verbs interface.
+    pub status: u8,
+    /// The kind of request.
+    pub opcode: Opcode,
+    /// The size of the message.
+    pub length: u32,
+    /// The sending QP of a receive.
+    pub source: u32,
+    /// Immediate data, in the order of the wire.
+    pub immediate: Option<[u8; 4]>,
+    /// The key that the message invalidated.
+    pub invalidated: Option<u32>,
+    /// Set if the receive starts with a network header.
+    pub network: Option<Network>,
+}
+
+/// A completion for a kernel consumer.
+pub struct Entry {
+    /// The request.
+    pub cookie: Cookie,
+    /// Its QP.
+    pub qp: qp::Events,
+    /// The rest.
+    pub completion: Completion,
+}
+
+impl Entry {
+    fn emit(self) -> Option<sys::ib_wc> {
+        let completion = self.completion;
+        let mut raw = sys::ib_wc {
+            status: completion.status.into(),
+            opcode: completion.opcode as u32,
+            byte_len: completion.length,
+            qp: Some(self.qp.peek()).filter(|qp| !qp.is_null())?,
+            src_qp: completion.source,
+            port_num: port::NUMBER,
+            ..Default::default()
+        };
+        raw.__bindgen_anon_1.wr_id = self.cookie.into_raw();
+        let mut flags = 0;
+        if let Some(data) = completion.immediate {
+            flags |= sys::IB_WC_WITH_IMM;
+            raw.ex.imm_data = u32::from_ne_bytes(data);
+        }
+        if let Some(key) = completion.invalidated {
+            flags |= sys::IB_WC_WITH_INVALIDATE;
+            raw.ex.invalidate_rkey = key;
+        }
+        if let Some(network) = completion.network {
+            flags |= sys::IB_WC_GRH | sys::IB_WC_WITH_NETWORK_HDR_TYPE;
+            flags |= network.vlan.map_or(0, |_| sys::IB_WC_WITH_VLAN);
+            raw.vlan_id = network.vlan.unwrap_or(0);
+            raw.network_hdr_type = if network.ipv4 { sys::RDMA_NETWORK_IPV4 as u8 } else { sys::RDMA_NETWORK_IPV6 as u8 };
+        }
+        raw.wc_flags = flags as c_int;
+        Some(raw)
+    }
+}
+
+/// Calls to a CQ's consumer, which do nothing once it is destroyed.
+///
+/// Any context, but never within a verb that a kernel consumer has called.
+#[derive(Clone)]
+pub struct Events(Arc<Upcall>);
+
+impl Events {
+    /// Tells of a completion.
+    pub fn notify(&self) {
+        self.0.with(|cq: *mut sys::ib_cq| {
+            // SAFETY: The CQ is alive. Its handler is set before it can be armed.
+            if let (Some(handler), context) = unsafe { ((*cq).comp_handler, (*cq).cq_context) } {
+                // SAFETY: A handler takes any context, and the upcall keeps two from overlapping.
+                unsafe { handler(cq, context) };
+            }
+        });
+    }
+
+    /// Tells that a completion found no room.
+    pub fn overflow(&self) {
+        // SAFETY: The CQ is alive, and these fields are its own.
+        self.0.with(|cq: *mut sys::ib_cq| unsafe {
+            upcall::raise((*cq).device, cq, (*cq).event_handler, (*cq).cq_context, sys::IB_EVENT_CQ_ERR);
+        });
+    }
+}
+
+/// What a new CQ is asked to be.
+pub struct Init {
+    /// The least number of entries.
+    pub entries: u32,
+    /// The completion vector.
+    pub vector: u32,
+    /// Whether an overflow merely loses the completion.
+    pub ignore_overrun: bool,
+}
+
+/// What a completion queue does. It is dropped after its QPs.
+pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
+    /// Creates one, and returns how many entries it holds.
+    fn create(device: &D::Device, init: Init, events: Events, udata: Option<&Udata>) -> Result<(Self, u32)>;
+
+    /// Resizes a process's queue, and returns how many entries it holds.
+    fn resize(&self, entries: u32, udata: &Udata) -> Result<u32>;
+
+    /// Holds notifications back until there are `count` completions or `microseconds` have passed.
+    fn moderate(&self, count: u16, microseconds: u16) -> Result;
+
+    /// Gives `take` the oldest entry of a kernel consumer's queue until it returns false or none is
+    /// left. Any context.
+    fn poll(&self, take: impl FnMut(Entry) -> bool);
+
+    /// Asks for one notification, and returns whether the queue has entries. Any context.
+    fn arm(&self, solicited_only: bool) -> bool;
+}
+
+type Slot<D> = Object<sys::ib_cq, (Owner, <D as Driver>::Cq)>;
+
+/// # Safety
+///
+/// `cq` must be one of `D`'s, and live for `'a`.
+#[inline]
+pub(super) unsafe fn state<'a, D: Driver>(cq: *mut sys::ib_cq) -> &'a D::Cq {
+    // SAFETY: `create` filled it.
+    &unsafe { Slot::<D>::get(cq) }.1
+}
+
+pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
+    ops.size_ib_cq = Slot::<D>::SIZE;
+    ops.create_cq = Some(create::<D>);
+    ops.create_user_cq = Some(create::<D>);
+    ops.resize_user_cq = Some(resize::<D>);
+    ops.modify_cq = Some(moderate::<D>);
+    ops.poll_cq = Some(poll::<D>);
+    ops.req_notify_cq = Some(arm::<D>);
+    ops.pre_destroy_cq = Some(silence::<D>);
+    ops.destroy_cq = Some(destroy::<D>);
+}
+
+unsafe extern "C" fn create<D: Driver>(cq: *mut sys::ib_cq, init: *const sys::ib_cq_init_attr, bundle: *mut sys::uverbs_attr_bundle) -> c_int {
+    errno(|| {
+        // SAFETY: The core passes valid attributes.
+        let init = unsafe { &*init };
+        if init.flags & !sys::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        let init = Init { entries: init.cqe, vector: init.comp_vector, ignore_overrun: init.flags != 0 };
+        // SAFETY: A bundle that is not null is valid.
+        let udata = (!bundle.is_null()).then(|| unsafe { sys::rdma_helper_driver_udata(bundle) });
+        // SAFETY: It is that of the running command.
+        let udata = udata.and_then(|udata| unsafe { Udata::from_raw(udata) });
+        // SAFETY: The owner is dropped on failure or in `destroy`, before the core frees the CQ.
+        let (owner, upcall) = unsafe { Upcall::new(cq) }?;
+        // SAFETY: The core has set the device, which is alive.
+        let device = unsafe { device::state::<D>((*cq).device) };
+        let (state, entries) = D::Cq::create(device, init, Events(upcall), udata)?;
+        // SAFETY: Nobody else has the CQ yet.
+        unsafe { (*cq).cqe = entries.try_into()? };
+        // SAFETY: The core allocated the size that `install` gave it.
+        unsafe { Slot::<D>::fill(cq, (owner, state)) };
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn resize<D: Driver>(cq: *mut sys::ib_cq, entries: c_uint, udata: *mut sys::ib_udata) -> c_int {
+    errno(|| {
+        // SAFETY: It is that of the running command.
+        let udata = unsafe { Udata::from_raw(udata) }.ok_or(EINVAL)?;
+        // SAFETY: The core passes a live CQ.
+        let entries = unsafe { state::<D>(cq) }.resize(entries, udata)?.try_into()?;
+        // SAFETY: As above. The core only reports the field.
+        unsafe { (&raw mut (*cq).cqe).write_volatile(entries) };
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn moderate<D: Driver>(cq: *mut sys::ib_cq, count: u16, microseconds: u16) -> c_int {
+    // SAFETY: The core passes a live CQ.
+    errno(|| unsafe { state::<D>(cq) }.moderate(count, microseconds))
+}
+
+unsafe extern "C" fn poll<D: Driver>(cq: *mut sys::ib_cq, room: c_int, out: *mut sys::ib_wc) -> c_int {
+    let mut taken: c_int = 0;
+    if room > 0 {
+        // SAFETY: The core passes a live CQ.
+        unsafe { state::<D>(cq) }.poll(|entry| {
+            // As on a NIC, the completions of a QP that has been destroyed are gone.
+            if let Some(raw) = entry.emit().filter(|_| taken < room) {
+                // SAFETY: The consumer passes room for that many.
+                unsafe { out.wrapping_offset(taken as isize).write(raw) };
+                taken = taken.wrapping_add(1);
+            }
+            taken < room
+        });
+    }
+    taken
+}
+
+unsafe extern "C" fn arm<D: Driver>(cq: *mut sys::ib_cq, flags: sys::ib_cq_notify_flags) -> c_int {
+    let has = |flag: sys::ib_cq_notify_flags| flags.0 & flag.0 != 0;
+    // SAFETY: The core passes a live CQ.
+    let pending = unsafe { state::<D>(cq) }.arm(!has(sys::ib_cq_notify_flags::IB_CQ_NEXT_COMP));
+    (pending && has(sys::ib_cq_notify_flags::IB_CQ_REPORT_MISSED_EVENTS)).into()
+}
+
+/// The core is about to cancel the work that a notification would queue.
+unsafe extern "C" fn silence<D: Driver>(cq: *mut sys::ib_cq) -> c_int {
+    // SAFETY: The core passes a live CQ.
+    unsafe { Slot::<D>::get(cq) }.0.revoke();
+    0
+}
+
+unsafe extern "C" fn destroy<D: Driver>(cq: *mut sys::ib_cq, _: *mut sys::ib_udata) -> c_int {
+    // SAFETY: This is the last call on a CQ that `create` filled.
+    drop(unsafe { Slot::<D>::take(cq) });
+    0
+}

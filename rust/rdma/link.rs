@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `rdma link add`, and what the network stack tells of the interfaces below the devices.
+
+use core::ptr;
+
+use kernel::{
+    error::to_result,
+    new_mutex,
+    prelude::*,
+    sync::{
+        atomic::{
+            Acquire,
+            Atomic,
+            Full,
+            Release, //
+        },
+        Mutex, //
+    },
+    types::Opaque,
+};
+use rdma_sys as sys;
+
+use super::{
+    device::{
+        self,
+        Tables, //
+    },
+    object::errno,
+    port::Operations,
+    Driver, //
+};
+use crate::net::NetDevice;
+
+#[pin_data]
+struct State<D> {
+    driver: D,
+    module: &'static ThisModule,
+    tables: Tables,
+    /// Keeps two devices from being added to one interface at once.
+    #[pin]
+    adding: Mutex<()>,
+    #[pin]
+    link: Opaque<sys::rdma_link_ops>,
+    #[pin]
+    notifier: Opaque<sys::notifier_block>,
+}
+
+/// The state of the one registration, for `new_link`, which is given no context.
+static CURRENT: Atomic<*const c_void> = Atomic::new(ptr::null());
+
+/// Makes a driver's link type available. Dropping it removes all the driver's devices.
+///
+/// # Invariants
+///
+/// `CURRENT` points at the state, whose link operations and notifier are registered.
+pub struct Registration<D: Driver>(Pin<KBox<State<D>>>);
+
+// SAFETY: Only the kernel uses the C structures, under its own locks, and `D` is `Send`.
+unsafe impl<D: Driver> Send for Registration<D> {}
+// SAFETY: A shared registration gives access to nothing.
+unsafe impl<D: Driver> Sync for Registration<D> {}
+
+impl<D: Driver> Registration<D> {
+    /// Registers `driver`. There can be one registration at a time. May sleep.
+    pub fn new(driver: D, module: &'static ThisModule) -> Result<Self> {
+        let tables = Tables::new::<D>()?;
+        let init = pin_init!(State {
+            driver,
+            module,
+            tables,
+            adding <- new_mutex!(()),
+            link: Opaque::new(sys::rdma_link_ops {
+                type_: D::LINK_TYPE.as_char_ptr(),
+                newlink: Some(new_link::<D>),
+                ..Default::default()
+            }),
+            notifier: Opaque::new(sys::notifier_block {
+                notifier_call: Some(notify::<D>),
+                ..Default::default()
+            }),
+        });
+        let state = KBox::pin_init(init, GFP_KERNEL)?;
+        let address = ptr::from_ref::<State<D>>(&state).cast();
+        CURRENT.cmpxchg(ptr::null(), address, Full).map_err(|_| EBUSY)?;
+        // SAFETY: The block is pinned, and `drop` unregisters it.
+        to_result(unsafe { sys::register_netdevice_notifier(state.notifier.get()) })
+            .inspect_err(|_| CURRENT.store(ptr::null(), Release))?;
+        // SAFETY: As above.
+        unsafe { sys::rdma_link_register(state.link.get()) };
+        // INVARIANT: Established above.
+        Ok(Self(state))
+    }
+}
+
+impl<D: Driver> Drop for Registration<D> {
+    fn drop(&mut self) {
+        // SAFETY: The operations are registered. The call waits for `new_link` to return.
+        unsafe { sys::rdma_link_unregister(self.0.link.get()) };
+        // SAFETY: Our devices have `dealloc_driver`, and no more can be added.
+        unsafe { sys::ib_unregister_driver(D::ID) };
+        // SAFETY: The notifier is registered.
+        unsafe { sys::unregister_netdevice_notifier(self.0.notifier.get()) };
+        CURRENT.store(ptr::null(), Release);
+    }
+}
+
+/// Calls `with` on the device of `netdev`, if it has one of ours.
+fn find<D: Driver>(netdev: &NetDevice, with: impl FnOnce(*mut sys::ib_device, &D::Device)) -> bool {
+    // SAFETY: The interface is alive.
+    let raw = unsafe { sys::ib_device_get_by_netdev(netdev.as_raw(), D::ID) };
+    if raw.is_null() {
+        return false;
+    }
+    // SAFETY: The reference keeps the device registered. Its ID says that it is ours, since a
+    // module with the same ID has the same name.
+    with(raw, unsafe { device::state::<D>(raw) });
+    // SAFETY: The reference was taken above.
+    unsafe { sys::ib_device_put(raw) };
+    true
+}
+
+unsafe extern "C" fn new_link<D: Driver>(name: *const c_char, netdev: *mut sys::net_device) -> c_int {
+    errno(|| {
+        // SAFETY: `CURRENT` points at the state for as long as this callback is registered.
+        let state = unsafe { &*CURRENT.load(Acquire).cast::<State<D>>() };
+        // SAFETY: The core holds the interface during the call.
+        let netdev = unsafe { NetDevice::from_raw(netdev) };
+        // The addresses of a VLAN are GIDs of the device on its parent.
+        if netdev.vlan().is_some() {
+            return Err(EPERM);
+        }
+        let _adding = state.adding.lock();
+        if find::<D>(netdev, |_, _| ()) {
+            return Err(EEXIST);
+        }
+        let device = state.driver.new_link(netdev)?;
+        // SAFETY: The name is a C string, and the registration's tables outlive its devices.
+        unsafe { device::register::<D>(device, name, netdev, state.module, &state.tables) }?;
+        // The notifier could not find the device until now.
+        find::<D>(netdev, |_, device| device.link_changed(netdev));
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn notify<D: Driver>(_: *mut sys::notifier_block, event: c_ulong, info: *mut c_void) -> c_int {
+    // SAFETY: Each netdev notification has this information, and a live interface.
+    let netdev = unsafe { NetDevice::from_raw((*info.cast::<sys::netdev_notifier_info>()).dev) };
+    match u32::try_from(event) {
+        Ok(sys::NETDEV_UNREGISTER) => find::<D>(netdev, |raw, device| {
+            device.link_gone();
+            // SAFETY: The device is registered and has `dealloc_driver`.
+            unsafe { sys::ib_unregister_device_queued(raw) };
+        }),
+        Ok(sys::NETDEV_UP | sys::NETDEV_DOWN | sys::NETDEV_CHANGE | sys::NETDEV_CHANGEMTU) => {
+            find::<D>(netdev, |raw, device| {
+                device.link_changed(netdev);
+                // The core does this too, but not for bonds. A state is reported only once.
+                // SAFETY: Both are alive, and notifiers may sleep.
+                unsafe { sys::ib_dispatch_port_state_event(raw, netdev.as_raw()) };
+            })
+        }
+        _ => false,
+    };
+    sys::NOTIFY_DONE as c_int
+}

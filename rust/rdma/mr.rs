@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions.
+
+use kernel::prelude::*;
+use rdma_sys as sys;
+
+use super::{
+    dma::{
+        AllMemory,
+        Scatterlist, //
+    },
+    object::Object,
+    odp::OnDemand,
+    pd,
+    umem::Pinned,
+    Driver, //
+};
+
+/// The memory of a process that is being registered.
+pub enum UserMemory {
+    /// Its pages stay in place.
+    Pinned(Pinned),
+    /// Its pages are looked up at each use.
+    OnDemand(OnDemand),
+}
+
+/// What a memory region does. Rights have the bit values of the verbs interface.
+pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
+    /// Creates one whose `length` bytes are known by the addresses from `start` on.
+    fn register(pd: &D::Pd, memory: UserMemory, start: u64, length: u64, access: u32) -> Result<Self>;
+
+    /// Creates one over all of the kernel's memory.
+    fn expose(pd: &D::Pd, memory: AllMemory, access: u32) -> Result<Self>;
+
+    /// Creates one for fast registration of up to `extents` pieces.
+    fn allocate(pd: &D::Pd, extents: u32) -> Result<Self>;
+
+    /// Returns its key, local and remote.
+    fn key(&self) -> u32;
+
+    /// Takes as much of `list` as it can, for the next fast registration. Any context.
+    fn map(&self, list: &mut Scatterlist) -> Result;
+
+    /// Ends all use of its memory, or refuses. On success it is dropped next.
+    fn retire(&self) -> Result;
+}
+
+type Slot<D> = Object<sys::ib_mr, <D as Driver>::Mr>;
+
+/// # Safety
+///
+/// `mr` must be one of `D`'s, and live for `'a`.
+#[inline]
+pub(super) unsafe fn state<'a, D: Driver>(mr: *mut sys::ib_mr) -> &'a D::Mr {
+    // SAFETY: `wrap` filled it.
+    unsafe { Slot::<D>::get(mr) }
+}
+
+pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
+    ops.reg_user_mr = Some(register::<D>);
+    ops.get_dma_mr = Some(expose::<D>);
+    ops.alloc_mr = Some(allocate::<D>);
+    ops.map_mr_sg = Some(map::<D>);
+    ops.dereg_mr = Some(deregister::<D>);
+}
+
+/// Returns a new `ib_mr` around what `create` makes, or an error pointer.
+fn wrap<D: Driver>(create: impl FnOnce() -> Result<D::Mr>) -> *mut sys::ib_mr {
+    let build = || {
+        let room = KBox::<Slot<D>>::new_uninit(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
+        let state = create()?;
+        let (mr, key) = (KBox::into_raw(room).cast::<sys::ib_mr>(), state.key());
+        // SAFETY: Just allocated and zeroed.
+        unsafe { ((*mr).lkey, (*mr).rkey) = (key, key) };
+        // SAFETY: Just allocated with that size.
+        unsafe { Slot::<D>::fill(mr, state) };
+        Ok(mr)
+    };
+    build().unwrap_or_else(Error::to_ptr)
+}
+
+unsafe extern "C" fn register<D: Driver>(
+    pd: *mut sys::ib_pd,
+    address: u64,
+    length: u64,
+    start: u64,
+    access: c_int,
+    hints: *mut sys::ib_dmah,
+    _: *mut sys::ib_udata,
+) -> *mut sys::ib_mr {
+    wrap::<D>(|| {
+        if !hints.is_null() || access as u32 & sys::IB_ACCESS_FLUSH_PERSISTENT != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        let (address, size) = (address.try_into()?, length.try_into()?);
+        let memory = match access as u32 & sys::IB_ACCESS_ON_DEMAND {
+            // SAFETY: The core passes a live domain, whose device is alive.
+            0 => UserMemory::Pinned(unsafe { Pinned::new((*pd).device, address, size, access) }?),
+            _ => UserMemory::OnDemand(OnDemand::new(address, size)?),
+        };
+        // SAFETY: The core passes a live domain.
+        D::Mr::register(unsafe { pd::state::<D>(pd) }, memory, start, length, access as u32)
+    })
+}
+
+unsafe extern "C" fn expose<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
+    // SAFETY: The core passes a live domain, and only a kernel consumer can ask for this.
+    wrap::<D>(|| unsafe { D::Mr::expose(pd::state::<D>(pd), AllMemory::new(), access as u32) })
+}
+
+unsafe extern "C" fn allocate<D: Driver>(pd: *mut sys::ib_pd, kind: sys::ib_mr_type, extents: u32) -> *mut sys::ib_mr {
+    wrap::<D>(|| match kind {
+        // SAFETY: The core passes a live domain.
+        sys::ib_mr_type::IB_MR_TYPE_MEM_REG | sys::ib_mr_type::IB_MR_TYPE_SG_GAPS => D::Mr::allocate(unsafe { pd::state::<D>(pd) }, extents),
+        _ => Err(EINVAL),
+    })
+}
+
+unsafe extern "C" fn map<D: Driver>(mr: *mut sys::ib_mr, first: *mut sys::scatterlist, count: c_int, offset: *mut c_uint) -> c_int {
+    // SAFETY: The offset is optional, and otherwise valid.
+    let offset = unsafe { offset.as_mut() };
+    // SAFETY: The consumer passes a mapped list, and keeps its memory while that is registered.
+    let mut list = unsafe { Scatterlist::new(first, count, offset.as_deref().copied().unwrap_or(0)) };
+    let start = list.start();
+    // SAFETY: The core passes a live region.
+    if let Err(error) = unsafe { state::<D>(mr) }.map(&mut list) {
+        return error.to_errno();
+    }
+    let (entries, length) = list.taken();
+    // SAFETY: The consumer does not use the region during the call.
+    unsafe { ((*mr).iova, (*mr).length) = (start, length) };
+    if let Some(offset) = offset.filter(|_| entries != 0) {
+        *offset = 0;
+    }
+    entries
+}
+
+unsafe extern "C" fn deregister<D: Driver>(mr: *mut sys::ib_mr, _: *mut sys::ib_udata) -> c_int {
+    // SAFETY: The core passes a live region.
+    if let Err(error) = unsafe { state::<D>(mr) }.retire() {
+        return error.to_errno();
+    }
+    // SAFETY: This is the last call on a region that `wrap` filled.
+    drop(unsafe { Slot::<D>::take(mr) });
+    // SAFETY: `wrap` allocated it so.
+    drop(unsafe { KBox::from_raw(mr.cast::<Slot<D>>()) });
+    0
+}

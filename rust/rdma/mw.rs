@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory windows.
+
+use kernel::prelude::*;
+use rdma_sys as sys;
+
+use super::{
+    object::{
+        errno,
+        Object, //
+    },
+    pd,
+    Driver, //
+};
+
+/// The type of a window.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// It works for its whole domain, and is changed by binding it again.
+    One,
+    /// It works for the QP that bound it, until it is invalidated.
+    Two,
+}
+
+/// What a memory window does.
+pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
+    /// Creates one.
+    fn create(pd: &D::Pd, kind: Kind) -> Result<Self>;
+
+    /// Returns its first key.
+    fn key(&self) -> u32;
+}
+
+type Slot<D> = Object<sys::ib_mw, <D as Driver>::Mw>;
+
+pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
+    ops.size_ib_mw = Slot::<D>::SIZE;
+    ops.alloc_mw = Some(alloc::<D>);
+    ops.dealloc_mw = Some(dealloc::<D>);
+}
+
+unsafe extern "C" fn alloc<D: Driver>(mw: *mut sys::ib_mw, _: *mut sys::ib_udata) -> c_int {
+    errno(|| {
+        // SAFETY: Nobody else has the window yet.
+        let raw = unsafe { &mut *mw };
+        let kind = match raw.type_ {
+            sys::IB_MW_TYPE_1 => Kind::One,
+            sys::IB_MW_TYPE_2 => Kind::Two,
+            _ => return Err(EINVAL),
+        };
+        // SAFETY: The core has set the domain, which is alive.
+        let state = D::Mw::create(unsafe { pd::state::<D>(raw.pd) }, kind)?;
+        raw.rkey = state.key();
+        // SAFETY: The core allocated the size that `install` gave it.
+        unsafe { Slot::<D>::fill(mw, state) };
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn dealloc<D: Driver>(mw: *mut sys::ib_mw) -> c_int {
+    // SAFETY: This is the last call on a window that `alloc` filled.
+    drop(unsafe { Slot::<D>::take(mw) });
+    0
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains.
+
+use kernel::prelude::*;
+use rdma_sys as sys;
+
+use super::{
+    device,
+    object::{
+        errno,
+        Object, //
+    },
+    wr::Sge,
+    Driver, //
+};
+
+/// What a process wants done to on-demand memory ahead of its use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Advice {
+    /// Fault it in for reading.
+    Read,
+    /// Fault it in for writing.
+    Write,
+    /// Prepare only the pages that are present.
+    NoFault,
+}
+
+/// What a protection domain does. It is dropped after all its objects.
+pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
+    /// Creates one.
+    fn create(device: &D::Device) -> Result<Self>;
+
+    /// Prefetches `ranges`. Unless the caller is to `wait`, a fault is no error.
+    fn advise(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result;
+}
+
+type Slot<D> = Object<sys::ib_pd, <D as Driver>::Pd>;
+
+/// # Safety
+///
+/// `pd` must be one of `D`'s, and live for `'a`.
+pub(super) unsafe fn state<'a, D: Driver>(pd: *mut sys::ib_pd) -> &'a D::Pd {
+    // SAFETY: `alloc` filled it.
+    unsafe { Slot::<D>::get(pd) }
+}
+
+pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
+    ops.size_ib_pd = Slot::<D>::SIZE;
+    ops.alloc_pd = Some(alloc::<D>);
+    ops.dealloc_pd = Some(dealloc::<D>);
+    ops.advise_mr = Some(advise::<D>);
+}
+
+unsafe extern "C" fn alloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_udata) -> c_int {
+    errno(|| {
+        // SAFETY: The core has set the device, which is alive.
+        let state = D::Pd::create(unsafe { device::state::<D>((*pd).device) })?;
+        // SAFETY: The core allocated the size that `install` gave it.
+        unsafe { Slot::<D>::fill(pd, state) };
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn dealloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_udata) -> c_int {
+    // SAFETY: This is the last call on a domain that `alloc` filled.
+    drop(unsafe { Slot::<D>::take(pd) });
+    0
+}
+
+unsafe extern "C" fn advise<D: Driver>(
+    pd: *mut sys::ib_pd,
+    advice: sys::ib_uverbs_advise_mr_advice,
+    flags: u32,
+    ranges: *mut sys::ib_sge,
+    count: u32,
+    _: *mut sys::uverbs_attr_bundle,
+) -> c_int {
+    use sys::ib_uverbs_advise_mr_advice as Raw;
+    errno(|| {
+        let advice = match advice {
+            Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Advice::Read,
+            Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Advice::Write,
+            Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Advice::NoFault,
+            _ => return Err(EOPNOTSUPP),
+        };
+        // SAFETY: The core passes its own copy of that many ranges.
+        let ranges = unsafe { Sge::list(ranges, count as usize) };
+        // SAFETY: The core passes a live domain.
+        unsafe { state::<D>(pd) }.advise(advice, ranges, flags & sys::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0)
+    })
+}

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device's one port: its attributes, its GIDs and its management datagrams.
+
+use core::net::Ipv6Addr;
+
+use kernel::prelude::*;
+use rdma_sys as sys;
+
+use super::{
+    device::{
+        self,
+        Operations as _, //
+    },
+    object::errno,
+    Driver, //
+};
+use crate::net::NetDevice;
+
+/// The number of the port.
+pub const NUMBER: u32 = 1;
+
+/// The attributes of a port that only its driver knows.
+pub struct Attributes {
+    /// The code of the largest path MTU that the interface carries.
+    pub mtu: u8,
+    /// The packets dropped for their P_Key.
+    pub bad_pkeys: u32,
+    /// The packets dropped for their Q_Key.
+    pub bad_qkeys: u32,
+}
+
+/// What a port does.
+pub trait Operations {
+    /// Returns its attributes.
+    fn attributes(&self) -> Attributes;
+
+    /// Notes that the state or MTU of the interface may have changed. May run under the RTNL.
+    fn link_changed(&self, netdev: &NetDevice);
+
+    /// Notes that the interface is being unregistered, and that the device will follow. Runs under
+    /// the RTNL, perhaps more than once.
+    fn link_gone(&self);
+
+    /// Adds an address of `netdev`, the port's interface or one above it. May run under the RTNL.
+    fn add_gid(&self, index: u16, address: Ipv6Addr, netdev: &NetDevice) -> Result;
+
+    /// Removes an address, and lets go of its interface. May run under the RTNL.
+    fn remove_gid(&self, index: u16);
+
+    /// Fills in the zeroed `data` of a performance management attribute, and returns whether it
+    /// knows that attribute.
+    fn performance(&self, attribute: u16, data: &mut [u8; 192]) -> bool;
+}
+
+pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
+    ops.query_port = Some(query::<D>);
+    ops.get_port_immutable = Some(immutable::<D>);
+    ops.get_link_layer = Some(link_layer);
+    ops.query_pkey = Some(pkey);
+    ops.add_gid = Some(add_gid::<D>);
+    ops.del_gid = Some(del_gid::<D>);
+    ops.process_mad = Some(process_mad::<D>);
+}
+
+unsafe extern "C" fn query<D: Driver>(device: *mut sys::ib_device, port: u32, out: *mut sys::ib_port_attr) -> c_int {
+    errno(|| {
+        // SAFETY: The core passes a live device.
+        let own = unsafe { device::state::<D>(device) }.attributes();
+        // SAFETY: As above.
+        let netdev = unsafe { device::netdev(device) }?;
+        let (state, physical) = match netdev.is_up() {
+            true => (sys::IB_PORT_ACTIVE, sys::IB_PORT_PHYS_STATE_LINK_UP as u8),
+            false => (sys::IB_PORT_DOWN, sys::IB_PORT_PHYS_STATE_DISABLED as u8),
+        };
+        let mut attributes = sys::ib_port_attr {
+            state,
+            phys_state: physical,
+            max_mtu: sys::IB_MTU_4096,
+            active_mtu: own.mtu.into(),
+            phys_mtu: netdev.mtu(),
+            gid_tbl_len: D::Device::LIMITS.gids.into(),
+            port_cap_flags: sys::IB_PORT_CM_SUP,
+            max_msg_sz: D::Device::LIMITS.message,
+            bad_pkey_cntr: own.bad_pkeys,
+            qkey_viol_cntr: own.bad_qkeys,
+            pkey_tbl_len: 1,
+            max_vl_num: 1,
+            active_width: sys::IB_WIDTH_1X as u8,
+            active_speed: sys::IB_SPEED_SDR as u16,
+            ..Default::default()
+        };
+        attributes.set_ip_gids(1);
+        // For any other interface the call would write to the log.
+        if netdev.reports_speed() {
+            // SAFETY: The device is alive, and a query may sleep. A failure changes nothing.
+            unsafe { sys::ib_get_eth_speed(device, port, &mut attributes.active_speed, &mut attributes.active_width) };
+        }
+        // SAFETY: The core passes room for the attributes.
+        unsafe { out.write(attributes) };
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn immutable<D: Driver>(_: *mut sys::ib_device, _: u32, out: *mut sys::ib_port_immutable) -> c_int {
+    let attributes = sys::ib_port_immutable {
+        pkey_tbl_len: 1,
+        gid_tbl_len: D::Device::LIMITS.gids.into(),
+        core_cap_flags: sys::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
+        max_mad_size: sys::IB_MGMT_MAD_SIZE,
+    };
+    // SAFETY: The core passes room for the attributes.
+    unsafe { out.write(attributes) };
+    0
+}
+
+extern "C" fn link_layer(_: *mut sys::ib_device, _: u32) -> sys::rdma_link_layer {
+    sys::rdma_link_layer::IB_LINK_LAYER_ETHERNET
+}
+
+unsafe extern "C" fn pkey(_: *mut sys::ib_device, _: u32, index: u16, out: *mut u16) -> c_int {
+    // SAFETY: The core passes room for the key.
+    errno(|| (index == 0).then(|| unsafe { out.write(u16::MAX) }).ok_or(EINVAL))
+}
+
+/// Returns the address in `gid`.
+pub(super) fn address(gid: &sys::ib_gid) -> Ipv6Addr {
+    // SAFETY: Any bytes are a GID.
+    unsafe { gid.raw }.into()
+}
+
+unsafe extern "C" fn add_gid<D: Driver>(gid: *const sys::ib_gid_attr, _: *mut *mut c_void) -> c_int {
+    // SAFETY: The core passes a valid entry, which nobody else has yet.
+    let gid = unsafe { &*gid };
+    // SAFETY: Its device is alive.
+    let device = unsafe { device::state::<D>(gid.device) };
+    // SAFETY: On a RoCE port the core adds no entry without an interface, and holds that.
+    errno(|| device.add_gid(gid.index, address(&gid.gid), unsafe { NetDevice::from_raw(gid.ndev) }))
+}
+
+unsafe extern "C" fn del_gid<D: Driver>(gid: *const sys::ib_gid_attr, _: *mut *mut c_void) -> c_int {
+    // SAFETY: The core passes a valid entry, whose device and index are constant.
+    let (device, index) = unsafe { ((*gid).device, (*gid).index) };
+    // SAFETY: Its device is alive.
+    unsafe { device::state::<D>(device) }.remove_gid(index);
+    0
+}
+
+unsafe extern "C" fn process_mad<D: Driver>(
+    device: *mut sys::ib_device,
+    _: c_int,
+    _: u32,
+    _: *const sys::ib_wc,
+    _: *const sys::ib_grh,
+    request: *const sys::ib_mad,
+    reply: *mut sys::ib_mad,
+    _: *mut usize,
+    _: *mut u16,
+) -> c_int {
+    // SAFETY: The core passes a whole datagram.
+    let mut header = unsafe { (*request).mad_hdr };
+    if u32::from(header.mgmt_class) != sys::IB_MGMT_CLASS_PERF_MGMT || u32::from(header.method) != sys::IB_MGMT_METHOD_GET {
+        return sys::IB_MAD_RESULT_SUCCESS as c_int;
+    }
+    let mut data = [0; 232];
+    // SAFETY: The core passes a live device.
+    let device = unsafe { device::state::<D>(device) };
+    if !data.last_chunk_mut().is_some_and(|data| device.performance(u16::from_be(header.attr_id), data)) {
+        return sys::IB_MAD_RESULT_FAILURE as c_int;
+    }
+    (header.method, header.status) = (sys::IB_MGMT_METHOD_GET_RESP as u8, 0);
+    // SAFETY: The core passes room for a whole datagram.
+    unsafe { reply.write(sys::ib_mad { mad_hdr: header, data }) };
+    (sys::IB_MAD_RESULT_SUCCESS | sys::IB_MAD_RESULT_REPLY) as c_int
+}

@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs.
+
+mod attributes;
+
+use core::net::Ipv6Addr;
+
+pub use attributes::{
+    Attributes,
+    Capacity,
+    Change,
+    Kind,
+    State, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma_sys as sys;
+
+use super::{
+    cq,
+    device,
+    object::{
+        errno,
+        Object, //
+    },
+    pd,
+    port,
+    srq,
+    udata::Udata,
+    upcall::{
+        self,
+        Owner,
+        Upcall, //
+    },
+    wr::{
+        self,
+        Loan,
+        SendRequest, //
+    },
+    Driver, //
+};
+use crate::net::NetDevice;
+
+/// An asynchronous event.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+#[expect(missing_docs, reason = "the names of the verbs interface")]
+pub enum Event {
+    Fatal = sys::IB_EVENT_QP_FATAL,
+    RequestError = sys::IB_EVENT_QP_REQ_ERR,
+    AccessError = sys::IB_EVENT_QP_ACCESS_ERR,
+    Established = sys::IB_EVENT_COMM_EST,
+    Drained = sys::IB_EVENT_SQ_DRAINED,
+    LastReceive = sys::IB_EVENT_QP_LAST_WQE_REACHED,
+}
+
+/// Calls to a QP's consumer, with the rules of [`cq::Events`].
+#[derive(Clone)]
+pub struct Events(Arc<Upcall>);
+
+impl Events {
+    /// Tells of `event`.
+    pub fn raise(&self, event: Event) {
+        // SAFETY: The QP is alive, and these fields are its own.
+        self.0.with(|qp: *mut sys::ib_qp| unsafe {
+            upcall::raise((*qp).device, qp, (*qp).event_handler, (*qp).qp_context, event as u32);
+        });
+    }
+
+    #[inline]
+    pub(super) fn peek(&self) -> *mut sys::ib_qp {
+        self.0.peek()
+    }
+}
+
+/// What a new QP is asked to be.
+pub struct Init<'a, D: Driver> {
+    /// Its type.
+    pub kind: Kind,
+    /// Its domain.
+    pub pd: &'a D::Pd,
+    /// Where sends complete.
+    pub send_cq: &'a D::Cq,
+    /// Where receives complete.
+    pub receive_cq: &'a D::Cq,
+    /// Where receives come from, if not from a queue of its own.
+    pub srq: Option<&'a D::Srq>,
+    /// The least that its queues must hold.
+    pub capacity: Capacity,
+    /// Whether every send makes a completion.
+    pub signal_all: bool,
+}
+
+/// What a queue pair does.
+pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
+    /// Creates one.
+    fn create(init: Init<'_, D>, events: Events, udata: Option<&Udata>) -> Result<Self>;
+
+    /// Returns its number.
+    fn number(&self) -> u32;
+
+    /// Makes all of `change`, or none.
+    fn modify(&self, change: &Change<'_>) -> Result;
+
+    /// Returns its attributes.
+    fn query(&self) -> Attributes;
+
+    /// Notes that its process has put requests in the send queue.
+    fn ring_doorbell(&self) -> Result;
+
+    /// Queues a kernel consumer's send. Any context.
+    fn post_send(&self, request: SendRequest<'_, D>) -> Result;
+
+    /// Notes the end of a chain of [`Self::post_send`]. Any context.
+    fn sends_posted(&self);
+
+    /// Queues a kernel consumer's receive. Any context.
+    fn post_receive(&self, loan: Loan<'_>) -> Result;
+
+    /// Joins a multicast group on the port's interface.
+    fn attach(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result;
+
+    /// Leaves a multicast group.
+    fn detach(&self, group: Ipv6Addr) -> Result;
+}
+
+/// The driver's state comes first, so that it is dropped while events can still be raised.
+type Slot<D> = Object<sys::ib_qp, (<D as Driver>::Qp, Owner)>;
+
+/// # Safety
+///
+/// `qp` must be one of `D`'s, and live for `'a`.
+#[inline]
+unsafe fn state<'a, D: Driver>(qp: *mut sys::ib_qp) -> &'a D::Qp {
+    // SAFETY: `create` filled it.
+    &unsafe { Slot::<D>::get(qp) }.0
+}
+
+pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
+    ops.size_ib_qp = Slot::<D>::SIZE;
+    ops.create_qp = Some(create::<D>);
+    ops.modify_qp = Some(modify::<D>);
+    ops.query_qp = Some(query::<D>);
+    ops.post_send = Some(post_send::<D>);
+    ops.post_recv = Some(post_recv::<D>);
+    ops.attach_mcast = Some(attach::<D>);
+    ops.detach_mcast = Some(detach::<D>);
+    ops.destroy_qp = Some(destroy::<D>);
+}
+
+unsafe extern "C" fn create<D: Driver>(qp: *mut sys::ib_qp, raw: *mut sys::ib_qp_init_attr, udata: *mut sys::ib_udata) -> c_int {
+    errno(|| {
+        // SAFETY: The core lends valid attributes.
+        let raw = unsafe { &mut *raw };
+        // SAFETY: Nobody else has the QP yet.
+        let (device, pd) = unsafe { ((*qp).device, (*qp).pd) };
+        let kind = Kind::parse(raw.qp_type).filter(|_| raw.create_flags == 0 && raw.rwq_ind_tbl.is_null()).ok_or(EOPNOTSUPP)?;
+        // SAFETY: The core holds these objects, and their devices are constant.
+        let ours = |cq: *mut sys::ib_cq| !cq.is_null() && unsafe { (*cq).device } == device;
+        if pd.is_null() || !ours(raw.send_cq) || !ours(raw.recv_cq) {
+            return Err(EINVAL);
+        }
+        let init = Init::<D> {
+            kind,
+            // SAFETY: The core holds the object, which is of this device.
+            pd: unsafe { pd::state::<D>(pd) },
+            // SAFETY: As above.
+            send_cq: unsafe { cq::state::<D>(raw.send_cq) },
+            // SAFETY: As above.
+            receive_cq: unsafe { cq::state::<D>(raw.recv_cq) },
+            // SAFETY: As above.
+            srq: (!raw.srq.is_null()).then(|| unsafe { srq::state::<D>(raw.srq) }),
+            capacity: Capacity::parse(&raw.cap),
+            signal_all: raw.sq_sig_type == sys::IB_SIGNAL_ALL_WR,
+        };
+        // SAFETY: The owner is dropped on failure or in `destroy`, before the core frees the QP.
+        let (owner, upcall) = unsafe { Upcall::new(qp) }?;
+        // SAFETY: It is that of the running command.
+        let state = D::Qp::create(init, Events(upcall), unsafe { Udata::from_raw(udata) })?;
+        state.query().capacity.emit(&mut raw.cap);
+        // SAFETY: Nobody else has the QP yet.
+        unsafe { (*qp).qp_num = state.number() };
+        // SAFETY: The core allocated the size that `install` gave it.
+        unsafe { Slot::<D>::fill(qp, (state, owner)) };
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn modify<D: Driver>(qp: *mut sys::ib_qp, raw: *mut sys::ib_qp_attr, mask: c_int, _: *mut sys::ib_udata) -> c_int {
+    errno(|| {
+        // SAFETY: The core passes a live QP, and valid attributes with any address resolved.
+        let change = unsafe { Change::new((*qp).qp_type, &*raw, mask as u32) };
+        // SAFETY: As above.
+        unsafe { state::<D>(qp) }.modify(&change)
+    })
+}
+
+unsafe extern "C" fn query<D: Driver>(qp: *mut sys::ib_qp, out: *mut sys::ib_qp_attr, _: c_int, init: *mut sys::ib_qp_init_attr) -> c_int {
+    // SAFETY: The core passes a live QP.
+    let attributes = unsafe { state::<D>(qp) }.query();
+    let raw = attributes.emit();
+    // SAFETY: As above, and these fields are constant.
+    let mut created = unsafe {
+        sys::ib_qp_init_attr {
+            event_handler: (*qp).registered_event_handler,
+            qp_context: (*qp).qp_context,
+            send_cq: (*qp).send_cq,
+            recv_cq: (*qp).recv_cq,
+            srq: (*qp).srq,
+            qp_type: (*qp).qp_type,
+            sq_sig_type: if attributes.signal_all { sys::IB_SIGNAL_ALL_WR } else { sys::IB_SIGNAL_REQ_WR },
+            port_num: port::NUMBER,
+            ..Default::default()
+        }
+    };
+    attributes.capacity.emit(&mut created.cap);
+    // SAFETY: The core passes room for both.
+    unsafe { out.write(raw) };
+    // SAFETY: As above.
+    unsafe { init.write(created) };
+    0
+}
+
+unsafe extern "C" fn post_send<D: Driver>(qp: *mut sys::ib_qp, mut next: *const sys::ib_send_wr, failed: *mut *const sys::ib_send_wr) -> c_int {
+    // SAFETY: The core passes a live QP, in which these fields are constant.
+    let (user, kind) = unsafe { (!(*qp).uobject.is_null(), (*qp).qp_type) };
+    // SAFETY: As above.
+    let qp = unsafe { state::<D>(qp) };
+    let result = errno(|| {
+        if user {
+            // Requests in a command would be trusted as the kernel's.
+            return if next.is_null() { qp.ring_doorbell() } else { Err(EINVAL) };
+        }
+        let _posted = kernel::types::ScopeGuard::new(|| qp.sends_posted());
+        while !next.is_null() {
+            let datagram = matches!(kind, sys::IB_QPT_UD | sys::IB_QPT_GSI);
+            // SAFETY: The chain is a kernel consumer's, and is valid during the call.
+            let request = unsafe { SendRequest::parse(next, datagram) }?;
+            // A request may be freed as soon as it is queued, by the handler of its completion.
+            // SAFETY: As above.
+            let following = unsafe { (*next).next };
+            qp.post_send(request)?;
+            next = following;
+        }
+        Ok(())
+    });
+    if result != 0 {
+        // SAFETY: The core passes room for the pointer.
+        unsafe { failed.write(next) };
+    }
+    result
+}
+
+unsafe extern "C" fn post_recv<D: Driver>(qp: *mut sys::ib_qp, first: *const sys::ib_recv_wr, failed: *mut *const sys::ib_recv_wr) -> c_int {
+    // SAFETY: The core passes a live QP, in which this field is constant.
+    if !unsafe { (*qp).uobject }.is_null() {
+        // SAFETY: The core passes room for the pointer.
+        return unsafe { wr::refuse(first, failed) };
+    }
+    // SAFETY: As above.
+    let qp = unsafe { state::<D>(qp) };
+    // SAFETY: The QP is a kernel consumer's.
+    unsafe { wr::post_receives(first, failed, |loan| qp.post_receive(loan)) }
+}
+
+unsafe extern "C" fn attach<D: Driver>(qp: *mut sys::ib_qp, group: *mut sys::ib_gid, _: u16) -> c_int {
+    errno(|| {
+        // SAFETY: The core passes a live QP.
+        let netdev = unsafe { device::netdev((*qp).device) }?;
+        // SAFETY: The core passes a valid GID.
+        let group = port::address(unsafe { &*group });
+        // SAFETY: The core passes a live QP.
+        unsafe { state::<D>(qp) }.attach(group, &netdev)
+    })
+}
+
+unsafe extern "C" fn detach<D: Driver>(qp: *mut sys::ib_qp, group: *mut sys::ib_gid, _: u16) -> c_int {
+    // SAFETY: The core passes a valid GID.
+    let group = port::address(unsafe { &*group });
+    // SAFETY: The core passes a live QP.
+    errno(|| unsafe { state::<D>(qp) }.detach(group))
+}
+
+unsafe extern "C" fn destroy<D: Driver>(qp: *mut sys::ib_qp, _: *mut sys::ib_udata) -> c_int {
+    // SAFETY: This is the last call on a QP that `create` filled.
+    drop(unsafe { Slot::<D>::take(qp) });
+    0
+}

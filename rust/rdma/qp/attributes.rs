@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The attributes of a queue pair, and changes to them.
+
+use kernel::prelude::*;
+use rdma_sys as sys;
+
+use crate::rdma::{
+    ah::Address,
+    port,
+    srq, //
+};
+
+/// The type of a QP.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names of the verbs interface")]
+pub enum Kind {
+    Gsi,
+    Rc,
+    Uc,
+    Ud,
+}
+
+impl Kind {
+    pub(super) fn parse(raw: sys::ib_qp_type) -> Option<Self> {
+        match raw {
+            sys::IB_QPT_GSI => Some(Self::Gsi),
+            sys::IB_QPT_RC => Some(Self::Rc),
+            sys::IB_QPT_UC => Some(Self::Uc),
+            sys::IB_QPT_UD => Some(Self::Ud),
+            _ => None,
+        }
+    }
+}
+
+/// The state of a QP.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(u32)]
+#[expect(missing_docs, reason = "the names of the verbs interface")]
+pub enum State {
+    #[default]
+    Reset = sys::IB_QPS_RESET,
+    Init = sys::IB_QPS_INIT,
+    Rtr = sys::IB_QPS_RTR,
+    Rts = sys::IB_QPS_RTS,
+    SendDrain = sys::IB_QPS_SQD,
+    SendError = sys::IB_QPS_SQE,
+    Error = sys::IB_QPS_ERR,
+}
+
+impl State {
+    /// Parses a value of the verbs interface.
+    #[inline]
+    pub fn parse(raw: u32) -> Option<Self> {
+        let all = [Self::Reset, Self::Init, Self::Rtr, Self::Rts, Self::SendDrain, Self::SendError, Self::Error];
+        all.into_iter().find(|state| *state as u32 == raw)
+    }
+}
+
+/// The sizes of a QP's queues.
+#[derive(Clone, Copy, Default)]
+pub struct Capacity {
+    /// The send queue.
+    pub send: srq::Capacity,
+    /// The receive queue.
+    pub receive: srq::Capacity,
+    /// The most inline data in a send.
+    pub inline: u32,
+}
+
+impl Capacity {
+    pub(super) fn parse(raw: &sys::ib_qp_cap) -> Self {
+        Self {
+            send: srq::Capacity { entries: raw.max_send_wr, sges: raw.max_send_sge },
+            receive: srq::Capacity { entries: raw.max_recv_wr, sges: raw.max_recv_sge },
+            inline: raw.max_inline_data,
+        }
+    }
+
+    pub(super) fn emit(&self, raw: &mut sys::ib_qp_cap) {
+        (raw.max_send_wr, raw.max_send_sge) = (self.send.entries, self.send.sges);
+        (raw.max_recv_wr, raw.max_recv_sge) = (self.receive.entries, self.receive.sges);
+        raw.max_inline_data = self.inline;
+    }
+}
+
+/// The attributes of a QP that has one port, one partition and no alternate path.
+#[derive(Clone, Copy, Default)]
+#[expect(missing_docs, reason = "the attributes of the verbs interface")]
+pub struct Attributes {
+    pub state: State,
+    pub capacity: Capacity,
+    pub signal_all: bool,
+    pub draining: bool,
+    pub address: Option<Address>,
+    pub path_mtu: u32,
+    pub qkey: u32,
+    pub receive_psn: u32,
+    pub send_psn: u32,
+    pub peer_qpn: u32,
+    pub access: u32,
+    pub max_reads: u8,
+    pub max_peer_reads: u8,
+    pub rnr_timer: u8,
+    pub timeout: u8,
+    pub retries: u8,
+    pub rnr_retries: u8,
+}
+
+impl Attributes {
+    pub(super) fn emit(&self) -> sys::ib_qp_attr {
+        let unset = sys::rdma_ah_attr { type_: sys::RDMA_AH_ATTR_TYPE_ROCE, ..Default::default() };
+        let mut raw = sys::ib_qp_attr {
+            qp_state: self.state as u32,
+            cur_qp_state: self.state as u32,
+            path_mtu: self.path_mtu,
+            qkey: self.qkey,
+            rq_psn: self.receive_psn,
+            sq_psn: self.send_psn,
+            dest_qp_num: self.peer_qpn,
+            qp_access_flags: self.access as c_int,
+            ah_attr: self.address.as_ref().map_or(unset, Address::emit),
+            sq_draining: self.draining.into(),
+            max_rd_atomic: self.max_reads,
+            max_dest_rd_atomic: self.max_peer_reads,
+            min_rnr_timer: self.rnr_timer,
+            port_num: port::NUMBER,
+            timeout: self.timeout,
+            retry_cnt: self.retries,
+            rnr_retry: self.rnr_retries,
+            ..Default::default()
+        };
+        self.capacity.emit(&mut raw.cap);
+        raw
+    }
+}
+
+/// What a consumer wants changed.
+///
+/// # Invariants
+///
+/// If `mask` has `IB_QP_AV`, the core has resolved the source of that address.
+pub struct Change<'a> {
+    kind: sys::ib_qp_type,
+    raw: &'a sys::ib_qp_attr,
+    mask: u32,
+}
+
+impl<'a> Change<'a> {
+    /// # Safety
+    ///
+    /// The arguments must meet the type's invariant.
+    pub(super) unsafe fn new(kind: sys::ib_qp_type, raw: &'a sys::ib_qp_attr, mask: u32) -> Self {
+        // INVARIANT: Guaranteed by the caller.
+        Self { kind, raw, mask }
+    }
+
+    fn has(&self, bits: u32) -> bool {
+        self.mask & bits != 0
+    }
+
+    /// Returns whether an event is wanted once the send queue has drained.
+    pub fn announces_drain(&self) -> bool {
+        self.has(sys::IB_QP_EN_SQD_ASYNC_NOTIFY) && self.raw.en_sqd_async_notify != 0
+    }
+
+    /// Returns what becomes of `current`, if the specification allows the transition, these
+    /// attributes in it, and their values.
+    pub fn apply(&self, current: &Attributes) -> Result<Attributes> {
+        let (raw, mut new) = (self.raw, *current);
+        if self.has(!sys::IB_QP_ATTR_STANDARD_BITS | sys::IB_QP_ALT_PATH) {
+            return Err(EOPNOTSUPP);
+        }
+        if self.has(sys::IB_QP_STATE) {
+            new.state = State::parse(raw.qp_state).ok_or(EINVAL)?;
+        }
+        // SAFETY: Both states and the type are in range, so the table has an entry for them.
+        let allowed = unsafe { sys::ib_modify_qp_is_ok(current.state as u32, new.state as u32, self.kind, self.mask) };
+        let wrong = [
+            (sys::IB_QP_CUR_STATE, raw.cur_qp_state != current.state as u32),
+            (sys::IB_QP_PORT, raw.port_num != port::NUMBER),
+            (sys::IB_QP_PKEY_INDEX, raw.pkey_index != 0),
+            (sys::IB_QP_PATH_MIG_STATE, raw.path_mig_state != sys::IB_MIG_MIGRATED),
+            (sys::IB_QP_PATH_MTU, !(sys::IB_MTU_256..=sys::IB_MTU_4096).contains(&raw.path_mtu)),
+            (sys::IB_QP_DEST_QPN, raw.dest_qp_num > 0xff_ffff),
+            (sys::IB_QP_MIN_RNR_TIMER, raw.min_rnr_timer > 31),
+            (sys::IB_QP_TIMEOUT, raw.timeout > 31),
+            (sys::IB_QP_RETRY_CNT, raw.retry_cnt > 7),
+            (sys::IB_QP_RNR_RETRY, raw.rnr_retry > 7),
+        ];
+        if !allowed || wrong.into_iter().any(|(bit, wrong)| wrong && self.has(bit)) {
+            return Err(EINVAL);
+        }
+        if self.has(sys::IB_QP_AV) {
+            // SAFETY: By the invariant.
+            new.address = Some(unsafe { Address::parse(&raw.ah_attr) }?);
+        }
+        for (bit, place, value) in [
+            (sys::IB_QP_PATH_MTU, &mut new.path_mtu, raw.path_mtu),
+            (sys::IB_QP_QKEY, &mut new.qkey, raw.qkey),
+            (sys::IB_QP_RQ_PSN, &mut new.receive_psn, raw.rq_psn & 0xff_ffff),
+            (sys::IB_QP_SQ_PSN, &mut new.send_psn, raw.sq_psn & 0xff_ffff),
+            (sys::IB_QP_DEST_QPN, &mut new.peer_qpn, raw.dest_qp_num),
+            (sys::IB_QP_ACCESS_FLAGS, &mut new.access, raw.qp_access_flags as u32),
+        ] {
+            *place = if self.has(bit) { value } else { *place };
+        }
+        for (bit, place, value) in [
+            (sys::IB_QP_MAX_QP_RD_ATOMIC, &mut new.max_reads, raw.max_rd_atomic),
+            (sys::IB_QP_MAX_DEST_RD_ATOMIC, &mut new.max_peer_reads, raw.max_dest_rd_atomic),
+            (sys::IB_QP_MIN_RNR_TIMER, &mut new.rnr_timer, raw.min_rnr_timer),
+            (sys::IB_QP_TIMEOUT, &mut new.timeout, raw.timeout),
+            (sys::IB_QP_RETRY_CNT, &mut new.retries, raw.retry_cnt),
+            (sys::IB_QP_RNR_RETRY, &mut new.rnr_retries, raw.rnr_retry),
+        ] {
+            *place = if self.has(bit) { value } else { *place };
+        }
+        Ok(new)
+    }
+}

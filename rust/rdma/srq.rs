@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma_sys as sys;
+
+use super::{
+    object::{
+        errno,
+        Object, //
+    },
+    pd,
+    udata::Udata,
+    upcall::{
+        self,
+        Owner,
+        Upcall, //
+    },
+    wr::{
+        self,
+        Loan, //
+    },
+    Driver, //
+};
+
+/// The size of a queue.
+#[derive(Clone, Copy, Default)]
+pub struct Capacity {
+    /// The number of requests.
+    pub entries: u32,
+    /// The number of SGEs in each.
+    pub sges: u32,
+}
+
+/// Calls to an SRQ's consumer, with the rules of [`super::cq::Events`].
+pub struct Events(Arc<Upcall>);
+
+impl Events {
+    /// Tells that fewer receives than the limit are left.
+    pub fn limit_reached(&self) {
+        // SAFETY: The SRQ is alive, and these fields are its own.
+        self.0.with(|srq: *mut sys::ib_srq| unsafe {
+            upcall::raise((*srq).device, srq, (*srq).event_handler, (*srq).srq_context, sys::IB_EVENT_SRQ_LIMIT_REACHED);
+        });
+    }
+}
+
+/// What a shared receive queue does. It is dropped after its QPs.
+pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
+    /// Creates one.
+    fn create(pd: &D::Pd, capacity: Capacity, events: Events, udata: Option<&Udata>) -> Result<Self>;
+
+    /// Changes the number of entries, the limit, or both.
+    fn modify(&self, entries: Option<u32>, limit: Option<u32>, udata: Option<&Udata>) -> Result;
+
+    /// Returns its size and its limit.
+    fn query(&self) -> (Capacity, u32);
+
+    /// Posts a kernel consumer's receive. Any context.
+    fn post(&self, loan: Loan<'_>) -> Result;
+}
+
+type Slot<D> = Object<sys::ib_srq, (Owner, <D as Driver>::Srq)>;
+
+/// # Safety
+///
+/// `srq` must be one of `D`'s, and live for `'a`.
+#[inline]
+pub(super) unsafe fn state<'a, D: Driver>(srq: *mut sys::ib_srq) -> &'a D::Srq {
+    // SAFETY: `create` filled it.
+    &unsafe { Slot::<D>::get(srq) }.1
+}
+
+pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
+    ops.size_ib_srq = Slot::<D>::SIZE;
+    ops.create_srq = Some(create::<D>);
+    ops.modify_srq = Some(modify::<D>);
+    ops.query_srq = Some(query::<D>);
+    ops.post_srq_recv = Some(post::<D>);
+    ops.destroy_srq = Some(destroy::<D>);
+}
+
+fn emit((capacity, srq_limit): (Capacity, u32)) -> sys::ib_srq_attr {
+    sys::ib_srq_attr { max_wr: capacity.entries, max_sge: capacity.sges, srq_limit }
+}
+
+unsafe extern "C" fn create<D: Driver>(srq: *mut sys::ib_srq, init: *mut sys::ib_srq_init_attr, udata: *mut sys::ib_udata) -> c_int {
+    errno(|| {
+        // SAFETY: The core lends valid attributes.
+        let init = unsafe { &mut *init };
+        if init.srq_type != sys::IB_SRQT_BASIC {
+            return Err(EOPNOTSUPP);
+        }
+        let capacity = Capacity { entries: init.attr.max_wr, sges: init.attr.max_sge };
+        // SAFETY: The owner is dropped on failure or in `destroy`, before the core frees the SRQ.
+        let (owner, upcall) = unsafe { Upcall::new(srq) }?;
+        // SAFETY: The core has set the domain, which is alive.
+        let pd = unsafe { pd::state::<D>((*srq).pd) };
+        // SAFETY: It is that of the running command.
+        let state = D::Srq::create(pd, capacity, Events(upcall), unsafe { Udata::from_raw(udata) })?;
+        init.attr = emit(state.query());
+        // SAFETY: The core allocated the size that `install` gave it.
+        unsafe { Slot::<D>::fill(srq, (owner, state)) };
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn modify<D: Driver>(srq: *mut sys::ib_srq, change: *mut sys::ib_srq_attr, mask: sys::ib_srq_attr_mask, udata: *mut sys::ib_udata) -> c_int {
+    use sys::ib_srq_attr_mask as Mask;
+    errno(|| {
+        if mask.0 & !(Mask::IB_SRQ_MAX_WR.0 | Mask::IB_SRQ_LIMIT.0) != 0 {
+            return Err(EINVAL);
+        }
+        // SAFETY: The core passes valid attributes.
+        let change = unsafe { &*change };
+        let given = |bit: Mask, value| (mask.0 & bit.0 != 0).then_some(value);
+        let (entries, limit) = (given(Mask::IB_SRQ_MAX_WR, change.max_wr), given(Mask::IB_SRQ_LIMIT, change.srq_limit));
+        // SAFETY: It is that of the running command.
+        let udata = unsafe { Udata::from_raw(udata) };
+        // SAFETY: The core passes a live SRQ.
+        unsafe { state::<D>(srq) }.modify(entries, limit, udata)
+    })
+}
+
+unsafe extern "C" fn query<D: Driver>(srq: *mut sys::ib_srq, out: *mut sys::ib_srq_attr) -> c_int {
+    // SAFETY: The core passes a live SRQ.
+    let attributes = emit(unsafe { state::<D>(srq) }.query());
+    // SAFETY: The core passes room for the attributes.
+    unsafe { out.write(attributes) };
+    0
+}
+
+unsafe extern "C" fn post<D: Driver>(srq: *mut sys::ib_srq, first: *const sys::ib_recv_wr, failed: *mut *const sys::ib_recv_wr) -> c_int {
+    // SAFETY: The core passes a live SRQ, in which this field is constant.
+    if !unsafe { (*srq).uobject }.is_null() {
+        // SAFETY: The core passes room for the pointer.
+        return unsafe { wr::refuse(first, failed) };
+    }
+    // SAFETY: As above.
+    let srq = unsafe { state::<D>(srq) };
+    // SAFETY: The SRQ is a kernel consumer's.
+    unsafe { wr::post_receives(first, failed, |loan| srq.post(loan)) }
+}
+
+unsafe extern "C" fn destroy<D: Driver>(srq: *mut sys::ib_srq, _: *mut sys::ib_udata) -> c_int {
+    // SAFETY: This is the last call on an SRQ that `create` filled.
+    drop(unsafe { Slot::<D>::take(srq) });
+    0
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The files in a device's sysfs folder: `parent`, its interface's name, and `tx_batching`.
+
+use core::ptr;
+
+use kernel::{
+    error::{
+        from_result,
+        to_result, //
+    },
+    prelude::*,
+    sync::atomic::Relaxed,
+    types::Opaque,
+};
+use rdma_sys as sys;
+
+use super::{
+    device::{
+        self,
+        Operations, //
+    },
+    Driver, //
+};
+
+pub(super) struct Files {
+    files: Opaque<[sys::device_attribute; 2]>,
+    list: Opaque<[*mut sys::attribute; 3]>,
+    group: Opaque<sys::attribute_group>,
+}
+
+impl Files {
+    pub(super) fn new<D: Driver>() -> Result<Pin<KBox<Self>>> {
+        let file = |name: &CStr, mode, show| {
+            let mut file = sys::device_attribute::default();
+            (file.attr.name, file.attr.mode) = (name.as_char_ptr(), mode);
+            file.__bindgen_anon_1.show = Some(show);
+            // SAFETY: The attribute is valid.
+            unsafe { sys::rdma_helper_sysfs_attr_init(&mut file.attr) };
+            file
+        };
+        let mut batching = file(c"tx_batching", 0o644, show_batching::<D>);
+        batching.__bindgen_anon_2.store = Some(store_batching::<D>);
+        let files = Opaque::new([file(c"parent", 0o444, show_parent), batching]);
+        let this = KBox::pin(Self { files, list: Opaque::zeroed(), group: Opaque::zeroed() }, GFP_KERNEL)?;
+
+        // Each file starts with its attribute.
+        let first = this.files.get().cast::<sys::device_attribute>();
+        let mut group = sys::attribute_group::default();
+        group.__bindgen_anon_2.attrs = this.list.get().cast();
+        // SAFETY: Nobody else has the files yet.
+        unsafe { this.list.get().write([first.cast(), first.wrapping_add(1).cast(), ptr::null_mut()]) };
+        // SAFETY: As above.
+        unsafe { this.group.get().write(group) };
+        Ok(this)
+    }
+
+    pub(super) fn group(&self) -> *const sys::attribute_group {
+        self.group.get()
+    }
+}
+
+unsafe extern "C" fn show_parent(folder: *mut sys::device, _: *mut sys::device_attribute, out: *mut c_char) -> isize {
+    // SAFETY: The folder is that of an RDMA device, which is alive during the call.
+    let device = unsafe { sys::rdma_helper_device_to_ibdev(folder) };
+    from_result(|| {
+        // SAFETY: As above.
+        let netdev = unsafe { device::netdev(device) }?;
+        // SAFETY: The interface is held.
+        let name = unsafe { &raw const (*netdev.as_raw()).name };
+        // SAFETY: `out` is a sysfs buffer. The precision bounds a name that is being changed.
+        Ok(unsafe { sys::sysfs_emit(out, c"%.15s\n".as_char_ptr(), name) } as isize)
+    })
+}
+
+/// # Safety
+///
+/// `folder` must be that of a device of `D` that stays alive for `'a`.
+unsafe fn state<'a, D: Driver>(folder: *mut sys::device) -> &'a D::Device {
+    // SAFETY: Guaranteed by the caller.
+    let device = unsafe { sys::rdma_helper_device_to_ibdev(folder) };
+    // SAFETY: As above.
+    unsafe { device::state::<D>(device) }
+}
+
+unsafe extern "C" fn show_batching<D: Driver>(folder: *mut sys::device, _: *mut sys::device_attribute, out: *mut c_char) -> isize {
+    // SAFETY: sysfs keeps the device during the call.
+    let on = unsafe { state::<D>(folder) }.tx_batching().load(Relaxed);
+    // SAFETY: `out` is a sysfs buffer, and the argument suits the format.
+    unsafe { sys::sysfs_emit(out, c"%d\n".as_char_ptr(), c_int::from(on)) as isize }
+}
+
+unsafe extern "C" fn store_batching<D: Driver>(folder: *mut sys::device, _: *mut sys::device_attribute, text: *const c_char, size: usize) -> isize {
+    from_result(|| {
+        let mut on = false;
+        // SAFETY: sysfs passes a C string.
+        to_result(unsafe { sys::kstrtobool(text, &mut on) })?;
+        // SAFETY: sysfs keeps the device during the call.
+        unsafe { state::<D>(folder) }.tx_batching().store(on, Relaxed);
+        Ok(size.try_into()?)
+    })
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A process's memory, pinned and charged to its limit of locked memory.
+
+use kernel::{
+    error::from_err_ptr,
+    page::PAGE_SIZE,
+    prelude::*, //
+};
+use rdma_sys as sys;
+
+use super::dma::Scatterlist;
+use crate::span::Span;
+
+/// Pinned pages. Dropping them may sleep.
+///
+/// # Invariants
+///
+/// `umem` is owned, and `device`, which it refers to, is held. `pages` has the kernel's addresses
+/// of its pages, in order, and they are pinned for writing if `writable` is set.
+pub struct Pinned {
+    umem: *mut sys::ib_umem,
+    device: *mut sys::device,
+    pages: KVVec<*mut u8>,
+    /// Where the memory begins in its first page, and ends counted from the start of that page.
+    start: usize,
+    end: usize,
+    writable: bool,
+}
+
+// SAFETY: The pages belong to no thread, and any may release them.
+unsafe impl Send for Pinned {}
+// SAFETY: The pages are reached only through `Span`, which allows races.
+unsafe impl Sync for Pinned {}
+
+impl Pinned {
+    /// Pins memory of the calling process.
+    ///
+    /// # Safety
+    ///
+    /// `device` must be alive, and use virtual DMA.
+    pub(super) unsafe fn new(device: *mut sys::ib_device, address: usize, size: usize, access: c_int) -> Result<Self> {
+        // SAFETY: Guaranteed by the caller. The call checks the range.
+        let umem = from_err_ptr(unsafe { sys::rdma_helper_ib_umem_get_va(device, address, size, access) })?;
+        // SAFETY: Guaranteed by the caller.
+        let device = unsafe { sys::rdma_helper_ib_device_dev(device) };
+        let start = address % PAGE_SIZE;
+        // INVARIANT: The pages are added below, and until then no span is given out.
+        let mut this = Self {
+            umem,
+            // SAFETY: As above.
+            device: unsafe { sys::get_device(device) },
+            pages: KVVec::new(),
+            start,
+            end: start.saturating_add(size),
+            // SAFETY: Just made.
+            writable: unsafe { (*umem).writable() } != 0,
+        };
+        this.pages.reserve(this.end.div_ceil(PAGE_SIZE), GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        // SAFETY: Just made.
+        let table = unsafe { &(*umem).sgt_append.sgt };
+        // SAFETY: The list is mapped, has whole pages, and is pinned while `this` lives.
+        let mut list = unsafe { Scatterlist::new(table.sgl, table.nents.try_into()?, 0) };
+        while let Some((first, length)) = list.peek() {
+            for page in 0..length / PAGE_SIZE {
+                let page = first.wrapping_add(page.wrapping_mul(PAGE_SIZE));
+                this.pages.push_within_capacity(page).map_err(|_| EINVAL)?;
+            }
+            list.advance();
+        }
+        Ok(this)
+    }
+
+    /// Returns the memory from `offset` to the end of its page. Any context.
+    #[inline]
+    pub fn span(&self, offset: u64) -> Option<Span<'_>> {
+        let position = usize::try_from(offset).ok()?.checked_add(self.start)?;
+        let (page, within) = (self.pages.get(position / PAGE_SIZE)?, position % PAGE_SIZE);
+        let size = PAGE_SIZE.wrapping_sub(within).min(self.end.checked_sub(position)?);
+        // SAFETY: The range is within one page, which is pinned with these rights.
+        Some(unsafe { Span::new(page.wrapping_add(within), size, self.writable) })
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns it, and its device is held.
+        unsafe { sys::ib_umem_release(self.umem) };
+        // SAFETY: `self` owns a reference.
+        unsafe { sys::put_device(self.device) };
+    }
+}
