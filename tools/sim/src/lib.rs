@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs the protocol core on a simulated network, under a simulated clock.
+//!
+//! Everything random comes from one seed, so a run can be repeated exactly.
+
+mod endpoint;
+mod host;
+mod link;
+pub mod mixed;
+mod world;
+
+pub use endpoint::Endpoint;
+pub use host::{
+    Machine,
+    Work,
+    KEY, //
+};
+pub use link::{
+    Bottleneck,
+    Link,
+    Weather, //
+};
+pub use world::World;
+
+/// The CRC routine that the core expects: one that inverts nothing.
+pub fn crc(state: u32, data: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(!state);
+    hasher.update(data);
+    !hasher.finalize()
+}

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One QP, driven as the driver drives it.
+
+use std::{
+    collections::VecDeque,
+    ops::Range, //
+};
+
+use fastrand::Rng;
+use roce::{
+    host::Verdict,
+    psn::Psn,
+    qp::Attributes,
+    time::{
+        earliest,
+        Time,
+        MICROSECOND, //
+    },
+    wire::{
+        self,
+        Half,
+        Packet, //
+    },
+    wqe::{
+        Operation,
+        Request, //
+    },
+    Responder,
+    SavedAtomic,
+    Sender,
+    Slot, //
+};
+
+use crate::{
+    host::{
+        Machine,
+        Work,
+        SLOTS, //
+    },
+    link::Frame,
+};
+
+pub struct Endpoint {
+    pub machine: Machine,
+    sender: Sender<Vec<Slot>>,
+    responder: Responder<Vec<SavedAtomic>>,
+    inboxes: [VecDeque<Frame>; 2],
+    /// When each half must run next.
+    deadlines: [Option<Time>; 2],
+}
+
+impl Endpoint {
+    pub(crate) fn new(attributes: Attributes, psn: Psn, rng: Rng) -> Self {
+        let mut sender = Sender::new(attributes, vec![Slot::default(); SLOTS]);
+        let mut responder = Responder::new(attributes, vec![SavedAtomic::default(); attributes.max_reads.into()]);
+        sender.restart(psn);
+        responder.restart(psn);
+        Self { machine: Machine::new(rng), sender, responder, inboxes: Default::default(), deadlines: [None; 2] }
+    }
+
+    /// Posts a request, and rings the doorbell.
+    pub fn post(&mut self, operation: Operation, buffer: Range<usize>, fence: bool) {
+        let request = Request { operation, length: buffer.len() as u32, signaled: true, solicited: false, fence };
+        self.machine.sends.push_back(Work { request, buffer: buffer.start });
+        self.deadlines[Half::Sender as usize] = Some(Time(0));
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Time> {
+        earliest(self.deadlines[0], self.deadlines[1])
+    }
+
+    pub(crate) fn receive(&mut self, frame: Frame) {
+        let (_, half) = wire::peek(&frame.bytes).expect("the core emits valid packets");
+        self.inboxes[half as usize].push_back(frame);
+        self.deadlines[half as usize] = Some(Time(0));
+    }
+
+    /// Runs only the halves that are due, so that a deadline which the core forgets shows.
+    pub(crate) fn run(&mut self, now: Time) {
+        self.machine.now = now;
+        for half in [Half::Responder, Half::Sender] {
+            if self.deadlines[half as usize].is_some_and(|deadline| deadline <= now) {
+                self.machine.half = half;
+                self.feed(half);
+                let deadline = match half {
+                    Half::Sender => self.sender.poll(&mut self.machine),
+                    Half::Responder => self.responder.poll(&mut self.machine),
+                };
+                assert!(deadline.is_none_or(|deadline| deadline > now), "{half:?} would spin");
+                self.deadlines[half as usize] = deadline;
+            }
+        }
+        if std::mem::take(&mut self.machine.rerun) {
+            self.deadlines = self.deadlines.map(|deadline| earliest(deadline, Some(now.plus(MICROSECOND))));
+        }
+    }
+
+    fn feed(&mut self, half: Half) {
+        let (machine, inbox) = (&mut self.machine, &mut self.inboxes[half as usize]);
+        loop {
+            let expected = match half {
+                Half::Sender => self.sender.expected(),
+                Half::Responder => self.responder.expected(),
+            };
+            let held = &mut machine.held[half as usize];
+            while held.first_entry().filter(|entry| *entry.key() < expected).map(|entry| entry.remove()).is_some() {}
+            let Some(frame) = held.remove(&expected).or_else(|| inbox.pop_front()) else {
+                return;
+            };
+            let packet = Packet::parse(&frame.bytes, if frame.marked { 3 } else { 2 }).expect("the core emits valid packets");
+            let verdict = match half {
+                Half::Sender => self.sender.handle_packet(&packet, machine),
+                Half::Responder => self.responder.handle_packet(&packet, machine),
+            };
+            let held = &mut machine.held[half as usize];
+            match verdict {
+                Verdict::Later => return inbox.push_front(frame),
+                Verdict::Hold(seq) if held.len() < machine.hold_limit => drop(held.entry(seq).or_insert(frame)),
+                Verdict::Hold(_) | Verdict::Done => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory and the queues around one QP.
+
+use std::{
+    collections::{
+        BTreeMap,
+        VecDeque, //
+    },
+    ops::Range,
+};
+
+use fastrand::Rng;
+use roce::{
+    access::{
+        Access,
+        Domain,
+        Grant,
+        Key,
+        Target, //
+    },
+    fault::{
+        Counter,
+        Event,
+        Status, //
+    },
+    host::{
+        Host,
+        Refusal,
+        ResponderHost,
+        SenderHost,
+        Source, //
+    },
+    psn::Seq,
+    qp::State,
+    time::Time,
+    wire::{
+        Half,
+        Outgoing, //
+    },
+    wqe::{
+        Atomic,
+        Received,
+        Request, //
+    },
+};
+
+use crate::link::Frame;
+
+/// Opens all of a machine's memory, whose addresses are its offsets.
+pub const KEY: Key = Key(0x1234_5678);
+pub(crate) const SLOTS: usize = 64;
+
+/// A send request, and the offset of its buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    pub request: Request,
+    pub buffer: usize,
+}
+
+pub struct Machine {
+    pub state: State,
+    pub memory: Vec<u8>,
+    /// Each time that the peer reads here, all its words are set to a higher number first.
+    pub ticking: Range<usize>,
+    pub sends: VecDeque<Work>,
+    pub receives: VecDeque<Range<usize>>,
+    pub sent: Vec<(Work, Status)>,
+    pub received: Vec<(Range<usize>, Received)>,
+    pub events: Vec<Event>,
+    /// How many bytes the peer's SENDs and WRITEs have placed.
+    pub placed: usize,
+    /// How many early packets each half may hold. With none, it only goes back N.
+    pub hold_limit: usize,
+    /// The chance that it puts a request of the core off.
+    pub reluctance: f64,
+    counters: [u64; Counter::NAMES.len()],
+    ticks: u64,
+    window: [Option<Work>; SLOTS],
+    receive: Range<usize>,
+    congested: bool,
+    rng: Rng,
+    pub(crate) now: Time,
+    pub(crate) half: Half,
+    pub(crate) held: [BTreeMap<Seq, Frame>; 2],
+    pub(crate) outbox: Vec<Vec<u8>>,
+    /// Whether both halves must run again soon.
+    pub(crate) rerun: bool,
+}
+
+impl Machine {
+    pub(crate) fn new(rng: Rng) -> Self {
+        Self {
+            state: State::Rts,
+            memory: Vec::new(),
+            ticking: 0..0,
+            sends: VecDeque::new(),
+            receives: VecDeque::new(),
+            sent: Vec::new(),
+            received: Vec::new(),
+            events: Vec::new(),
+            placed: 0,
+            hold_limit: usize::MAX,
+            reluctance: 0.0,
+            counters: [0; Counter::NAMES.len()],
+            ticks: 0,
+            window: [None; SLOTS],
+            receive: 0..0,
+            congested: false,
+            rng,
+            now: Time(0),
+            half: Half::Sender,
+            held: Default::default(),
+            outbox: Vec::new(),
+            rerun: false,
+        }
+    }
+
+    /// Adds `size` random bytes to the memory, aligned for atomics.
+    pub fn allocate(&mut self, size: usize) -> Range<usize> {
+        let start = self.memory.len();
+        self.memory.resize(start + size.next_multiple_of(8), 0);
+        self.rng.fill(&mut self.memory[start..]);
+        start..start + size
+    }
+
+    pub fn counter(&self, counter: Counter) -> u64 {
+        self.counters[counter as usize]
+    }
+
+    fn consent(&mut self) -> Result<(), Refusal> {
+        let refuses = self.rng.f64() < self.reluctance;
+        self.rerun |= refuses;
+        if refuses { Err(Refusal::Later) } else { Ok(()) }
+    }
+
+    fn open(&self, target: Target, length: usize, access: Access) -> Result<Range<usize>, Refusal> {
+        let grant = Grant { key: KEY, domain: Domain(0), access: Access::REMOTE, start: 0, length: self.memory.len() as u64 };
+        let start = grant.check(Domain(0), target, length as u64, access).ok_or(Refusal::Fault)? as usize;
+        Ok(start..start + length)
+    }
+
+    fn buffer(&self, slot: usize, offset: u32, length: usize) -> Result<Range<usize>, Refusal> {
+        let work = self.window[slot].expect("the slot is in use");
+        assert!(offset as usize + length <= work.request.length as usize);
+        self.open(Target { key: KEY, address: (work.buffer + offset as usize) as u64 }, length, Access::NONE)
+    }
+}
+
+impl Host for Machine {
+    fn now(&self) -> Time {
+        self.now
+    }
+
+    fn state(&self) -> State {
+        self.state
+    }
+
+    fn enter(&mut self, state: State) {
+        (self.state, self.rerun) = (state, true);
+    }
+
+    fn raise(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    fn count(&mut self, counter: Counter) {
+        self.counters[counter as usize] += 1;
+    }
+
+    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<(), Refusal> {
+        let length = packet.payload as usize;
+        if !matches!(source, Source::Control) {
+            self.consent()?;
+        }
+        let from = match source {
+            Source::Request { slot, offset } if length != 0 => self.buffer(slot, offset, length)?,
+            Source::Memory(target) if length != 0 => self.open(target, length, Access::REMOTE_READ)?,
+            _ => 0..0,
+        };
+        if matches!(source, Source::Memory(_)) && length != 0 && self.ticking.contains(&from.start) {
+            self.ticks += 1;
+            for word in self.memory[from.clone()].chunks_mut(8) {
+                word.copy_from_slice(&self.ticks.to_ne_bytes());
+            }
+        }
+        // Whatever the core does not write would show.
+        let mut bytes = vec![0xee; packet.size()];
+        packet.emit(&mut bytes).expect("the size is right").copy_from_slice(&self.memory[from]);
+        self.outbox.push(bytes);
+        Ok(())
+    }
+
+    fn first_held(&self) -> Option<Seq> {
+        self.held[self.half as usize].keys().next().copied()
+    }
+
+    fn discard_held(&mut self) {
+        self.held[self.half as usize].clear();
+    }
+}
+
+impl SenderHost for Machine {
+    fn fetch(&mut self, slot: usize) -> Option<Request> {
+        let work = self.sends.pop_front()?;
+        assert!(self.window[slot].replace(work).is_none());
+        Some(work.request)
+    }
+
+    fn scatter(&mut self, slot: usize, offset: u32, data: &[u8]) -> Result<(), Refusal> {
+        self.consent()?;
+        let to = self.buffer(slot, offset, data.len())?;
+        self.memory[to].copy_from_slice(data);
+        Ok(())
+    }
+
+    fn execute(&mut self, _: usize) -> Result<(), Refusal> {
+        self.consent()
+    }
+
+    fn complete(&mut self, slot: usize, _: &Request, status: Status) {
+        self.sent.push((self.window[slot].take().expect("the slot is in use"), status));
+    }
+
+    fn share_congestion(&mut self) {
+        self.congested = true;
+    }
+}
+
+impl ResponderHost for Machine {
+    fn fetch(&mut self) -> Option<Result<u32, Status>> {
+        self.receive = self.receives.pop_front()?;
+        Some(Ok(self.receive.len() as u32))
+    }
+
+    fn scatter(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal> {
+        self.consent()?;
+        self.memory[self.receive.clone()][offset as usize..][..data.len()].copy_from_slice(data);
+        self.placed += data.len();
+        Ok(())
+    }
+
+    fn network_header(&self) -> [u8; 40] {
+        [0; 40]
+    }
+
+    fn complete(&mut self, received: &Received) {
+        self.received.push((self.receive.clone(), *received));
+    }
+
+    fn check(&mut self, target: Target, length: Option<u32>, access: Access) -> Result<(), Refusal> {
+        self.consent()?;
+        self.open(target, length.unwrap_or(0) as usize, access).map(drop)
+    }
+
+    fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal> {
+        self.consent()?;
+        let to = self.open(target, data.len(), Access::REMOTE_WRITE)?;
+        self.memory[to].copy_from_slice(data);
+        self.placed += data.len();
+        Ok(())
+    }
+
+    fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal> {
+        self.consent()?;
+        let place = self.open(target, 8, Access::REMOTE_ATOMIC)?;
+        let word = &mut self.memory[place];
+        let old = u64::from_ne_bytes(word.try_into().expect("eight bytes"));
+        let new = match atomic {
+            Atomic::CompareSwap { compare, swap } if compare == old => swap,
+            Atomic::CompareSwap { .. } => old,
+            Atomic::FetchAdd(add) => old.wrapping_add(add),
+            Atomic::Write(value) => value,
+        };
+        word.copy_from_slice(&new.to_ne_bytes());
+        Ok(old)
+    }
+
+    fn invalidate(&mut self, _: Key) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn take_congestion(&mut self) -> bool {
+        std::mem::take(&mut self.congested)
+    }
+}

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Mixed operations under loss, reordering, duplication and PSN wrap.
+
+use std::{
+    ops::Range,
+    panic, //
+};
+
+fn run(seeds: Range<u64>) {
+    let failed: Vec<_> = seeds.filter(|seed| panic::catch_unwind(|| sim::mixed::run(*seed)).is_err()).take(5).collect();
+    assert_eq!(failed, [], "these seeds failed");
+}
+
+#[test]
+fn three_thousand_seeds() {
+    run(0..3000);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_hundred_thousand_seeds() {
+    run(0..100_000);
+}
