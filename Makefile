@@ -6,7 +6,7 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 
 # Settings reach the harness through the environment, so that neither make nor a shell takes
 # their text for code. Only the command line sets them: names like CPUS are common.
-settings := T DRIVER RUN CPUS MEMORY ICOUNT SHARE
+settings := T DRIVER JOBS RUN CPUS MEMORY ICOUNT SHARE
 unexport $(settings)
 given := $(foreach s,$(settings),$(if $(and $(filter command,$(origin $s)),$(value $s)),$s))
 $(foreach s,$(given),$(eval export RXE_SET_$s := $$(value $s)))
@@ -15,9 +15,9 @@ option = $(if $(filter $2,$(given)),--$1="$$RXE_SET_$2")
 harness := PYTHONPATH=tools python3 -B -m harness
 options := $(call option,match,T) $(call option,driver,DRIVER) $(call option,run,RUN) \
 	$(call option,cpus,CPUS) $(call option,memory,MEMORY) $(call option,icount,ICOUNT) \
-	$(call option,share,SHARE)
+	$(call option,share,SHARE) $(call option,jobs,JOBS)
 
-harness-targets := setup module test format shell demo bench
+harness-targets := setup module test test-long format shell demo bench
 .PHONY: modules clean help python $(harness-targets)
 
 modules: export RXE_KDIR := $(KDIR)
@@ -41,9 +41,11 @@ python:
 define help
 make             Build rdma_rxe.ko for the running kernel, or for KDIR=folder
 make demo        Load the driver in a guest and move data with it
-make test        Run every test and linter
+make test        Run the tests and linters
                    T=text       only those whose name has it, as in T=rping or T=lint
                    DRIVER=c     run the guest tests on the kernel's C driver
+                   JOBS=1       run that many groups of guest tests at once
+make test-long   Run the slow guest tests that make test leaves out; same settings
 make shell       Open a guest with the driver loaded
                    RUN=command  run that instead of a shell
                    SHARE=folder show that folder as /share
@@ -57,6 +59,7 @@ make setup       Fill the cache now; the other commands do so as they need it
 make clean       Remove what was built from this checkout
 
 The cache is ~/.cache/rdma-rxe, or RXE_CACHE in the environment.
+RXE_KO=file in the environment gives guests that module instead of building one.
 endef
 
 help:

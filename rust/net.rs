@@ -18,8 +18,8 @@ mod tunnel;
 pub use batch::Batch;
 pub use datagrams::{
     Arrival,
-    Datagrams,
     DatagramQueue, //
+    Datagrams,
 };
 pub use device::{
     Interface,

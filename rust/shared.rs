@@ -43,7 +43,9 @@ unsafe impl Sync for SharedMemory {}
 impl SharedMemory {
     /// Allocates at least `size` bytes. May sleep.
     pub fn new(size: usize) -> Result<Self> {
-        let layout = Layout::from_size_align(size.max(1), PAGE_SIZE).map_err(|_| ENOMEM)?.pad_to_align();
+        let layout = Layout::from_size_align(size.max(1), PAGE_SIZE)
+            .map_err(|_| ENOMEM)?
+            .pad_to_align();
         let flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
         let start = Vmalloc::alloc(layout, flags, NumaNode::NO_NODE)?.cast();
         // INVARIANT: Just allocated, with the size padded to a page.

@@ -51,7 +51,9 @@ impl Chunk {
         let size = wanted.max(PAGE_SIZE).checked_next_power_of_two()?;
         let order = (size / PAGE_SIZE).trailing_zeros();
         // SAFETY: These flags suit any context, and an order that is too large fails quietly.
-        let page = NonNull::new(unsafe { sys::rdma_helper_alloc_pages(sys::RDMA_HELPER_GFP_PAGES, order) })?;
+        let page = NonNull::new(unsafe {
+            sys::rdma_helper_alloc_pages(sys::RDMA_HELPER_GFP_PAGES, order)
+        })?;
         // SAFETY: The page is ours, and not in high memory.
         let start = unsafe { sys::rdma_helper_page_address(page.as_ptr()) }.cast();
         // INVARIANT: The flags ask for zeroed pages.
@@ -168,7 +170,11 @@ impl Batch {
             // SAFETY: The bytes are initialised, and borrowed with `self`.
             return Some(unsafe { slice::from_raw_parts_mut(start, len) });
         }
-        if !self.chunk.as_mut().is_some_and(|chunk| chunk.room().len() >= len) {
+        if self
+            .chunk
+            .as_mut()
+            .is_none_or(|chunk| chunk.room().len() < len)
+        {
             self.grow(len, ahead)?;
         }
         self.chunk.as_mut()?.room().get_mut(..len)
@@ -184,8 +190,13 @@ impl Batch {
         }
         // An eighth more allows for the headers of what is ahead. Growing with the batch keeps a
         // run of small datagrams from using up the fragments.
-        let expected = len.saturating_add(ahead).saturating_add(ahead / 8).max(self.bytes);
-        let wanted = expected.min(MAX_PAYLOAD.saturating_sub(self.bytes)).min(MAX_CHUNK);
+        let expected = len
+            .saturating_add(ahead)
+            .saturating_add(ahead / 8)
+            .max(self.bytes);
+        let wanted = expected
+            .min(MAX_PAYLOAD.saturating_sub(self.bytes))
+            .min(MAX_CHUNK);
         let chunk = Chunk::new(wanted.max(len)).or_else(|| Chunk::new(len))?;
         self.attach_chunk();
         // INVARIANT: There was a fragment to spare.
@@ -249,9 +260,21 @@ impl Batch {
 
     /// Turns the batch into datagrams of `flow` that have just arrived on `interface`.
     pub fn loop_back(self, flow: &Flow, interface: Interface) -> Option<Datagrams> {
-        let (size, payload) = (self.size.try_into().ok()?, flow.header_size().try_into().ok()?);
+        let (size, payload) = (
+            self.size.try_into().ok()?,
+            flow.header_size().try_into().ok()?,
+        );
         // SAFETY: `finish` put that many bytes of headers at the start of the linear data.
-        unsafe { Datagrams::new(self.finish(flow)?, 0, payload, size, Arrival::Direct(interface)) }.ok()
+        unsafe {
+            Datagrams::new(
+                self.finish(flow)?,
+                0,
+                payload,
+                size,
+                Arrival::Direct(interface),
+            )
+        }
+        .ok()
     }
 }
 

@@ -143,7 +143,8 @@ impl Datagrams {
     #[inline]
     pub fn flow(&self) -> Option<Flow> {
         let control = self.control();
-        let len = usize::from(control.payload).checked_add_signed(isize::from(control.network).wrapping_neg())?;
+        let len = usize::from(control.payload)
+            .checked_add_signed(isize::from(control.network).wrapping_neg())?;
         let start = self.0.fields().data.wrapping_offset(control.network.into());
         // SAFETY: By the invariant, and because the stack never writes data that is shared.
         let mut flow = Flow::parse(unsafe { slice::from_raw_parts(start, len) })?;

@@ -17,6 +17,9 @@ use kernel::{
 };
 use rdma_sys as sys;
 
+/// A counted reference to a namespace.
+type HeldNet = ScopeGuard<*mut sys::net, fn(*mut sys::net)>;
+
 /// Names an interface without keeping it alive.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Interface {
@@ -71,12 +74,14 @@ impl NetDevice {
     }
 
     /// Returns its namespace with a reference, unless that is exiting.
-    pub(crate) fn hold_net(&self) -> Result<ScopeGuard<*mut sys::net, fn(*mut sys::net)>> {
+    pub(crate) fn hold_net(&self) -> Result<HeldNet> {
         // SAFETY: The namespace is valid under RCU.
         let net = unsafe { sys::rdma_helper_maybe_get_net(self.net(&rcu::read_lock())) };
         // SAFETY: This runs once, on the reference taken above.
         let put: fn(_) = |net| unsafe { sys::rdma_helper_put_net(net) };
-        (!net.is_null()).then(|| ScopeGuard::new_with_data(net, put)).ok_or(ENODEV)
+        (!net.is_null())
+            .then(|| ScopeGuard::new_with_data(net, put))
+            .ok_or(ENODEV)
     }
 
     /// Returns where the interface is now.

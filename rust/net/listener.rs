@@ -16,6 +16,7 @@ use core::{
 
 use kernel::{
     error::to_result,
+    num::casts,
     prelude::*,
     sync::{
         rcu,
@@ -50,8 +51,19 @@ unsafe impl Sync for Port {}
 impl Port {
     pub(super) fn new(number: u16, receiver: Arc<dyn Receiver>) -> Result<Pin<KBox<Self>>> {
         let hooks = Opaque::zeroed();
-        let port = KBox::pin(Self { number, receiver, hooks }, GFP_KERNEL)?;
-        let hooks = [sys::NFPROTO_IPV4 as u8, sys::NFPROTO_IPV6 as u8].map(|pf| sys::nf_hook_ops {
+        let port = KBox::pin(
+            Self {
+                number,
+                receiver,
+                hooks,
+            },
+            GFP_KERNEL,
+        )?;
+        let hooks = [
+            casts::u32_into_u8::<{ sys::NFPROTO_IPV4 }>(),
+            casts::u32_into_u8::<{ sys::NFPROTO_IPV6 }>(),
+        ]
+        .map(|pf| sys::nf_hook_ops {
             hook: Some(receive_batch),
             priv_: port.as_context(),
             pf,
@@ -94,13 +106,21 @@ impl TunnelSocket {
     /// As for [`Listener::new`].
     unsafe fn new(net: *mut sys::net, ipv6: bool, port: &Port) -> Result<Self> {
         let mut address = sys::udp_port_cfg {
-            family: if ipv6 { sys::AF_INET6 as u8 } else { sys::AF_INET as u8 },
+            family: if ipv6 {
+                casts::u32_into_u8::<{ sys::AF_INET6 }>()
+            } else {
+                casts::u32_into_u8::<{ sys::AF_INET }>()
+            },
             local_udp_port: port.number.to_be(),
             ..Default::default()
         };
         // Checksums stay optional, since RoCE senders leave them out even on IPv6.
         address.set_ipv6_v6only(ipv6.into());
-        let create = if ipv6 { sys::udp_sock_create6 } else { sys::udp_sock_create4 };
+        let create = if ipv6 {
+            sys::udp_sock_create6
+        } else {
+            sys::udp_sock_create4
+        };
         let mut socket = ptr::null_mut();
         // SAFETY: The namespace is alive, and outlives the socket.
         to_result(unsafe { create(net, &mut address, &mut socket) })?;
@@ -159,7 +179,11 @@ impl Listener {
         // SAFETY: There are two hooks, and the caller keeps them and `net` alive.
         to_result(unsafe { sys::nf_register_net_hooks(net, hooks, 2) })?;
         // INVARIANT: Registered above.
-        Ok(Self { net, hooks, _sockets: sockets })
+        Ok(Self {
+            net,
+            hooks,
+            _sockets: sockets,
+        })
     }
 }
 
@@ -221,7 +245,11 @@ unsafe extern "C" fn receive_one(sock: *mut sys::sock, skb: *mut sys::sk_buff) -
 /// # Safety
 ///
 /// Only netfilter may call this, as one of [`Port::hooks`].
-unsafe extern "C" fn receive_batch(port: *mut c_void, skb: *mut sys::sk_buff, state: *const sys::nf_hook_state) -> c_uint {
+unsafe extern "C" fn receive_batch(
+    port: *mut c_void,
+    skb: *mut sys::sk_buff,
+    state: *const sys::nf_hook_state,
+) -> c_uint {
     // SAFETY: The context is the port, which outlives this RCU section.
     let port = unsafe { &*port.cast::<Port>() };
     // SAFETY: The buffer is not shared, and is ours until the verdict gives it back.
@@ -251,13 +279,15 @@ unsafe extern "C" fn receive_batch(port: *mut c_void, skb: *mut sys::sk_buff, st
 #[inline]
 fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     let (headers, protocol_at, family) = match ipv4 {
-        true => (28u8, 9, sys::AF_INET as u16),
-        false => (48, 6, sys::AF_INET6 as u16),
+        true => (28u8, 9, casts::u32_into_u16::<{ sys::AF_INET }>()),
+        false => (48, 6, casts::u32_into_u16::<{ sys::AF_INET6 }>()),
     };
     // SAFETY: The buffer is valid, and these fields do not change while it is ours.
     let (size, kind) = unsafe { ((*skb.shared_info()).gso_size, (*skb.shared_info()).gso_type) };
     // The members of a fragment-list batch keep headers of their own.
-    if size == 0 || kind as i32 & (sys::SKB_GSO_UDP_L4 | sys::SKB_GSO_FRAGLIST) != sys::SKB_GSO_UDP_L4 {
+    if size == 0
+        || kind as i32 & (sys::SKB_GSO_UDP_L4 | sys::SKB_GSO_FRAGLIST) != sys::SKB_GSO_UDP_L4
+    {
         return None;
     }
     // IPv6 runs its input hooks before it pulls the header, as IPv4 does.

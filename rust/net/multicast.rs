@@ -48,7 +48,11 @@ fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result {
     // SAFETY: Locked above.
     let _rtnl = ScopeGuard::new(|| unsafe { sys::rtnl_unlock() });
     let Some(group) = group.to_ipv4_mapped() else {
-        let change = if join { sys::ipv6_dev_mc_inc } else { sys::ipv6_dev_mc_dec };
+        let change = if join {
+            sys::ipv6_dev_mc_inc
+        } else {
+            sys::ipv6_dev_mc_dec
+        };
         // SAFETY: The interface is alive. Without IPv6 on it, the call fails.
         return to_result(unsafe { change(device.as_raw(), &in6_addr(group)) });
     };
@@ -57,7 +61,11 @@ fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result {
     if inet.is_null() {
         return Err(ENODEV);
     }
-    let change = if join { sys::ip_mc_inc_group } else { sys::rdma_helper_ip_mc_dec_group };
+    let change = if join {
+        sys::ip_mc_inc_group
+    } else {
+        sys::rdma_helper_ip_mc_dec_group
+    };
     // SAFETY: The RTNL keeps `inet` alive.
     unsafe { change(inet, u32::from_ne_bytes(group.octets())) };
     Ok(())

@@ -56,7 +56,9 @@ impl Socket {
         let mut socket = ptr::null_mut();
         let (family, kind) = (sys::AF_INET as c_int, sys::SOCK_DGRAM as c_int);
         // SAFETY: The initial namespace lives for ever. Packets take theirs from their interface.
-        to_result(unsafe { sys::sock_create_kern(&raw mut sys::init_net, family, kind, 0, &mut socket) })?;
+        to_result(unsafe {
+            sys::sock_create_kern(&raw mut sys::init_net, family, kind, 0, &mut socket)
+        })?;
         // INVARIANT: Just created.
         let socket = Self(NonNull::new(socket).ok_or(ENOMEM)?);
         // SAFETY: Nobody else has the socket yet.
@@ -164,7 +166,12 @@ impl<W: Wake> Writer<W> {
     /// # Safety
     ///
     /// `entry` must be that of a live `Waiter<W>`.
-    unsafe extern "C" fn woken(entry: *mut sys::wait_queue_entry, _: c_uint, _: c_int, _: *mut c_void) -> c_int {
+    unsafe extern "C" fn woken(
+        entry: *mut sys::wait_queue_entry,
+        _: c_uint,
+        _: c_int,
+        _: *mut c_void,
+    ) -> c_int {
         // SAFETY: The entry is the waiter's first field.
         unsafe { &*entry.cast::<Waiter<W>>() }.waker.wake();
         0
@@ -221,9 +228,20 @@ fn route(net: *mut sys::net, index: c_int, flow: &Flow) -> Result<*mut sys::dst_
     let (from, to) = (flow.source_port.to_be(), flow.destination_port.to_be());
     from_err_ptr(match flow.ipv4() {
         Some((source, destination)) => {
-            let (source, destination) = (u32::from_ne_bytes(source), u32::from_ne_bytes(destination));
+            let (source, destination) =
+                (u32::from_ne_bytes(source), u32::from_ne_bytes(destination));
             // SAFETY: `net` is valid under RCU.
-            unsafe { sys::rdma_helper_route4(net, index, source, destination, from, to, flow.traffic_class) }
+            unsafe {
+                sys::rdma_helper_route4(
+                    net,
+                    index,
+                    source,
+                    destination,
+                    from,
+                    to,
+                    flow.traffic_class,
+                )
+            }
         }
         // SAFETY: The function has no preconditions.
         None if unsafe { sys::rdma_helper_ipv6_mod_enabled() } => {

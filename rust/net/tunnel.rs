@@ -47,11 +47,14 @@ struct Namespace {
     _listener: Listener,
 }
 
+/// The namespaces where the port is open, and the port.
+type Open = (KVec<Namespace>, Pin<KBox<Port>>);
+
 #[pin_data]
 struct State {
-    /// The namespaces where the port is open, and the port. `None` once the tunnel is gone.
+    /// `None` once the tunnel is gone.
     #[pin]
-    open: Mutex<Option<(KVec<Namespace>, Pin<KBox<Port>>)>>,
+    open: Mutex<Option<Open>>,
     #[pin]
     operations: Opaque<sys::pernet_operations>,
 }
@@ -85,7 +88,9 @@ impl Tunnel {
             }),
             GFP_KERNEL,
         )?;
-        CURRENT.cmpxchg(ptr::null(), Arc::as_ptr(&state), Full).map_err(|_| EBUSY)?;
+        CURRENT
+            .cmpxchg(ptr::null(), Arc::as_ptr(&state), Full)
+            .map_err(|_| EBUSY)?;
         // SAFETY: The operations are pinned, and `drop` unregisters them.
         to_result(unsafe { sys::register_pernet_subsys(state.operations.get()) })
             .inspect_err(|_| CURRENT.store(ptr::null(), Release))?;
@@ -110,10 +115,20 @@ impl Tunnel {
                 // SAFETY: The namespace cannot exit while it is held, so `namespace_exits` will
                 // find the listener. `drop` frees the port a grace period after all listeners.
                 let _listener = unsafe { Listener::new(net, port) }?;
-                namespaces.push(Namespace { cookie, claims: 1, _listener }, GFP_KERNEL)?;
+                namespaces.push(
+                    Namespace {
+                        cookie,
+                        claims: 1,
+                        _listener,
+                    },
+                    GFP_KERNEL,
+                )?;
             }
         }
-        Ok(Claim { state: self.0.clone(), cookie })
+        Ok(Claim {
+            state: self.0.clone(),
+            cookie,
+        })
     }
 }
 
@@ -133,7 +148,9 @@ impl State {
     /// Closes the port in the namespace with `cookie`, if `done` says so.
     fn close_if(&self, cookie: u64, done: impl Fn(&mut Namespace) -> bool) {
         if let Some((namespaces, _)) = &mut *self.open.lock() {
-            let index = namespaces.iter_mut().position(|known| known.cookie == cookie && done(known));
+            let index = namespaces
+                .iter_mut()
+                .position(|known| known.cookie == cookie && done(known));
             drop(index.map(|index| namespaces.remove(index)));
         }
     }

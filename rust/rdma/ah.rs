@@ -4,7 +4,10 @@
 
 use core::net::Ipv6Addr;
 
-use kernel::prelude::*;
+use kernel::{
+    num::casts,
+    prelude::*, //
+};
 use rdma_sys as sys;
 
 use super::{
@@ -47,7 +50,8 @@ impl Address {
             return Err(EINVAL);
         }
         // SAFETY: The core holds the entry, whose address and index are constant.
-        let (source, source_index) = unsafe { (&(*raw.grh.sgid_attr).gid, (*raw.grh.sgid_attr).index) };
+        let (source, source_index) =
+            unsafe { (&(*raw.grh.sgid_attr).gid, (*raw.grh.sgid_attr).index) };
         Ok(Self {
             source: port::address(source),
             destination: port::address(&raw.grh.dgid),
@@ -67,7 +71,7 @@ impl Address {
             sl: self.service_level,
             static_rate: self.static_rate,
             port_num: port::NUMBER,
-            ah_flags: sys::IB_AH_GRH as u8,
+            ah_flags: casts::u32_into_u8::<{ sys::IB_AH_GRH }>(),
             type_: sys::RDMA_AH_ATTR_TYPE_ROCE,
             ..Default::default()
         };
@@ -82,7 +86,9 @@ impl Address {
     /// Returns the static rate in Mbit/s, or zero if there is none.
     pub fn static_rate(&self) -> u32 {
         // SAFETY: The function takes any value, and returns a negative one for those it lacks.
-        unsafe { sys::ib_rate_to_mbps(self.static_rate.into()) }.try_into().unwrap_or(0)
+        unsafe { sys::ib_rate_to_mbps(self.static_rate.into()) }
+            .try_into()
+            .unwrap_or(0)
     }
 
     /// Returns the UDP source port for packets between these two QPs.
@@ -120,7 +126,14 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.destroy_ah = Some(destroy::<D>);
 }
 
-unsafe extern "C" fn create<D: Driver>(ah: *mut sys::ib_ah, init: *mut sys::rdma_ah_init_attr, udata: *mut sys::ib_udata) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `create_ah` or `create_user_ah`.
+unsafe extern "C" fn create<D: Driver>(
+    ah: *mut sys::ib_ah,
+    init: *mut sys::rdma_ah_init_attr,
+    udata: *mut sys::ib_udata,
+) -> c_int {
     errno(|| {
         // SAFETY: The core passes valid attributes, with the source resolved.
         let address = unsafe { Address::parse(&*(*init).ah_attr) }?;
@@ -134,6 +147,9 @@ unsafe extern "C" fn create<D: Driver>(ah: *mut sys::ib_ah, init: *mut sys::rdma
     })
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `query_ah`.
 unsafe extern "C" fn query<D: Driver>(ah: *mut sys::ib_ah, out: *mut sys::rdma_ah_attr) -> c_int {
     // SAFETY: The core passes a live handle.
     let address = unsafe { state::<D>(ah) }.address().emit();
@@ -142,6 +158,9 @@ unsafe extern "C" fn query<D: Driver>(ah: *mut sys::ib_ah, out: *mut sys::rdma_a
     0
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `destroy_ah`.
 unsafe extern "C" fn destroy<D: Driver>(ah: *mut sys::ib_ah, _: u32) -> c_int {
     // SAFETY: This is the last call on a handle that `create` filled.
     drop(unsafe { Slot::<D>::take(ah) });

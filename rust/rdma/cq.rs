@@ -3,6 +3,7 @@
 //! Completion queues and completions.
 
 use kernel::{
+    num::casts,
     prelude::*,
     sync::Arc, //
 };
@@ -109,7 +110,11 @@ impl Entry {
             flags |= sys::IB_WC_GRH | sys::IB_WC_WITH_NETWORK_HDR_TYPE;
             flags |= network.vlan.map_or(0, |_| sys::IB_WC_WITH_VLAN);
             raw.vlan_id = network.vlan.unwrap_or(0);
-            raw.network_hdr_type = if network.ipv4 { sys::RDMA_NETWORK_IPV4 as u8 } else { sys::RDMA_NETWORK_IPV6 as u8 };
+            raw.network_hdr_type = if network.ipv4 {
+                casts::u32_into_u8::<{ sys::RDMA_NETWORK_IPV4 }>()
+            } else {
+                casts::u32_into_u8::<{ sys::RDMA_NETWORK_IPV6 }>()
+            };
         }
         raw.wc_flags = flags as c_int;
         Some(raw)
@@ -138,7 +143,13 @@ impl Events {
     pub fn overflow(&self) {
         // SAFETY: The CQ is alive, and these fields are its own.
         self.0.with(|cq: *mut sys::ib_cq| unsafe {
-            upcall::raise((*cq).device, cq, (*cq).event_handler, (*cq).cq_context, sys::IB_EVENT_CQ_ERR);
+            upcall::raise(
+                (*cq).device,
+                cq,
+                (*cq).event_handler,
+                (*cq).cq_context,
+                sys::IB_EVENT_CQ_ERR,
+            );
         });
     }
 }
@@ -156,7 +167,12 @@ pub struct Init {
 /// What a completion queue does. It is dropped after its QPs.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one, and returns how many entries it holds.
-    fn create(device: &D::Device, init: Init, events: Events, udata: Option<&Udata>) -> Result<(Self, u32)>;
+    fn create(
+        device: &D::Device,
+        init: Init,
+        events: Events,
+        udata: Option<&Udata>,
+    ) -> Result<(Self, u32)>;
 
     /// Resizes a process's queue, and returns how many entries it holds.
     fn resize(&self, entries: u32, udata: &Udata) -> Result<u32>;
@@ -195,14 +211,25 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.destroy_cq = Some(destroy::<D>);
 }
 
-unsafe extern "C" fn create<D: Driver>(cq: *mut sys::ib_cq, init: *const sys::ib_cq_init_attr, bundle: *mut sys::uverbs_attr_bundle) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `create_cq` or `create_user_cq`.
+unsafe extern "C" fn create<D: Driver>(
+    cq: *mut sys::ib_cq,
+    init: *const sys::ib_cq_init_attr,
+    bundle: *mut sys::uverbs_attr_bundle,
+) -> c_int {
     errno(|| {
         // SAFETY: The core passes valid attributes.
         let init = unsafe { &*init };
         if init.flags & !sys::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN != 0 {
             return Err(EOPNOTSUPP);
         }
-        let init = Init { entries: init.cqe, vector: init.comp_vector, ignore_overrun: init.flags != 0 };
+        let init = Init {
+            entries: init.cqe,
+            vector: init.comp_vector,
+            ignore_overrun: init.flags != 0,
+        };
         // SAFETY: A bundle that is not null is valid.
         let udata = (!bundle.is_null()).then(|| unsafe { sys::rdma_helper_driver_udata(bundle) });
         // SAFETY: It is that of the running command.
@@ -220,24 +247,47 @@ unsafe extern "C" fn create<D: Driver>(cq: *mut sys::ib_cq, init: *const sys::ib
     })
 }
 
-unsafe extern "C" fn resize<D: Driver>(cq: *mut sys::ib_cq, entries: c_uint, udata: *mut sys::ib_udata) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `resize_user_cq`.
+unsafe extern "C" fn resize<D: Driver>(
+    cq: *mut sys::ib_cq,
+    entries: c_uint,
+    udata: *mut sys::ib_udata,
+) -> c_int {
     errno(|| {
         // SAFETY: It is that of the running command.
         let udata = unsafe { Udata::from_raw(udata) }.ok_or(EINVAL)?;
         // SAFETY: The core passes a live CQ.
-        let entries = unsafe { state::<D>(cq) }.resize(entries, udata)?.try_into()?;
+        let entries = unsafe { state::<D>(cq) }
+            .resize(entries, udata)?
+            .try_into()?;
         // SAFETY: As above. The core only reports the field.
         unsafe { (&raw mut (*cq).cqe).write_volatile(entries) };
         Ok(())
     })
 }
 
-unsafe extern "C" fn moderate<D: Driver>(cq: *mut sys::ib_cq, count: u16, microseconds: u16) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `modify_cq`.
+unsafe extern "C" fn moderate<D: Driver>(
+    cq: *mut sys::ib_cq,
+    count: u16,
+    microseconds: u16,
+) -> c_int {
     // SAFETY: The core passes a live CQ.
     errno(|| unsafe { state::<D>(cq) }.moderate(count, microseconds))
 }
 
-unsafe extern "C" fn poll<D: Driver>(cq: *mut sys::ib_cq, room: c_int, out: *mut sys::ib_wc) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `poll_cq`.
+unsafe extern "C" fn poll<D: Driver>(
+    cq: *mut sys::ib_cq,
+    room: c_int,
+    out: *mut sys::ib_wc,
+) -> c_int {
     let mut taken: c_int = 0;
     if room > 0 {
         // SAFETY: The core passes a live CQ.
@@ -254,6 +304,9 @@ unsafe extern "C" fn poll<D: Driver>(cq: *mut sys::ib_cq, room: c_int, out: *mut
     taken
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `req_notify_cq`.
 unsafe extern "C" fn arm<D: Driver>(cq: *mut sys::ib_cq, flags: sys::ib_cq_notify_flags) -> c_int {
     let has = |flag: sys::ib_cq_notify_flags| flags.0 & flag.0 != 0;
     // SAFETY: The core passes a live CQ.
@@ -262,12 +315,19 @@ unsafe extern "C" fn arm<D: Driver>(cq: *mut sys::ib_cq, flags: sys::ib_cq_notif
 }
 
 /// The core is about to cancel the work that a notification would queue.
+///
+/// # Safety
+///
+/// Only ib_core may call this, as `pre_destroy_cq`.
 unsafe extern "C" fn silence<D: Driver>(cq: *mut sys::ib_cq) -> c_int {
     // SAFETY: The core passes a live CQ.
     unsafe { Slot::<D>::get(cq) }.0.revoke();
     0
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `destroy_cq`.
 unsafe extern "C" fn destroy<D: Driver>(cq: *mut sys::ib_cq, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: This is the last call on a CQ that `create` filled.
     drop(unsafe { Slot::<D>::take(cq) });

@@ -6,6 +6,7 @@ use core::ptr::NonNull;
 
 use kernel::{
     error::to_result,
+    num::casts,
     prelude::*,
     sync::{
         aref::ARef,
@@ -114,9 +115,18 @@ impl Tables {
         let mut counters = KVec::new();
         for name in D::Device::COUNTERS {
             let name = name.as_char_ptr();
-            counters.push(sys::rdma_stat_desc { name, ..Default::default() }, GFP_KERNEL)?;
+            counters.push(
+                sys::rdma_stat_desc {
+                    name,
+                    ..Default::default()
+                },
+                GFP_KERNEL,
+            )?;
         }
-        Ok(Self { counters, files: sysfs::Files::new::<D>()? })
+        Ok(Self {
+            counters,
+            files: sysfs::Files::new::<D>()?,
+        })
     }
 }
 
@@ -136,7 +146,9 @@ pub(super) unsafe fn register<D: Driver>(
     COUNTERS.store(tables.counters.as_ptr(), Relaxed);
     let net = netdev.hold_net()?;
     // SAFETY: The size is at least that of an `ib_device`, and the namespace is held.
-    let raw = NonNull::new(unsafe { sys::_ib_alloc_device(Slot::<D>::SIZE, *net) }).ok_or(ENOMEM)?.as_ptr();
+    let raw = NonNull::new(unsafe { sys::_ib_alloc_device(Slot::<D>::SIZE, *net) })
+        .ok_or(ENOMEM)?
+        .as_ptr();
     // SAFETY: Just allocated with that size.
     unsafe { Slot::<D>::fill(raw, state) };
     // SAFETY: Nobody else has the device yet.
@@ -149,26 +161,39 @@ pub(super) unsafe fn register<D: Driver>(
     // SAFETY: Both are alive, and the device has that port.
     to_result(unsafe { sys::ib_device_set_netdev(raw, netdev.as_raw(), port::NUMBER) })
         // SAFETY: The device is complete. With no DMA device, DMA addresses are virtual ones.
-        .and_then(|()| to_result(unsafe { sys::ib_register_device(raw, name, core::ptr::null_mut()) }))
+        .and_then(|()| {
+            to_result(unsafe { sys::ib_register_device(raw, name, core::ptr::null_mut()) })
+        })
         // SAFETY: The device is not registered. This calls `dealloc`.
         .inspect_err(|_| unsafe { sys::ib_dealloc_device(raw) })
 }
 
 fn describe<D: Driver>(device: &mut sys::ib_device, netdev: &NetDevice) {
-    let [a, b, c, d, e, f] = netdev.mac().filter(|mac| *mac != [0; 6]).unwrap_or_else(|| {
-        let ([a, b, c, d], [e, f, ..]) = (crate::random::next_u32().to_ne_bytes(), crate::random::next_u32().to_ne_bytes());
-        [a & !1 | 2, b, c, d, e, f]
-    });
+    let [a, b, c, d, e, f] = netdev
+        .mac()
+        .filter(|mac| *mac != [0; 6])
+        .unwrap_or_else(|| {
+            let ([a, b, c, d], [e, f, ..]) = (
+                crate::random::next_u32().to_ne_bytes(),
+                crate::random::next_u32().to_ne_bytes(),
+            );
+            [a & !1 | 2, b, c, d, e, f]
+        });
     device.node_guid = u64::from_ne_bytes([a ^ 2, b, c, 0xff, 0xfe, d, e, f]);
-    for (place, byte) in device.node_desc.iter_mut().zip(D::Device::DESCRIPTION.to_bytes()) {
+    for (place, byte) in device
+        .node_desc
+        .iter_mut()
+        .zip(D::Device::DESCRIPTION.to_bytes())
+    {
         *place = *byte;
     }
-    device.node_type = sys::RDMA_NODE_IB_CA as u8;
+    device.node_type = casts::u32_into_u8::<{ sys::RDMA_NODE_IB_CA }>();
     device.phys_port_cnt = 1;
     device.num_comp_vectors = kernel::cpu::nr_cpu_ids().try_into().unwrap_or(1);
     device.local_dma_lkey = wr::DMA_KEY;
     device.name_assign_type = sys::RDMA_NAME_ASSIGN_TYPE_USER;
-    device.uverbs_cmd_mask |= 1 << sys::IB_USER_VERBS_CMD_POST_SEND | 1 << sys::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;
+    device.uverbs_cmd_mask |=
+        1 << sys::IB_USER_VERBS_CMD_POST_SEND | 1 << sys::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;
 }
 
 fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
@@ -191,12 +216,22 @@ fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     mw::install::<D>(ops);
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `dealloc_driver`.
 unsafe extern "C" fn dealloc<D: Driver>(device: *mut sys::ib_device) {
     // SAFETY: This is the last call on a device that `register` filled.
     drop(unsafe { Slot::<D>::take(device) });
 }
 
-unsafe extern "C" fn query<D: Driver>(device: *mut sys::ib_device, out: *mut sys::ib_device_attr, _: *mut sys::ib_udata) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `query_device`.
+unsafe extern "C" fn query<D: Driver>(
+    device: *mut sys::ib_device,
+    out: *mut sys::ib_device_attr,
+    _: *mut sys::ib_udata,
+) -> c_int {
     let (limits, (_, [major, minor, patch])) = (D::Device::LIMITS, D::Device::FIRMWARE);
     let mut attributes = sys::ib_device_attr {
         fw_ver: u64::from(major) << 32 | u64::from(minor) << 16 | u64::from(patch),
@@ -218,7 +253,11 @@ unsafe extern "C" fn query<D: Driver>(device: *mut sys::ib_device, out: *mut sys
             | sys::IB_DEVICE_MEM_MGT_EXTENSIONS
             | sys::IB_DEVICE_FLUSH_GLOBAL
             | sys::IB_DEVICE_ATOMIC_WRITE) as u64,
-        kernel_cap_flags: (sys::IBK_LOCAL_DMA_LKEY | sys::IBK_SG_GAPS_REG | sys::IBK_ALLOW_USER_UNREG | sys::IBK_ON_DEMAND_PAGING).into(),
+        kernel_cap_flags: (sys::IBK_LOCAL_DMA_LKEY
+            | sys::IBK_SG_GAPS_REG
+            | sys::IBK_ALLOW_USER_UNREG
+            | sys::IBK_ON_DEMAND_PAGING)
+            .into(),
         atomic_cap: sys::IB_ATOMIC_GLOB,
         max_pd: limits.pds,
         max_ah: limits.ahs,
@@ -245,7 +284,8 @@ unsafe extern "C" fn query<D: Driver>(device: *mut sys::ib_device, out: *mut sys
         local_ca_ack_delay: limits.ack_delay,
         ..Default::default()
     };
-    let datagrams = sys::IB_ODP_SUPPORT_SEND | sys::IB_ODP_SUPPORT_RECV | sys::IB_ODP_SUPPORT_SRQ_RECV;
+    let datagrams =
+        sys::IB_ODP_SUPPORT_SEND | sys::IB_ODP_SUPPORT_RECV | sys::IB_ODP_SUPPORT_SRQ_RECV;
     let paging = &mut attributes.odp_caps;
     paging.general_caps = (sys::IB_ODP_SUPPORT | sys::IB_ODP_SUPPORT_IMPLICIT).into();
     paging.per_transport_caps.ud_odp_caps = datagrams;
@@ -263,7 +303,14 @@ unsafe extern "C" fn query<D: Driver>(device: *mut sys::ib_device, out: *mut sys
     0
 }
 
-unsafe extern "C" fn modify(device: *mut sys::ib_device, mask: c_int, change: *mut sys::ib_device_modify) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `modify_device`.
+unsafe extern "C" fn modify(
+    device: *mut sys::ib_device,
+    mask: c_int,
+    change: *mut sys::ib_device_modify,
+) -> c_int {
     errno(|| {
         if mask.unsigned_abs() != sys::IB_DEVICE_MODIFY_NODE_DESC {
             return Err(EOPNOTSUPP);
@@ -276,10 +323,16 @@ unsafe extern "C" fn modify(device: *mut sys::ib_device, mask: c_int, change: *m
     })
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `get_dev_fw_str`.
 unsafe extern "C" fn firmware<D: Driver>(_: *mut sys::ib_device, out: *mut c_char) {
     let (name, version) = D::Device::FIRMWARE;
     let [major, minor, patch] = version.map(c_uint::from);
-    let (size, format) = (sys::IB_FW_VERSION_NAME_MAX as usize, c"%u.%u.%u-%s".as_char_ptr());
+    let (size, format) = (
+        sys::IB_FW_VERSION_NAME_MAX as usize,
+        c"%u.%u.%u-%s".as_char_ptr(),
+    );
     // SAFETY: The core passes a buffer of that size, and the arguments suit the format.
     unsafe { sys::snprintf(out, size, format, major, minor, patch, name.as_char_ptr()) };
 }
@@ -291,7 +344,15 @@ extern "C" fn alloc_counters<D: Driver>(_: *mut sys::ib_device, _: u32) -> *mut 
     unsafe { sys::rdma_alloc_hw_stats_struct(COUNTERS.load(Relaxed), count, 0) }
 }
 
-unsafe extern "C" fn read_counters<D: Driver>(device: *mut sys::ib_device, stats: *mut sys::rdma_hw_stats, _: u32, _: c_int) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `get_hw_stats`.
+unsafe extern "C" fn read_counters<D: Driver>(
+    device: *mut sys::ib_device,
+    stats: *mut sys::rdma_hw_stats,
+    _: u32,
+    _: c_int,
+) -> c_int {
     // SAFETY: The core passes a live device.
     let device = unsafe { state::<D>(device) };
     // SAFETY: The core passes what `alloc_counters` made.

@@ -27,7 +27,10 @@ impl AllMemory {
     /// Returns the memory from `address` to the end of its page.
     pub fn span(&self, address: u64) -> Option<Span<'_>> {
         let address = usize::try_from(address).ok()?;
-        let (start, size) = (address as *mut u8, PAGE_SIZE.wrapping_sub(address % PAGE_SIZE));
+        let (start, size) = (
+            address as *mut u8,
+            PAGE_SIZE.wrapping_sub(address % PAGE_SIZE),
+        );
         // SAFETY: The check takes any address.
         let mapped = unsafe { sys::rdma_helper_virt_addr_valid(start.cast()) };
         // SAFETY: The page is mapped, and the consumer vouches for its use.
@@ -56,7 +59,13 @@ impl Scatterlist {
     /// stay valid for as long as it is registered.
     pub(super) unsafe fn new(first: *mut sys::scatterlist, count: c_int, skip: u32) -> Self {
         // INVARIANT: Guaranteed by the caller.
-        Self { next: first, left: count, skip, entries: 0, bytes: 0 }
+        Self {
+            next: first,
+            left: count,
+            skip,
+            entries: 0,
+            bytes: 0,
+        }
     }
 
     /// Returns the start and size of the next entry.
@@ -125,11 +134,17 @@ impl Extents {
         while let Some((start, size)) = list.peek() {
             let from = self.0.last().map_or(0, |last| last.to);
             let to = from.saturating_add(size as u64);
-            let follows = |last: &&mut Extent| (last.start as u64).wrapping_add(last.to.wrapping_sub(last.from)) == start as u64;
+            let follows = |last: &&mut Extent| {
+                (last.start as u64).wrapping_add(last.to.wrapping_sub(last.from)) == start as u64
+            };
             // INVARIANT: The entry extends the last piece, or becomes one.
             if let Some(last) = self.0.last_mut().filter(follows) {
                 last.to = to;
-            } else if self.0.push_within_capacity(Extent { start, from, to }).is_err() {
+            } else if self
+                .0
+                .push_within_capacity(Extent { start, from, to })
+                .is_err()
+            {
                 return;
             }
             list.advance();
@@ -139,7 +154,10 @@ impl Extents {
     /// Replaces the pieces with as many of `other` as there is room for.
     pub fn assign(&mut self, other: &Self) {
         self.0.clear();
-        let _ = other.0.iter().try_for_each(|extent| self.0.push_within_capacity(*extent));
+        let _ = other
+            .0
+            .iter()
+            .try_for_each(|extent| self.0.push_within_capacity(*extent));
     }
 
     /// Returns the size of the whole.
@@ -150,7 +168,9 @@ impl Extents {
     /// Returns the memory from `offset` to the end of its piece.
     #[inline]
     pub fn span(&self, offset: u64) -> Option<Span<'_>> {
-        let extent = self.0.get(self.0.partition_point(|extent| extent.to <= offset))?;
+        let extent = self
+            .0
+            .get(self.0.partition_point(|extent| extent.to <= offset))?;
         let within = usize::try_from(offset.checked_sub(extent.from)?).ok()?;
         let size = usize::try_from(extent.to.checked_sub(offset)?).ok()?;
         // SAFETY: The range is within the extent, which the consumer keeps alive.

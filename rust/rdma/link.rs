@@ -82,7 +82,9 @@ impl<D: Driver> Registration<D> {
         });
         let state = KBox::pin_init(init, GFP_KERNEL)?;
         let address = ptr::from_ref::<State<D>>(&state).cast();
-        CURRENT.cmpxchg(ptr::null(), address, Full).map_err(|_| EBUSY)?;
+        CURRENT
+            .cmpxchg(ptr::null(), address, Full)
+            .map_err(|_| EBUSY)?;
         // SAFETY: The block is pinned, and `drop` unregisters it.
         to_result(unsafe { sys::register_netdevice_notifier(state.notifier.get()) })
             .inspect_err(|_| CURRENT.store(ptr::null(), Release))?;
@@ -120,7 +122,13 @@ fn find<D: Driver>(netdev: &NetDevice, with: impl FnOnce(*mut sys::ib_device, &D
     true
 }
 
-unsafe extern "C" fn new_link<D: Driver>(name: *const c_char, netdev: *mut sys::net_device) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `newlink`.
+unsafe extern "C" fn new_link<D: Driver>(
+    name: *const c_char,
+    netdev: *mut sys::net_device,
+) -> c_int {
     errno(|| {
         // SAFETY: `CURRENT` points at the state for as long as this callback is registered.
         let state = unsafe { &*CURRENT.load(Acquire).cast::<State<D>>() };
@@ -143,7 +151,14 @@ unsafe extern "C" fn new_link<D: Driver>(name: *const c_char, netdev: *mut sys::
     })
 }
 
-unsafe extern "C" fn notify<D: Driver>(_: *mut sys::notifier_block, event: c_ulong, info: *mut c_void) -> c_int {
+/// # Safety
+///
+/// Only the network stack may call this, as the notifier of a [`Registration`].
+unsafe extern "C" fn notify<D: Driver>(
+    _: *mut sys::notifier_block,
+    event: c_ulong,
+    info: *mut c_void,
+) -> c_int {
     // SAFETY: Each netdev notification has this information, and a live interface.
     let netdev = unsafe { NetDevice::from_raw((*info.cast::<sys::netdev_notifier_info>()).dev) };
     match u32::try_from(event) {

@@ -28,7 +28,13 @@ pub enum UserMemory {
 /// What a memory region does. Rights have the bit values of the verbs interface.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one whose `length` bytes are known by the addresses from `start` on.
-    fn register(pd: &D::Pd, memory: UserMemory, start: u64, length: u64, access: u32) -> Result<Self>;
+    fn register(
+        pd: &D::Pd,
+        memory: UserMemory,
+        start: u64,
+        length: u64,
+        access: u32,
+    ) -> Result<Self>;
 
     /// Creates one over all of the kernel's memory.
     fn expose(pd: &D::Pd, memory: AllMemory, access: u32) -> Result<Self>;
@@ -80,6 +86,9 @@ fn wrap<D: Driver>(create: impl FnOnce() -> Result<D::Mr>) -> *mut sys::ib_mr {
     build().unwrap_or_else(Error::to_ptr)
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `reg_user_mr`.
 unsafe extern "C" fn register<D: Driver>(
     pd: *mut sys::ib_pd,
     address: u64,
@@ -100,28 +109,55 @@ unsafe extern "C" fn register<D: Driver>(
             _ => UserMemory::OnDemand(OnDemand::new(address, size)?),
         };
         // SAFETY: The core passes a live domain.
-        D::Mr::register(unsafe { pd::state::<D>(pd) }, memory, start, length, access as u32)
+        D::Mr::register(
+            unsafe { pd::state::<D>(pd) },
+            memory,
+            start,
+            length,
+            access as u32,
+        )
     })
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `get_dma_mr`.
 unsafe extern "C" fn expose<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
     // SAFETY: The core passes a live domain, and only a kernel consumer can ask for this.
     wrap::<D>(|| unsafe { D::Mr::expose(pd::state::<D>(pd), AllMemory::new(), access as u32) })
 }
 
-unsafe extern "C" fn allocate<D: Driver>(pd: *mut sys::ib_pd, kind: sys::ib_mr_type, extents: u32) -> *mut sys::ib_mr {
+/// # Safety
+///
+/// Only ib_core may call this, as `alloc_mr`.
+unsafe extern "C" fn allocate<D: Driver>(
+    pd: *mut sys::ib_pd,
+    kind: sys::ib_mr_type,
+    extents: u32,
+) -> *mut sys::ib_mr {
     wrap::<D>(|| match kind {
         // SAFETY: The core passes a live domain.
-        sys::ib_mr_type::IB_MR_TYPE_MEM_REG | sys::ib_mr_type::IB_MR_TYPE_SG_GAPS => D::Mr::allocate(unsafe { pd::state::<D>(pd) }, extents),
+        sys::ib_mr_type::IB_MR_TYPE_MEM_REG | sys::ib_mr_type::IB_MR_TYPE_SG_GAPS => {
+            D::Mr::allocate(unsafe { pd::state::<D>(pd) }, extents)
+        }
         _ => Err(EINVAL),
     })
 }
 
-unsafe extern "C" fn map<D: Driver>(mr: *mut sys::ib_mr, first: *mut sys::scatterlist, count: c_int, offset: *mut c_uint) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `map_mr_sg`.
+unsafe extern "C" fn map<D: Driver>(
+    mr: *mut sys::ib_mr,
+    first: *mut sys::scatterlist,
+    count: c_int,
+    offset: *mut c_uint,
+) -> c_int {
     // SAFETY: The offset is optional, and otherwise valid.
     let offset = unsafe { offset.as_mut() };
     // SAFETY: The consumer passes a mapped list, and keeps its memory while that is registered.
-    let mut list = unsafe { Scatterlist::new(first, count, offset.as_deref().copied().unwrap_or(0)) };
+    let mut list =
+        unsafe { Scatterlist::new(first, count, offset.as_deref().copied().unwrap_or(0)) };
     let start = list.start();
     // SAFETY: The core passes a live region.
     if let Err(error) = unsafe { state::<D>(mr) }.map(&mut list) {
@@ -136,6 +172,9 @@ unsafe extern "C" fn map<D: Driver>(mr: *mut sys::ib_mr, first: *mut sys::scatte
     entries
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `dereg_mr`.
 unsafe extern "C" fn deregister<D: Driver>(mr: *mut sys::ib_mr, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: The core passes a live region.
     if let Err(error) = unsafe { state::<D>(mr) }.retire() {

@@ -40,6 +40,9 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.dealloc_mw = Some(dealloc::<D>);
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `alloc_mw`.
 unsafe extern "C" fn alloc<D: Driver>(mw: *mut sys::ib_mw, _: *mut sys::ib_udata) -> c_int {
     errno(|| {
         // SAFETY: Nobody else has the window yet.
@@ -58,6 +61,9 @@ unsafe extern "C" fn alloc<D: Driver>(mw: *mut sys::ib_mw, _: *mut sys::ib_udata
     })
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `dealloc_mw`.
 unsafe extern "C" fn dealloc<D: Driver>(mw: *mut sys::ib_mw) -> c_int {
     // SAFETY: This is the last call on a window that `alloc` filled.
     drop(unsafe { Slot::<D>::take(mw) });

@@ -27,7 +27,9 @@ impl<C, T: Send + Sync> Object<C, T> {
 
     #[inline]
     fn state(object: *mut C) -> *mut T {
-        object.wrapping_byte_add(core::mem::offset_of!(Self, state)).cast()
+        object
+            .wrapping_byte_add(core::mem::offset_of!(Self, state))
+            .cast()
     }
 
     /// # Safety

@@ -31,16 +31,30 @@ pub struct OnDemand {
 impl OnDemand {
     pub(super) fn new(address: usize, size: usize) -> Result<Self> {
         let process = ARef::<Mm>::from(&**current!().mm().ok_or(EINVAL)?);
-        address.checked_add(size).filter(|_| size != 0).ok_or(EINVAL)?;
-        Ok(Self { process, address, size })
+        address
+            .checked_add(size)
+            .filter(|_| size != 0)
+            .ok_or(EINVAL)?;
+        Ok(Self {
+            process,
+            address,
+            size,
+        })
     }
 
     /// Faults in the page at `offset`, and lends the memory from there to the end of that page.
     ///
     /// May sleep, allocate and wait for I/O. Returns `None` if the process has no such page with
     /// the right to read or, if asked, to `write`.
-    pub fn with_span<R>(&self, offset: u64, write: bool, work: impl FnOnce(Span<'_>) -> R) -> Option<R> {
-        let offset = usize::try_from(offset).ok().filter(|offset| *offset < self.size)?;
+    pub fn with_span<R>(
+        &self,
+        offset: u64,
+        write: bool,
+        work: impl FnOnce(Span<'_>) -> R,
+    ) -> Option<R> {
+        let offset = usize::try_from(offset)
+            .ok()
+            .filter(|offset| *offset < self.size)?;
         let address = self.address.wrapping_add(offset);
         // The last user would otherwise tear the whole process down here.
         let process = MmWithUser::into_mmput_async(self.process.mmget_not_zero()?);
@@ -48,16 +62,27 @@ impl OnDemand {
         let lock = process.mmap_read_lock();
         // SAFETY: The address space is alive and locked, and there is room for one page.
         let pinned = unsafe {
-            sys::pin_user_pages_remote(process.as_raw().cast(), address & !(PAGE_SIZE - 1), 1, flags, &mut page, ptr::null_mut())
+            sys::pin_user_pages_remote(
+                process.as_raw().cast(),
+                address & !(PAGE_SIZE - 1),
+                1,
+                flags,
+                &mut page,
+                ptr::null_mut(),
+            )
         };
         drop(lock);
         if pinned != 1 {
             return None;
         }
         let within = address % PAGE_SIZE;
-        let size = PAGE_SIZE.wrapping_sub(within).min(self.size.wrapping_sub(offset));
+        let size = PAGE_SIZE
+            .wrapping_sub(within)
+            .min(self.size.wrapping_sub(offset));
         // SAFETY: The page is pinned, and there is no high memory.
-        let start = unsafe { sys::rdma_helper_page_address(page) }.cast::<u8>().wrapping_add(within);
+        let start = unsafe { sys::rdma_helper_page_address(page) }
+            .cast::<u8>()
+            .wrapping_add(within);
         // SAFETY: The range is within the page, which stays pinned with these rights until below.
         let result = work(unsafe { Span::new(start, size, write) });
         // SAFETY: It was pinned above.

@@ -52,6 +52,9 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.advise_mr = Some(advise::<D>);
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `alloc_pd`.
 unsafe extern "C" fn alloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_udata) -> c_int {
     errno(|| {
         // SAFETY: The core has set the device, which is alive.
@@ -62,12 +65,18 @@ unsafe extern "C" fn alloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_udata
     })
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `dealloc_pd`.
 unsafe extern "C" fn dealloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: This is the last call on a domain that `alloc` filled.
     drop(unsafe { Slot::<D>::take(pd) });
     0
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `advise_mr`.
 unsafe extern "C" fn advise<D: Driver>(
     pd: *mut sys::ib_pd,
     advice: sys::ib_uverbs_advise_mr_advice,
@@ -87,6 +96,10 @@ unsafe extern "C" fn advise<D: Driver>(
         // SAFETY: The core passes its own copy of that many ranges.
         let ranges = unsafe { Sge::list(ranges, count as usize) };
         // SAFETY: The core passes a live domain.
-        unsafe { state::<D>(pd) }.advise(advice, ranges, flags & sys::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0)
+        unsafe { state::<D>(pd) }.advise(
+            advice,
+            ranges,
+            flags & sys::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0,
+        )
     })
 }

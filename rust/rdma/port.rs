@@ -4,7 +4,10 @@
 
 use core::net::Ipv6Addr;
 
-use kernel::prelude::*;
+use kernel::{
+    num::casts,
+    prelude::*, //
+};
 use rdma_sys as sys;
 
 use super::{
@@ -63,15 +66,28 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.process_mad = Some(process_mad::<D>);
 }
 
-unsafe extern "C" fn query<D: Driver>(device: *mut sys::ib_device, port: u32, out: *mut sys::ib_port_attr) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `query_port`.
+unsafe extern "C" fn query<D: Driver>(
+    device: *mut sys::ib_device,
+    port: u32,
+    out: *mut sys::ib_port_attr,
+) -> c_int {
     errno(|| {
         // SAFETY: The core passes a live device.
         let own = unsafe { device::state::<D>(device) }.attributes();
         // SAFETY: As above.
         let netdev = unsafe { device::netdev(device) }?;
         let (state, physical) = match netdev.is_up() {
-            true => (sys::IB_PORT_ACTIVE, sys::IB_PORT_PHYS_STATE_LINK_UP as u8),
-            false => (sys::IB_PORT_DOWN, sys::IB_PORT_PHYS_STATE_DISABLED as u8),
+            true => (
+                sys::IB_PORT_ACTIVE,
+                casts::u32_into_u8::<{ sys::IB_PORT_PHYS_STATE_LINK_UP }>(),
+            ),
+            false => (
+                sys::IB_PORT_DOWN,
+                casts::u32_into_u8::<{ sys::IB_PORT_PHYS_STATE_DISABLED }>(),
+            ),
         };
         let mut attributes = sys::ib_port_attr {
             state,
@@ -86,15 +102,22 @@ unsafe extern "C" fn query<D: Driver>(device: *mut sys::ib_device, port: u32, ou
             qkey_viol_cntr: own.bad_qkeys,
             pkey_tbl_len: 1,
             max_vl_num: 1,
-            active_width: sys::IB_WIDTH_1X as u8,
-            active_speed: sys::IB_SPEED_SDR as u16,
+            active_width: casts::u32_into_u8::<{ sys::IB_WIDTH_1X }>(),
+            active_speed: casts::u32_into_u16::<{ sys::IB_SPEED_SDR }>(),
             ..Default::default()
         };
         attributes.set_ip_gids(1);
         // For any other interface the call would write to the log.
         if netdev.reports_speed() {
             // SAFETY: The device is alive, and a query may sleep. A failure changes nothing.
-            unsafe { sys::ib_get_eth_speed(device, port, &mut attributes.active_speed, &mut attributes.active_width) };
+            unsafe {
+                sys::ib_get_eth_speed(
+                    device,
+                    port,
+                    &mut attributes.active_speed,
+                    &mut attributes.active_width,
+                )
+            };
         }
         // SAFETY: The core passes room for the attributes.
         unsafe { out.write(attributes) };
@@ -102,7 +125,14 @@ unsafe extern "C" fn query<D: Driver>(device: *mut sys::ib_device, port: u32, ou
     })
 }
 
-unsafe extern "C" fn immutable<D: Driver>(_: *mut sys::ib_device, _: u32, out: *mut sys::ib_port_immutable) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `get_port_immutable`.
+unsafe extern "C" fn immutable<D: Driver>(
+    _: *mut sys::ib_device,
+    _: u32,
+    out: *mut sys::ib_port_immutable,
+) -> c_int {
     let attributes = sys::ib_port_immutable {
         pkey_tbl_len: 1,
         gid_tbl_len: D::Device::LIMITS.gids.into(),
@@ -118,9 +148,16 @@ extern "C" fn link_layer(_: *mut sys::ib_device, _: u32) -> sys::rdma_link_layer
     sys::rdma_link_layer::IB_LINK_LAYER_ETHERNET
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `query_pkey`.
 unsafe extern "C" fn pkey(_: *mut sys::ib_device, _: u32, index: u16, out: *mut u16) -> c_int {
     // SAFETY: The core passes room for the key.
-    errno(|| (index == 0).then(|| unsafe { out.write(u16::MAX) }).ok_or(EINVAL))
+    errno(|| {
+        (index == 0)
+            .then(|| unsafe { out.write(u16::MAX) })
+            .ok_or(EINVAL)
+    })
 }
 
 /// Returns the address in `gid`.
@@ -129,16 +166,32 @@ pub(super) fn address(gid: &sys::ib_gid) -> Ipv6Addr {
     unsafe { gid.raw }.into()
 }
 
-unsafe extern "C" fn add_gid<D: Driver>(gid: *const sys::ib_gid_attr, _: *mut *mut c_void) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `add_gid`.
+unsafe extern "C" fn add_gid<D: Driver>(
+    gid: *const sys::ib_gid_attr,
+    _: *mut *mut c_void,
+) -> c_int {
     // SAFETY: The core passes a valid entry, which nobody else has yet.
     let gid = unsafe { &*gid };
     // SAFETY: Its device is alive.
     let device = unsafe { device::state::<D>(gid.device) };
     // SAFETY: On a RoCE port the core adds no entry without an interface, and holds that.
-    errno(|| device.add_gid(gid.index, address(&gid.gid), unsafe { NetDevice::from_raw(gid.ndev) }))
+    errno(|| {
+        device.add_gid(gid.index, address(&gid.gid), unsafe {
+            NetDevice::from_raw(gid.ndev)
+        })
+    })
 }
 
-unsafe extern "C" fn del_gid<D: Driver>(gid: *const sys::ib_gid_attr, _: *mut *mut c_void) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `del_gid`.
+unsafe extern "C" fn del_gid<D: Driver>(
+    gid: *const sys::ib_gid_attr,
+    _: *mut *mut c_void,
+) -> c_int {
     // SAFETY: The core passes a valid entry, whose device and index are constant.
     let (device, index) = unsafe { ((*gid).device, (*gid).index) };
     // SAFETY: Its device is alive.
@@ -146,6 +199,9 @@ unsafe extern "C" fn del_gid<D: Driver>(gid: *const sys::ib_gid_attr, _: *mut *m
     0
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `process_mad`.
 unsafe extern "C" fn process_mad<D: Driver>(
     device: *mut sys::ib_device,
     _: c_int,
@@ -159,17 +215,27 @@ unsafe extern "C" fn process_mad<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a whole datagram.
     let mut header = unsafe { (*request).mad_hdr };
-    if u32::from(header.mgmt_class) != sys::IB_MGMT_CLASS_PERF_MGMT || u32::from(header.method) != sys::IB_MGMT_METHOD_GET {
+    if u32::from(header.mgmt_class) != sys::IB_MGMT_CLASS_PERF_MGMT
+        || u32::from(header.method) != sys::IB_MGMT_METHOD_GET
+    {
         return sys::IB_MAD_RESULT_SUCCESS as c_int;
     }
     let mut data = [0; 232];
     // SAFETY: The core passes a live device.
     let device = unsafe { device::state::<D>(device) };
-    if !data.last_chunk_mut().is_some_and(|data| device.performance(u16::from_be(header.attr_id), data)) {
+    if !data
+        .last_chunk_mut()
+        .is_some_and(|data| device.performance(u16::from_be(header.attr_id), data))
+    {
         return sys::IB_MAD_RESULT_FAILURE as c_int;
     }
-    (header.method, header.status) = (sys::IB_MGMT_METHOD_GET_RESP as u8, 0);
+    (header.method, header.status) = (casts::u32_into_u8::<{ sys::IB_MGMT_METHOD_GET_RESP }>(), 0);
     // SAFETY: The core passes room for a whole datagram.
-    unsafe { reply.write(sys::ib_mad { mad_hdr: header, data }) };
+    unsafe {
+        reply.write(sys::ib_mad {
+            mad_hdr: header,
+            data,
+        })
+    };
     (sys::IB_MAD_RESULT_SUCCESS | sys::IB_MAD_RESULT_REPLY) as c_int
 }

@@ -66,7 +66,13 @@ impl Events {
     pub fn raise(&self, event: Event) {
         // SAFETY: The QP is alive, and these fields are its own.
         self.0.with(|qp: *mut sys::ib_qp| unsafe {
-            upcall::raise((*qp).device, qp, (*qp).event_handler, (*qp).qp_context, event as u32);
+            upcall::raise(
+                (*qp).device,
+                qp,
+                (*qp).event_handler,
+                (*qp).qp_context,
+                event as u32,
+            );
         });
     }
 
@@ -151,18 +157,29 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.destroy_qp = Some(destroy::<D>);
 }
 
-unsafe extern "C" fn create<D: Driver>(qp: *mut sys::ib_qp, raw: *mut sys::ib_qp_init_attr, udata: *mut sys::ib_udata) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `create_qp`.
+unsafe extern "C" fn create<D: Driver>(
+    qp: *mut sys::ib_qp,
+    raw: *mut sys::ib_qp_init_attr,
+    udata: *mut sys::ib_udata,
+) -> c_int {
     errno(|| {
         // SAFETY: The core lends valid attributes.
         let raw = unsafe { &mut *raw };
         // SAFETY: Nobody else has the QP yet.
         let (device, pd) = unsafe { ((*qp).device, (*qp).pd) };
-        let kind = Kind::parse(raw.qp_type).filter(|_| raw.create_flags == 0 && raw.rwq_ind_tbl.is_null()).ok_or(EOPNOTSUPP)?;
+        let kind = Kind::parse(raw.qp_type)
+            .filter(|_| raw.create_flags == 0 && raw.rwq_ind_tbl.is_null())
+            .ok_or(EOPNOTSUPP)?;
         // SAFETY: The core holds these objects, and their devices are constant.
         let ours = |cq: *mut sys::ib_cq| !cq.is_null() && unsafe { (*cq).device } == device;
         if pd.is_null() || !ours(raw.send_cq) || !ours(raw.recv_cq) {
             return Err(EINVAL);
         }
+        // SAFETY: The core holds the queue, which is of this device.
+        let srq = (!raw.srq.is_null()).then(|| unsafe { srq::state::<D>(raw.srq) });
         let init = Init::<D> {
             kind,
             // SAFETY: The core holds the object, which is of this device.
@@ -171,8 +188,7 @@ unsafe extern "C" fn create<D: Driver>(qp: *mut sys::ib_qp, raw: *mut sys::ib_qp
             send_cq: unsafe { cq::state::<D>(raw.send_cq) },
             // SAFETY: As above.
             receive_cq: unsafe { cq::state::<D>(raw.recv_cq) },
-            // SAFETY: As above.
-            srq: (!raw.srq.is_null()).then(|| unsafe { srq::state::<D>(raw.srq) }),
+            srq,
             capacity: Capacity::parse(&raw.cap),
             signal_all: raw.sq_sig_type == sys::IB_SIGNAL_ALL_WR,
         };
@@ -189,7 +205,15 @@ unsafe extern "C" fn create<D: Driver>(qp: *mut sys::ib_qp, raw: *mut sys::ib_qp
     })
 }
 
-unsafe extern "C" fn modify<D: Driver>(qp: *mut sys::ib_qp, raw: *mut sys::ib_qp_attr, mask: c_int, _: *mut sys::ib_udata) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `modify_qp`.
+unsafe extern "C" fn modify<D: Driver>(
+    qp: *mut sys::ib_qp,
+    raw: *mut sys::ib_qp_attr,
+    mask: c_int,
+    _: *mut sys::ib_udata,
+) -> c_int {
     errno(|| {
         // SAFETY: The core passes a live QP, and valid attributes with any address resolved.
         let change = unsafe { Change::new((*qp).qp_type, &*raw, mask as u32) };
@@ -198,7 +222,15 @@ unsafe extern "C" fn modify<D: Driver>(qp: *mut sys::ib_qp, raw: *mut sys::ib_qp
     })
 }
 
-unsafe extern "C" fn query<D: Driver>(qp: *mut sys::ib_qp, out: *mut sys::ib_qp_attr, _: c_int, init: *mut sys::ib_qp_init_attr) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `query_qp`.
+unsafe extern "C" fn query<D: Driver>(
+    qp: *mut sys::ib_qp,
+    out: *mut sys::ib_qp_attr,
+    _: c_int,
+    init: *mut sys::ib_qp_init_attr,
+) -> c_int {
     // SAFETY: The core passes a live QP.
     let attributes = unsafe { state::<D>(qp) }.query();
     let raw = attributes.emit();
@@ -211,7 +243,11 @@ unsafe extern "C" fn query<D: Driver>(qp: *mut sys::ib_qp, out: *mut sys::ib_qp_
             recv_cq: (*qp).recv_cq,
             srq: (*qp).srq,
             qp_type: (*qp).qp_type,
-            sq_sig_type: if attributes.signal_all { sys::IB_SIGNAL_ALL_WR } else { sys::IB_SIGNAL_REQ_WR },
+            sq_sig_type: if attributes.signal_all {
+                sys::IB_SIGNAL_ALL_WR
+            } else {
+                sys::IB_SIGNAL_REQ_WR
+            },
             port_num: port::NUMBER,
             ..Default::default()
         }
@@ -224,7 +260,14 @@ unsafe extern "C" fn query<D: Driver>(qp: *mut sys::ib_qp, out: *mut sys::ib_qp_
     0
 }
 
-unsafe extern "C" fn post_send<D: Driver>(qp: *mut sys::ib_qp, mut next: *const sys::ib_send_wr, failed: *mut *const sys::ib_send_wr) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `post_send`.
+unsafe extern "C" fn post_send<D: Driver>(
+    qp: *mut sys::ib_qp,
+    mut next: *const sys::ib_send_wr,
+    failed: *mut *const sys::ib_send_wr,
+) -> c_int {
     // SAFETY: The core passes a live QP, in which these fields are constant.
     let (user, kind) = unsafe { (!(*qp).uobject.is_null(), (*qp).qp_type) };
     // SAFETY: As above.
@@ -232,7 +275,11 @@ unsafe extern "C" fn post_send<D: Driver>(qp: *mut sys::ib_qp, mut next: *const 
     let result = errno(|| {
         if user {
             // Requests in a command would be trusted as the kernel's.
-            return if next.is_null() { qp.ring_doorbell() } else { Err(EINVAL) };
+            return if next.is_null() {
+                qp.ring_doorbell()
+            } else {
+                Err(EINVAL)
+            };
         }
         let _posted = kernel::types::ScopeGuard::new(|| qp.sends_posted());
         while !next.is_null() {
@@ -254,7 +301,14 @@ unsafe extern "C" fn post_send<D: Driver>(qp: *mut sys::ib_qp, mut next: *const 
     result
 }
 
-unsafe extern "C" fn post_recv<D: Driver>(qp: *mut sys::ib_qp, first: *const sys::ib_recv_wr, failed: *mut *const sys::ib_recv_wr) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `post_recv`.
+unsafe extern "C" fn post_recv<D: Driver>(
+    qp: *mut sys::ib_qp,
+    first: *const sys::ib_recv_wr,
+    failed: *mut *const sys::ib_recv_wr,
+) -> c_int {
     // SAFETY: The core passes a live QP, in which this field is constant.
     if !unsafe { (*qp).uobject }.is_null() {
         // SAFETY: The core passes room for the pointer.
@@ -266,7 +320,14 @@ unsafe extern "C" fn post_recv<D: Driver>(qp: *mut sys::ib_qp, first: *const sys
     unsafe { wr::post_receives(first, failed, |loan| qp.post_receive(loan)) }
 }
 
-unsafe extern "C" fn attach<D: Driver>(qp: *mut sys::ib_qp, group: *mut sys::ib_gid, _: u16) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `attach_mcast`.
+unsafe extern "C" fn attach<D: Driver>(
+    qp: *mut sys::ib_qp,
+    group: *mut sys::ib_gid,
+    _: u16,
+) -> c_int {
     errno(|| {
         // SAFETY: The core passes a live QP.
         let netdev = unsafe { device::netdev((*qp).device) }?;
@@ -277,13 +338,23 @@ unsafe extern "C" fn attach<D: Driver>(qp: *mut sys::ib_qp, group: *mut sys::ib_
     })
 }
 
-unsafe extern "C" fn detach<D: Driver>(qp: *mut sys::ib_qp, group: *mut sys::ib_gid, _: u16) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `detach_mcast`.
+unsafe extern "C" fn detach<D: Driver>(
+    qp: *mut sys::ib_qp,
+    group: *mut sys::ib_gid,
+    _: u16,
+) -> c_int {
     // SAFETY: The core passes a valid GID.
     let group = port::address(unsafe { &*group });
     // SAFETY: The core passes a live QP.
     errno(|| unsafe { state::<D>(qp) }.detach(group))
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `destroy_qp`.
 unsafe extern "C" fn destroy<D: Driver>(qp: *mut sys::ib_qp, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: This is the last call on a QP that `create` filled.
     drop(unsafe { Slot::<D>::take(qp) });

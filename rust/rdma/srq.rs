@@ -44,7 +44,13 @@ impl Events {
     pub fn limit_reached(&self) {
         // SAFETY: The SRQ is alive, and these fields are its own.
         self.0.with(|srq: *mut sys::ib_srq| unsafe {
-            upcall::raise((*srq).device, srq, (*srq).event_handler, (*srq).srq_context, sys::IB_EVENT_SRQ_LIMIT_REACHED);
+            upcall::raise(
+                (*srq).device,
+                srq,
+                (*srq).event_handler,
+                (*srq).srq_context,
+                sys::IB_EVENT_SRQ_LIMIT_REACHED,
+            );
         });
     }
 }
@@ -52,7 +58,12 @@ impl Events {
 /// What a shared receive queue does. It is dropped after its QPs.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
-    fn create(pd: &D::Pd, capacity: Capacity, events: Events, udata: Option<&Udata>) -> Result<Self>;
+    fn create(
+        pd: &D::Pd,
+        capacity: Capacity,
+        events: Events,
+        udata: Option<&Udata>,
+    ) -> Result<Self>;
 
     /// Changes the number of entries, the limit, or both.
     fn modify(&self, entries: Option<u32>, limit: Option<u32>, udata: Option<&Udata>) -> Result;
@@ -85,23 +96,39 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
 }
 
 fn emit((capacity, srq_limit): (Capacity, u32)) -> sys::ib_srq_attr {
-    sys::ib_srq_attr { max_wr: capacity.entries, max_sge: capacity.sges, srq_limit }
+    sys::ib_srq_attr {
+        max_wr: capacity.entries,
+        max_sge: capacity.sges,
+        srq_limit,
+    }
 }
 
-unsafe extern "C" fn create<D: Driver>(srq: *mut sys::ib_srq, init: *mut sys::ib_srq_init_attr, udata: *mut sys::ib_udata) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `create_srq`.
+unsafe extern "C" fn create<D: Driver>(
+    srq: *mut sys::ib_srq,
+    init: *mut sys::ib_srq_init_attr,
+    udata: *mut sys::ib_udata,
+) -> c_int {
     errno(|| {
         // SAFETY: The core lends valid attributes.
         let init = unsafe { &mut *init };
         if init.srq_type != sys::IB_SRQT_BASIC {
             return Err(EOPNOTSUPP);
         }
-        let capacity = Capacity { entries: init.attr.max_wr, sges: init.attr.max_sge };
+        let capacity = Capacity {
+            entries: init.attr.max_wr,
+            sges: init.attr.max_sge,
+        };
         // SAFETY: The owner is dropped on failure or in `destroy`, before the core frees the SRQ.
         let (owner, upcall) = unsafe { Upcall::new(srq) }?;
         // SAFETY: The core has set the domain, which is alive.
         let pd = unsafe { pd::state::<D>((*srq).pd) };
         // SAFETY: It is that of the running command.
-        let state = D::Srq::create(pd, capacity, Events(upcall), unsafe { Udata::from_raw(udata) })?;
+        let state = D::Srq::create(pd, capacity, Events(upcall), unsafe {
+            Udata::from_raw(udata)
+        })?;
         init.attr = emit(state.query());
         // SAFETY: The core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(srq, (owner, state)) };
@@ -109,7 +136,15 @@ unsafe extern "C" fn create<D: Driver>(srq: *mut sys::ib_srq, init: *mut sys::ib
     })
 }
 
-unsafe extern "C" fn modify<D: Driver>(srq: *mut sys::ib_srq, change: *mut sys::ib_srq_attr, mask: sys::ib_srq_attr_mask, udata: *mut sys::ib_udata) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `modify_srq`.
+unsafe extern "C" fn modify<D: Driver>(
+    srq: *mut sys::ib_srq,
+    change: *mut sys::ib_srq_attr,
+    mask: sys::ib_srq_attr_mask,
+    udata: *mut sys::ib_udata,
+) -> c_int {
     use sys::ib_srq_attr_mask as Mask;
     errno(|| {
         if mask.0 & !(Mask::IB_SRQ_MAX_WR.0 | Mask::IB_SRQ_LIMIT.0) != 0 {
@@ -118,7 +153,10 @@ unsafe extern "C" fn modify<D: Driver>(srq: *mut sys::ib_srq, change: *mut sys::
         // SAFETY: The core passes valid attributes.
         let change = unsafe { &*change };
         let given = |bit: Mask, value| (mask.0 & bit.0 != 0).then_some(value);
-        let (entries, limit) = (given(Mask::IB_SRQ_MAX_WR, change.max_wr), given(Mask::IB_SRQ_LIMIT, change.srq_limit));
+        let (entries, limit) = (
+            given(Mask::IB_SRQ_MAX_WR, change.max_wr),
+            given(Mask::IB_SRQ_LIMIT, change.srq_limit),
+        );
         // SAFETY: It is that of the running command.
         let udata = unsafe { Udata::from_raw(udata) };
         // SAFETY: The core passes a live SRQ.
@@ -126,6 +164,9 @@ unsafe extern "C" fn modify<D: Driver>(srq: *mut sys::ib_srq, change: *mut sys::
     })
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `query_srq`.
 unsafe extern "C" fn query<D: Driver>(srq: *mut sys::ib_srq, out: *mut sys::ib_srq_attr) -> c_int {
     // SAFETY: The core passes a live SRQ.
     let attributes = emit(unsafe { state::<D>(srq) }.query());
@@ -134,7 +175,14 @@ unsafe extern "C" fn query<D: Driver>(srq: *mut sys::ib_srq, out: *mut sys::ib_s
     0
 }
 
-unsafe extern "C" fn post<D: Driver>(srq: *mut sys::ib_srq, first: *const sys::ib_recv_wr, failed: *mut *const sys::ib_recv_wr) -> c_int {
+/// # Safety
+///
+/// Only ib_core may call this, as `post_srq_recv`.
+unsafe extern "C" fn post<D: Driver>(
+    srq: *mut sys::ib_srq,
+    first: *const sys::ib_recv_wr,
+    failed: *mut *const sys::ib_recv_wr,
+) -> c_int {
     // SAFETY: The core passes a live SRQ, in which this field is constant.
     if !unsafe { (*srq).uobject }.is_null() {
         // SAFETY: The core passes room for the pointer.
@@ -146,6 +194,9 @@ unsafe extern "C" fn post<D: Driver>(srq: *mut sys::ib_srq, first: *const sys::i
     unsafe { wr::post_receives(first, failed, |loan| srq.post(loan)) }
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `destroy_srq`.
 unsafe extern "C" fn destroy<D: Driver>(srq: *mut sys::ib_srq, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: This is the last call on an SRQ that `create` filled.
     drop(unsafe { Slot::<D>::take(srq) });

@@ -42,14 +42,25 @@ impl Files {
         let mut batching = file(c"tx_batching", 0o644, show_batching::<D>);
         batching.__bindgen_anon_2.store = Some(store_batching::<D>);
         let files = Opaque::new([file(c"parent", 0o444, show_parent), batching]);
-        let this = KBox::pin(Self { files, list: Opaque::zeroed(), group: Opaque::zeroed() }, GFP_KERNEL)?;
+        let this = KBox::pin(
+            Self {
+                files,
+                list: Opaque::zeroed(),
+                group: Opaque::zeroed(),
+            },
+            GFP_KERNEL,
+        )?;
 
         // Each file starts with its attribute.
         let first = this.files.get().cast::<sys::device_attribute>();
         let mut group = sys::attribute_group::default();
         group.__bindgen_anon_2.attrs = this.list.get().cast();
         // SAFETY: Nobody else has the files yet.
-        unsafe { this.list.get().write([first.cast(), first.wrapping_add(1).cast(), ptr::null_mut()]) };
+        unsafe {
+            this.list
+                .get()
+                .write([first.cast(), first.wrapping_add(1).cast(), ptr::null_mut()])
+        };
         // SAFETY: As above.
         unsafe { this.group.get().write(group) };
         Ok(this)
@@ -60,7 +71,14 @@ impl Files {
     }
 }
 
-unsafe extern "C" fn show_parent(folder: *mut sys::device, _: *mut sys::device_attribute, out: *mut c_char) -> isize {
+/// # Safety
+///
+/// Only sysfs may call this, for a file of [`Files`].
+unsafe extern "C" fn show_parent(
+    folder: *mut sys::device,
+    _: *mut sys::device_attribute,
+    out: *mut c_char,
+) -> isize {
     // SAFETY: The folder is that of an RDMA device, which is alive during the call.
     let device = unsafe { sys::rdma_helper_device_to_ibdev(folder) };
     from_result(|| {
@@ -83,20 +101,37 @@ unsafe fn state<'a, D: Driver>(folder: *mut sys::device) -> &'a D::Device {
     unsafe { device::state::<D>(device) }
 }
 
-unsafe extern "C" fn show_batching<D: Driver>(folder: *mut sys::device, _: *mut sys::device_attribute, out: *mut c_char) -> isize {
+/// # Safety
+///
+/// Only sysfs may call this, for a file of [`Files`].
+unsafe extern "C" fn show_batching<D: Driver>(
+    folder: *mut sys::device,
+    _: *mut sys::device_attribute,
+    out: *mut c_char,
+) -> isize {
     // SAFETY: sysfs keeps the device during the call.
     let on = unsafe { state::<D>(folder) }.tx_batching().load(Relaxed);
     // SAFETY: `out` is a sysfs buffer, and the argument suits the format.
     unsafe { sys::sysfs_emit(out, c"%d\n".as_char_ptr(), c_int::from(on)) as isize }
 }
 
-unsafe extern "C" fn store_batching<D: Driver>(folder: *mut sys::device, _: *mut sys::device_attribute, text: *const c_char, size: usize) -> isize {
+/// # Safety
+///
+/// Only sysfs may call this, for a file of [`Files`].
+unsafe extern "C" fn store_batching<D: Driver>(
+    folder: *mut sys::device,
+    _: *mut sys::device_attribute,
+    text: *const c_char,
+    size: usize,
+) -> isize {
     from_result(|| {
         let mut on = false;
         // SAFETY: sysfs passes a C string.
         to_result(unsafe { sys::kstrtobool(text, &mut on) })?;
         // SAFETY: sysfs keeps the device during the call.
-        unsafe { state::<D>(folder) }.tx_batching().store(on, Relaxed);
+        unsafe { state::<D>(folder) }
+            .tx_batching()
+            .store(on, Relaxed);
         Ok(size.try_into()?)
     })
 }

@@ -44,7 +44,9 @@ impl Udata {
     pub fn request<T: FromBytes>(&self) -> Result<T> {
         let (mut request, size) = (T::new_zeroed(), size_of::<T>());
         // SAFETY: The call writes `size` bytes, and any bytes are a `T`.
-        to_result(unsafe { sys::_ib_copy_validate_udata_in(self.0.get(), (&raw mut request).cast(), size, size) })?;
+        to_result(unsafe {
+            sys::_ib_copy_validate_udata_in(self.0.get(), (&raw mut request).cast(), size, size)
+        })?;
         Ok(request)
     }
 
@@ -56,7 +58,9 @@ impl Udata {
             return Err(EINVAL);
         }
         // SAFETY: The call reads that many bytes.
-        to_result(unsafe { sys::_ib_respond_udata(self.0.get(), bytes.as_ptr().cast(), bytes.len()) })
+        to_result(unsafe {
+            sys::_ib_respond_udata(self.0.get(), bytes.as_ptr().cast(), bytes.len())
+        })
     }
 
     /// Lets the calling context map `memory`.
@@ -70,9 +74,13 @@ impl Udata {
         let offers = unsafe { Context::get(context) }.clone();
         let mut guard = offers.lock();
         let (page, pages) = (guard.1, memory.span().size() / PAGE_SIZE);
-        let next = page.checked_add(pages).filter(|next| *next < isize::MAX as usize / PAGE_SIZE);
+        let next = page
+            .checked_add(pages)
+            .filter(|next| *next < isize::MAX as usize / PAGE_SIZE);
         guard.1 = next.ok_or(ENOMEM)?;
-        guard.0.try_create_and_insert(page, memory, GFP_KERNEL_ACCOUNT)?;
+        guard
+            .0
+            .try_create_and_insert(page, memory, GFP_KERNEL_ACCOUNT)?;
         drop(guard);
         Ok(Offer { offers, page })
     }
@@ -105,6 +113,9 @@ pub(super) fn install(ops: &mut sys::ib_device_ops) {
     ops.mmap = Some(mmap);
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `alloc_ucontext`.
 unsafe extern "C" fn alloc(context: *mut sys::ib_ucontext, _: *mut sys::ib_udata) -> c_int {
     errno(|| {
         let offers = Arc::pin_init(new_mutex!((RBTree::new(), 1)), GFP_KERNEL_ACCOUNT)?;
@@ -114,6 +125,9 @@ unsafe extern "C" fn alloc(context: *mut sys::ib_ucontext, _: *mut sys::ib_udata
     })
 }
 
+/// # Safety
+///
+/// Only ib_core may call this, as `dealloc_ucontext`.
 unsafe extern "C" fn dealloc(context: *mut sys::ib_ucontext) {
     // SAFETY: This is the last call on a context that `alloc` filled.
     drop(unsafe { Context::take(context) });
@@ -122,6 +136,9 @@ unsafe extern "C" fn dealloc(context: *mut sys::ib_ucontext) {
 /// Mappings hold only ordinary pages, so a device can go while they remain.
 extern "C" fn disassociate(_: *mut sys::ib_ucontext) {}
 
+/// # Safety
+///
+/// Only ib_core may call this, as `mmap`.
 unsafe extern "C" fn mmap(context: *mut sys::ib_ucontext, vma: *mut sys::vm_area_struct) -> c_int {
     errno(|| {
         // SAFETY: The core passes a live context.

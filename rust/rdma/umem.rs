@@ -39,9 +39,16 @@ impl Pinned {
     /// # Safety
     ///
     /// `device` must be alive, and use virtual DMA.
-    pub(super) unsafe fn new(device: *mut sys::ib_device, address: usize, size: usize, access: c_int) -> Result<Self> {
+    pub(super) unsafe fn new(
+        device: *mut sys::ib_device,
+        address: usize,
+        size: usize,
+        access: c_int,
+    ) -> Result<Self> {
         // SAFETY: Guaranteed by the caller. The call checks the range.
-        let umem = from_err_ptr(unsafe { sys::rdma_helper_ib_umem_get_va(device, address, size, access) })?;
+        let umem = from_err_ptr(unsafe {
+            sys::rdma_helper_ib_umem_get_va(device, address, size, access)
+        })?;
         // SAFETY: Guaranteed by the caller.
         let device = unsafe { sys::rdma_helper_ib_device_dev(device) };
         let start = address % PAGE_SIZE;
@@ -56,7 +63,10 @@ impl Pinned {
             // SAFETY: Just made.
             writable: unsafe { (*umem).writable() } != 0,
         };
-        this.pages.reserve(this.end.div_ceil(PAGE_SIZE), GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        this.pages.reserve(
+            this.end.div_ceil(PAGE_SIZE),
+            GFP_KERNEL_ACCOUNT | __GFP_NOWARN,
+        )?;
         // SAFETY: Just made.
         let table = unsafe { &(*umem).sgt_append.sgt };
         // SAFETY: The list is mapped, has whole pages, and is pinned while `this` lives.
@@ -76,7 +86,9 @@ impl Pinned {
     pub fn span(&self, offset: u64) -> Option<Span<'_>> {
         let position = usize::try_from(offset).ok()?.checked_add(self.start)?;
         let (page, within) = (self.pages.get(position / PAGE_SIZE)?, position % PAGE_SIZE);
-        let size = PAGE_SIZE.wrapping_sub(within).min(self.end.checked_sub(position)?);
+        let size = PAGE_SIZE
+            .wrapping_sub(within)
+            .min(self.end.checked_sub(position)?);
         // SAFETY: The range is within one page, which is pinned with these rights.
         Some(unsafe { Span::new(page.wrapping_add(within), size, self.writable) })
     }

@@ -84,8 +84,18 @@ impl Drop for Owner {
 /// # Safety
 ///
 /// `handler` and `context` must belong to `object`, a live CQ, QP or SRQ of `device`.
-pub(super) unsafe fn raise<C>(device: *mut sys::ib_device, object: *mut C, handler: Handler, context: *mut c_void, event: sys::ib_event_type) {
-    let mut event = sys::ib_event { device, event, ..Default::default() };
+pub(super) unsafe fn raise<C>(
+    device: *mut sys::ib_device,
+    object: *mut C,
+    handler: Handler,
+    context: *mut c_void,
+    event: sys::ib_event_type,
+) {
+    let mut event = sys::ib_event {
+        device,
+        event,
+        ..Default::default()
+    };
     // All three are pointers in one union.
     event.element.qp = object.cast();
     if let Some(handler) = handler {

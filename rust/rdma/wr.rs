@@ -80,7 +80,12 @@ impl Buffers {
     /// Allocates room for `size` bytes of either. May sleep.
     pub fn new(size: u16) -> Result<Self> {
         let bytes = KVec::from_elem(0, size.into(), GFP_KERNEL_ACCOUNT)?;
-        Ok(Self { bytes, cookie: None, used: 0, inline: false })
+        Ok(Self {
+            bytes,
+            cookie: None,
+            used: 0,
+            inline: false,
+        })
     }
 
     /// Forgets the last request, and lends `size` bytes for a process's SGEs or `inline` data.
@@ -114,7 +119,9 @@ impl Buffers {
     #[inline]
     pub fn length(&self) -> u64 {
         let inline = self.inline().map_or(0, |data| data.len() as u64);
-        self.sges().iter().fold(inline, |sum, sge| sum.saturating_add(sge.length.into()))
+        self.sges()
+            .iter()
+            .fold(inline, |sum, sge| sum.saturating_add(sge.length.into()))
     }
 
     /// Returns the memory of the SGE at `index`, if a kernel consumer gave it with [`DMA_KEY`].
@@ -147,16 +154,27 @@ impl Loan<'_> {
     #[inline]
     pub fn store(self, buffers: &mut Buffers) -> Result {
         if self.inline {
-            let size = self.sges.iter().fold(0usize, |sum, sge| sum.saturating_add(sge.length as usize));
+            let size = self
+                .sges
+                .iter()
+                .fold(0usize, |sum, sge| sum.saturating_add(sge.length as usize));
             let mut room = buffers.refill(size, true).ok_or(EINVAL)?;
             for sge in self.sges {
                 // SAFETY: The addresses of an inline send are pointers, valid during the post.
-                let data = unsafe { Span::new(usize::try_from(sge.address)? as *mut u8, sge.length as usize, false) };
+                let data = unsafe {
+                    Span::new(
+                        usize::try_from(sge.address)? as *mut u8,
+                        sge.length as usize,
+                        false,
+                    )
+                };
                 let copied = data.read(room);
                 room = room.get_mut(copied..).ok_or(EINVAL)?;
             }
         } else {
-            let room = buffers.refill(size_of_val(self.sges), false).ok_or(EINVAL)?;
+            let room = buffers
+                .refill(size_of_val(self.sges), false)
+                .ok_or(EINVAL)?;
             self.sges.write_to(room).map_err(|_| EINVAL)?;
         }
         // INVARIANT: They were just copied from this request.
@@ -177,15 +195,44 @@ pub struct Remote {
 /// What a kernel consumer's send request does.
 #[expect(missing_docs, reason = "the names of the verbs interface")]
 pub enum Operation<'a, D: Driver> {
-    Send { immediate: Option<[u8; 4]> },
-    SendWithInvalidate { key: u32 },
-    Datagram { immediate: Option<[u8; 4]>, ah: &'a D::Ah, qpn: u32, qkey: u32 },
-    Write { remote: Remote, immediate: Option<[u8; 4]> },
-    Read { remote: Remote },
-    CompareSwap { remote: Remote, compare: u64, swap: u64 },
-    FetchAdd { remote: Remote, add: u64 },
-    Invalidate { key: u32 },
-    Register { mr: &'a D::Mr, key: u32, access: u32, start: u64, length: u64 },
+    Send {
+        immediate: Option<[u8; 4]>,
+    },
+    SendWithInvalidate {
+        key: u32,
+    },
+    Datagram {
+        immediate: Option<[u8; 4]>,
+        ah: &'a D::Ah,
+        qpn: u32,
+        qkey: u32,
+    },
+    Write {
+        remote: Remote,
+        immediate: Option<[u8; 4]>,
+    },
+    Read {
+        remote: Remote,
+    },
+    CompareSwap {
+        remote: Remote,
+        compare: u64,
+        swap: u64,
+    },
+    FetchAdd {
+        remote: Remote,
+        add: u64,
+    },
+    Invalidate {
+        key: u32,
+    },
+    Register {
+        mr: &'a D::Mr,
+        key: u32,
+        access: u32,
+        start: u64,
+        length: u64,
+    },
 }
 
 /// A kernel consumer's send request.
@@ -213,22 +260,35 @@ impl<D: Driver> SendRequest<'_, D> {
         let head = unsafe { &*raw };
         // SAFETY: Both members are plain integers.
         let (id, value) = unsafe { (head.__bindgen_anon_1.wr_id, head.ex.invalidate_rkey) };
-        let with_data = matches!(head.opcode, sys::IB_WR_SEND_WITH_IMM | sys::IB_WR_RDMA_WRITE_WITH_IMM);
+        let with_data = matches!(
+            head.opcode,
+            sys::IB_WR_SEND_WITH_IMM | sys::IB_WR_RDMA_WRITE_WITH_IMM
+        );
         let immediate = with_data.then(|| value.to_ne_bytes());
         let operation = match head.opcode {
             sys::IB_WR_SEND | sys::IB_WR_SEND_WITH_IMM if datagram => {
                 // SAFETY: Such a request is the start of this structure.
                 let ud = unsafe { &*raw.cast::<sys::ib_ud_wr>() };
                 // SAFETY: The consumer keeps a handle of this device.
-                let ah = (!ud.ah.is_null()).then(|| unsafe { ah::state::<D>(ud.ah) }).ok_or(EINVAL)?;
-                Operation::Datagram { immediate, ah, qpn: ud.remote_qpn, qkey: ud.remote_qkey }
+                let ah = (!ud.ah.is_null())
+                    .then(|| unsafe { ah::state::<D>(ud.ah) })
+                    .ok_or(EINVAL)?;
+                Operation::Datagram {
+                    immediate,
+                    ah,
+                    qpn: ud.remote_qpn,
+                    qkey: ud.remote_qkey,
+                }
             }
             sys::IB_WR_SEND | sys::IB_WR_SEND_WITH_IMM => Operation::Send { immediate },
             sys::IB_WR_SEND_WITH_INV => Operation::SendWithInvalidate { key: value },
             sys::IB_WR_RDMA_WRITE | sys::IB_WR_RDMA_WRITE_WITH_IMM | sys::IB_WR_RDMA_READ => {
                 // SAFETY: Such a request is the start of this structure.
                 let rdma = unsafe { &*raw.cast::<sys::ib_rdma_wr>() };
-                let remote = Remote { address: rdma.remote_addr, key: rdma.rkey };
+                let remote = Remote {
+                    address: rdma.remote_addr,
+                    key: rdma.rkey,
+                };
                 match head.opcode {
                     sys::IB_WR_RDMA_READ => Operation::Read { remote },
                     _ => Operation::Write { remote, immediate },
@@ -237,10 +297,20 @@ impl<D: Driver> SendRequest<'_, D> {
             sys::IB_WR_ATOMIC_CMP_AND_SWP | sys::IB_WR_ATOMIC_FETCH_AND_ADD => {
                 // SAFETY: Such a request is the start of this structure.
                 let atomic = unsafe { &*raw.cast::<sys::ib_atomic_wr>() };
-                let remote = Remote { address: atomic.remote_addr, key: atomic.rkey };
+                let remote = Remote {
+                    address: atomic.remote_addr,
+                    key: atomic.rkey,
+                };
                 match head.opcode {
-                    sys::IB_WR_ATOMIC_FETCH_AND_ADD => Operation::FetchAdd { remote, add: atomic.compare_add },
-                    _ => Operation::CompareSwap { remote, compare: atomic.compare_add, swap: atomic.swap },
+                    sys::IB_WR_ATOMIC_FETCH_AND_ADD => Operation::FetchAdd {
+                        remote,
+                        add: atomic.compare_add,
+                    },
+                    _ => Operation::CompareSwap {
+                        remote,
+                        compare: atomic.compare_add,
+                        swap: atomic.swap,
+                    },
                 }
             }
             sys::IB_WR_LOCAL_INV => Operation::Invalidate { key: value },
@@ -251,14 +321,22 @@ impl<D: Driver> SendRequest<'_, D> {
                 let (start, length) = unsafe { ((*register.mr).iova, (*register.mr).length) };
                 // SAFETY: As above.
                 let mr = unsafe { mr::state::<D>(register.mr) };
-                Operation::Register { mr, key: register.key, access: register.access as u32, start, length }
+                Operation::Register {
+                    mr,
+                    key: register.key,
+                    access: register.access as u32,
+                    start,
+                    length,
+                }
             }
             _ => return Err(EINVAL),
         };
         let has = |flag| head.send_flags & flag != 0;
         let (inline, count) = match operation {
             Operation::Invalidate { .. } | Operation::Register { .. } => (false, 0),
-            Operation::Read { .. } | Operation::CompareSwap { .. } | Operation::FetchAdd { .. } => (false, head.num_sge),
+            Operation::Read { .. } | Operation::CompareSwap { .. } | Operation::FetchAdd { .. } => {
+                (false, head.num_sge)
+            }
             _ => (has(sys::IB_SEND_INLINE), head.num_sge),
         };
         // SAFETY: The request has that many.
@@ -293,7 +371,11 @@ pub(super) unsafe fn post_receives(
             let id = unsafe { raw.__bindgen_anon_1.wr_id };
             // A request may be freed as soon as it is queued, by the handler of its completion.
             let following = raw.next;
-            post(Loan { id, sges, inline: false })?;
+            post(Loan {
+                id,
+                sges,
+                inline: false,
+            })?;
             next = following;
         }
         Ok(())

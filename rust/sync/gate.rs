@@ -48,11 +48,8 @@ impl<T> Gate<T> {
     /// Returns a pass if the gate is open. Any context.
     #[inline]
     pub fn pass(this: &Arc<Self>) -> Option<Pass<T>> {
-        this.state.update(|state| {
-            state
-                .checked_add(PASS)
-                .filter(|_| state & !PASSES == OPEN)
-        })?;
+        this.state
+            .update(|state| state.checked_add(PASS).filter(|_| state & !PASSES == OPEN))?;
         // INVARIANT: The pass was just counted.
         Some(Pass(this.clone()))
     }

@@ -61,7 +61,9 @@ impl<T: Send + Sync> Table<T> {
     pub fn reserve(&self, range: RangeInclusive<u32>) -> Result<u32> {
         let (mut index, (min, max)) = (0, range.into_inner());
         // SAFETY: The array is initialised for allocation. A reservation reads as no entry.
-        to_result(unsafe { sys::rdma_helper_xa_reserve_free(self.array.get(), &mut index, min, max) })?;
+        to_result(unsafe {
+            sys::rdma_helper_xa_reserve_free(self.array.get(), &mut index, min, max)
+        })?;
         Ok(index)
     }
 

@@ -2,6 +2,7 @@
 """The command line behind the Makefile's targets."""
 
 import argparse
+import os
 import shutil
 import signal
 import sys
@@ -23,10 +24,12 @@ def _positive(text: str) -> int:
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="harness", description="See `make help`.")
-    targets = ("setup", "module", "test", "format", "shell", "demo", "bench", "clean")
+    targets = ("setup", "module", "test", "test-long", "format", "shell", "demo", "bench", "clean")
     parser.add_argument("target", choices=targets)
     parser.add_argument("--match", default="", help="run the tests or rows whose name has this")
     parser.add_argument("--driver", choices=[str(each) for each in Driver])
+    jobs = min(len(os.sched_getaffinity(0)), 4)
+    parser.add_argument("--jobs", type=_positive, default=jobs, help="groups of tests at once")
     parser.add_argument("--run", default="", help="a shell command for the guest")
     parser.add_argument("--cpus", type=_positive, default=Machine.cpus)
     parser.add_argument("--memory", type=_positive, default=Machine.memory, help="in MiB")
@@ -43,10 +46,11 @@ def _dispatch(options: argparse.Namespace) -> int:
             for stage in setup.ALL:
                 stage.ensure()
         case "module":
-            driver.module(Driver.RUST)
+            driver.build()
             print(paths.OUTPUT / "module/rdma_rxe.ko")
-        case "test":
-            status = suites.run(options.match, chosen)
+        case "test" | "test-long":
+            long = options.target == "test-long"
+            status = suites.run(options.match, chosen, options.jobs, long=long)
         case "format":
             status = lint.reformat()
         case "shell":

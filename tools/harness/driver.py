@@ -6,6 +6,7 @@ import functools
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from harness import paths, sandbox, setup
 from harness.errors import HarnessError
@@ -34,9 +35,19 @@ def module(driver: Driver) -> bytes:
     if driver is Driver.C:
         setup.BOOT_IMAGES.ensure()
         return (paths.IMAGES / "rdma_rxe-c.ko").read_bytes()
+    if built := os.environ.get("RXE_KO"):
+        try:
+            return Path(built).expanduser().read_bytes()
+        except OSError as error:
+            raise HarnessError(f"RXE_KO names no module: {error}") from None
+    return build()
+
+
+def build() -> bytes:
+    """Builds our module from the checkout, and returns its contents."""
     command = kbuild("module")
     with locked(paths.OUTPUT / "module.lock", "building the module"):
-        build = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False)
-        if build.returncode:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False)
+        if done.returncode:
             raise HarnessError("The module did not build")
         return (paths.OUTPUT / "module/rdma_rxe.ko").read_bytes()

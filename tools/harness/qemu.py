@@ -75,6 +75,7 @@ def command(machine: Machine, job: Path, cable: Cable | None) -> list[str]:
 
     mounts = {"/run/job": job}
     line += [*_folder("src", "/src,readonly=on"), *_folder("job", "/run/job")]
+    line += _folder("kernel", "/kernel,readonly=on")
     if machine.share:
         mounts["/run/share"] = machine.share
         line += _folder("share", "/run/share")

@@ -52,7 +52,15 @@ impl State {
     /// Parses a value of the verbs interface.
     #[inline]
     pub fn parse(raw: u32) -> Option<Self> {
-        let all = [Self::Reset, Self::Init, Self::Rtr, Self::Rts, Self::SendDrain, Self::SendError, Self::Error];
+        let all = [
+            Self::Reset,
+            Self::Init,
+            Self::Rtr,
+            Self::Rts,
+            Self::SendDrain,
+            Self::SendError,
+            Self::Error,
+        ];
         all.into_iter().find(|state| *state as u32 == raw)
     }
 }
@@ -71,8 +79,14 @@ pub struct Capacity {
 impl Capacity {
     pub(super) fn parse(raw: &sys::ib_qp_cap) -> Self {
         Self {
-            send: srq::Capacity { entries: raw.max_send_wr, sges: raw.max_send_sge },
-            receive: srq::Capacity { entries: raw.max_recv_wr, sges: raw.max_recv_sge },
+            send: srq::Capacity {
+                entries: raw.max_send_wr,
+                sges: raw.max_send_sge,
+            },
+            receive: srq::Capacity {
+                entries: raw.max_recv_wr,
+                sges: raw.max_recv_sge,
+            },
             inline: raw.max_inline_data,
         }
     }
@@ -109,7 +123,10 @@ pub struct Attributes {
 
 impl Attributes {
     pub(super) fn emit(&self) -> sys::ib_qp_attr {
-        let unset = sys::rdma_ah_attr { type_: sys::RDMA_AH_ATTR_TYPE_ROCE, ..Default::default() };
+        let unset = sys::rdma_ah_attr {
+            type_: sys::RDMA_AH_ATTR_TYPE_ROCE,
+            ..Default::default()
+        };
         let mut raw = sys::ib_qp_attr {
             qp_state: self.state as u32,
             cur_qp_state: self.state as u32,
@@ -175,13 +192,24 @@ impl<'a> Change<'a> {
             new.state = State::parse(raw.qp_state).ok_or(EINVAL)?;
         }
         // SAFETY: Both states and the type are in range, so the table has an entry for them.
-        let allowed = unsafe { sys::ib_modify_qp_is_ok(current.state as u32, new.state as u32, self.kind, self.mask) };
+        let allowed = unsafe {
+            sys::ib_modify_qp_is_ok(current.state as u32, new.state as u32, self.kind, self.mask)
+        };
         let wrong = [
-            (sys::IB_QP_CUR_STATE, raw.cur_qp_state != current.state as u32),
+            (
+                sys::IB_QP_CUR_STATE,
+                raw.cur_qp_state != current.state as u32,
+            ),
             (sys::IB_QP_PORT, raw.port_num != port::NUMBER),
             (sys::IB_QP_PKEY_INDEX, raw.pkey_index != 0),
-            (sys::IB_QP_PATH_MIG_STATE, raw.path_mig_state != sys::IB_MIG_MIGRATED),
-            (sys::IB_QP_PATH_MTU, !(sys::IB_MTU_256..=sys::IB_MTU_4096).contains(&raw.path_mtu)),
+            (
+                sys::IB_QP_PATH_MIG_STATE,
+                raw.path_mig_state != sys::IB_MIG_MIGRATED,
+            ),
+            (
+                sys::IB_QP_PATH_MTU,
+                !(sys::IB_MTU_256..=sys::IB_MTU_4096).contains(&raw.path_mtu),
+            ),
             (sys::IB_QP_DEST_QPN, raw.dest_qp_num > 0xff_ffff),
             (sys::IB_QP_MIN_RNR_TIMER, raw.min_rnr_timer > 31),
             (sys::IB_QP_TIMEOUT, raw.timeout > 31),
@@ -198,17 +226,37 @@ impl<'a> Change<'a> {
         for (bit, place, value) in [
             (sys::IB_QP_PATH_MTU, &mut new.path_mtu, raw.path_mtu),
             (sys::IB_QP_QKEY, &mut new.qkey, raw.qkey),
-            (sys::IB_QP_RQ_PSN, &mut new.receive_psn, raw.rq_psn & 0xff_ffff),
+            (
+                sys::IB_QP_RQ_PSN,
+                &mut new.receive_psn,
+                raw.rq_psn & 0xff_ffff,
+            ),
             (sys::IB_QP_SQ_PSN, &mut new.send_psn, raw.sq_psn & 0xff_ffff),
             (sys::IB_QP_DEST_QPN, &mut new.peer_qpn, raw.dest_qp_num),
-            (sys::IB_QP_ACCESS_FLAGS, &mut new.access, raw.qp_access_flags as u32),
+            (
+                sys::IB_QP_ACCESS_FLAGS,
+                &mut new.access,
+                raw.qp_access_flags as u32,
+            ),
         ] {
             *place = if self.has(bit) { value } else { *place };
         }
         for (bit, place, value) in [
-            (sys::IB_QP_MAX_QP_RD_ATOMIC, &mut new.max_reads, raw.max_rd_atomic),
-            (sys::IB_QP_MAX_DEST_RD_ATOMIC, &mut new.max_peer_reads, raw.max_dest_rd_atomic),
-            (sys::IB_QP_MIN_RNR_TIMER, &mut new.rnr_timer, raw.min_rnr_timer),
+            (
+                sys::IB_QP_MAX_QP_RD_ATOMIC,
+                &mut new.max_reads,
+                raw.max_rd_atomic,
+            ),
+            (
+                sys::IB_QP_MAX_DEST_RD_ATOMIC,
+                &mut new.max_peer_reads,
+                raw.max_dest_rd_atomic,
+            ),
+            (
+                sys::IB_QP_MIN_RNR_TIMER,
+                &mut new.rnr_timer,
+                raw.min_rnr_timer,
+            ),
             (sys::IB_QP_TIMEOUT, &mut new.timeout, raw.timeout),
             (sys::IB_QP_RETRY_CNT, &mut new.retries, raw.retry_cnt),
             (sys::IB_QP_RNR_RETRY, &mut new.rnr_retries, raw.rnr_retry),

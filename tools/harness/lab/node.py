@@ -33,6 +33,10 @@ class Host:
         with self.start(*argv) as process:
             return process.wait(timeout)
 
+    def shell(self, *lines: str, timeout: float = 60) -> str:
+        """Runs lines of a shell script, each of which must succeed, and returns their output."""
+        return self.run("sh", "-ec", "\n".join(lines), timeout=timeout)
+
     def ip(self, *commands: str) -> None:
         """Runs several `ip` commands for the price of one process."""
         self.run("sh", "-c", 'printf "%s\\n" "$@" | ip -batch -', "sh", *commands)
@@ -72,13 +76,17 @@ class Node(Host):
 
     def bring_up(self) -> None:
         """Gives the netdev its addresses and its device."""
+        self.add_addresses()
+        self.add_device()
+
+    def add_addresses(self) -> None:
+        """Gives the netdev its addresses, and sets it up."""
         self.ip(
             "link set lo up",
             f"address add {self.ipv4}/24 dev {self.netdev}",
             f"address add {self.ipv6}/64 dev {self.netdev} nodad",
             f"link set {self.netdev} up",
         )
-        self.add_device()
 
     def add_device(self) -> None:
         """Creates the rxe device."""

@@ -56,7 +56,12 @@ class _CollectionWriter:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         tests = [
-            {"name": item.nodeid, "guest": _guest(item), "timeout": _timeout(item)}
+            {
+                "name": item.nodeid,
+                "guest": _guest(item),
+                "timeout": _timeout(item),
+                "long": item.get_closest_marker("long") is not None,
+            }
             for item in session.items
         ]
         self._path.write_text(json.dumps({"tests": tests, "errors": self._errors}))

@@ -13,14 +13,19 @@ from harness.suites.result import Result
 Suite = Callable[[str], Iterator[Result]]
 
 
-def run(pattern: str, driver: Driver) -> int:
-    """Runs the tests that `pattern` selects: `TEXT`, `SUITE` or `SUITE/TEXT`."""
+def run(pattern: str, driver: Driver, jobs: int, *, long: bool = False) -> int:
+    """Runs the tests that `pattern` selects: `TEXT`, `SUITE` or `SUITE/TEXT`.
+
+    These are either the `long` guest tests or all others.
+    """
     suites: dict[str, Suite] = {
         "lint": lint.run,
         "cargo": cargo.run,
-        "guest": lambda text: guests.run(text, driver),
+        "guest": lambda text: guests.run(text, driver, long=long, jobs=jobs),
         "harness": selftest.run,
     }
+    if long:
+        suites = {"guest": suites["guest"]}
     prefix, _, text = pattern.partition("/")
     if prefix in suites:
         suites = {prefix: suites[prefix]}

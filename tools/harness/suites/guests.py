@@ -1,18 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """The pytest files of tools/tests/guest, run in guests.
 
-Tests are collected on the host and grouped by the guests they ask for. A group shares one boot.
-If that guest dies or hangs, the test it was running fails and the others get a new guest.
-`harness.plugins.reporting` is the other side.
+Tests are collected on the host, and grouped by their folder and the guests they ask for. A group
+shares one boot, and several groups run at once. If a guest dies or hangs, the test it was running
+fails and the others get a new guest. `harness.plugins.reporting` is the other side.
 """
 
 import json
 import shlex
 import shutil
 import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,9 @@ _START_SECONDS = 60
 #: A driver that kills this many guests of one group is not given more.
 _MAX_LOST_GUESTS = 4
 
+#: A group's results, with None whenever it is waiting for its guests.
+_Progress = Generator[Result | None, None, None]
+
 
 @dataclass(frozen=True)
 class _Test:
@@ -45,26 +48,52 @@ class _Guests:
     peer: Machine | None
 
 
-def run(text: str, driver: Driver, source: str = ".") -> Iterator[Result]:
-    """Runs the tests in the file or folder `source` whose names contain `text`."""
+def run(
+    text: str, driver: Driver, source: str = ".", *, long: bool = False, jobs: int = 1
+) -> Iterator[Result]:
+    """Runs the tests in the file or folder `source` whose names contain `text`.
+
+    These are either the `long` ones or the others. Up to `jobs` groups run at once.
+    """
     with guest.job_folder() as files:
         _collect(files, source)
         collection = json.loads((files / "collection").read_text())
         for name, failure in collection["errors"].items():
             yield Result(name, failure)
 
-        groups: dict[_Guests, list[_Test]] = defaultdict(list)
+        groups: dict[tuple[Path, _Guests], list[_Test]] = defaultdict(list)
         for test in collection["tests"]:
-            if text in test["name"]:
+            if text in test["name"] and test["long"] == long:
+                folder = Path(test["name"].partition("::")[0]).parent
                 guests = _guests(driver, **test["guest"])
-                groups[guests].append(_Test(test["name"], test["timeout"]))
-        for guests, tests in groups.items():
-            yield from _run_group(guests, tests, files)
+                groups[folder, guests].append(_Test(test["name"], test["timeout"]))
+        # With the largest first, the small ones fill the gaps at the end.
+        ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
+        runs = deque(_run_group(guests, tests, files) for (_, guests), tests in ordered)
+        yield from _interleave(runs, jobs)
+
+
+def _interleave(waiting: deque[_Progress], jobs: int) -> Iterator[Result]:
+    """Attends to up to `jobs` groups in turn, until all have ended."""
+    active: list[_Progress] = []
+    with ExitStack() as stack:
+        while waiting or active:
+            if waiting and len(active) < jobs:
+                active.append(stack.enter_context(closing(waiting.popleft())))
+            for group in active.copy():
+                for result in group:
+                    if result is None:
+                        break
+                    yield result
+                else:
+                    active.remove(group)
+            time.sleep(guest.POLL_SECONDS)
 
 
 def _collect(files: Path, source: str) -> None:
     """Copies the tests to `files` and lists them, which also spares the guests compiling them."""
-    setup.PACKAGES.ensure()
+    # Some tests come from the kernel's source.
+    setup.BOOT_IMAGES.ensure()
     for folder in ("tools/harness", "tools/tests/guest"):
         shutil.copytree(paths.CHECKOUT / folder, files / folder)
     collect = [*_PYTEST, "--collect-only", "-qq", "--collection=/run/job/collection", source]
@@ -86,7 +115,7 @@ def _guests(
     return _Guests(main, Machine(driver if peer == "same" else Driver(peer)))
 
 
-def _run_group(guests: _Guests, tests: list[_Test], files: Path) -> Iterator[Result]:
+def _run_group(guests: _Guests, tests: list[_Test], files: Path) -> _Progress:
     for _ in range(_MAX_LOST_GUESTS):
         (files / "selection").write_text(json.dumps([test.name for test in tests]))
         sources = sorted({test.name.partition("::")[0] for test in tests})
@@ -104,13 +133,13 @@ def _run_group(guests: _Guests, tests: list[_Test], files: Path) -> Iterator[Res
         yield Result(test.name, f"Not run, after {_MAX_LOST_GUESTS} guests were lost")
 
 
-def _watch(main: Guest, peer: Guest | None, tests: list[_Test]) -> Iterator[Result]:
+def _watch(main: Guest, peer: Guest | None, tests: list[_Test]) -> _Progress:
     """Takes `tests` off the list as they finish, until none is left or a guest is lost."""
     results = Follower(main.job / "results")
     start = time.monotonic()
     allowance = _START_SECONDS
     while tests:
-        time.sleep(guest.POLL_SECONDS)
+        yield None
         # pytest enforces the time-out itself, unless it is stuck in the kernel.
         limit = allowance + 2 * tests[0].timeout
         # Look at the guest first: one that has finished has also written every result.

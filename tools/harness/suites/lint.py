@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from harness import driver, paths, sandbox, setup
+from harness.errors import HarnessError
 from harness.lock import locked
-from harness.suites import cargo
+from harness.suites import cargo, panics
 from harness.suites.capture import capture
 from harness.suites.result import Result
 
@@ -21,6 +22,7 @@ def run(text: str) -> Iterator[Result]:
     checks: dict[str, Callable[[], str | None]] = {
         "rustfmt": lambda: _complaints(_rustfmt("--check")),
         "forbid-unsafe": _forbid_unsafe,
+        "no-panics": _no_panics,
         "clippy-module": _clippy_module,
         "clippy-workspace": _clippy_workspace,
         "shellcheck": lambda: _complaints(_tool("shellcheck", *_shell_scripts())),
@@ -85,6 +87,14 @@ def _forbid_unsafe() -> str | None:
 
     lacking = [root for root in _DRIVER_CRATES if not forbids(paths.CHECKOUT / root)]
     return f"#![forbid(unsafe_code)] is missing from {', '.join(lacking)}" if lacking else None
+
+
+def _no_panics() -> str | None:
+    try:
+        driver.build()
+    except HarnessError as error:
+        return str(error)
+    return panics.find("/out/module/rdma_rxe.ko")
 
 
 def _clippy_module() -> str | None:

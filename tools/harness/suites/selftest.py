@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Shows that each way in which a guest test can go wrong fails that test, and for that reason."""
+"""Shows that the harness can fail: on each way in which a guest test goes wrong, and on a panic."""
 
 from collections.abc import Iterator
 
+from harness import setup
 from harness.driver import Driver
-from harness.suites import guests
+from harness.suites import guests, panics
 from harness.suites.result import Result
 
 _SPECIMENS = "specimens.py"
@@ -22,6 +23,8 @@ _EXPECTED = {
 
 def run(text: str) -> Iterator[Result]:
     """Runs the specimens whose names contain `text`."""
+    if text in "panic-gate":
+        yield Result("panic-gate", _check_panic_gate())
     if not any(text in f"{_SPECIMENS}::{name}" for name in _EXPECTED):
         return
     for result in guests.run(text, Driver.C, _SPECIMENS):
@@ -30,3 +33,13 @@ def run(text: str) -> Iterator[Result]:
             yield Result(result.name, None, result.seconds)
         else:
             yield Result(result.name, f"Expected {expected!r}, got: {result.failure or 'a pass'}")
+
+
+def _check_panic_gate() -> str | None:
+    """The kernel's own crate both panics and formats, and only the first may be reported."""
+    setup.KERNEL_BUILD.ensure()
+    report = panics.find("/kernel/build/rust/kernel.o") or ""
+    found = "panic_bounds_check can panic\n    called by " in report
+    if found and "write_str can panic" not in report:
+        return None
+    return f"Expected a bounds check with its caller, and no formatting. Got:\n{report}"

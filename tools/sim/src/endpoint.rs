@@ -53,16 +53,34 @@ pub struct Endpoint {
 impl Endpoint {
     pub(crate) fn new(attributes: Attributes, psn: Psn, rng: Rng) -> Self {
         let mut sender = Sender::new(attributes, vec![Slot::default(); SLOTS]);
-        let mut responder = Responder::new(attributes, vec![SavedAtomic::default(); attributes.max_reads.into()]);
+        let mut responder = Responder::new(
+            attributes,
+            vec![SavedAtomic::default(); attributes.max_reads.into()],
+        );
         sender.restart(psn);
         responder.restart(psn);
-        Self { machine: Machine::new(rng), sender, responder, inboxes: Default::default(), deadlines: [None; 2] }
+        Self {
+            machine: Machine::new(rng),
+            sender,
+            responder,
+            inboxes: Default::default(),
+            deadlines: [None; 2],
+        }
     }
 
     /// Posts a request, and rings the doorbell.
     pub fn post(&mut self, operation: Operation, buffer: Range<usize>, fence: bool) {
-        let request = Request { operation, length: buffer.len() as u32, signaled: true, solicited: false, fence };
-        self.machine.sends.push_back(Work { request, buffer: buffer.start });
+        let request = Request {
+            operation,
+            length: buffer.len() as u32,
+            signaled: true,
+            solicited: false,
+            fence,
+        };
+        self.machine.sends.push_back(Work {
+            request,
+            buffer: buffer.start,
+        });
         self.deadlines[Half::Sender as usize] = Some(Time(0));
     }
 
@@ -87,12 +105,17 @@ impl Endpoint {
                     Half::Sender => self.sender.poll(&mut self.machine),
                     Half::Responder => self.responder.poll(&mut self.machine),
                 };
-                assert!(deadline.is_none_or(|deadline| deadline > now), "{half:?} would spin");
+                assert!(
+                    deadline.is_none_or(|deadline| deadline > now),
+                    "{half:?} would spin"
+                );
                 self.deadlines[half as usize] = deadline;
             }
         }
         if std::mem::take(&mut self.machine.rerun) {
-            self.deadlines = self.deadlines.map(|deadline| earliest(deadline, Some(now.plus(MICROSECOND))));
+            self.deadlines = self
+                .deadlines
+                .map(|deadline| earliest(deadline, Some(now.plus(MICROSECOND))));
         }
     }
 
@@ -104,11 +127,17 @@ impl Endpoint {
                 Half::Responder => self.responder.expected(),
             };
             let held = &mut machine.held[half as usize];
-            while held.first_entry().filter(|entry| *entry.key() < expected).map(|entry| entry.remove()).is_some() {}
+            while held
+                .first_entry()
+                .filter(|entry| *entry.key() < expected)
+                .map(|entry| entry.remove())
+                .is_some()
+            {}
             let Some(frame) = held.remove(&expected).or_else(|| inbox.pop_front()) else {
                 return;
             };
-            let packet = Packet::parse(&frame.bytes, if frame.marked { 3 } else { 2 }).expect("the core emits valid packets");
+            let packet = Packet::parse(&frame.bytes, if frame.marked { 3 } else { 2 })
+                .expect("the core emits valid packets");
             let verdict = match half {
                 Half::Sender => self.sender.handle_packet(&packet, machine),
                 Half::Responder => self.responder.handle_packet(&packet, machine),
@@ -116,7 +145,9 @@ impl Endpoint {
             let held = &mut machine.held[half as usize];
             match verdict {
                 Verdict::Later => return inbox.push_front(frame),
-                Verdict::Hold(seq) if held.len() < machine.hold_limit => drop(held.entry(seq).or_insert(frame)),
+                Verdict::Hold(seq) if held.len() < machine.hold_limit => {
+                    drop(held.entry(seq).or_insert(frame))
+                }
                 Verdict::Hold(_) | Verdict::Done => {}
             }
         }

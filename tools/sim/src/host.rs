@@ -131,19 +131,38 @@ impl Machine {
     fn consent(&mut self) -> Result<(), Refusal> {
         let refuses = self.rng.f64() < self.reluctance;
         self.rerun |= refuses;
-        if refuses { Err(Refusal::Later) } else { Ok(()) }
+        if refuses {
+            Err(Refusal::Later)
+        } else {
+            Ok(())
+        }
     }
 
     fn open(&self, target: Target, length: usize, access: Access) -> Result<Range<usize>, Refusal> {
-        let grant = Grant { key: KEY, domain: Domain(0), access: Access::REMOTE, start: 0, length: self.memory.len() as u64 };
-        let start = grant.check(Domain(0), target, length as u64, access).ok_or(Refusal::Fault)? as usize;
+        let grant = Grant {
+            key: KEY,
+            domain: Domain(0),
+            access: Access::REMOTE,
+            start: 0,
+            length: self.memory.len() as u64,
+        };
+        let start = grant
+            .check(Domain(0), target, length as u64, access)
+            .ok_or(Refusal::Fault)? as usize;
         Ok(start..start + length)
     }
 
     fn buffer(&self, slot: usize, offset: u32, length: usize) -> Result<Range<usize>, Refusal> {
         let work = self.window[slot].expect("the slot is in use");
         assert!(offset as usize + length <= work.request.length as usize);
-        self.open(Target { key: KEY, address: (work.buffer + offset as usize) as u64 }, length, Access::NONE)
+        self.open(
+            Target {
+                key: KEY,
+                address: (work.buffer + offset as usize) as u64,
+            },
+            length,
+            Access::NONE,
+        )
     }
 }
 
@@ -175,10 +194,13 @@ impl Host for Machine {
         }
         let from = match source {
             Source::Request { slot, offset } if length != 0 => self.buffer(slot, offset, length)?,
-            Source::Memory(target) if length != 0 => self.open(target, length, Access::REMOTE_READ)?,
+            Source::Memory(target) if length != 0 => {
+                self.open(target, length, Access::REMOTE_READ)?
+            }
             _ => 0..0,
         };
-        if matches!(source, Source::Memory(_)) && length != 0 && self.ticking.contains(&from.start) {
+        if matches!(source, Source::Memory(_)) && length != 0 && self.ticking.contains(&from.start)
+        {
             self.ticks += 1;
             for word in self.memory[from.clone()].chunks_mut(8) {
                 word.copy_from_slice(&self.ticks.to_ne_bytes());
@@ -186,7 +208,10 @@ impl Host for Machine {
         }
         // Whatever the core does not write would show.
         let mut bytes = vec![0xee; packet.size()];
-        packet.emit(&mut bytes).expect("the size is right").copy_from_slice(&self.memory[from]);
+        packet
+            .emit(&mut bytes)
+            .expect("the size is right")
+            .copy_from_slice(&self.memory[from]);
         self.outbox.push(bytes);
         Ok(())
     }
@@ -219,7 +244,10 @@ impl SenderHost for Machine {
     }
 
     fn complete(&mut self, slot: usize, _: &Request, status: Status) {
-        self.sent.push((self.window[slot].take().expect("the slot is in use"), status));
+        self.sent.push((
+            self.window[slot].take().expect("the slot is in use"),
+            status,
+        ));
     }
 
     fn share_congestion(&mut self) {
@@ -248,9 +276,15 @@ impl ResponderHost for Machine {
         self.received.push((self.receive.clone(), *received));
     }
 
-    fn check(&mut self, target: Target, length: Option<u32>, access: Access) -> Result<(), Refusal> {
+    fn check(
+        &mut self,
+        target: Target,
+        length: Option<u32>,
+        access: Access,
+    ) -> Result<(), Refusal> {
         self.consent()?;
-        self.open(target, length.unwrap_or(0) as usize, access).map(drop)
+        self.open(target, length.unwrap_or(0) as usize, access)
+            .map(drop)
     }
 
     fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal> {

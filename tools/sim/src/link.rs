@@ -77,7 +77,8 @@ impl Link {
                 false => weather.delay,
             };
             self.queued += 1;
-            self.frames.insert((departure.plus(delay), self.queued), frame.clone());
+            self.frames
+                .insert((departure.plus(delay), self.queued), frame.clone());
         }
     }
 
@@ -86,6 +87,9 @@ impl Link {
     }
 
     pub(crate) fn receive(&mut self, now: Time) -> Option<Frame> {
-        self.frames.first_entry().filter(|entry| entry.key().0 <= now).map(|entry| entry.remove())
+        self.frames
+            .first_entry()
+            .filter(|entry| entry.key().0 <= now)
+            .map(|entry| entry.remove())
     }
 }

@@ -56,11 +56,17 @@ struct Plan {
 }
 
 fn at(range: &Range<usize>) -> Target {
-    Target { key: KEY, address: range.start as u64 }
+    Target {
+        key: KEY,
+        address: range.start as u64,
+    }
 }
 
 fn plan(rng: &mut Rng, mtu: usize, near: &mut Endpoint, far: &mut Endpoint) -> Plan {
-    let mut plan = Plan { requests: rng.usize(1..60), ..Plan::default() };
+    let mut plan = Plan {
+        requests: rng.usize(1..60),
+        ..Plan::default()
+    };
     let (counter, mut count) = (far.machine.allocate(8), 0);
     far.machine.memory[counter.clone()].fill(0);
     far.machine.ticking = far.machine.allocate(6 * mtu);
@@ -71,39 +77,74 @@ fn plan(rng: &mut Rng, mtu: usize, near: &mut Endpoint, far: &mut Endpoint) -> P
             2 => rng.usize(..40 * mtu),
             _ => rng.usize(..3 * mtu),
         };
-        let immediate = if rng.bool() { Extra::Immediate(rng.u32(..).to_ne_bytes()) } else { Extra::None };
+        let immediate = if rng.bool() {
+            Extra::Immediate(rng.u32(..).to_ne_bytes())
+        } else {
+            Extra::None
+        };
         let (mut local, remote) = (near.machine.allocate(size), far.machine.allocate(size));
         let same = Check::Same(local.clone(), remote.clone());
         let (operation, check) = match rng.u8(..12) {
             0..=2 => {
-                let extra = if rng.u8(..4) == 0 { Extra::Invalidate(Key(rng.u32(..))) } else { immediate };
+                let extra = if rng.u8(..4) == 0 {
+                    Extra::Invalidate(Key(rng.u32(..)))
+                } else {
+                    immediate
+                };
                 plan.receives.push((remote, size as u32, extra));
                 plan.placed += size;
                 (Operation::Send(extra), Some(same))
             }
             3..=4 => {
-                plan.receives.extend((immediate != Extra::None).then_some((0..0, size as u32, immediate)));
+                plan.receives.extend((immediate != Extra::None).then_some((
+                    0..0,
+                    size as u32,
+                    immediate,
+                )));
                 plan.placed += size;
                 (Operation::Write(at(&remote), immediate), Some(same))
             }
             5..=6 => (Operation::Read(at(&remote)), Some(same)),
             7..=8 => {
                 local = near.machine.allocate(8 * rng.usize(1..=6 * mtu / 8));
-                (Operation::Read(at(&far.machine.ticking)), Some(Check::Ticks(local.clone())))
+                (
+                    Operation::Read(at(&far.machine.ticking)),
+                    Some(Check::Ticks(local.clone())),
+                )
             }
             9 => {
                 local = near.machine.allocate(8);
                 count += 1;
-                let atomic = if rng.bool() { Atomic::FetchAdd(1) } else { Atomic::CompareSwap { compare: count - 1, swap: count } };
-                (Operation::Atomic(at(&counter), atomic), Some(Check::Holds(local.clone(), count - 1)))
+                let atomic = if rng.bool() {
+                    Atomic::FetchAdd(1)
+                } else {
+                    Atomic::CompareSwap {
+                        compare: count - 1,
+                        swap: count,
+                    }
+                };
+                (
+                    Operation::Atomic(at(&counter), atomic),
+                    Some(Check::Holds(local.clone(), count - 1)),
+                )
             }
             10 => {
                 let (word, value) = (far.machine.allocate(8), rng.u64(..));
                 local = near.machine.allocate(8);
-                (Operation::Atomic(at(&word), Atomic::Write(value)), Some(Check::RemoteHolds(word, value)))
+                (
+                    Operation::Atomic(at(&word), Atomic::Write(value)),
+                    Some(Check::RemoteHolds(word, value)),
+                )
             }
             _ if rng.bool() => (Operation::Local(Local::Invalidate), None),
-            _ => (Operation::Flush { target: at(&remote), placement: 1, level: 0 }, None),
+            _ => (
+                Operation::Flush {
+                    target: at(&remote),
+                    placement: 1,
+                    level: 0,
+                },
+                None,
+            ),
         };
         plan.checks.extend(check);
         near.post(operation, local, rng.u8(..10) == 0);
@@ -117,33 +158,67 @@ fn verify(plan: &Plan, near: &Endpoint, far: &Endpoint, ordered: bool) {
     let (near, far) = (&near.machine, &far.machine);
     let statuses: Vec<_> = near.sent.iter().map(|(_, status)| *status).collect();
     assert_eq!(statuses, vec![Status::Success; plan.requests]);
-    assert!(near.sent.is_sorted_by_key(|(work, _)| work.buffer), "completions are out of order");
-    let received: Vec<_> = far.received.iter().map(|(buffer, got)| (buffer.clone(), got.length, got.extra)).collect();
+    assert!(
+        near.sent.is_sorted_by_key(|(work, _)| work.buffer),
+        "completions are out of order"
+    );
+    let received: Vec<_> = far
+        .received
+        .iter()
+        .map(|(buffer, got)| (buffer.clone(), got.length, got.extra))
+        .collect();
     assert_eq!(received, plan.receives);
     assert_eq!(far.placed, plan.placed, "some bytes were placed twice");
     let mut ticks = Vec::new();
     for check in &plan.checks {
         match check {
-            Check::Same(local, remote) => assert!(near.memory[local.clone()] == far.memory[remote.clone()]),
-            Check::Holds(local, value) => assert_eq!(near.memory[local.clone()], value.to_ne_bytes()),
-            Check::RemoteHolds(remote, value) => assert_eq!(far.memory[remote.clone()], value.to_ne_bytes()),
+            Check::Same(local, remote) => {
+                assert!(near.memory[local.clone()] == far.memory[remote.clone()])
+            }
+            Check::Holds(local, value) => {
+                assert_eq!(near.memory[local.clone()], value.to_ne_bytes())
+            }
+            Check::RemoteHolds(remote, value) => {
+                assert_eq!(far.memory[remote.clone()], value.to_ne_bytes())
+            }
             Check::Ticks(local) => {
                 let words = near.memory[local.clone()].chunks(8);
-                ticks.extend(words.map(|word| u64::from_ne_bytes(word.try_into().expect("eight bytes"))));
+                let mut read: Vec<_> = words
+                    .map(|word| u64::from_ne_bytes(word.try_into().expect("eight bytes")))
+                    .collect();
+                // The bytes of one READ may be fetched in any order.
+                read.sort_unstable();
+                ticks.extend(read);
             }
         }
     }
-    assert!(ticks.iter().all(|tick| *tick < 1 << 32), "a READ left bytes out");
-    assert!(!ordered || ticks.is_sorted(), "a later READ returned older data");
+    assert!(
+        ticks.iter().all(|tick| *tick < 1 << 32),
+        "a READ left bytes out"
+    );
+    assert!(
+        !ordered || ticks.is_sorted(),
+        "a later READ returned older data"
+    );
 }
 
 /// Runs the scenario that `seed` stands for, and panics if anything is wrong.
 pub fn run(seed: u64) {
     let mut rng = Rng::with_seed(seed);
     let mut chance = |most: f64| if rng.bool() { rng.f64() * most } else { 0.0 };
-    let (loss, duplication, reordering, reluctance) = (chance(0.05), chance(0.05), chance(0.2), chance(0.05));
+    let (loss, duplication, reordering, reluctance) =
+        (chance(0.05), chance(0.05), chance(0.2), chance(0.05));
     let delay = [5 * MICROSECOND, 100 * MICROSECOND, 2 * MILLISECOND][rng.usize(..3)];
-    let mut world = World::new(seed, Weather { delay, loss, duplication, reordering, bottleneck: None });
+    let mut world = World::new(
+        seed,
+        Weather {
+            delay,
+            loss,
+            duplication,
+            reordering,
+            bottleneck: None,
+        },
+    );
     let attributes = Attributes {
         mtu: Mtu::fitting(rng.u32(256..2048)),
         max_reads: [1, 2, 16, 128][rng.usize(..4)],
@@ -151,7 +226,11 @@ pub fn run(seed: u64) {
         ..World::attributes(Transport::Rc)
     };
     // Half of the runs cross the point where PSNs wrap.
-    let psn = if rng.bool() { rng.u32(..) } else { rng.u32(..100).wrapping_neg() };
+    let psn = if rng.bool() {
+        rng.u32(..)
+    } else {
+        rng.u32(..100).wrapping_neg()
+    };
     let [a, b] = world.connect(attributes, psn);
     for end in [&mut *a, &mut *b] {
         end.machine.reluctance = reluctance;
@@ -161,12 +240,21 @@ pub fn run(seed: u64) {
     let plans = [plan(&mut rng, mtu, a, b), plan(&mut rng, mtu, b, a)];
 
     // Receives are posted in a few lots, so some messages come too soon.
-    let mut waiting = [&plans[1], &plans[0]].map(|plan| plan.receives.iter().map(|(buffer, ..)| buffer.clone()));
+    let mut waiting =
+        [&plans[1], &plans[0]].map(|plan| plan.receives.iter().map(|(buffer, ..)| buffer.clone()));
     for lot in (0..rng.usize(1..4)).rev() {
         for (end, waiting) in world.connections[0].iter_mut().zip(&mut waiting) {
-            end.machine.receives.extend(waiting.take(if lot == 0 { usize::MAX } else { rng.usize(..10) }));
+            end.machine.receives.extend(waiting.take(if lot == 0 {
+                usize::MAX
+            } else {
+                rng.usize(..10)
+            }));
         }
-        world.run(if lot == 0 { 60 * SECOND } else { rng.u64(..20 * delay) });
+        world.run(if lot == 0 {
+            60 * SECOND
+        } else {
+            rng.u64(..20 * delay)
+        });
     }
     let [a, b] = &world.connections[0];
     verify(&plans[0], a, b, reordering == 0.0);

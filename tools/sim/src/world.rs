@@ -39,7 +39,12 @@ impl World {
     pub fn new(seed: u64, weather: Weather) -> Self {
         let mut links = [Link::default(), Link::default()];
         links.iter_mut().for_each(|link| link.weather = weather);
-        Self { now: Time(SECOND), rng: Rng::with_seed(seed), connections: Vec::new(), links }
+        Self {
+            now: Time(SECOND),
+            rng: Rng::with_seed(seed),
+            connections: Vec::new(),
+            links,
+        }
     }
 
     /// Returns the settings that most programs use.
@@ -68,7 +73,11 @@ impl World {
         let end = self.now.plus(duration);
         while !done(self) {
             let arrivals = self.links.iter().filter_map(Link::next_arrival);
-            let deadlines = self.connections.iter().flatten().filter_map(Endpoint::deadline);
+            let deadlines = self
+                .connections
+                .iter()
+                .flatten()
+                .filter_map(Endpoint::deadline);
             let Some(next) = arrivals.chain(deadlines).min() else {
                 return;
             };
@@ -95,7 +104,15 @@ impl World {
             for (end, link) in ends.iter_mut().zip(&mut self.links) {
                 end.run(self.now);
                 for bytes in end.machine.outbox.drain(..) {
-                    link.send(Frame { connection, bytes, marked: false }, self.now, &mut self.rng);
+                    link.send(
+                        Frame {
+                            connection,
+                            bytes,
+                            marked: false,
+                        },
+                        self.now,
+                        &mut self.rng,
+                    );
                 }
             }
         }

@@ -8,7 +8,10 @@ use std::{
 };
 
 fn run(seeds: Range<u64>) {
-    let failed: Vec<_> = seeds.filter(|seed| panic::catch_unwind(|| sim::mixed::run(*seed)).is_err()).take(5).collect();
+    let failed: Vec<_> = seeds
+        .filter(|seed| panic::catch_unwind(|| sim::mixed::run(*seed)).is_err())
+        .take(5)
+        .collect();
     assert_eq!(failed, [], "these seeds failed");
 }
 

@@ -33,13 +33,22 @@ use sim::{
 };
 
 const SEND: Operation = Operation::Send(Extra::None);
-const START: Target = Target { key: KEY, address: 0 };
+const START: Target = Target {
+    key: KEY,
+    address: 0,
+};
 const WRITE: Operation = Operation::Write(START, Extra::None);
 const DELAY: u64 = 100 * MICROSECOND;
 
 /// A connection that has measured its round trip, on links whose counts are back at zero.
 fn warm(attributes: Attributes) -> World {
-    let mut world = World::new(0, Weather { delay: DELAY, ..Weather::default() });
+    let mut world = World::new(
+        0,
+        Weather {
+            delay: DELAY,
+            ..Weather::default()
+        },
+    );
     for end in world.connect(attributes, 0xff_fffa) {
         end.machine.allocate(1 << 20);
     }
@@ -61,14 +70,20 @@ fn transfer(world: &mut World, operation: Operation, packets: usize) -> (Status,
     let start = world.now;
     world.connections[0][0].post(operation, 0..packets * 1024, false);
     world.run_until(10 * SECOND, |world| !machine(world, 0).sent.is_empty());
-    (machine(world, 0).sent.pop().expect("it completes").1, world.now.since(start))
+    (
+        machine(world, 0).sent.pop().expect("it completes").1,
+        world.now.since(start),
+    )
 }
 
 #[test]
 fn a_peer_that_holds_gets_only_the_lost_packet_again() {
     let mut world = warm(rc());
     world.links[0].victims = vec![3];
-    assert_eq!(transfer(&mut world, WRITE, 12), (Status::Success, 4 * DELAY));
+    assert_eq!(
+        transfer(&mut world, WRITE, 12),
+        (Status::Success, 4 * DELAY)
+    );
     assert_eq!(world.links[0].offered, 12 + 1);
 }
 
@@ -86,7 +101,10 @@ fn a_peer_that_holds_nothing_gets_all_from_the_lost_packet_on() {
 fn a_read_is_asked_for_again_from_the_lowest_missing_packet() {
     let mut world = warm(rc());
     world.links[1].victims = vec![5];
-    assert_eq!(transfer(&mut world, Operation::Read(START), 8), (Status::Success, 4 * DELAY));
+    assert_eq!(
+        transfer(&mut world, Operation::Read(START), 8),
+        (Status::Success, 4 * DELAY)
+    );
     assert_eq!(world.links.map(|link| link.offered), [2, 8 + 3]);
 }
 
@@ -108,7 +126,10 @@ fn probes_do_not_put_off_the_end_of_a_dead_connection() {
         let mut world = warm(Attributes { retries, ..rc() });
         world.links[0].weather.loss = 1.0;
         let expected = time::ack_timeout(14).unwrap() * (u64::from(retries) + 1);
-        assert_eq!(transfer(&mut world, WRITE, 4), (Status::RetryExceeded, expected));
+        assert_eq!(
+            transfer(&mut world, WRITE, 4),
+            (Status::RetryExceeded, expected)
+        );
         assert!(machine(&mut world, 0).counter(Counter::Probe) > 0);
         assert_eq!(machine(&mut world, 0).state, State::Error);
     }
@@ -116,15 +137,26 @@ fn probes_do_not_put_off_the_end_of_a_dead_connection() {
 
 #[test]
 fn nothing_is_sent_during_an_rnr_wait() {
-    let mut world = warm(Attributes { rnr_retries: 2, rnr_timer: 28, ..rc() });
+    let mut world = warm(Attributes {
+        rnr_retries: 2,
+        rnr_timer: 28,
+        ..rc()
+    });
     let (status, time) = transfer(&mut world, SEND, 1);
-    assert_eq!((status, world.links[0].offered), (Status::RnrRetryExceeded, 3));
+    assert_eq!(
+        (status, world.links[0].offered),
+        (Status::RnrRetryExceeded, 3)
+    );
     assert_eq!(time, 2 * 163_840 * MICROSECOND + 6 * DELAY);
 }
 
 #[test]
 fn the_rnr_nak_of_a_probe_uses_no_rnr_retry() {
-    let mut world = warm(Attributes { rnr_retries: 1, rnr_timer: 1, ..rc() });
+    let mut world = warm(Attributes {
+        rnr_retries: 1,
+        rnr_timer: 1,
+        ..rc()
+    });
     // Probes leave before the first NAK is back, and their own NAKs come after the wait.
     world.links[1].weather.delay = 25 * MILLISECOND;
     world.connections[0][0].post(SEND, 0..8, false);
@@ -143,16 +175,26 @@ fn reordering_soon_stops_being_taken_for_loss() {
         assert_eq!(transfer(&mut world, WRITE, 1000).0, Status::Success);
     }
     assert!(machine(&mut world, 1).counter(Counter::OutOfSequence) > 1000);
-    assert!(world.links[0].offered < 20_100, "{}", world.links[0].offered);
+    assert!(
+        world.links[0].offered < 20_100,
+        "{}",
+        world.links[0].offered
+    );
 }
 
 #[test]
 fn an_access_violation_stops_both_ends() {
     let mut world = warm(rc());
     machine(&mut world, 1).receives.push_back(0..8);
-    assert_eq!(transfer(&mut world, Operation::Read(START.plus(1 << 20)), 1).0, Status::RemoteAccess);
+    assert_eq!(
+        transfer(&mut world, Operation::Read(START.plus(1 << 20)), 1).0,
+        Status::RemoteAccess
+    );
     let far = machine(&mut world, 1);
-    assert_eq!((far.state, &far.events[..]), (State::Error, &[Event::AccessError][..]));
+    assert_eq!(
+        (far.state, &far.events[..]),
+        (State::Error, &[Event::AccessError][..])
+    );
     assert_eq!(far.received[0].1.status, Status::Flushed);
 }
 
@@ -165,6 +207,10 @@ fn uc_loses_only_the_message_with_the_gap() {
         assert_eq!(transfer(&mut world, SEND, packets).0, Status::Success);
     }
     world.run(SECOND);
-    let lengths: Vec<_> = machine(&mut world, 1).received.iter().map(|(_, got)| got.length).collect();
+    let lengths: Vec<_> = machine(&mut world, 1)
+        .received
+        .iter()
+        .map(|(_, got)| got.length)
+        .collect();
     assert_eq!(lengths, [3 * 1024, 5 * 1024]);
 }

@@ -10,6 +10,7 @@ import pytest
 from harness.lab import networks
 from harness.lab.kernel_log import KernelLog
 
+pytest.register_assert_rewrite("flows", "storage.disks")
 pytest_plugins = ["harness.plugins.reporting", "harness.plugins.verdict"]
 
 

@@ -8,12 +8,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+from flows import assert_data_flows
 
 from harness.lab import networks
 from harness.lab.networks import GUEST, device_exists
 from harness.lab.node import Node
 from harness.lab.process import ProgramError
-from harness.lab.programs import exchange, on_tcp, serve
+from harness.lab.programs import on_tcp, serve
 from harness.lab.waiting import wait_for
 
 ROCE_PORT = 4791
@@ -38,17 +39,6 @@ def nodes():
 def driver_restored():
     yield
     GUEST.run("modprobe", "rdma_rxe")
-
-
-def assert_data_flows(server, client, version=4):
-    def command(node):
-        place = ["-d", node.device, "-g", node.gid_index(version)]
-        return ["ibv_rc_pingpong", *place, "--chk", "-s", 8192, "-n", 10]
-
-    programs = (server, command(server)), (client, [*command(client), server.ipv4])
-    for output in exchange(*programs, ON_PORT):
-        assert "10 iters in" in output
-        assert "invalid data" not in output
 
 
 def wait_until_gone(*nodes):

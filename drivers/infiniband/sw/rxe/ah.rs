@@ -30,7 +30,9 @@ use crate::{
 /// giving its mapped form a multicast prefix.
 pub(crate) fn canonical(gid: Ipv6Addr) -> Ipv6Addr {
     match gid.octets() {
-        [0xff, _, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a @ 224..=239, b, c, d] => Ipv4Addr::new(a, b, c, d).to_ipv6_mapped(),
+        [0xff, _, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a @ 224..=239, b, c, d] => {
+            Ipv4Addr::new(a, b, c, d).to_ipv6_mapped()
+        }
         _ => gid,
     }
 }
@@ -39,7 +41,9 @@ pub(crate) fn canonical(gid: Ipv6Addr) -> Ipv6Addr {
 pub(crate) fn check(mut address: Address) -> Result<Address> {
     address.destination = canonical(address.destination);
     let ipv4 = |address: Ipv6Addr| address.to_ipv4_mapped().is_some();
-    (ipv4(address.source) == ipv4(address.destination)).then_some(address).ok_or(EINVAL)
+    (ipv4(address.source) == ipv4(address.destination))
+        .then_some(address)
+        .ok_or(EINVAL)
 }
 
 pub(crate) struct Ah {
@@ -51,12 +55,23 @@ pub(crate) struct Ah {
 
 impl Operations<Rxe> for Ah {
     fn create(pd: &Pd, address: Address, udata: Option<&Udata>) -> Result<Self> {
-        let mut ah = Self { address: check(address)?, number: None, ticket: Ticket::take(pd.device(), Object::Ah)? };
+        let mut ah = Self {
+            address: check(address)?,
+            number: None,
+            ticket: Ticket::take(pd.device(), Object::Ah)?,
+        };
         if let Some(udata) = udata {
             // To the provider, zero means that there is no number.
-            let number = *ah.number.insert(pd.device().addresses.reserve(1..=u32::MAX)?);
-            udata.respond(&abi::CreateAh { number, reserved: 0 })?;
-            pd.device().addresses.publish(number, (pd.domain, ah.address))?;
+            let number = *ah
+                .number
+                .insert(pd.device().addresses.reserve(1..=u32::MAX)?);
+            udata.respond(&abi::CreateAh {
+                number,
+                reserved: 0,
+            })?;
+            pd.device()
+                .addresses
+                .publish(number, (pd.domain, ah.address))?;
         }
         Ok(ah)
     }

@@ -55,9 +55,12 @@ impl Counters {
 
         let get = |counter: Counter| self.total(counter as usize);
         let mut put = |offset: usize, size: usize, value: u64| {
-            let most = u64::MAX.wrapping_shr(64u32.wrapping_sub(size.wrapping_mul(8).try_into().unwrap_or(0)));
+            let most = u64::MAX
+                .wrapping_shr(64u32.wrapping_sub(size.wrapping_mul(8).try_into().unwrap_or(0)));
             let places = data.iter_mut().skip(offset).take(size).rev();
-            places.zip(value.min(most).to_le_bytes()).for_each(|(place, byte)| *place = byte);
+            places
+                .zip(value.min(most).to_le_bytes())
+                .for_each(|(place, byte)| *place = byte);
         };
         // Data is counted in words.
         let traffic = [
@@ -72,10 +75,16 @@ impl Counters {
                 put(7, 1, get(Counter::LinkDowned));
                 put(8, 2, get(Counter::DropIcrc));
                 put(14, 2, get(Counter::SendError));
-                [24, 28, 32, 36].into_iter().zip(traffic).for_each(|(offset, value)| put(offset, 4, value));
+                [24, 28, 32, 36]
+                    .into_iter()
+                    .zip(traffic)
+                    .for_each(|(offset, value)| put(offset, 4, value));
             }
             PORT_COUNTERS_EXTENDED => {
-                [8, 16, 24, 32].into_iter().zip(traffic).for_each(|(offset, value)| put(offset, 8, value));
+                [8, 16, 24, 32]
+                    .into_iter()
+                    .zip(traffic)
+                    .for_each(|(offset, value)| put(offset, 8, value));
             }
             _ => return false,
         }

@@ -4,8 +4,7 @@
 
 use kernel::{
     cpu::CpuId,
-    impl_has_hr_timer,
-    new_spinlock_irq,
+    impl_has_hr_timer, new_spinlock_irq,
     prelude::*,
     sync::{
         Arc,
@@ -125,7 +124,13 @@ pub(crate) struct Cq {
 impl Cq {
     /// Adds the completion of the request that a process knows by `id`, or the kernel by `cookie`.
     #[inline]
-    pub(crate) fn push(this: &Arc<Self>, qp: &Qp, (id, cookie): (u64, Option<Cookie>), completion: Completion, solicited: bool) -> Outcome {
+    pub(crate) fn push(
+        this: &Arc<Self>,
+        qp: &Qp,
+        (id, cookie): (u64, Option<Cookie>),
+        completion: Completion,
+        solicited: bool,
+    ) -> Outcome {
         let mut queue = this.queue.lock();
         let stored = match &mut queue.store {
             Store::Gone => true,
@@ -135,7 +140,11 @@ impl Cq {
                 stored.map(|_| ring.advance(1)).is_some()
             }
             Store::Kernel(fifo) => {
-                let entry = cookie.map(|cookie| Entry { cookie, qp: qp.events.clone(), completion });
+                let entry = cookie.map(|cookie| Entry {
+                    cookie,
+                    qp: qp.events.clone(),
+                    completion,
+                });
                 fifo.push(|place| {
                     *place = entry;
                     Ok(())
@@ -152,7 +161,13 @@ impl Cq {
             return Outcome::Overflow;
         }
         let urgent = solicited || completion.status != 0;
-        if queue.armed < if urgent { Armed::ForSolicited } else { Armed::ForAny } {
+        if queue.armed
+            < if urgent {
+                Armed::ForSolicited
+            } else {
+                Armed::ForAny
+            }
+        {
             return Outcome::Quiet;
         }
         let moderation = &mut queue.moderation;
@@ -161,7 +176,10 @@ impl Cq {
             if moderation.held == 1 {
                 // Dropping the old handle would cancel the new timer.
                 moderation.timer = None;
-                moderation.timer = Some(this.clone().start(Delta::from_micros(moderation.microseconds.into())));
+                moderation.timer = Some(
+                    this.clone()
+                        .start(Delta::from_micros(moderation.microseconds.into())),
+                );
             }
             return Outcome::Quiet;
         }
@@ -198,7 +216,11 @@ fn emit(id: u64, qp: &Qp, completion: &Completion) -> abi::Completion {
     }
     if let Some(network) = completion.network {
         raw.flags |= abi::Completion::GRH;
-        raw.service_level = if network.ipv4 { abi::Completion::LEVEL_IPV4 } else { abi::Completion::LEVEL_IPV6 };
+        raw.service_level = if network.ipv4 {
+            abi::Completion::LEVEL_IPV4
+        } else {
+            abi::Completion::LEVEL_IPV6
+        };
     }
     raw
 }
@@ -247,18 +269,37 @@ fn new_ring(entries: u32, udata: &Udata) -> Result<Ring> {
 }
 
 fn check_size(entries: u32) -> Result {
-    (1..=LIMITS.cq_entries).contains(&entries).then_some(()).ok_or(EINVAL)
+    (1..=LIMITS.cq_entries)
+        .contains(&entries)
+        .then_some(())
+        .ok_or(EINVAL)
 }
 
 impl Operations<Rxe> for Handle {
-    fn create(link: &Link, init: Init, events: Events, udata: Option<&Udata>) -> Result<(Self, u32)> {
+    fn create(
+        link: &Link,
+        init: Init,
+        events: Events,
+        udata: Option<&Udata>,
+    ) -> Result<(Self, u32)> {
         check_size(init.entries)?;
         let _ticket = Ticket::take(&link.device, Object::Cq)?;
         let (capacity, store) = match udata {
-            Some(udata) => new_ring(init.entries, udata).map(|ring| (ring.capacity(), Store::User(ring)))?,
-            None => (init.entries, Store::Kernel(Fifo::new(init.entries, || Ok(None))?)),
+            Some(udata) => {
+                new_ring(init.entries, udata).map(|ring| (ring.capacity(), Store::User(ring)))?
+            }
+            None => (
+                init.entries,
+                Store::Kernel(Fifo::new(init.entries, || Ok(None))?),
+            ),
         };
-        let queue = Queue { store, armed: Armed::No, due: false, overflowed: false, moderation: Moderation::default() };
+        let queue = Queue {
+            store,
+            armed: Armed::No,
+            due: false,
+            overflowed: false,
+            moderation: Moderation::default(),
+        };
         let cq = pin_init!(Cq {
             queue <- new_spinlock_irq!(queue),
             events,
@@ -268,7 +309,14 @@ impl Operations<Rxe> for Handle {
             work <- new_work!("Cq::work"),
             timer <- HrTimer::new(),
         });
-        Ok((Self { cq: Arc::pin_init(cq, GFP_KERNEL_ACCOUNT)?, user: udata.is_some(), _ticket }, capacity))
+        Ok((
+            Self {
+                cq: Arc::pin_init(cq, GFP_KERNEL_ACCOUNT)?,
+                user: udata.is_some(),
+                _ticket,
+            },
+            capacity,
+        ))
     }
 
     fn resize(&self, entries: u32, udata: &Udata) -> Result<u32> {
@@ -276,7 +324,9 @@ impl Operations<Rxe> for Handle {
         let mut other = new_ring(entries, udata)?;
         let mut queue = self.cq.queue.lock();
         match &mut queue.store {
-            Store::User(ring) if ring.pending() <= entries => ring.resize(&mut other).map(|()| ring.capacity()),
+            Store::User(ring) if ring.pending() <= entries => {
+                ring.resize(&mut other).map(|()| ring.capacity())
+            }
             _ => Err(EINVAL),
         }
     }
@@ -289,13 +339,20 @@ impl Operations<Rxe> for Handle {
 
     fn poll(&self, mut take: impl FnMut(Entry) -> bool) {
         if let Store::Kernel(fifo) = &mut self.cq.queue.lock().store {
-            while fifo.pop().is_some_and(|entry| entry.take().is_none_or(&mut take)) {}
+            while fifo
+                .pop()
+                .is_some_and(|entry| entry.take().is_none_or(&mut take))
+            {}
         }
     }
 
     fn arm(&self, solicited_only: bool) -> bool {
         let mut queue = self.cq.queue.lock();
-        queue.armed = queue.armed.max(if solicited_only { Armed::ForSolicited } else { Armed::ForAny });
+        queue.armed = queue.armed.max(if solicited_only {
+            Armed::ForSolicited
+        } else {
+            Armed::ForAny
+        });
         match &queue.store {
             Store::Gone => false,
             Store::User(ring) => ring.pending() != 0,
@@ -307,7 +364,10 @@ impl Operations<Rxe> for Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         let mut queue = self.cq.queue.lock();
-        let parts = (core::mem::replace(&mut queue.store, Store::Gone), core::mem::take(&mut queue.moderation));
+        let parts = (
+            core::mem::replace(&mut queue.store, Store::Gone),
+            core::mem::take(&mut queue.moderation),
+        );
         drop(queue);
         drop(parts);
     }

@@ -103,7 +103,10 @@ impl Link {
             number: driver.shared.devices.reserve(0..=u32::MAX)?,
         };
         link.link_changed(netdev);
-        driver.shared.devices.publish(link.number, link.device.clone())?;
+        driver
+            .shared
+            .devices
+            .publish(link.number, link.device.clone())?;
         Ok(link)
     }
 }

@@ -25,13 +25,22 @@ pub(crate) struct Engines {
 
 impl Engines {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
-        let queues = || Ok::<_, Error>(Queues { engines: Workqueue::per_cpu(c"rxe")?, pagers: Workqueue::unbound(c"rxe_pager")? });
+        let queues = || {
+            Ok::<_, Error>(Queues {
+                engines: Workqueue::per_cpu(c"rxe")?,
+                pagers: Workqueue::unbound(c"rxe_pager")?,
+            })
+        };
         try_pin_init!(Self { queues <- Revocable::new::<Error>(queues()) })
     }
 
     /// Has `work` run on `cpu`, or else on this one.
     #[inline]
-    pub(crate) fn run<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, cpu: Option<CpuId>, work: W) {
+    pub(crate) fn run<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(
+        &self,
+        cpu: Option<CpuId>,
+        work: W,
+    ) {
         self.queues.try_access_with(|queues| match cpu {
             Some(cpu) => queues.engines.enqueue_on(cpu, work),
             None => queues.engines.enqueue(work),
@@ -40,7 +49,8 @@ impl Engines {
 
     /// Has `work` run where it may wait for anything.
     pub(crate) fn page<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, work: W) {
-        self.queues.try_access_with(|queues| queues.pagers.enqueue(work));
+        self.queues
+            .try_access_with(|queues| queues.pagers.enqueue(work));
     }
 
     /// Finishes the work that is queued, and ignores any more.

@@ -23,7 +23,11 @@ pub(crate) struct Fifo<T> {
 
 impl<T> Fifo<T> {
     pub(crate) fn new(capacity: u32, make: impl FnMut() -> Result<T>) -> Result<Self> {
-        Ok(Self { entries: array(capacity as usize, make)?, first: 0, count: 0 })
+        Ok(Self {
+            entries: array(capacity as usize, make)?,
+            first: 0,
+            count: 0,
+        })
     }
 
     pub(crate) fn capacity(&self) -> u32 {
@@ -43,8 +47,16 @@ impl<T> Fifo<T> {
     /// Lends a free entry to `fill`, and queues it if that succeeds. Fails with `ENOMEM` if full.
     #[inline]
     pub(crate) fn push(&mut self, fill: impl FnOnce(&mut T) -> Result) -> Result {
-        let (index, full) = (self.wrap(self.first.wrapping_add(self.count)), self.count == self.entries.len());
-        fill(self.entries.get_mut(index).filter(|_| !full).ok_or(ENOMEM)?)?;
+        let (index, full) = (
+            self.wrap(self.first.wrapping_add(self.count)),
+            self.count == self.entries.len(),
+        );
+        fill(
+            self.entries
+                .get_mut(index)
+                .filter(|_| !full)
+                .ok_or(ENOMEM)?,
+        )?;
         self.count = self.count.wrapping_add(1);
         Ok(())
     }

@@ -44,7 +44,9 @@ pub(crate) const LIMITS: Limits = Limits {
 
 /// Checks the size that is asked of a send or receive queue.
 pub(crate) fn check_queue(capacity: Capacity) -> Result {
-    (capacity.entries <= LIMITS.queue_entries && capacity.sges <= LIMITS.sges).then_some(()).ok_or(EINVAL)
+    (capacity.entries <= LIMITS.queue_entries && capacity.sges <= LIMITS.sges)
+        .then_some(())
+        .ok_or(EINVAL)
 }
 
 #[derive(Clone, Copy)]
@@ -75,8 +77,16 @@ pub(crate) struct Ticket {
 
 impl Ticket {
     pub(crate) fn take(device: &Arc<Device>, object: Object) -> Result<Self> {
-        let before = device.census.0.get(object as usize).ok_or(EINVAL)?.fetch_add(1, Relaxed);
-        let ticket = Self { device: device.clone(), object };
+        let before = device
+            .census
+            .0
+            .get(object as usize)
+            .ok_or(EINVAL)?
+            .fetch_add(1, Relaxed);
+        let ticket = Self {
+            device: device.clone(),
+            object,
+        };
         (before < OBJECTS).then_some(ticket).ok_or(ENOMEM)
     }
 }

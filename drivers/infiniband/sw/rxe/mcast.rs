@@ -5,8 +5,7 @@
 use core::net::Ipv6Addr;
 
 use kernel::{
-    new_mutex,
-    new_spinlock_irq,
+    new_mutex, new_spinlock_irq,
     prelude::*,
     rbtree::{
         RBTree,
@@ -56,9 +55,14 @@ impl Groups {
         }
         let member = RBTreeNode::new((address, qp.number), qp.clone(), GFP_KERNEL_ACCOUNT)?;
         match groups.get_mut(&address) {
-            Some(group) if group.members < LIMITS.group_members => group.members = group.members.wrapping_add(1),
+            Some(group) if group.members < LIMITS.group_members => {
+                group.members = group.members.wrapping_add(1)
+            }
             None if *count < LIMITS.groups => {
-                let group = Group { members: 1, _membership: Membership::join(netdev, address)? };
+                let group = Group {
+                    members: 1,
+                    _membership: Membership::join(netdev, address)?,
+                };
                 groups.try_create_and_insert(address, group, GFP_KERNEL_ACCOUNT)?;
                 *count = count.wrapping_add(1);
             }
@@ -83,7 +87,14 @@ impl Groups {
 
     /// Takes a QP out of the groups that its consumer has not left. May sleep.
     pub(crate) fn detach_all(&self, qpn: Qpn) {
-        let next = || self.groups.lock().0.keys().copied().find(|address| self.members.lock().get(&(*address, qpn)).is_some());
+        let next = || {
+            self.groups
+                .lock()
+                .0
+                .keys()
+                .copied()
+                .find(|address| self.members.lock().get(&(*address, qpn)).is_some())
+        };
         while next().is_some_and(|address| self.detach(address, qpn).is_ok()) {}
     }
 

@@ -67,13 +67,22 @@ enum Place<'a> {
 impl Place<'_> {
     /// Lends `work` some memory that starts at `offset`.
     #[inline(always)]
-    fn with_span<R>(&self, offset: u64, write: bool, work: impl FnOnce(Span<'_>) -> Option<R>) -> Result<R, Refusal> {
+    fn with_span<R>(
+        &self,
+        offset: u64,
+        write: bool,
+        work: impl FnOnce(Span<'_>) -> Option<R>,
+    ) -> Result<R, Refusal> {
         let span = match self {
-            Self::Direct(span) => usize::try_from(offset).ok().and_then(|offset| span.skip(offset)),
+            Self::Direct(span) => usize::try_from(offset)
+                .ok()
+                .and_then(|offset| span.skip(offset)),
             Self::Region(Backing::Pinned(memory)) => memory.span(offset),
             Self::Region(Backing::Fast(memory)) => memory.span(offset),
             Self::Region(Backing::All(memory)) => memory.span(offset),
-            Self::Region(Backing::OnDemand(memory)) => return memory.with_span(offset, write, work).flatten().ok_or(Fault),
+            Self::Region(Backing::OnDemand(memory)) => {
+                return memory.with_span(offset, write, work).flatten().ok_or(Fault)
+            }
             Self::Region(Backing::Gone | Backing::Window(..)) => None,
         };
         span.and_then(work).ok_or(Fault)
@@ -82,7 +91,9 @@ impl Place<'_> {
     #[inline(always)]
     fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<(), Refusal> {
         while !out.is_empty() {
-            let copied = self.with_span(offset, false, |span| Some(span.read(out)).filter(|copied| *copied != 0))?;
+            let copied = self.with_span(offset, false, |span| {
+                Some(span.read(out)).filter(|copied| *copied != 0)
+            })?;
             out = out.get_mut(copied..).ok_or(Fault)?;
             offset = offset.wrapping_add(copied as u64);
         }
@@ -92,7 +103,9 @@ impl Place<'_> {
     #[inline(always)]
     fn write(&self, mut offset: u64, mut data: &[u8]) -> Result<(), Refusal> {
         while !data.is_empty() {
-            let copied = self.with_span(offset, true, |span| span.write(data).filter(|copied| *copied != 0))?;
+            let copied = self.with_span(offset, true, |span| {
+                span.write(data).filter(|copied| *copied != 0)
+            })?;
             data = data.get(copied..).ok_or(Fault)?;
             offset = offset.wrapping_add(copied as u64);
         }
@@ -103,7 +116,12 @@ impl Place<'_> {
 impl<'a> Memory<'a> {
     #[inline]
     pub(crate) fn new(qp: &'a Qp, patient: bool) -> Self {
-        Self { qp, opened: None, patient, needs_patience: false }
+        Self {
+            qp,
+            opened: None,
+            patient,
+            needs_patience: false,
+        }
     }
 
     /// Gives up the passes, which others may be waiting for.
@@ -116,26 +134,48 @@ impl<'a> Memory<'a> {
         let named = Gate::pass(self.qp.device.keys.find(key, &rcu::read_lock())?)?;
         let below = match &named.backing {
             Backing::Window(_, binding) => {
-                let binding = binding.as_ref().filter(|binding| binding.qp.is_none_or(|qp| qp == self.qp.serial))?;
+                let binding = binding
+                    .as_ref()
+                    .filter(|binding| binding.qp.is_none_or(|qp| qp == self.qp.serial))?;
                 Some((Gate::pass(&binding.region)?, binding.offset))
             }
             _ => None,
         };
-        Some(Opened { index: key.index(), named, below })
+        Some(Opened {
+            index: key.index(),
+            named,
+            below,
+        })
     }
 
     /// Checks a use of `length` bytes, and returns their memory and their offset in it.
     #[inline(always)]
-    fn open(&mut self, domain: Domain, target: Target, length: u64, access: Access) -> Result<(Place<'_>, u64), Refusal> {
-        if self.opened.as_ref().is_none_or(|opened| opened.index != target.key.index()) {
+    fn open(
+        &mut self,
+        domain: Domain,
+        target: Target,
+        length: u64,
+        access: Access,
+    ) -> Result<(Place<'_>, u64), Refusal> {
+        if self
+            .opened
+            .as_ref()
+            .is_none_or(|opened| opened.index != target.key.index())
+        {
             self.opened = self.look_up(target.key);
         }
         let opened = self.opened.as_ref().ok_or(Fault)?;
-        let offset = opened.named.grant.check(domain, target, length, access).ok_or(Fault)?;
+        let offset = opened
+            .named
+            .grant
+            .check(domain, target, length, access)
+            .ok_or(Fault)?;
         let (backing, offset) = match &opened.below {
             None => (&opened.named.backing, offset),
             // A window's key is only a remote one.
-            Some((region, start)) if access.overlaps(Access::REMOTE) => (&region.backing, offset.wrapping_add(*start)),
+            Some((region, start)) if access.overlaps(Access::REMOTE) => {
+                (&region.backing, offset.wrapping_add(*start))
+            }
             Some(_) => return Err(Fault),
         };
         if matches!(backing, Backing::OnDemand(_)) && !self.patient {
@@ -165,7 +205,15 @@ impl<'a> Memory<'a> {
             };
             let (place, start) = match buffers.direct(index) {
                 Some(span) => (Place::Direct(span), 0),
-                None => self.open(domain, Target { key: Key(sge.key), address: sge.address }, sge.length.into(), access)?,
+                None => self.open(
+                    domain,
+                    Target {
+                        key: Key(sge.key),
+                        address: sge.address,
+                    },
+                    sge.length.into(),
+                    access,
+                )?,
             };
             let size = length.min(left as usize);
             copy(place, start.wrapping_add(offset.into()), size)?;
@@ -176,56 +224,105 @@ impl<'a> Memory<'a> {
 
     /// Fills `out` from `offset` in the buffers of a send.
     #[inline]
-    pub(crate) fn gather(&mut self, buffers: &Buffers, offset: u32, mut out: &mut [u8]) -> Result<(), Refusal> {
+    pub(crate) fn gather(
+        &mut self,
+        buffers: &Buffers,
+        offset: u32,
+        mut out: &mut [u8],
+    ) -> Result<(), Refusal> {
         if let Some(data) = buffers.inline() {
-            let data = data.get(offset as usize..).and_then(|data| data.get(..out.len()));
-            return data.and_then(|data| zerocopy::IntoBytes::write_to(data, out).ok()).ok_or(Fault);
+            let data = data
+                .get(offset as usize..)
+                .and_then(|data| data.get(..out.len()));
+            return data
+                .and_then(|data| zerocopy::IntoBytes::write_to(data, out).ok())
+                .ok_or(Fault);
         }
-        self.each_part((buffers, self.qp.domain, Access::NONE), offset, out.len(), |place, start, size| {
-            let part;
-            (part, out) = core::mem::take(&mut out).split_at_mut_checked(size).ok_or(Fault)?;
-            place.read(start, part)
-        })
+        self.each_part(
+            (buffers, self.qp.domain, Access::NONE),
+            offset,
+            out.len(),
+            |place, start, size| {
+                let part;
+                (part, out) = core::mem::take(&mut out)
+                    .split_at_mut_checked(size)
+                    .ok_or(Fault)?;
+                place.read(start, part)
+            },
+        )
     }
 
     /// Writes `data` at `offset` in `buffers`, whose keys are of `domain`.
     #[inline]
-    pub(crate) fn scatter(&mut self, buffers: &Buffers, domain: Domain, offset: u32, mut data: &[u8]) -> Result<(), Refusal> {
-        self.each_part((buffers, domain, Access::LOCAL_WRITE), offset, data.len(), |place, start, size| {
-            let part;
-            (part, data) = data.split_at_checked(size).ok_or(Fault)?;
-            place.write(start, part)
-        })
+    pub(crate) fn scatter(
+        &mut self,
+        buffers: &Buffers,
+        domain: Domain,
+        offset: u32,
+        mut data: &[u8],
+    ) -> Result<(), Refusal> {
+        self.each_part(
+            (buffers, domain, Access::LOCAL_WRITE),
+            offset,
+            data.len(),
+            |place, start, size| {
+                let part;
+                (part, data) = data.split_at_checked(size).ok_or(Fault)?;
+                place.write(start, part)
+            },
+        )
     }
 
     /// Checks that the peer may use `length` bytes at `target` or, without one, its whole region.
-    pub(crate) fn check(&mut self, mut target: Target, length: Option<u32>, access: Access) -> Result<(), Refusal> {
+    pub(crate) fn check(
+        &mut self,
+        mut target: Target,
+        length: Option<u32>,
+        access: Access,
+    ) -> Result<(), Refusal> {
         if length.is_none() {
             target.address = self.look_up(target.key).ok_or(Fault)?.named.grant.start;
         }
-        self.open(self.qp.domain, target, length.unwrap_or(0).into(), access).map(drop)
+        self.open(self.qp.domain, target, length.unwrap_or(0).into(), access)
+            .map(drop)
     }
 
     #[inline]
     pub(crate) fn read(&mut self, target: Target, out: &mut [u8]) -> Result<(), Refusal> {
-        let (place, offset) = self.open(self.qp.domain, target, out.len() as u64, Access::REMOTE_READ)?;
+        let (place, offset) = self.open(
+            self.qp.domain,
+            target,
+            out.len() as u64,
+            Access::REMOTE_READ,
+        )?;
         place.read(offset, out)
     }
 
     #[inline]
     pub(crate) fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal> {
-        let (place, offset) = self.open(self.qp.domain, target, data.len() as u64, Access::REMOTE_WRITE)?;
+        let (place, offset) = self.open(
+            self.qp.domain,
+            target,
+            data.len() as u64,
+            Access::REMOTE_WRITE,
+        )?;
         place.write(offset, data)
     }
 
     /// Changes a word with the CPU's own atomics, and returns what it held.
     pub(crate) fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal> {
-        let access = if matches!(atomic, Atomic::Write(_)) { Access::REMOTE_WRITE } else { Access::REMOTE_ATOMIC };
+        let access = if matches!(atomic, Atomic::Write(_)) {
+            Access::REMOTE_WRITE
+        } else {
+            Access::REMOTE_ATOMIC
+        };
         let (place, offset) = self.open(self.qp.domain, target, 8, access)?;
         place.with_span(offset, true, |span| {
             let word = span.atomic_u64()?;
             Some(match atomic {
-                Atomic::CompareSwap { compare, swap } => word.cmpxchg(compare, swap, Full).unwrap_or_else(|found| found),
+                Atomic::CompareSwap { compare, swap } => word
+                    .cmpxchg(compare, swap, Full)
+                    .unwrap_or_else(|found| found),
                 Atomic::FetchAdd(add) => word.fetch_add(add, Full),
                 Atomic::Write(value) => word.xchg(value, Full),
             })
@@ -235,7 +332,11 @@ impl<'a> Memory<'a> {
     /// Takes `entry` for a change, once nobody is copying through it.
     pub(crate) fn close<'e>(&mut self, entry: &'e Entry) -> Result<Closed<'e, Region>, Refusal> {
         self.release();
-        let closed = if self.patient { Some(entry.close()) } else { entry.try_close() };
+        let closed = if self.patient {
+            Some(entry.close())
+        } else {
+            entry.try_close()
+        };
         self.needs_patience |= closed.is_none();
         closed.ok_or(Later)
     }
@@ -247,12 +348,19 @@ impl<'a> Memory<'a> {
             let kind = match &region.backing {
                 // Kernel consumers change the key's byte before or after they invalidate it.
                 Backing::Fast(_) => !remote || region.grant.key == key,
-                Backing::Window(mw::Kind::Two, Some(binding)) => region.grant.key == key && (!remote || binding.qp == Some(qp.serial)),
+                Backing::Window(mw::Kind::Two, Some(binding)) => {
+                    region.grant.key == key && (!remote || binding.qp == Some(qp.serial))
+                }
                 _ => false,
             };
             kind && region.grant.domain == qp.domain
         };
-        let entry = qp.device.keys.find(key, &rcu::read_lock()).cloned().ok_or(Fault)?;
+        let entry = qp
+            .device
+            .keys
+            .find(key, &rcu::read_lock())
+            .cloned()
+            .ok_or(Fault)?;
         // Closing the gate interrupts its users, which only one with the right to do so may cause.
         if Gate::pass(&entry).is_some_and(|region| !allowed(&region)) {
             return Err(Fault);

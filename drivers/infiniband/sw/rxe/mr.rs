@@ -88,8 +88,18 @@ impl Registration {
         }
         extents.assign(&self.staged.extents.lock());
         let length = self.length.min(extents.size());
-        let start = if self.access.allows(Access::ZERO_BASED) { 0 } else { self.start };
-        region.grant = Grant { key: self.key, domain, access: self.access, start, length };
+        let start = if self.access.allows(Access::ZERO_BASED) {
+            0
+        } else {
+            self.start
+        };
+        region.grant = Grant {
+            key: self.key,
+            domain,
+            access: self.access,
+            start,
+            length,
+        };
         region.open = true;
         Ok(())
     }
@@ -102,15 +112,41 @@ pub(crate) struct Mr {
 
 impl Mr {
     fn new(pd: &Pd, backing: Backing, start: u64, length: u64, access: Access) -> Result<Self> {
-        let grant = Grant { key: Key(0), domain: pd.domain, access, start, length };
+        let grant = Grant {
+            key: Key(0),
+            domain: pd.domain,
+            access,
+            start,
+            length,
+        };
         let valid = !matches!(backing, Backing::Fast(_));
-        let owner = Owner::new(Ticket::take(pd.device(), Object::Mr)?, grant, backing, valid)?;
-        Ok(Self { owner, staged: None })
+        let owner = Owner::new(
+            Ticket::take(pd.device(), Object::Mr)?,
+            grant,
+            backing,
+            valid,
+        )?;
+        Ok(Self {
+            owner,
+            staged: None,
+        })
     }
 
     /// Any context.
-    pub(crate) fn registration(&self, key: Key, access: Access, start: u64, length: u64) -> Result<Registration> {
-        Ok(Registration { staged: self.staged.clone().ok_or(EINVAL)?, key, access, start, length })
+    pub(crate) fn registration(
+        &self,
+        key: Key,
+        access: Access,
+        start: u64,
+        length: u64,
+    ) -> Result<Registration> {
+        Ok(Registration {
+            staged: self.staged.clone().ok_or(EINVAL)?,
+            key,
+            access,
+            start,
+            length,
+        })
     }
 }
 
@@ -120,7 +156,11 @@ impl Operations<Rxe> for Mr {
             UserMemory::Pinned(memory) => Backing::Pinned(memory),
             UserMemory::OnDemand(memory) => Backing::OnDemand(memory),
         };
-        let start = if Access(access).allows(Access::ZERO_BASED) { 0 } else { start };
+        let start = if Access(access).allows(Access::ZERO_BASED) {
+            0
+        } else {
+            start
+        };
         start.checked_add(length.saturating_sub(1)).ok_or(EINVAL)?;
         Self::new(pd, backing, start, length, Access(access))
     }
@@ -133,9 +173,18 @@ impl Operations<Rxe> for Mr {
         if extents > LIMITS.extents {
             return Err(EINVAL);
         }
-        let mut mr = Self::new(pd, Backing::Fast(Extents::new(extents)?), 0, 0, Access::NONE)?;
+        let mut mr = Self::new(
+            pd,
+            Backing::Fast(Extents::new(extents)?),
+            0,
+            0,
+            Access::NONE,
+        )?;
         let (entry, extents) = (mr.owner.entry.clone(), Extents::new(extents)?);
-        mr.staged = Some(Arc::pin_init(pin_init!(Staged { entry, extents <- new_spinlock_irq!(extents) }), GFP_KERNEL)?);
+        mr.staged = Some(Arc::pin_init(
+            pin_init!(Staged { entry, extents <- new_spinlock_irq!(extents) }),
+            GFP_KERNEL,
+        )?);
         Ok(mr)
     }
 
@@ -144,7 +193,12 @@ impl Operations<Rxe> for Mr {
     }
 
     fn map(&self, list: &mut Scatterlist) -> Result {
-        self.staged.as_ref().ok_or(EINVAL)?.extents.lock().fill(list);
+        self.staged
+            .as_ref()
+            .ok_or(EINVAL)?
+            .extents
+            .lock()
+            .fill(list);
         Ok(())
     }
 
@@ -158,9 +212,18 @@ impl Operations<Rxe> for Mr {
 
 /// Faults in a range of an on-demand region. May sleep.
 pub(crate) fn prefetch(pd: &Pd, range: &Sge, advice: Advice, wait: bool) -> Result {
-    let target = Target { key: Key(range.key), address: range.address };
-    let region = pd.device().keys.find(target.key, &rcu::read_lock()).and_then(Gate::pass);
-    let region = region.filter(|region| region.grant.admits(pd.domain, target.key, Access::NONE)).ok_or(ENOENT)?;
+    let target = Target {
+        key: Key(range.key),
+        address: range.address,
+    };
+    let region = pd
+        .device()
+        .keys
+        .find(target.key, &rcu::read_lock())
+        .and_then(Gate::pass);
+    let region = region
+        .filter(|region| region.grant.admits(pd.domain, target.key, Access::NONE))
+        .ok_or(ENOENT)?;
     let Backing::OnDemand(memory) = &region.backing else {
         return Err(EINVAL);
     };
@@ -168,7 +231,10 @@ pub(crate) fn prefetch(pd: &Pd, range: &Sge, advice: Advice, wait: bool) -> Resu
     if write && !region.grant.access.allows(Access::LOCAL_WRITE) {
         return Err(EPERM);
     }
-    let mut offset = region.grant.check(pd.domain, target, range.length.into(), Access::NONE).ok_or(EFAULT)?;
+    let mut offset = region
+        .grant
+        .check(pd.domain, target, range.length.into(), Access::NONE)
+        .ok_or(EFAULT)?;
     let end = offset.saturating_add(range.length.into());
     // We keep no translations, so pages that are present need nothing.
     while offset < end && advice != Advice::NoFault {

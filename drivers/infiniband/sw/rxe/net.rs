@@ -36,12 +36,14 @@ impl Checker {
     /// Fills in the ICRC of the packet at `index` in a batch of `flow`.
     #[inline]
     fn seal(&mut self, flow: &Flow, index: u16, packet: &mut [u8]) {
-        self.seed(flow, packet.len()).seal(flow.id.wrapping_add(index), packet, crc32_le);
+        self.seed(flow, packet.len())
+            .seal(flow.id.wrapping_add(index), packet, crc32_le);
     }
 
     /// Checks the ICRC of the packet at `index` in a batch of `flow`.
     #[inline]
     pub(crate) fn verify(&mut self, flow: &Flow, index: u16, packet: &[u8]) -> bool {
-        self.seed(flow, packet.len()).verify(flow.id.wrapping_add(index), packet, crc32_le)
+        self.seed(flow, packet.len())
+            .verify(flow.id.wrapping_add(index), packet, crc32_le)
     }
 }

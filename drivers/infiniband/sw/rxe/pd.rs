@@ -45,10 +45,15 @@ impl Pd {
 impl Operations<Rxe> for Pd {
     fn create(link: &Link) -> Result<Self> {
         let ticket = Ticket::take(&link.device, Object::Pd)?;
-        Ok(Self { domain: Domain(link.device.serial.fetch_add(1, Relaxed)), ticket })
+        Ok(Self {
+            domain: Domain(link.device.serial.fetch_add(1, Relaxed)),
+            ticket,
+        })
     }
 
     fn advise(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result {
-        ranges.iter().try_for_each(|range| mr::prefetch(self, range, advice, wait))
+        ranges
+            .iter()
+            .try_for_each(|range| mr::prefetch(self, range, advice, wait))
     }
 }

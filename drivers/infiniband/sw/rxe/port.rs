@@ -82,12 +82,21 @@ impl Port {
     /// Returns our end of `path`, unless that address has gone.
     #[inline]
     pub(crate) fn source<'a>(&'a self, path: &Address, rcu: &'a rcu::Guard) -> Option<&'a Source> {
-        self.sources.get(path.source_index.into(), rcu).filter(|source| source.address == path.source)
+        self.sources
+            .get(path.source_index.into(), rcu)
+            .filter(|source| source.address == path.source)
     }
 
     /// Returns an address that hears `arrival` and, if one is given, is `address`.
-    pub(crate) fn listener<'a>(&'a self, address: Option<Ipv6Addr>, arrival: Arrival, rcu: &'a rcu::Guard) -> Option<&'a Source> {
-        self.sources.values(rcu).find(|source| source.hears(arrival) && address.is_none_or(|address| address == source.address))
+    pub(crate) fn listener<'a>(
+        &'a self,
+        address: Option<Ipv6Addr>,
+        arrival: Arrival,
+        rcu: &'a rcu::Guard,
+    ) -> Option<&'a Source> {
+        self.sources.values(rcu).find(|source| {
+            source.hears(arrival) && address.is_none_or(|address| address == source.address)
+        })
     }
 }
 
@@ -102,13 +111,22 @@ pub(crate) struct Claims {
 impl Claims {
     pub(crate) fn new(tunnel: &Tunnel, netdev: &NetDevice) -> Result<Self> {
         let namespace = netdev.interface(&rcu::read_lock()).namespace;
-        Ok(Self { home: Some((namespace, tunnel.claim(netdev)?)), abroad: RBTree::new() })
+        Ok(Self {
+            home: Some((namespace, tunnel.claim(netdev)?)),
+            abroad: RBTree::new(),
+        })
     }
 }
 
 impl Operations for Link {
     fn attributes(&self) -> Attributes {
-        let count = |counter: Counter| self.device.counters.total(counter as usize).try_into().unwrap_or(u32::MAX);
+        let count = |counter: Counter| {
+            self.device
+                .counters
+                .total(counter as usize)
+                .try_into()
+                .unwrap_or(u32::MAX)
+        };
         Attributes {
             mtu: self.device.port.mtu().code(),
             bad_pkeys: count(Counter::DropPkey),
@@ -131,11 +149,26 @@ impl Operations for Link {
     fn add_gid(&self, index: u16, address: Ipv6Addr, netdev: &NetDevice) -> Result {
         let interface = netdev.interface(&rcu::read_lock());
         let mut claims = self.claims.lock();
-        if claims.home.as_ref().is_some_and(|(home, _)| *home != interface.namespace) {
-            claims.abroad.try_create_and_insert(index, self.tunnel.claim(netdev)?, GFP_KERNEL)?;
+        if claims
+            .home
+            .as_ref()
+            .is_some_and(|(home, _)| *home != interface.namespace)
+        {
+            claims
+                .abroad
+                .try_create_and_insert(index, self.tunnel.claim(netdev)?, GFP_KERNEL)?;
         }
-        let source = Source { address, netdev: netdev.into(), interface, vlan: netdev.vlan() };
-        self.device.port.sources.publish(index.into(), source).inspect_err(|_| drop(claims.abroad.remove(&index)))
+        let source = Source {
+            address,
+            netdev: netdev.into(),
+            interface,
+            vlan: netdev.vlan(),
+        };
+        self.device
+            .port
+            .sources
+            .publish(index.into(), source)
+            .inspect_err(|_| drop(claims.abroad.remove(&index)))
     }
 
     fn remove_gid(&self, index: u16) {

@@ -168,12 +168,18 @@ impl Number {
             Kind::Gsi => device.gsi.reserve(Qpn::GSI.get()..=Qpn::GSI.get())?,
             _ => {
                 let next = shared.next_qpn.load(Relaxed).max(FIRST_QPN);
-                let number = shared.qps.reserve(next..=LAST_QPN).or_else(|_| shared.qps.reserve(FIRST_QPN..=LAST_QPN))?;
+                let number = shared
+                    .qps
+                    .reserve(next..=LAST_QPN)
+                    .or_else(|_| shared.qps.reserve(FIRST_QPN..=LAST_QPN))?;
                 shared.next_qpn.store(number.wrapping_add(1), Relaxed);
                 number
             }
         };
-        Ok(Self { qpn: Qpn::new(number), ticket })
+        Ok(Self {
+            qpn: Qpn::new(number),
+            ticket,
+        })
     }
 
     fn table(&self) -> &Table<Arc<Qp>> {
@@ -203,12 +209,18 @@ impl Operations<Rxe> for Handle {
     fn create(init: Init<'_, Rxe>, events: Events, udata: Option<&Udata>) -> Result<Self> {
         let (device, user, mut capacity) = (init.pd.device(), udata.is_some(), init.capacity);
         // A kernel queue holds pointers, and must never meet a process's.
-        if init.send_cq.user != user || init.receive_cq.user != user || init.srq.is_some_and(|srq| srq.user != user) {
+        if init.send_cq.user != user
+            || init.receive_cq.user != user
+            || init.srq.is_some_and(|srq| srq.user != user)
+        {
             return Err(EINVAL);
         }
         let number = Number::reserve(Ticket::take(device, Object::Qp)?, init.kind)?;
         let sends = Sends::new(&mut capacity, udata)?;
-        let mut response = abi::CreateQp { receives: Default::default(), sends: sends.mapping() };
+        let mut response = abi::CreateQp {
+            receives: Default::default(),
+            sends: sends.mapping(),
+        };
         let receives = match init.srq {
             Some(srq) => srq.receives.clone(),
             None => {
@@ -217,11 +229,19 @@ impl Operations<Rxe> for Handle {
                 Receives::new(store, init.pd.domain, capacity.receive.sges, None)?
             }
         };
-        capacity.receive = if receives.is_shared() { Default::default() } else { receives.query().0 };
+        capacity.receive = if receives.is_shared() {
+            Default::default()
+        } else {
+            receives.query().0
+        };
         udata.map(|udata| udata.respond(&response)).transpose()?;
 
         let (receive, signal_all, qpn) = (receives.new_receive()?, init.signal_all, number.qpn);
-        let attributes = Attributes { capacity, signal_all, ..Default::default() };
+        let attributes = Attributes {
+            capacity,
+            signal_all,
+            ..Default::default()
+        };
         let qp = pin_init!(Qp {
             device: device.clone(),
             number: qpn,
@@ -256,8 +276,18 @@ impl Operations<Rxe> for Handle {
         let (qp, socket) = (&handle.qp, Arc::new(Socket::new()?, GFP_KERNEL_ACCOUNT)?);
         let settings = modify::settings(qp, &attributes);
         let slots = fifo::array(sends.slots(), || Ok(Default::default()))?;
-        qp.sender.open(Runner::new(qp, roce::Sender::new(settings, slots), sends, socket.clone())?);
-        qp.responder.open(Runner::new(qp, roce::Responder::new(settings, KVec::new()), receive, socket)?);
+        qp.sender.open(Runner::new(
+            qp,
+            roce::Sender::new(settings, slots),
+            sends,
+            socket.clone(),
+        )?);
+        qp.responder.open(Runner::new(
+            qp,
+            roce::Responder::new(settings, KVec::new()),
+            receive,
+            socket,
+        )?);
         handle.number.table().publish(qpn.get(), qp.clone())?;
         Ok(handle)
     }
@@ -288,7 +318,11 @@ impl Operations<Rxe> for Handle {
     }
 
     fn post_send(&self, request: SendRequest<'_, Rxe>) -> Result {
-        self.posted.as_ref().filter(|_| self.qp.takes_sends()).ok_or(EINVAL)?.post(request)
+        self.posted
+            .as_ref()
+            .filter(|_| self.qp.takes_sends())
+            .ok_or(EINVAL)?
+            .post(request)
     }
 
     /// Sending here could run a completion handler within the post, and needs interrupts on.
@@ -308,11 +342,17 @@ impl Operations<Rxe> for Handle {
     }
 
     fn attach(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result {
-        self.qp.device.groups.attach(ah::canonical(group), &self.qp, netdev)
+        self.qp
+            .device
+            .groups
+            .attach(ah::canonical(group), &self.qp, netdev)
     }
 
     fn detach(&self, group: Ipv6Addr) -> Result {
-        self.qp.device.groups.detach(ah::canonical(group), self.qp.number)
+        self.qp
+            .device
+            .groups
+            .detach(ah::canonical(group), self.qp.number)
     }
 }
 

@@ -109,7 +109,12 @@ pub(crate) struct Receives {
 
 impl Receives {
     /// May sleep. The owner must call [`Self::close`].
-    pub(crate) fn new(store: Store, domain: Domain, sges: u32, events: Option<Events>) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        store: Store,
+        domain: Domain,
+        sges: u32,
+        events: Option<Events>,
+    ) -> Result<Arc<Self>> {
         let init = pin_init!(Self { queue <- new_spinlock_irq!(Queue { store, limit: 0 }), domain, sges, events });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
@@ -120,13 +125,22 @@ impl Receives {
 
     /// Returns a place that [`Self::take`] can fill. May sleep.
     pub(crate) fn new_receive(&self) -> Result<Receive> {
-        Ok(Receive { id: 0, buffers: buffers(self.sges)? })
+        Ok(Receive {
+            id: 0,
+            buffers: buffers(self.sges)?,
+        })
     }
 
     /// Returns its size and its limit.
     pub(crate) fn query(&self) -> (Capacity, u32) {
         let queue = self.queue.lock();
-        (Capacity { entries: queue.store.load().1, sges: self.sges }, queue.limit)
+        (
+            Capacity {
+                entries: queue.store.load().1,
+                sges: self.sges,
+            },
+            queue.limit,
+        )
     }
 
     pub(crate) fn post(&self, loan: Loan<'_>) -> Result {
@@ -148,7 +162,10 @@ impl Receives {
                 slot.read(entry.as_mut_bytes());
                 receive.id = entry.id;
                 let room = receive.buffers.refill(sge_bytes(entry.sges), false);
-                let sound = room.map(|room| slot.skip(size_of::<ReceiveEntry>()).map(|sges| sges.read(room)));
+                let sound = room.map(|room| {
+                    slot.skip(size_of::<ReceiveEntry>())
+                        .map(|sges| sges.read(room))
+                });
                 ring.advance(1);
                 sound.is_some()
             }
@@ -170,7 +187,10 @@ impl Receives {
     pub(crate) fn modify(&self, mut store: Option<Store>, limit: Option<u32>) -> Result {
         let mut queue = self.queue.lock();
         let limit = limit.unwrap_or(queue.limit);
-        let (pending, capacity) = (queue.store.load().0, store.as_ref().unwrap_or(&queue.store).load().1);
+        let (pending, capacity) = (
+            queue.store.load().0,
+            store.as_ref().unwrap_or(&queue.store).load().1,
+        );
         if limit.max(pending) > capacity {
             return Err(EINVAL);
         }

@@ -78,7 +78,10 @@ impl Keys {
     /// Reserves a key that a peer cannot guess. Index zero is left for the DMA key.
     fn reserve(&self) -> Result<Key> {
         // At most one index in eight is in use.
-        for key in (0..64).map(|_| Key(random::next_u32())).filter(|key| key.index() != 0) {
+        for key in (0..64)
+            .map(|_| Key(random::next_u32()))
+            .filter(|key| key.index() != 0)
+        {
             match self.table.reserve(key.index()..=key.index()) {
                 Err(error) if error == EBUSY => {}
                 reserved => return reserved.map(|_| key),
@@ -100,10 +103,20 @@ impl Owner {
     pub(crate) fn new(ticket: Ticket, grant: Grant, backing: Backing, valid: bool) -> Result<Self> {
         let keys = &ticket.device.keys;
         let key = keys.reserve()?;
-        let region = Region { grant: Grant { key, ..grant }, backing, windows: Atomic::new(0) };
-        let entry = Arc::new(Gate::new(region, valid), GFP_KERNEL_ACCOUNT).inspect_err(|_| keys.table.remove(key.index()))?;
+        let region = Region {
+            grant: Grant { key, ..grant },
+            backing,
+            windows: Atomic::new(0),
+        };
+        let entry = Arc::new(Gate::new(region, valid), GFP_KERNEL_ACCOUNT)
+            .inspect_err(|_| keys.table.remove(key.index()))?;
         let owner = Self { key, entry, ticket };
-        owner.ticket.device.keys.table.publish(key.index(), owner.entry.clone())?;
+        owner
+            .ticket
+            .device
+            .keys
+            .table
+            .publish(key.index(), owner.entry.clone())?;
         Ok(owner)
     }
 }

@@ -53,18 +53,35 @@ impl Ring {
     /// Creates a ring for at least `entries` entries of `size` bytes.
     pub(crate) fn new(role: Role, entries: u32, size: usize, udata: &Udata) -> Result<Self> {
         // One slot stays unused, and none shares a cache line.
-        let slots = entries.checked_add(1).and_then(u32::checked_next_power_of_two).ok_or(EINVAL)?;
+        let slots = entries
+            .checked_add(1)
+            .and_then(u32::checked_next_power_of_two)
+            .ok_or(EINVAL)?;
         let size = size.max(64).checked_next_power_of_two().ok_or(EINVAL)?;
         let bytes = size.saturating_mul(slots as usize).saturating_add(SLOTS);
-        let memory = Arc::new(SharedMemory::new(u32::try_from(bytes)? as usize)?, GFP_KERNEL_ACCOUNT)?;
+        let memory = Arc::new(
+            SharedMemory::new(u32::try_from(bytes)? as usize)?,
+            GFP_KERNEL_ACCOUNT,
+        )?;
         let (shift, mask) = (size.trailing_zeros(), slots.wrapping_sub(1));
         memory.span().write([shift, mask].as_bytes());
-        Ok(Self { offer: udata.offer(memory.clone())?, memory, role, mask, shift, own: 0 })
+        Ok(Self {
+            offer: udata.offer(memory.clone())?,
+            memory,
+            role,
+            mask,
+            shift,
+            own: 0,
+        })
     }
 
     pub(crate) fn mapping(&self) -> Mapping {
         let size = self.memory.span().size().try_into().unwrap_or(0);
-        Mapping { offset: self.offer.offset(), size, reserved: 0 }
+        Mapping {
+            offset: self.offer.offset(),
+            size,
+            reserved: 0,
+        }
     }
 
     pub(crate) fn capacity(&self) -> u32 {
@@ -73,7 +90,11 @@ impl Ring {
 
     #[inline]
     fn theirs(&self) -> u32 {
-        let offset = if self.role == Role::Producer { CONSUMER } else { PRODUCER };
+        let offset = if self.role == Role::Producer {
+            CONSUMER
+        } else {
+            PRODUCER
+        };
         let index = self.memory.span().skip(offset).and_then(Span::atomic_u32);
         index.map_or(0, |index| index.load(Acquire)) & self.mask
     }
@@ -99,14 +120,23 @@ impl Ring {
     #[inline]
     pub(crate) fn slot(&self, ahead: u32) -> Option<Span<'_>> {
         let index = (self.own.wrapping_add(ahead) & self.mask) as usize;
-        self.memory.span().skip(index.wrapping_shl(self.shift).wrapping_add(SLOTS))
+        self.memory
+            .span()
+            .skip(index.wrapping_shl(self.shift).wrapping_add(SLOTS))
     }
 
     /// Moves our index on, which hands `count` slots to the process.
     #[inline]
     pub(crate) fn advance(&mut self, count: u32) {
         self.own = self.own.wrapping_add(count) & self.mask;
-        self.publish(if self.role == Role::Producer { PRODUCER } else { CONSUMER }, self.own);
+        self.publish(
+            if self.role == Role::Producer {
+                PRODUCER
+            } else {
+                CONSUMER
+            },
+            self.own,
+        );
     }
 
     /// Swaps this ring for `new`, which has slots of the same size, and moves the entries over.
@@ -115,17 +145,27 @@ impl Ring {
         if count > new.mask {
             return Err(EINVAL);
         }
-        let first = if self.role == Role::Producer { count.wrapping_neg() } else { 0 };
+        let first = if self.role == Role::Producer {
+            count.wrapping_neg()
+        } else {
+            0
+        };
         let mut line = [0; 64];
         for entry in 0..count {
             for part in 0..1usize.wrapping_shl(self.shift) / 64 {
                 let offset = part.wrapping_mul(64);
-                self.slot(first.wrapping_add(entry)).and_then(|from| from.skip(offset)).map(|from| from.read(&mut line));
+                self.slot(first.wrapping_add(entry))
+                    .and_then(|from| from.skip(offset))
+                    .map(|from| from.read(&mut line));
                 new.slot(entry).and_then(|to| to.skip(offset)?.write(&line));
             }
         }
         new.publish(PRODUCER, count);
-        new.own = if self.role == Role::Producer { count } else { 0 };
+        new.own = if self.role == Role::Producer {
+            count
+        } else {
+            0
+        };
         core::mem::swap(self, new);
         Ok(())
     }

@@ -119,8 +119,14 @@ impl kernel::Module for RxeModule {
         });
         let shared = Arc::pin_init(shared, GFP_KERNEL)?;
         let _quiescence = Quiescence(shared.clone());
-        let tunnel = Arc::new(Tunnel::new(roce::wire::UDP_PORT, shared.clone())?, GFP_KERNEL)?;
+        let tunnel = Arc::new(
+            Tunnel::new(roce::wire::UDP_PORT, shared.clone())?,
+            GFP_KERNEL,
+        )?;
         let _registration = Registration::new(Rxe { shared, tunnel }, module)?;
-        Ok(Self { _registration, _quiescence })
+        Ok(Self {
+            _registration,
+            _quiescence,
+        })
     }
 }

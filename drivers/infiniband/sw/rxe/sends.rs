@@ -26,8 +26,7 @@ use roce::{
 
 pub(crate) use self::kernel::Posted;
 use crate::{
-    abi,
-    fifo,
+    abi, fifo,
     limits::{
         self,
         MAX_INLINE, //
@@ -61,13 +60,20 @@ pub(crate) struct Work {
 
 impl Work {
     fn new(size: u32) -> Result<Self> {
-        Ok(Self { id: 0, buffers: Buffers::new(size.try_into()?)?, detail: Detail::None })
+        Ok(Self {
+            id: 0,
+            buffers: Buffers::new(size.try_into()?)?,
+            detail: Detail::None,
+        })
     }
 }
 
 enum Source {
     /// A slot is handed back when its request completes. `taken` counts those that were copied.
-    User { ring: Ring, taken: u32 },
+    User {
+        ring: Ring,
+        taken: u32,
+    },
     Kernel(Arc<Posted>),
 }
 
@@ -91,14 +97,25 @@ impl Sends {
         let (size, asked) = (sges.wrapping_mul(SGE), capacity.send.entries);
         let (entries, source) = match udata {
             Some(udata) => {
-                let ring = Ring::new(Role::Consumer, asked, size_of::<abi::SendEntry>().wrapping_add(size as usize), udata)?;
+                let ring = Ring::new(
+                    Role::Consumer,
+                    asked,
+                    size_of::<abi::SendEntry>().wrapping_add(size as usize),
+                    udata,
+                )?;
                 (ring.capacity(), Source::User { ring, taken: 0 })
             }
             None => (asked, Source::Kernel(Posted::new(asked, size)?)),
         };
-        let slots = asked.min(MAX_WINDOW).checked_next_power_of_two().ok_or(EINVAL)?;
+        let slots = asked
+            .min(MAX_WINDOW)
+            .checked_next_power_of_two()
+            .ok_or(EINVAL)?;
         (capacity.send, capacity.inline) = (srq::Capacity { entries, sges }, size);
-        Ok(Self { source, window: fifo::array(slots as usize, || Work::new(size))? })
+        Ok(Self {
+            source,
+            window: fifo::array(slots as usize, || Work::new(size))?,
+        })
     }
 
     pub(crate) fn slots(&self) -> usize {
@@ -142,7 +159,9 @@ impl Sends {
             Source::Kernel(posted) => posted.take(work)?,
         };
         request.signaled |= qp.signal_all;
-        if matches!(work.detail, Detail::Datagram(_)) && request.length > qp.device.port.mtu().bytes() {
+        if matches!(work.detail, Detail::Datagram(_))
+            && request.length > qp.device.port.mtu().bytes()
+        {
             return Some(Request::invalid(roce::fault::Status::LocalLength));
         }
         Some(request)

@@ -53,18 +53,30 @@ impl Operations<Rxe> for Srq {
         let sges = capacity.sges.max(1);
         let store = new_store(capacity.entries, sges, udata)?;
         if let Some(udata) = udata {
-            udata.respond(&abi::CreateSrq { receives: store.mapping(), number: 0, reserved: 0 })?;
+            udata.respond(&abi::CreateSrq {
+                receives: store.mapping(),
+                number: 0,
+                reserved: 0,
+            })?;
         }
         let receives = Receives::new(store, pd.domain, sges, Some(events))?;
-        Ok(Self { receives, user: udata.is_some(), _ticket })
+        Ok(Self {
+            receives,
+            user: udata.is_some(),
+            _ticket,
+        })
     }
 
     fn modify(&self, entries: Option<u32>, limit: Option<u32>, udata: Option<&Udata>) -> Result {
-        let store = entries.map(|entries| new_store(entries, self.receives.sges, udata)).transpose()?;
+        let store = entries
+            .map(|entries| new_store(entries, self.receives.sges, udata))
+            .transpose()?;
         // This command has no response, so its request says where the new mapping is to go.
         if let (Some(store), Some(udata)) = (&store, udata) {
             let place = UserPtr::from_addr(udata.request::<u64>()?.try_into()?);
-            UserSlice::new(place, size_of::<abi::Mapping>()).writer().write_slice(store.mapping().as_bytes())?;
+            UserSlice::new(place, size_of::<abi::Mapping>())
+                .writer()
+                .write_slice(store.mapping().as_bytes())?;
         }
         self.receives.modify(store, limit)
     }

@@ -53,7 +53,12 @@ impl Shared {
                         run.keep(start..index);
                         self.dispatch(current, run, context, rcu);
                     }
-                    None => self.count(datagrams.arrival(), Counter::DropNoMemory, index.wrapping_sub(start), rcu),
+                    None => self.count(
+                        datagrams.arrival(),
+                        Counter::DropNoMemory,
+                        index.wrapping_sub(start),
+                        rcu,
+                    ),
                 }
                 start = index;
             }
@@ -64,13 +69,21 @@ impl Shared {
     }
 
     #[inline]
-    fn dispatch(&self, destination: Destination, datagrams: Datagrams, context: Context, rcu: &rcu::Guard) {
+    fn dispatch(
+        &self,
+        destination: Destination,
+        datagrams: Datagrams,
+        context: Context,
+        rcu: &rcu::Guard,
+    ) {
         let (arrival, number) = (datagrams.arrival(), datagrams.number());
         let delivered = destination.and_then(|(qpn, half)| {
             let flow = || datagrams.flow().ok_or(Counter::DropIpHeader);
             let qp = match qpn {
                 Qpn::MULTICAST => return self.multicast(&flow()?, half, &datagrams, rcu),
-                Qpn::GSI => self.device(Some(&flow()?), arrival, rcu).and_then(|device| device.gsi.get(qpn.get(), rcu)),
+                Qpn::GSI => self
+                    .device(Some(&flow()?), arrival, rcu)
+                    .and_then(|device| device.gsi.get(qpn.get(), rcu)),
                 _ => self.qps.get(qpn.get(), rcu),
             };
             Qp::receive(qp.ok_or(Counter::DropNoQp)?, half, datagrams, Some(context));
@@ -82,20 +95,47 @@ impl Shared {
     }
 
     /// The members run on an engine, so that one packet cannot buy many budgets here.
-    fn multicast(&self, flow: &Flow, half: Half, datagrams: &Datagrams, rcu: &rcu::Guard) -> Result<(), Counter> {
-        let device = self.device(None, datagrams.arrival(), rcu).ok_or(Counter::DropNoQp)?;
-        let mut member = Some(device.groups.member(flow.destination, Qpn::new(0)).ok_or(Counter::DropNoQp)?);
+    fn multicast(
+        &self,
+        flow: &Flow,
+        half: Half,
+        datagrams: &Datagrams,
+        rcu: &rcu::Guard,
+    ) -> Result<(), Counter> {
+        let device = self
+            .device(None, datagrams.arrival(), rcu)
+            .ok_or(Counter::DropNoQp)?;
+        let mut member = Some(
+            device
+                .groups
+                .member(flow.destination, Qpn::new(0))
+                .ok_or(Counter::DropNoQp)?,
+        );
         while let Some(qp) = member {
-            Qp::receive(&qp, half, datagrams.try_clone().ok_or(Counter::DropNoMemory)?, None);
-            member = device.groups.member(flow.destination, Qpn::new(qp.number.get().wrapping_add(1)));
+            Qp::receive(
+                &qp,
+                half,
+                datagrams.try_clone().ok_or(Counter::DropNoMemory)?,
+                None,
+            );
+            member = device
+                .groups
+                .member(flow.destination, Qpn::new(qp.number.get().wrapping_add(1)));
         }
         Ok(())
     }
 
     /// Returns a device that hears `arrival` and, if there is a `flow`, has its destination.
-    fn device<'a>(&'a self, flow: Option<&Flow>, arrival: Arrival, rcu: &'a rcu::Guard) -> Option<&'a Arc<Device>> {
+    fn device<'a>(
+        &'a self,
+        flow: Option<&Flow>,
+        arrival: Arrival,
+        rcu: &'a rcu::Guard,
+    ) -> Option<&'a Arc<Device>> {
         let address = flow.map(|flow| flow.destination);
-        self.devices.values(rcu).find(|device| device.port.listener(address, arrival, rcu).is_some())
+        self.devices
+            .values(rcu)
+            .find(|device| device.port.listener(address, arrival, rcu).is_some())
     }
 
     #[cold]

@@ -72,7 +72,12 @@ pub(crate) struct Output<'a, W: Wake> {
 impl<'a, W: Wake> Output<'a, W> {
     #[inline]
     pub(crate) fn new(device: &'a Device, outlet: &'a mut Outlet<W>, context: Context) -> Self {
-        Self { device, outlet, context, burst: None }
+        Self {
+            device,
+            outlet,
+            context,
+            burst: None,
+        }
     }
 
     /// Adds `packet`, with the payload that `fill` copies in. Only a packet that `may_wait` does so
@@ -91,8 +96,16 @@ impl<'a, W: Wake> Output<'a, W> {
         if !self.burst.as_ref().is_some_and(fits) {
             self.begin(path, may_wait)?;
         }
-        let Burst { batch, flow, checker, .. } = self.burst.as_mut().ok_or(Failure::NoMemory)?;
-        let (index, alone) = (batch.count(), checker.is_some() && !self.device.tx_batching.load(Relaxed));
+        let Burst {
+            batch,
+            flow,
+            checker,
+            ..
+        } = self.burst.as_mut().ok_or(Failure::NoMemory)?;
+        let (index, alone) = (
+            batch.count(),
+            checker.is_some() && !self.device.tx_batching.load(Relaxed),
+        );
         let pushed = batch.push(size, if alone { 0 } else { ahead }, |bytes| {
             fill(packet.emit(bytes).ok_or(Refusal::Fault)?)?;
             if let Some(checker) = checker {
@@ -100,7 +113,9 @@ impl<'a, W: Wake> Output<'a, W> {
             }
             Ok(())
         });
-        pushed.map_err(|_| Failure::NoMemory)?.map_err(Failure::Payload)?;
+        pushed
+            .map_err(|_| Failure::NoMemory)?
+            .map_err(Failure::Payload)?;
         if alone {
             self.flush();
         }
@@ -126,7 +141,12 @@ impl<'a, W: Wake> Output<'a, W> {
             id: self.outlet.next_id,
         };
         let checker = (address.source != address.destination).then(Checker::default);
-        self.burst = Some(Burst { batch: Batch::default(), path: *path, flow, checker });
+        self.burst = Some(Burst {
+            batch: Batch::default(),
+            path: *path,
+            flow,
+            checker,
+        });
         Ok(())
     }
 
@@ -140,17 +160,37 @@ impl<'a, W: Wake> Output<'a, W> {
 
     #[inline(never)]
     fn send(&mut self) {
-        let Some(Burst { batch, path, flow, checker }) = self.burst.take().filter(|burst| burst.batch.count() != 0) else {
+        let Some(Burst {
+            batch,
+            path,
+            flow,
+            checker,
+        }) = self.burst.take().filter(|burst| burst.batch.count() != 0)
+        else {
             return;
         };
         let (device, count) = (self.device, batch.count());
-        let bytes = flow.header_size().wrapping_mul(count.into()).wrapping_add(batch.bytes());
+        let bytes = flow
+            .header_size()
+            .wrapping_mul(count.into())
+            .wrapping_add(batch.bytes());
         self.outlet.next_id = flow.id.wrapping_add(count);
         let rcu = rcu::read_lock();
-        let sent = device.port.source(&path.address, &rcu).and_then(|source| match checker {
-            Some(_) => self.outlet.writer.send(batch, &flow, &source.netdev, &rcu).ok(),
-            None => batch.loop_back(&flow, source.interface).map(|datagrams| device.shared.deliver(datagrams, self.context.nested(), &rcu)),
-        });
+        let sent = device
+            .port
+            .source(&path.address, &rcu)
+            .and_then(|source| match checker {
+                Some(_) => self
+                    .outlet
+                    .writer
+                    .send(batch, &flow, &source.netdev, &rcu)
+                    .ok(),
+                None => batch.loop_back(&flow, source.interface).map(|datagrams| {
+                    device
+                        .shared
+                        .deliver(datagrams, self.context.nested(), &rcu)
+                }),
+            });
         if sent.is_none() {
             return device.counters.add(Counter::SendError, count.into());
         }

@@ -28,7 +28,9 @@ impl Access {
     /// The rights with which a peer changes memory.
     pub const REMOTE_CHANGE: Self = Self::REMOTE_WRITE.with(Self::REMOTE_ATOMIC);
     /// All that a window can grant.
-    pub const REMOTE: Self = Self::REMOTE_CHANGE.with(Self::REMOTE_READ).with(Self::FLUSH_GLOBAL);
+    pub const REMOTE: Self = Self::REMOTE_CHANGE
+        .with(Self::REMOTE_READ)
+        .with(Self::FLUSH_GLOBAL);
 
     /// Returns the union.
     #[inline]
@@ -114,7 +116,13 @@ impl Grant {
 
     /// Returns the offset of `target`, if `length` bytes from there may be used with `access`.
     #[inline]
-    pub fn check(&self, domain: Domain, target: Target, length: u64, access: Access) -> Option<u64> {
+    pub fn check(
+        &self,
+        domain: Domain,
+        target: Target,
+        length: u64,
+        access: Access,
+    ) -> Option<u64> {
         let offset = target.address.checked_sub(self.start)?;
         (self.admits(domain, target.key, access) && offset.checked_add(length)? <= self.length)
             .then_some(offset)
@@ -134,9 +142,19 @@ impl Grant {
             false => Access::BIND,
         };
         let offset = self.check(domain, target, length, needed)?;
-        let start = if access.allows(Access::ZERO_BASED) { 0 } else { target.address };
+        let start = if access.allows(Access::ZERO_BASED) {
+            0
+        } else {
+            target.address
+        };
         let access = Access(access.0 & Access::REMOTE.0);
-        let grant = Self { key, domain, access, start, length };
+        let grant = Self {
+            key,
+            domain,
+            access,
+            start,
+            length,
+        };
         (!self.access.allows(Access::ZERO_BASED)).then_some((grant, offset))
     }
 }

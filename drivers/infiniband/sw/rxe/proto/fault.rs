@@ -112,9 +112,15 @@ impl Fault {
     /// Returns what the requester and the owner are told.
     pub(crate) fn reports(self) -> (Syndrome, Report) {
         let (remote, local) = match self {
-            Self::Invalid => (Status::RemoteInvalidRequest, Report::Event(Event::RequestError)),
+            Self::Invalid => (
+                Status::RemoteInvalidRequest,
+                Report::Event(Event::RequestError),
+            ),
             Self::Access => (Status::RemoteAccess, Report::Event(Event::AccessError)),
-            Self::ShortReceive => (Status::RemoteInvalidRequest, Report::Receive(Status::LocalLength)),
+            Self::ShortReceive => (
+                Status::RemoteInvalidRequest,
+                Report::Receive(Status::LocalLength),
+            ),
             Self::BadReceive(status) => (Status::RemoteOperation, Report::Receive(status)),
         };
         (Syndrome::Refused(remote), local)

@@ -107,7 +107,8 @@ pub trait ResponderHost: Host {
     /// Ends the current receive.
     fn complete(&mut self, received: &Received);
     /// Checks that the peer may use `length` bytes at `target` or, without one, its whole region.
-    fn check(&mut self, target: Target, length: Option<u32>, access: Access) -> Result<(), Refusal>;
+    fn check(&mut self, target: Target, length: Option<u32>, access: Access)
+        -> Result<(), Refusal>;
     /// Writes for the peer.
     fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal>;
     /// Changes a word for the peer, and returns what it held.

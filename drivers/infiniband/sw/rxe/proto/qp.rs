@@ -92,12 +92,19 @@ impl Mtu {
 
     /// Parses the specification's code, 1 to 5.
     pub fn from_code(code: u32) -> Option<Self> {
-        u8::try_from(code).ok().filter(|code| (1..=5).contains(code)).map(Self)
+        u8::try_from(code)
+            .ok()
+            .filter(|code| (1..=5).contains(code))
+            .map(Self)
     }
 
     /// Returns the largest that has at most `bytes`, or else the smallest.
     pub fn fitting(bytes: u32) -> Self {
-        (2..=5).rev().map(Self).find(|mtu| mtu.bytes() <= bytes).unwrap_or(Self::MIN)
+        (2..=5)
+            .rev()
+            .map(Self)
+            .find(|mtu| mtu.bytes() <= bytes)
+            .unwrap_or(Self::MIN)
     }
 
     /// Returns the specification's code.
@@ -120,7 +127,10 @@ impl Mtu {
     /// Returns how many packets carry a message of `length` bytes.
     #[inline]
     pub fn packets(self, length: u32) -> u32 {
-        length.saturating_sub(1).wrapping_shr(self.shift()).wrapping_add(1)
+        length
+            .saturating_sub(1)
+            .wrapping_shr(self.shift())
+            .wrapping_add(1)
     }
 
     #[inline]

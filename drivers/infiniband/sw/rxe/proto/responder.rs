@@ -58,7 +58,10 @@ struct Stream {
     /// The last packet of a SEND or WRITE. A plain ACK names no other, because some requesters
     /// would take it for the response to a READ or an atomic.
     last_plain: Seq,
-    ack_owed: bool,
+    /// What the next ACK names, if one is owed.
+    ack: Option<Seq>,
+    /// The position after the last duplicate.
+    after_duplicate: Seq,
     gap: Gap,
     /// Whether the last gap was reported, and the peer waits to hear of the next.
     mending: bool,
@@ -84,7 +87,11 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     /// Creates a responder whose peer may have as many READs and atomics outstanding as `saved`
     /// has places.
     pub fn new(attributes: Attributes, saved: S) -> Self {
-        Self { attributes, saved, stream: Stream::default() }
+        Self {
+            attributes,
+            saved,
+            stream: Stream::default(),
+        }
     }
 
     /// Changes the settings.
@@ -94,7 +101,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
 
     /// Replaces the storage given to [`Self::new`], and keeps the newest results that fit.
     pub fn set_depth(&mut self, mut saved: S) {
-        let (newer, older) = self.saved.split_at_checked(self.stream.next_saved).unwrap_or_default();
+        let (newer, older) = self
+            .saved
+            .split_at_checked(self.stream.next_saved)
+            .unwrap_or_default();
         for (place, result) in saved.iter_mut().rev().zip(older.iter().chain(newer).rev()) {
             *place = *result;
         }
@@ -103,7 +113,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
 
     /// Forgets all requests, and the current receive, and expects `psn` next.
     pub fn restart(&mut self, psn: Psn) {
-        self.stream = Stream { expected: Seq::start(psn), ..Stream::default() };
+        self.stream = Stream {
+            expected: Seq::start(psn),
+            ..Stream::default()
+        };
         self.saved.fill(SavedAtomic::default());
     }
 
@@ -119,8 +132,8 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             self.poll_gap(host);
             // While holes are being mended, a partial ACK would make the peer go back N.
             let withheld = self.stream.mending && self.stream.gap.deadline().is_some();
-            if self.stream.ack_owed && !withheld {
-                self.acknowledge(self.stream.last_plain, Syndrome::Ack, host);
+            if let Some(seq) = self.stream.ack.filter(|_| !withheld) {
+                self.acknowledge(seq, Syndrome::Ack, host);
             }
         }
         if host.state() == State::Error {
@@ -128,7 +141,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             return None;
         }
         if self.stream.notifier.is_owed() {
-            self.stream.notifier.poll(host.now(), &self.attributes, host);
+            self.stream
+                .notifier
+                .poll(host.now(), &self.attributes, host);
         }
         match self.stream.reply {
             Some(_) => self.stream.pacer.deadline(),
@@ -143,9 +158,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             Some(first) if first > stream.expected => stream.gap.open(host.now()),
             Some(_) => return,
             None if stream.gap.is_closed() => {
- stream.mending = false;
- return;
-}
+                stream.mending = false;
+                return;
+            }
             None => {}
         }
         if stream.gap.poll(host.now(), stream.expected) {

@@ -218,7 +218,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         // Only the first failure is reported as such.
         let mut reported = false;
         while let Some((index, slot)) = self.window.oldest() {
-            let status = slot.failure.filter(|_| !core::mem::replace(&mut reported, true));
+            let status = slot
+                .failure
+                .filter(|_| !core::mem::replace(&mut reported, true));
             host.complete(index, &slot.request, status.unwrap_or(Status::Flushed));
             self.window.retire();
         }

@@ -53,5 +53,7 @@ pub fn rnr_wait(code: u8) -> u64 {
         code if code & 1 == 0 => (10, code >> 1),
         code => (15, code >> 1),
     };
-    MICROSECOND.wrapping_mul(base).wrapping_shl(doublings.into())
+    MICROSECOND
+        .wrapping_mul(base)
+        .wrapping_shl(doublings.into())
 }

@@ -101,12 +101,14 @@ impl Operation {
     fn suits(&self, transport: Transport) -> bool {
         use Transport::*;
         match self {
-            Self::Datagram { extra, .. } => transport == Ud && !matches!(extra, Extra::Invalidate(_)),
+            Self::Datagram { extra, .. } => {
+                transport == Ud && !matches!(extra, Extra::Invalidate(_))
+            }
             Self::Write(_, Extra::Invalidate(_)) => false,
             Self::Send(Extra::Invalidate(_)) | Self::Read(_) | Self::Atomic(..) => transport == Rc,
-            Self::Flush { placement, level, .. } => {
-                transport == Rc && (1..=3).contains(placement) && *level <= 1
-            }
+            Self::Flush {
+                placement, level, ..
+            } => transport == Rc && (1..=3).contains(placement) && *level <= 1,
             Self::Send(_) | Self::Write(..) | Self::Local(_) => transport != Ud,
             Self::Invalid(_) => true,
         }

@@ -76,17 +76,24 @@ impl Alarm {
     /// May sleep.
     pub(super) fn new(waker: Waker) -> Result<Self> {
         let bell = pin_init!(Bell { waker, rung: Atomic::new(false), timer <- HrTimer::new() });
-        Ok(Self { bell: Arc::pin_init(bell, GFP_KERNEL_ACCOUNT)?, set: None })
+        Ok(Self {
+            bell: Arc::pin_init(bell, GFP_KERNEL_ACCOUNT)?,
+            set: None,
+        })
     }
 
     /// Has the half run at `deadline` or before.
     #[inline]
     pub(super) fn ring_by(&mut self, deadline: Time) {
-        if self.bell.rung.load(Relaxed) || self.set.as_ref().is_none_or(|(set, _)| deadline < *set) {
+        if self.bell.rung.load(Relaxed) || self.set.as_ref().is_none_or(|(set, _)| deadline < *set)
+        {
             // Dropping the old handle would cancel the new timer.
             self.set = None;
             self.bell.rung.store(false, Relaxed);
-            let wait = deadline.since(Time(time::now())).try_into().unwrap_or(i64::MAX);
+            let wait = deadline
+                .since(Time(time::now()))
+                .try_into()
+                .unwrap_or(i64::MAX);
             self.set = Some((deadline, self.bell.clone().start(Delta::from_nanos(wait))));
         }
     }

@@ -33,7 +33,11 @@ pub(super) struct Held {
 
 impl Held {
     pub(super) fn new(device: Arc<Device>) -> Self {
-        Self { device, packets: RBTree::new(), bytes: 0 }
+        Self {
+            device,
+            packets: RBTree::new(),
+            bytes: 0,
+        }
     }
 
     #[inline]
@@ -43,9 +47,18 @@ impl Held {
 
     /// Keeps the datagram at `index`, and returns whether there was room. The packets of a batch
     /// share its memory, so only one of them is `charged` for that.
-    pub(super) fn insert(&mut self, seq: Seq, datagrams: &Datagrams, index: u16, charged: bool) -> bool {
+    pub(super) fn insert(
+        &mut self,
+        seq: Seq,
+        datagrams: &Datagrams,
+        index: u16,
+        charged: bool,
+    ) -> bool {
         let cost = OVERHEAD.saturating_add(if charged { datagrams.footprint() } else { 0 });
-        if self.bytes >= HALF_LIMIT || self.device.held_bytes.load(Relaxed) >= DEVICE_LIMIT || self.packets.get(&seq).is_some() {
+        if self.bytes >= HALF_LIMIT
+            || self.device.held_bytes.load(Relaxed) >= DEVICE_LIMIT
+            || self.packets.get(&seq).is_some()
+        {
             return false;
         }
         let node = datagrams.try_clone().and_then(|mut packet| {
@@ -78,7 +91,9 @@ impl Held {
     pub(super) fn clear(&mut self) {
         if self.bytes != 0 {
             self.packets = RBTree::new();
-            self.device.held_bytes.fetch_sub(core::mem::take(&mut self.bytes), Relaxed);
+            self.device
+                .held_bytes
+                .fetch_sub(core::mem::take(&mut self.bytes), Relaxed);
         }
     }
 }

@@ -92,7 +92,11 @@ pub(super) trait Role: Sized + 'static {
     /// Where its work requests are.
     type Queue: Send;
 
-    fn handle_packet(machine: &mut Self::Machine, packet: &Packet<'_>, run: &mut Run<'_, Self>) -> Verdict;
+    fn handle_packet(
+        machine: &mut Self::Machine,
+        packet: &Packet<'_>,
+        run: &mut Run<'_, Self>,
+    ) -> Verdict;
     fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time>;
     fn expected(machine: &Self::Machine) -> Seq;
     fn cq(qp: &Qp) -> &Arc<Cq>;
@@ -126,7 +130,13 @@ pub(super) struct Run<'a, R: Role> {
 impl<R: Role> Run<'_, R> {
     /// Does what a half has to do, and returns what is left of `budget`.
     #[inline(never)]
-    pub(super) fn go(qp: &Arc<Qp>, station: &Station<R>, runner: &mut Runner<R>, context: Context, budget: usize) -> usize {
+    pub(super) fn go(
+        qp: &Arc<Qp>,
+        station: &Station<R>,
+        runner: &mut Runner<R>,
+        context: Context,
+        budget: usize,
+    ) -> usize {
         let mut run = Run::<R> {
             qp,
             queue: &mut runner.queue,
@@ -191,15 +201,25 @@ impl<R: Role> Run<'_, R> {
         } else {
             let address = &self.path.ok_or(Counter::DropState)?.address;
             let ours = flow.source == address.destination && flow.destination == address.source;
-            port.source(address, &rcu).filter(|source| ours && source.hears(arrival))
+            port.source(address, &rcu)
+                .filter(|source| ours && source.hears(arrival))
         };
-        Ok(Origin { flow, vlan: source.ok_or(Counter::DropAddress)?.vlan, size: 0 })
+        Ok(Origin {
+            flow,
+            vlan: source.ok_or(Counter::DropAddress)?.vlan,
+            size: 0,
+        })
     }
 
     /// Offers each of `datagrams`, and returns the index of one that was put off. Those that are
     /// offered `again` have been checked and counted.
     #[inline]
-    fn offer(&mut self, machine: &mut R::Machine, datagrams: &Datagrams, again: bool) -> Option<u16> {
+    fn offer(
+        &mut self,
+        machine: &mut R::Machine,
+        datagrams: &Datagrams,
+        again: bool,
+    ) -> Option<u16> {
         let counters = &self.qp.device.counters;
         self.spend(OVERHEAD);
         let flow = match self.admit(datagrams) {
@@ -217,7 +237,10 @@ impl<R: Role> Run<'_, R> {
             let packet = match Packet::parse(payload, flow.traffic_class) {
                 Ok(packet) if intact => packet,
                 parsed => {
-                    counters.add(parsed.err().filter(|_| intact).unwrap_or(Counter::DropIcrc), 1);
+                    counters.add(
+                        parsed.err().filter(|_| intact).unwrap_or(Counter::DropIcrc),
+                        1,
+                    );
                     self.spend(payload.len());
                     continue;
                 }
@@ -231,7 +254,9 @@ impl<R: Role> Run<'_, R> {
                     postponed = Some(index);
                     break;
                 }
-                Verdict::Hold(seq) if self.held.insert(seq, datagrams, index, !charged) => charged = true,
+                Verdict::Hold(seq) if self.held.insert(seq, datagrams, index, !charged) => {
+                    charged = true
+                }
                 Verdict::Hold(_) => counters.add(Counter::DropEarly, 1),
             }
             (packets, bytes) = (packets.wrapping_add(1), bytes.wrapping_add(payload.len()));
@@ -239,7 +264,10 @@ impl<R: Role> Run<'_, R> {
         self.spend(packets.wrapping_mul(OVERHEAD).wrapping_add(bytes));
         if !again {
             counters.add(Counter::ReceivedPackets, packets as u64);
-            counters.add(Counter::ReceivedBytes, packets.wrapping_mul(flow.header_size()).wrapping_add(bytes) as u64);
+            counters.add(
+                Counter::ReceivedBytes,
+                packets.wrapping_mul(flow.header_size()).wrapping_add(bytes) as u64,
+            );
         }
         postponed
     }
@@ -251,7 +279,12 @@ impl<R: Role> Run<'_, R> {
 
     /// Adds a completion to the half's CQ.
     #[inline]
-    pub(super) fn report(&mut self, request: (u64, Option<Cookie>), completion: Completion, solicited: bool) {
+    pub(super) fn report(
+        &mut self,
+        request: (u64, Option<Cookie>),
+        completion: Completion,
+        solicited: bool,
+    ) {
         match Cq::push(R::cq(self.qp), self.qp, request, completion, solicited) {
             Outcome::Quiet => {}
             Outcome::Notify => self.notify = true,
@@ -284,7 +317,14 @@ impl<R: Role> Host for Run<'_, R> {
     }
 
     fn enter(&mut self, state: State) {
-        Qp::stop(self.qp, if state == State::SendError { qp::State::SendError } else { qp::State::Error });
+        Qp::stop(
+            self.qp,
+            if state == State::SendError {
+                qp::State::SendError
+            } else {
+                qp::State::Error
+            },
+        );
     }
 
     fn raise(&mut self, event: Event) {
@@ -315,18 +355,30 @@ impl<R: Role> Host for Run<'_, R> {
         let datagram;
         let path = match work.map(|work| &work.detail) {
             Some(&Detail::Datagram(address)) => {
-                datagram = Path { address, port: address.source_port(self.qp.number.get(), Qpn::MULTICAST.get()) };
+                datagram = Path {
+                    address,
+                    port: address.source_port(self.qp.number.get(), Qpn::MULTICAST.get()),
+                };
                 (&datagram, true)
             }
             _ => (self.path.ok_or(Refusal::Fault)?, false),
         };
         let memory = &mut self.memory;
-        let pushed = self.output.push(packet, path, may_wait, packet.ahead as usize, |payload| match (source, work) {
-            _ if payload.is_empty() => Ok(()),
-            (Source::Request { offset, .. }, Some(work)) => memory.gather(&work.buffers, offset, payload),
-            (Source::Memory(target), _) => memory.read(target, payload),
-            _ => Err(Refusal::Fault),
-        });
+        let pushed =
+            self.output.push(
+                packet,
+                path,
+                may_wait,
+                packet.ahead as usize,
+                |payload| match (source, work) {
+                    _ if payload.is_empty() => Ok(()),
+                    (Source::Request { offset, .. }, Some(work)) => {
+                        memory.gather(&work.buffers, offset, payload)
+                    }
+                    (Source::Memory(target), _) => memory.read(target, payload),
+                    _ => Err(Refusal::Fault),
+                },
+            );
         match pushed {
             Ok(()) => self.spend(OVERHEAD.wrapping_add(packet.payload as usize)),
             Err(Failure::Payload(refusal)) => return Err(refusal),

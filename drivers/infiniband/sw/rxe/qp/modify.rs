@@ -45,38 +45,60 @@ pub(super) fn settings(qp: &Qp, attributes: &Attributes) -> roce::qp::Attributes
         shared_receives: qp.receives.is_shared(),
         // Datagrams are held to the port's MTU as they are fetched.
         mtu: Mtu::from_code(attributes.path_mtu).unwrap_or(Mtu::MAX),
-        qkey: if qp.number == Qpn::GSI { GSI_QKEY } else { attributes.qkey },
+        qkey: if qp.number == Qpn::GSI {
+            GSI_QKEY
+        } else {
+            attributes.qkey
+        },
         access: Access(attributes.access),
         timeout: attributes.timeout,
         retries: attributes.retries,
         rnr_retries: attributes.rnr_retries,
         rnr_timer: attributes.rnr_timer,
         max_reads: attributes.max_reads,
-        static_rate: attributes.address.map_or(0, |address| address.static_rate()),
+        static_rate: attributes
+            .address
+            .map_or(0, |address| address.static_rate()),
     }
 }
 
 pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Result {
     let changed = Qp::pause(qp, |sender, responder| {
-        let old = Attributes { state: qp.state(), ..*attributes };
+        let old = Attributes {
+            state: qp.state(),
+            ..*attributes
+        };
         let mut new = change.apply(&old)?;
         let address = new.address.map(ah::check).transpose()?;
         // The path may change only once nothing is under way on it.
-        let draining = old.state == State::SendDrain && new.state == State::SendDrain && sender.machine.is_busy();
+        let draining = old.state == State::SendDrain
+            && new.state == State::SendDrain
+            && sender.machine.is_busy();
         if new.max_reads.max(new.max_peer_reads) > LIMITS.reads || draining {
             return Err(EINVAL);
         }
         if new.state == State::Reset {
-            new = Attributes { capacity: old.capacity, signal_all: old.signal_all, ..Default::default() };
+            new = Attributes {
+                capacity: old.capacity,
+                signal_all: old.signal_all,
+                ..Default::default()
+            };
         }
         if new.max_peer_reads != old.max_peer_reads {
-            responder.machine.set_depth(KVec::from_elem(SavedAtomic::default(), new.max_peer_reads.into(), GFP_KERNEL_ACCOUNT)?);
+            responder.machine.set_depth(KVec::from_elem(
+                SavedAtomic::default(),
+                new.max_peer_reads.into(),
+                GFP_KERNEL_ACCOUNT,
+            )?);
         }
 
         let settings = settings(qp, &new);
         sender.machine.configure(settings);
         responder.machine.configure(settings);
-        let path = address.map(|address| Path { address, port: address.source_port(qp.number.get(), new.peer_qpn) });
+        let path = address.map(|address| Path {
+            address,
+            port: address.source_port(qp.number.get(), new.peer_qpn),
+        });
         (sender.path, responder.path) = (path, path);
         match (old.state, new.state) {
             (_, State::Reset) => {
@@ -91,7 +113,9 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
             }
             (State::Init, State::Rtr) => responder.machine.restart(Psn::new(new.receive_psn)),
             (State::Rtr, State::Rts) => sender.machine.restart(Psn::new(new.send_psn)),
-            (State::Rts, State::SendDrain) => sender.machine.announce_drain(change.announces_drain()),
+            (State::Rts, State::SendDrain) => {
+                sender.machine.announce_drain(change.announces_drain())
+            }
             _ => {}
         }
         qp.state.store(new.state as u32, Release);
@@ -99,7 +123,9 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
         Ok(old.state)
     });
     // Otherwise there is nothing to flush, drain or resume.
-    if changed.ok_or(EINVAL)?? == State::SendDrain || matches!(attributes.state, State::SendDrain | State::Error) {
+    if changed.ok_or(EINVAL)?? == State::SendDrain
+        || matches!(attributes.state, State::SendDrain | State::Error)
+    {
         Qp::schedule(qp, Half::Sender);
         Qp::schedule(qp, Half::Responder);
     }

@@ -77,7 +77,11 @@ impl Role for Responding {
     type Queue = Receive;
 
     #[inline]
-    fn handle_packet(machine: &mut Self::Machine, packet: &Packet<'_>, run: &mut Run<'_, Self>) -> Verdict {
+    fn handle_packet(
+        machine: &mut Self::Machine,
+        packet: &Packet<'_>,
+        run: &mut Run<'_, Self>,
+    ) -> Verdict {
         machine.handle_packet(packet, run)
     }
 
@@ -85,7 +89,11 @@ impl Role for Responding {
     fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time> {
         let deadline = machine.poll(run);
         let watched = run.state() == State::Error && run.qp.user && !run.qp.receives.is_shared();
-        if watched { Some(run.now().plus(FLUSH_INTERVAL)) } else { deadline }
+        if watched {
+            Some(run.now().plus(FLUSH_INTERVAL))
+        } else {
+            deadline
+        }
     }
 
     #[inline]
@@ -116,11 +124,14 @@ impl ResponderHost for Run<'_, Responding> {
 
     #[inline]
     fn scatter(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal> {
-        self.memory.scatter(&self.queue.buffers, self.qp.receives.domain, offset, data)
+        self.memory
+            .scatter(&self.queue.buffers, self.qp.receives.domain, offset, data)
     }
 
     fn network_header(&self) -> [u8; 40] {
-        self.origin.map_or([0; 40], |origin| origin.flow.ip_header(origin.size.try_into().unwrap_or(0)))
+        self.origin.map_or([0; 40], |origin| {
+            origin.flow.ip_header(origin.size.try_into().unwrap_or(0))
+        })
     }
 
     #[inline]
@@ -129,15 +140,25 @@ impl ResponderHost for Run<'_, Responding> {
         if success {
             self.count(Counter::Receives);
         }
-        let origin = self.origin.as_ref().filter(|_| success && self.qp.transport == Transport::Ud);
+        let origin = self
+            .origin
+            .as_ref()
+            .filter(|_| success && self.qp.transport == Transport::Ud);
         let mut completion = Completion {
             status: received.status as u8,
-            opcode: if received.written { Opcode::ReceiveWritten } else { Opcode::Receive },
+            opcode: if received.written {
+                Opcode::ReceiveWritten
+            } else {
+                Opcode::Receive
+            },
             length: received.length,
             source: received.source.get(),
             immediate: None,
             invalidated: None,
-            network: origin.map(|origin| Network { ipv4: origin.flow.ipv4().is_some(), vlan: origin.vlan }),
+            network: origin.map(|origin| Network {
+                ipv4: origin.flow.ipv4().is_some(),
+                vlan: origin.vlan,
+            }),
         };
         match received.extra {
             Extra::None => {}
@@ -149,7 +170,12 @@ impl ResponderHost for Run<'_, Responding> {
     }
 
     #[inline]
-    fn check(&mut self, target: Target, length: Option<u32>, access: Access) -> Result<(), Refusal> {
+    fn check(
+        &mut self,
+        target: Target,
+        length: Option<u32>,
+        access: Access,
+    ) -> Result<(), Refusal> {
         self.memory.check(target, length, access)
     }
 

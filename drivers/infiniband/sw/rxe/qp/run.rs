@@ -102,14 +102,22 @@ pub(super) struct Runner<R: Role> {
 
 impl<R: Role> Runner<R> {
     /// May sleep.
-    pub(super) fn new(qp: &Arc<Qp>, machine: R::Machine, queue: R::Queue, socket: Arc<Socket>) -> Result<KBox<Self>> {
+    pub(super) fn new(
+        qp: &Arc<Qp>,
+        machine: R::Machine,
+        queue: R::Queue,
+        socket: Arc<Socket>,
+    ) -> Result<KBox<Self>> {
         let [low, high, ..] = random::next_u32().to_ne_bytes();
         let writer = Writer::new(socket, Waker(qp.clone(), R::HALF))?;
         let runner = Self {
             machine,
             queue,
             path: None,
-            outlet: Outlet { writer, next_id: u16::from_ne_bytes([low, high]) },
+            outlet: Outlet {
+                writer,
+                next_id: u16::from_ne_bytes([low, high]),
+            },
             backlog: DatagramQueue::default(),
             held: Held::new(qp.device.clone()),
             alarm: Alarm::new(Waker(qp.clone(), R::HALF))?,
@@ -201,18 +209,31 @@ impl Qp {
 
     #[inline]
     pub(super) fn is_patient(&self, context: Context) -> bool {
-        context == if self.user { Context::Pager } else { Context::Engine }
+        context
+            == if self.user {
+                Context::Pager
+            } else {
+                Context::Engine
+            }
     }
 
     /// Queues `datagrams` for `half`, and runs that in `context` or else on an engine.
     #[inline]
-    pub(crate) fn receive(this: &Arc<Self>, half: Half, datagrams: Datagrams, context: Option<Context>) {
+    pub(crate) fn receive(
+        this: &Arc<Self>,
+        half: Half,
+        datagrams: Datagrams,
+        context: Option<Context>,
+    ) {
         let inbox = match half {
             Half::Sender => &this.sender.inbox,
             Half::Responder => &this.responder.inbox,
         };
         if let Err(datagrams) = inbox.push(datagrams) {
-            return this.device.counters.add(Counter::DropBacklog, datagrams.number().into());
+            return this
+                .device
+                .counters
+                .add(Counter::DropBacklog, datagrams.number().into());
         }
         match (context, half) {
             (None, _) => Self::schedule(this, half),
@@ -226,9 +247,15 @@ impl Qp {
     }
 
     /// Waits until neither half is running, and keeps them so during `work`.
-    pub(super) fn pause<T>(this: &Arc<Self>, work: impl FnOnce(&mut Runner<Sending>, &mut Runner<Responding>) -> T) -> Option<T> {
+    pub(super) fn pause<T>(
+        this: &Arc<Self>,
+        work: impl FnOnce(&mut Runner<Sending>, &mut Runner<Responding>) -> T,
+    ) -> Option<T> {
         let (mut sender, mut responder) = (this.sender.turn.wait(), this.responder.turn.wait());
-        let result = sender.as_deref_mut().zip(responder.as_deref_mut()).map(|(sender, responder)| work(sender, responder));
+        let result = sender
+            .as_deref_mut()
+            .zip(responder.as_deref_mut())
+            .map(|(sender, responder)| work(sender, responder));
         Station::resume(this, responder);
         Station::resume(this, sender);
         result

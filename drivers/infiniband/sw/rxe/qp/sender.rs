@@ -66,7 +66,11 @@ impl Role for Sending {
     type Queue = Sends;
 
     #[inline]
-    fn handle_packet(machine: &mut Self::Machine, packet: &Packet<'_>, run: &mut Run<'_, Self>) -> Verdict {
+    fn handle_packet(
+        machine: &mut Self::Machine,
+        packet: &Packet<'_>,
+        run: &mut Run<'_, Self>,
+    ) -> Verdict {
         machine.handle_packet(packet, run)
     }
 
@@ -102,7 +106,8 @@ impl SenderHost for Run<'_, Sending> {
     #[inline]
     fn scatter(&mut self, slot: usize, offset: u32, data: &[u8]) -> Result<(), Refusal> {
         let work = self.queue.work(slot).ok_or(Refusal::Fault)?;
-        self.memory.scatter(&work.buffers, self.qp.domain, offset, data)
+        self.memory
+            .scatter(&work.buffers, self.qp.domain, offset, data)
     }
 
     fn execute(&mut self, slot: usize) -> Result<(), Refusal> {

@@ -53,21 +53,43 @@ pub(crate) struct Posted {
 impl Posted {
     /// May sleep.
     pub(super) fn new(entries: u32, size: u32) -> Result<Arc<Self>> {
-        let fifo = Fifo::new(entries, || Ok((Request::invalid(Status::Flushed), Work::new(size)?)))?;
-        Arc::pin_init(pin_init!(Self { queue <- new_spinlock_irq!(Some(fifo)) }), GFP_KERNEL_ACCOUNT)
+        let fifo = Fifo::new(entries, || {
+            Ok((Request::invalid(Status::Flushed), Work::new(size)?))
+        })?;
+        Arc::pin_init(
+            pin_init!(Self { queue <- new_spinlock_irq!(Some(fifo)) }),
+            GFP_KERNEL_ACCOUNT,
+        )
     }
 
     #[inline]
     pub(crate) fn post(&self, posted: SendRequest<'_, Rxe>) -> Result {
-        let SendRequest { operation, signaled, solicited, fence, loan } = posted;
+        let SendRequest {
+            operation,
+            signaled,
+            solicited,
+            fence,
+            loan,
+        } = posted;
         let (operation, detail) = convert(operation)?;
         let mut queue = self.queue.lock();
-        Option::as_mut(&mut queue).ok_or(EINVAL)?.push(|(request, work)| {
-            loan.store(&mut work.buffers)?;
-            let length = work.buffers.length().try_into()?;
-            (*request, work.detail) = (Request { operation, length, signaled, solicited, fence }, detail);
-            Ok(())
-        })
+        Option::as_mut(&mut queue)
+            .ok_or(EINVAL)?
+            .push(|(request, work)| {
+                loan.store(&mut work.buffers)?;
+                let length = work.buffers.length().try_into()?;
+                (*request, work.detail) = (
+                    Request {
+                        operation,
+                        length,
+                        signaled,
+                        solicited,
+                        fence,
+                    },
+                    detail,
+                );
+                Ok(())
+            })
     }
 
     #[inline]
@@ -96,22 +118,58 @@ impl Posted {
 
 #[inline]
 fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Detail)> {
-    let target = |remote: Remote| Target { key: Key(remote.key), address: remote.address };
+    let target = |remote: Remote| Target {
+        key: Key(remote.key),
+        address: remote.address,
+    };
     let extra = |immediate: Option<[u8; 4]>| immediate.map_or(Extra::None, Extra::Immediate);
     let plain = |operation| (operation, Detail::None);
     Ok(match operation {
         wr::Operation::Send { immediate } => plain(Operation::Send(extra(immediate))),
-        wr::Operation::SendWithInvalidate { key } => plain(Operation::Send(Extra::Invalidate(Key(key)))),
-        wr::Operation::Write { remote, immediate } => plain(Operation::Write(target(remote), extra(immediate))),
+        wr::Operation::SendWithInvalidate { key } => {
+            plain(Operation::Send(Extra::Invalidate(Key(key))))
+        }
+        wr::Operation::Write { remote, immediate } => {
+            plain(Operation::Write(target(remote), extra(immediate)))
+        }
         wr::Operation::Read { remote } => plain(Operation::Read(target(remote))),
-        wr::Operation::CompareSwap { remote, compare, swap } => plain(Operation::Atomic(target(remote), Atomic::CompareSwap { compare, swap })),
-        wr::Operation::FetchAdd { remote, add } => plain(Operation::Atomic(target(remote), Atomic::FetchAdd(add))),
-        wr::Operation::Datagram { immediate, ah, qpn, qkey } => {
-            (Operation::Datagram { extra: extra(immediate), qpn: Qpn::new(qpn), qkey }, Detail::Datagram(*ah.address()))
+        wr::Operation::CompareSwap {
+            remote,
+            compare,
+            swap,
+        } => plain(Operation::Atomic(
+            target(remote),
+            Atomic::CompareSwap { compare, swap },
+        )),
+        wr::Operation::FetchAdd { remote, add } => {
+            plain(Operation::Atomic(target(remote), Atomic::FetchAdd(add)))
         }
-        wr::Operation::Invalidate { key } => (Operation::Local(Local::Invalidate), Detail::Invalidate(Key(key))),
-        wr::Operation::Register { mr, key, access, start, length } => {
-            (Operation::Local(Local::Register), Detail::Register(mr.registration(Key(key), Access(access), start, length)?))
-        }
+        wr::Operation::Datagram {
+            immediate,
+            ah,
+            qpn,
+            qkey,
+        } => (
+            Operation::Datagram {
+                extra: extra(immediate),
+                qpn: Qpn::new(qpn),
+                qkey,
+            },
+            Detail::Datagram(*ah.address()),
+        ),
+        wr::Operation::Invalidate { key } => (
+            Operation::Local(Local::Invalidate),
+            Detail::Invalidate(Key(key)),
+        ),
+        wr::Operation::Register {
+            mr,
+            key,
+            access,
+            start,
+            length,
+        } => (
+            Operation::Local(Local::Register),
+            Detail::Register(mr.registration(Key(key), Access(access), start, length)?),
+        ),
     })
 }

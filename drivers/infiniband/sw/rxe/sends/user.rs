@@ -69,9 +69,16 @@ pub(super) fn parse(slot: Span<'_>, work: &mut Work, qp: &Qp) -> Result<Request,
             if inline && operation.is_answered() {
                 return Err(MALFORMED);
             }
-            let size = if inline { entry.length as usize } else { size_of::<Sge>().saturating_mul(entry.sges as usize) };
+            let size = if inline {
+                entry.length as usize
+            } else {
+                size_of::<Sge>().saturating_mul(entry.sges as usize)
+            };
             data.read(work.buffers.refill(size, inline).ok_or(MALFORMED)?);
-            work.buffers.length().try_into().map_err(|_| Status::LocalLength)?
+            work.buffers
+                .length()
+                .try_into()
+                .map_err(|_| Status::LocalLength)?
         }
     };
     Ok(Request {
@@ -84,12 +91,22 @@ pub(super) fn parse(slot: Span<'_>, work: &mut Work, qp: &Qp) -> Result<Request,
 }
 
 #[inline]
-fn operation(entry: &SendEntry, data: Span<'_>, work: &mut Work, qp: &Qp) -> Result<Operation, Status> {
-    let target = |key, address| Target { key: Key(key), address };
+fn operation(
+    entry: &SendEntry,
+    data: Span<'_>,
+    work: &mut Work,
+    qp: &Qp,
+) -> Result<Operation, Status> {
+    let target = |key, address| Target {
+        key: Key(key),
+        address,
+    };
     let rdma: abi::RdmaArguments = transmute!(entry.arguments);
     let rdma = target(rdma.key, rdma.address);
     let extra = match entry.opcode {
-        opcode::SEND_WITH_IMMEDIATE | opcode::WRITE_WITH_IMMEDIATE => Extra::Immediate(entry.value.to_ne_bytes()),
+        opcode::SEND_WITH_IMMEDIATE | opcode::WRITE_WITH_IMMEDIATE => {
+            Extra::Immediate(entry.value.to_ne_bytes())
+        }
         opcode::SEND_WITH_INVALIDATE => Extra::Invalidate(Key(entry.value)),
         _ => Extra::None,
     };
@@ -98,17 +115,31 @@ fn operation(entry: &SendEntry, data: Span<'_>, work: &mut Work, qp: &Qp) -> Res
             let datagram: abi::DatagramArguments = transmute!(entry.arguments);
             let rcu = rcu::read_lock();
             let found = qp.device.addresses.get(datagram.ah, &rcu);
-            work.detail = Detail::Datagram(found.filter(|(domain, _)| *domain == qp.domain).ok_or(MALFORMED)?.1);
-            Operation::Datagram { extra, qpn: Qpn::new(datagram.qpn), qkey: datagram.qkey }
+            work.detail = Detail::Datagram(
+                found
+                    .filter(|(domain, _)| *domain == qp.domain)
+                    .ok_or(MALFORMED)?
+                    .1,
+            );
+            Operation::Datagram {
+                extra,
+                qpn: Qpn::new(datagram.qpn),
+                qkey: datagram.qkey,
+            }
         }
-        opcode::SEND | opcode::SEND_WITH_IMMEDIATE | opcode::SEND_WITH_INVALIDATE => Operation::Send(extra),
+        opcode::SEND | opcode::SEND_WITH_IMMEDIATE | opcode::SEND_WITH_INVALIDATE => {
+            Operation::Send(extra)
+        }
         opcode::WRITE | opcode::WRITE_WITH_IMMEDIATE => Operation::Write(rdma, extra),
         opcode::READ => Operation::Read(rdma),
         opcode::COMPARE_SWAP | opcode::FETCH_ADD => {
             let atomic: abi::AtomicArguments = transmute!(entry.arguments);
             let change = match entry.opcode {
                 opcode::FETCH_ADD => Atomic::FetchAdd(atomic.compare_or_add),
-                _ => Atomic::CompareSwap { compare: atomic.compare_or_add, swap: atomic.swap },
+                _ => Atomic::CompareSwap {
+                    compare: atomic.compare_or_add,
+                    swap: atomic.swap,
+                },
             };
             Operation::Atomic(target(atomic.key, atomic.address), change)
         }
@@ -119,7 +150,11 @@ fn operation(entry: &SendEntry, data: Span<'_>, work: &mut Work, qp: &Qp) -> Res
         }
         opcode::FLUSH => {
             let flush: abi::FlushArguments = transmute!(entry.arguments);
-            Operation::Flush { target: target(flush.key, flush.address), placement: flush.placement, level: flush.level }
+            Operation::Flush {
+                target: target(flush.key, flush.address),
+                placement: flush.placement,
+                level: flush.level,
+            }
         }
         opcode::INVALIDATE => {
             work.detail = Detail::Invalidate(Key(entry.value));

@@ -40,7 +40,12 @@ pub(crate) struct Cubic {
 
 impl Default for Cubic {
     fn default() -> Self {
-        Self { window: INITIAL, threshold: MAX_WINDOW, peak: 0, epoch: None }
+        Self {
+            window: INITIAL,
+            threshold: MAX_WINDOW,
+            peak: 0,
+            epoch: None,
+        }
     }
 }
 
@@ -57,7 +62,9 @@ impl Cubic {
     #[inline]
     pub(crate) fn spacing(&self, rtt: u64) -> u64 {
         let quarters = if self.window < self.threshold { 8 } else { 5 };
-        rtt.saturating_mul(4).checked_div(u64::from(self.window).wrapping_mul(quarters)).unwrap_or(0)
+        rtt.saturating_mul(4)
+            .checked_div(u64::from(self.window).wrapping_mul(quarters))
+            .unwrap_or(0)
     }
 
     /// Grows for `packets` that were acknowledged while the window was the limit.
@@ -67,11 +74,18 @@ impl Cubic {
             return;
         }
         let (window, packets) = (u64::from(self.window), u64::from(packets));
-        self.peak = if self.epoch.is_none() { self.peak.max(self.window) } else { self.peak };
+        self.peak = if self.epoch.is_none() {
+            self.peak.max(self.window)
+        } else {
+            self.peak
+        };
         let peak = u64::from(self.peak);
         let epoch = self.epoch.get_or_insert_with(|| Epoch {
             start: now,
-            plateau: cube_root(peak.saturating_sub(window).saturating_mul(MS_CUBED_PER_PACKET)),
+            plateau: cube_root(
+                peak.saturating_sub(window)
+                    .saturating_mul(MS_CUBED_PER_PACKET),
+            ),
             reno: window.saturating_mul(ONE),
             credit: 0,
         });
@@ -84,8 +98,12 @@ impl Cubic {
         let share = |total: u64| total.checked_div(window).unwrap_or(0);
         let wanted = target.saturating_sub(window).min(window / 2);
         epoch.credit = epoch.credit.saturating_add(wanted.saturating_mul(packets));
-        epoch.reno = epoch.reno.saturating_add(share(packets.saturating_mul(RENO_GAIN)));
-        let grown = window.saturating_add(share(epoch.credit)).max(epoch.reno / ONE);
+        epoch.reno = epoch
+            .reno
+            .saturating_add(share(packets.saturating_mul(RENO_GAIN)));
+        let grown = window
+            .saturating_add(share(epoch.credit))
+            .max(epoch.reno / ONE);
         epoch.credit = epoch.credit.checked_rem(window).unwrap_or(0);
         self.window = u32::try_from(grown).unwrap_or(MAX_WINDOW).min(MAX_WINDOW);
     }
@@ -114,6 +132,10 @@ impl Cubic {
 fn cube_root(value: u64) -> u64 {
     (0..21).rev().fold(0, |root: u64, bit| {
         let tried = root | 1u64.wrapping_shl(bit);
-        if tried.saturating_pow(3) <= value { tried } else { root }
+        if tried.saturating_pow(3) <= value {
+            tried
+        } else {
+            root
+        }
     })
 }

@@ -28,13 +28,15 @@ use crate::{
 
 const CNP_INTERVAL: u64 = 50 * MICROSECOND;
 /// A rate changes once in this time.
-const PERIOD: u64 = 2 * MILLISECOND;
+const PERIOD: u64 = 4 * MILLISECOND;
 /// For this many calm periods a rate only returns toward what it was.
 const RECOVERY_PERIODS: u64 = 5;
 /// After this many the limit is lifted.
-const CALM_PERIODS: u64 = 500;
-/// The lowest rate and the step of its growth, in bytes a millisecond: 1 Mbit/s.
+const CALM_PERIODS: u64 = 250;
+/// The step of a rate's growth, in bytes a millisecond: 1 Mbit/s.
 const STEP: u64 = 125;
+/// At the lowest rate the largest packet takes half of the shortest ACK timeout.
+const MIN_RATE: u64 = 4 * STEP;
 /// What Ethernet, IPv4 and UDP add to each packet.
 const FRAMING: u64 = 46;
 
@@ -58,11 +60,20 @@ impl Notifier {
 
     #[inline]
     pub(crate) fn poll(&mut self, now: Time, attributes: &Attributes, host: &mut impl Host) {
-        if !core::mem::take(&mut self.owed) || now < self.next || attributes.transport == Transport::Ud {
+        if !core::mem::take(&mut self.owed)
+            || now < self.next
+            || attributes.transport == Transport::Ud
+        {
             return;
         }
         self.next = now.plus(CNP_INTERVAL);
-        let cnp = Outgoing::bare(Kind::Cnp, Header { qpn: attributes.peer, ..Header::default() });
+        let cnp = Outgoing::bare(
+            Kind::Cnp,
+            Header {
+                qpn: attributes.peer,
+                ..Header::default()
+            },
+        );
         if cnp.is_some_and(|cnp| host.transmit(&cnp, Source::Control).is_ok()) {
             host.count(Counter::CnpSent);
         }
@@ -118,7 +129,11 @@ impl Rate {
             Some((rate, _)) if fixed == 0 || rate < fixed => rate,
             _ => fixed,
         };
-        (size as u64).wrapping_add(FRAMING).wrapping_mul(MILLISECOND).checked_div(rate).unwrap_or(0)
+        (size as u64)
+            .wrapping_add(FRAMING)
+            .wrapping_mul(MILLISECOND)
+            .checked_div(rate)
+            .unwrap_or(0)
     }
 
     /// Notes a packet of `size` bytes that has left.
@@ -142,11 +157,19 @@ impl Rate {
             let measured = sent.checked_div(elapsed).unwrap_or(0);
             let before = self.limit.map_or(measured, |(rate, _)| rate);
             let after = before.saturating_mul(self.severity.tighten().into()) / 1024;
-            (self.limit, self.calm) = (Some((after.max(STEP), before.max(STEP))), 0);
+            // Cuts in a row are for one queue, and so leave the rate to return to alone.
+            let target = self
+                .limit
+                .filter(|_| self.calm == 0)
+                .map_or(before, |(_, target)| target);
+            (self.limit, self.calm) = (Some((after.max(MIN_RATE), target.max(MIN_RATE))), 0);
         } else if let Some((rate, target)) = self.limit {
             self.severity.relax();
             self.calm = self.calm.saturating_add(elapsed / PERIOD);
-            let growth = self.calm.saturating_sub(RECOVERY_PERIODS).saturating_mul(STEP);
+            let growth = self
+                .calm
+                .saturating_sub(RECOVERY_PERIODS)
+                .saturating_mul(STEP);
             let target = target.saturating_add(growth);
             self.limit = Some((rate.saturating_add(target) / 2, target));
             if self.calm >= CALM_PERIODS {

@@ -36,7 +36,10 @@ impl Pacer {
     #[inline]
     pub(crate) fn charge(&mut self, cost: u64, now: Time) {
         if cost != 0 {
-            self.ready = self.ready.max(Time(now.0.saturating_sub(Self::BURST))).plus(cost);
+            self.ready = self
+                .ready
+                .max(Time(now.0.saturating_sub(Self::BURST)))
+                .plus(cost);
         }
     }
 

@@ -46,7 +46,11 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     }
 
     #[inline]
-    fn admit(&mut self, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+    fn admit(
+        &mut self,
+        packet: &Packet<'_>,
+        host: &mut impl ResponderHost,
+    ) -> Result<Verdict, Counter> {
         let transport = self.attributes.transport;
         if packet.opcode.transport != Some(transport) || packet.opcode.half() != Half::Responder {
             return Err(Counter::DropTransport);
@@ -58,7 +62,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         if !state.receives() {
             return Err(Counter::DropState);
         }
-        if state == State::Rtr && transport != Transport::Ud && !core::mem::replace(&mut self.stream.established, true) {
+        if state == State::Rtr
+            && transport != Transport::Ud
+            && !core::mem::replace(&mut self.stream.established, true)
+        {
             host.raise(Event::Established);
         }
         if packet.congested {
@@ -67,10 +74,14 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         let seq = packet.header.psn.near(self.stream.expected);
         match transport {
             Transport::Rc if seq > self.stream.expected => return self.handle_early(seq, host),
-            Transport::Rc if seq < self.stream.expected => return self.handle_duplicate(seq, packet, host),
+            Transport::Rc if seq < self.stream.expected => {
+                return self.handle_duplicate(seq, packet, host)
+            }
             Transport::Rc => {}
             // A message with a gap is abandoned, and the next one is taken wherever it begins.
-            Transport::Uc if packet.opcode.position.first => (self.stream.expected, self.stream.message) = (seq, None),
+            Transport::Uc if packet.opcode.position.first => {
+                (self.stream.expected, self.stream.message) = (seq, None)
+            }
             Transport::Uc if seq == self.stream.expected => {}
             Transport::Uc => return Err(Counter::DropUnreliable),
             Transport::Ud if packet.header.qkey == self.attributes.qkey => {}
@@ -91,7 +102,11 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         }
     }
 
-    fn handle_early(&mut self, seq: Seq, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+    fn handle_early(
+        &mut self,
+        seq: Seq,
+        host: &mut impl ResponderHost,
+    ) -> Result<Verdict, Counter> {
         if self.stream.not_ready {
             return Err(Counter::DropEarly);
         }
@@ -105,18 +120,30 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         }
     }
 
-    fn handle_duplicate(&mut self, seq: Seq, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+    fn handle_duplicate(
+        &mut self,
+        seq: Seq,
+        packet: &Packet<'_>,
+        host: &mut impl ResponderHost,
+    ) -> Result<Verdict, Counter> {
         self.stream.gap.handle_duplicate(seq);
         host.count(Counter::DuplicateRequest);
         if !matches!(packet.opcode.kind, Kind::Send | Kind::Write) {
             return self.repeat(seq, packet, host);
         }
-        if packet.header.ack_request && self.stream.gap.is_reported() && host.first_held().is_some() {
+        let stream = &mut self.stream;
+        let going_back = core::mem::replace(&mut stream.after_duplicate, seq.plus(1)) == seq;
+        if !packet.header.ack_request {
+            return Ok(Verdict::Done);
+        }
+        if going_back {
+            // The C driver loses its place if it is told of packets that it is about to resend.
+            stream.ack = stream.ack.max(Some(seq));
+        } else if stream.gap.is_reported() && host.first_held().is_some() {
             // The peer has not heard of the hole.
             self.acknowledge(self.stream.expected, Syndrome::Sequence, host);
         } else {
-            self.stream.last_plain = self.stream.last_plain.max(seq);
-            self.stream.ack_owed = true;
+            stream.ack = Some(stream.last_plain.max(seq));
         }
         Ok(Verdict::Done)
     }
@@ -130,12 +157,21 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         host.discard_held();
         self.stream.not_ready = true;
         self.stream.gap.close(host.now());
-        self.acknowledge(self.stream.expected, Syndrome::NotReady(self.attributes.rnr_timer), host);
+        self.acknowledge(
+            self.stream.expected,
+            Syndrome::NotReady(self.attributes.rnr_timer),
+            host,
+        );
         Ok(Verdict::Done)
     }
 
     /// Only a fault of our own stops an unreliable QP, which anyone could otherwise do.
-    pub(super) fn handle_fault(&mut self, seq: Seq, fault: Fault, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+    pub(super) fn handle_fault(
+        &mut self,
+        seq: Seq,
+        fault: Fault,
+        host: &mut impl ResponderHost,
+    ) -> Result<Verdict, Counter> {
         let (syndrome, report) = fault.reports();
         let reliable = self.attributes.transport == Transport::Rc;
         self.stream.message = None;

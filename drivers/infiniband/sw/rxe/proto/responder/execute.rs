@@ -46,8 +46,14 @@ const NETWORK_HEADER: u32 = 40;
 /// A message that has begun.
 #[derive(Clone, Copy)]
 pub(super) enum Message {
-    Send { offset: u32 },
-    Write { target: Target, length: u32, offset: u32 },
+    Send {
+        offset: u32,
+    },
+    Write {
+        target: Target,
+        length: u32,
+        offset: u32,
+    },
 }
 
 /// Why a request was not carried out.
@@ -61,7 +67,11 @@ const INVALID: Halt = Halt::Fault(Fault::Invalid);
 
 #[inline]
 fn require(condition: bool) -> Result<(), Halt> {
-    if condition { Ok(()) } else { Err(INVALID) }
+    if condition {
+        Ok(())
+    } else {
+        Err(INVALID)
+    }
 }
 
 #[inline]
@@ -83,32 +93,50 @@ fn local(refusal: Refusal) -> Halt {
 impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     /// Carries `packet` out, and returns how many PSNs it takes up.
     #[inline]
-    pub(super) fn execute(&mut self, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Result<u32, Halt> {
+    pub(super) fn execute(
+        &mut self,
+        packet: &Packet<'_>,
+        host: &mut impl ResponderHost,
+    ) -> Result<u32, Halt> {
         let (opcode, header, mtu) = (packet.opcode, &packet.header, self.attributes.mtu);
         require(opcode.position.first == self.stream.message.is_none())?;
-        require(packet.length() == mtu.bytes() || opcode.position.last && packet.length() < mtu.bytes())?;
+        require(
+            packet.length() == mtu.bytes() || opcode.position.last && packet.length() < mtu.bytes(),
+        )?;
         self.stream.message = match (opcode.kind, self.stream.message) {
-            (Kind::Send, None) if self.attributes.transport == Transport::Ud => self.place(NETWORK_HEADER, packet, host)?,
+            (Kind::Send, None) if self.attributes.transport == Transport::Ud => {
+                self.place(NETWORK_HEADER, packet, host)?
+            }
             (Kind::Send, None) => self.place(0, packet, host)?,
             (Kind::Send, Some(Message::Send { offset })) => self.place(offset, packet, host)?,
             (Kind::Write, None) => {
                 self.allow(Access::REMOTE_WRITE)?;
                 require(header.length <= MAX_MESSAGE)?;
                 if !opcode.position.last {
-                    host.check(header.target, Some(header.length), Access::REMOTE_WRITE).map_err(remote)?;
+                    host.check(header.target, Some(header.length), Access::REMOTE_WRITE)
+                        .map_err(remote)?;
                 }
                 self.write(header.target, header.length, 0, packet, host)?
             }
-            (Kind::Write, Some(Message::Write { target, length, offset })) => {
-                self.write(target, length, offset, packet, host)?
-            }
+            (
+                Kind::Write,
+                Some(Message::Write {
+                    target,
+                    length,
+                    offset,
+                }),
+            ) => self.write(target, length, offset, packet, host)?,
             (_, None) => return self.answer(packet, host),
             (_, Some(_)) => return Err(INVALID),
         };
         let stream = &mut self.stream;
         stream.msn = stream.msn.wrapping_add(opcode.position.last.into());
         stream.last_plain = stream.expected;
-        stream.ack_owed |= header.ack_request && self.attributes.transport == Transport::Rc;
+        if (header.ack_request || stream.ack.is_some())
+            && self.attributes.transport == Transport::Rc
+        {
+            stream.ack = Some(stream.expected);
+        }
         Ok(1)
     }
 
@@ -126,7 +154,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         if let Some(size) = self.stream.receive {
             return Ok(size);
         }
-        let size = host.fetch().ok_or(Halt::NotReady)?.map_err(|status| Halt::Fault(Fault::BadReceive(status)))?;
+        let size = host
+            .fetch()
+            .ok_or(Halt::NotReady)?
+            .map_err(|status| Halt::Fault(Fault::BadReceive(status)))?;
         Ok(*self.stream.receive.insert(size))
     }
 
@@ -140,13 +171,22 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             written: packet.opcode.kind == Kind::Write,
             extra: packet.header.extra,
             solicited: packet.header.solicited,
-            source: if datagram { packet.header.source } else { self.attributes.peer },
+            source: if datagram {
+                packet.header.source
+            } else {
+                self.attributes.peer
+            },
         });
     }
 
     /// Places a packet of a SEND at `offset`, and returns what remains of the message.
     #[inline]
-    fn place(&mut self, offset: u32, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Result<Option<Message>, Halt> {
+    fn place(
+        &mut self,
+        offset: u32,
+        packet: &Packet<'_>,
+        host: &mut impl ResponderHost,
+    ) -> Result<Option<Message>, Halt> {
         let end = offset.saturating_add(packet.length());
         if end > self.receive(host)?.min(MAX_MESSAGE) {
             return Err(Halt::Fault(Fault::ShortReceive));
@@ -175,7 +215,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         packet: &Packet<'_>,
         host: &mut impl ResponderHost,
     ) -> Result<Option<Message>, Halt> {
-        let (end, last) = (offset.saturating_add(packet.length()), packet.opcode.position.last);
+        let (end, last) = (
+            offset.saturating_add(packet.length()),
+            packet.opcode.position.last,
+        );
         require(if last { end == length } else { end < length })?;
         let notifies = packet.header.extra != Extra::None;
         if notifies {
@@ -183,12 +226,17 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         }
         // The key of an empty WRITE is not checked (C9-88).
         if !packet.payload.is_empty() {
-            host.write(target.plus(offset), packet.payload).map_err(remote)?;
+            host.write(target.plus(offset), packet.payload)
+                .map_err(remote)?;
         }
         if notifies {
             self.complete(length, packet, host);
         }
-        Ok((!last).then_some(Message::Write { target, length, offset: end }))
+        Ok((!last).then_some(Message::Write {
+            target,
+            length,
+            offset: end,
+        }))
     }
 
     /// Carries out a request that has a response of its own, and returns how many PSNs that takes.
@@ -202,14 +250,23 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         };
         let reply = match packet.opcode.kind {
             Kind::CompareSwap => {
-                let atomic = Atomic::CompareSwap { compare: header.compare, swap: header.value };
+                let atomic = Atomic::CompareSwap {
+                    compare: header.compare,
+                    swap: header.value,
+                };
                 Reply::Original(seq, change(atomic, Access::REMOTE_ATOMIC)?)
             }
-            Kind::FetchAdd => Reply::Original(seq, change(Atomic::FetchAdd(header.value), Access::REMOTE_ATOMIC)?),
+            Kind::FetchAdd => Reply::Original(
+                seq,
+                change(Atomic::FetchAdd(header.value), Access::REMOTE_ATOMIC)?,
+            ),
             Kind::AtomicWrite => {
                 let data = packet.payload.try_into().map_err(|_| INVALID)?;
                 require(header.length == 8)?;
-                change(Atomic::Write(u64::from_ne_bytes(data)), Access::REMOTE_WRITE)?;
+                change(
+                    Atomic::Write(u64::from_ne_bytes(data)),
+                    Access::REMOTE_WRITE,
+                )?;
                 Reply::empty(seq)
             }
             Kind::Flush => {
@@ -226,15 +283,24 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         }
         self.stream.msn = self.stream.msn.wrapping_add(1);
         // A response acknowledges all before it.
-        (self.stream.reply, self.stream.ack_owed) = (Some(reply), false);
-        Ok(if packet.opcode.kind == Kind::Read { self.attributes.mtu.packets(header.length) } else { 1 })
+        (self.stream.reply, self.stream.ack) = (Some(reply), None);
+        Ok(if packet.opcode.kind == Kind::Read {
+            self.attributes.mtu.packets(header.length)
+        } else {
+            1
+        })
     }
 
-    pub(super) fn check_read(&self, header: &Header, host: &mut impl ResponderHost) -> Result<(), Halt> {
+    pub(super) fn check_read(
+        &self,
+        header: &Header,
+        host: &mut impl ResponderHost,
+    ) -> Result<(), Halt> {
         self.allow(Access::REMOTE_READ)?;
         require(header.length <= MAX_MESSAGE)?;
         if header.length != 0 {
-            host.check(header.target, Some(header.length), Access::REMOTE_READ).map_err(remote)?;
+            host.check(header.target, Some(header.length), Access::REMOTE_READ)
+                .map_err(remote)?;
         }
         Ok(())
     }
@@ -245,7 +311,8 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         require(level <= 1 && (1..=3).contains(&placement))?;
         let access = Access(u32::from(placement).wrapping_mul(Access::FLUSH_GLOBAL.0));
         self.allow(access)?;
-        host.check(header.target, (level == 0).then_some(header.length), access).map_err(remote)
+        host.check(header.target, (level == 0).then_some(header.length), access)
+            .map_err(remote)
     }
 
     fn save(&mut self, result: SavedAtomic) {
@@ -253,6 +320,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         if let Some(place) = self.saved.get_mut(index) {
             *place = result;
         }
-        self.stream.next_saved = index.wrapping_add(1).checked_rem(self.saved.len()).unwrap_or(0);
+        self.stream.next_saved = index
+            .wrapping_add(1)
+            .checked_rem(self.saved.len())
+            .unwrap_or(0);
     }
 }

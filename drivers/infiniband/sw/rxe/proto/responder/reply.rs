@@ -56,7 +56,13 @@ pub(super) enum Reply {
 
 impl Reply {
     pub(super) fn data(seq: Seq, request: &Header, repeat: bool) -> Self {
-        Self::Data(Data { seq, target: request.target, left: request.length, first: true, repeat })
+        Self::Data(Data {
+            seq,
+            target: request.target,
+            left: request.length,
+            first: true,
+            repeat,
+        })
     }
 
     pub(super) fn empty(seq: Seq) -> Self {
@@ -77,8 +83,13 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     }
 
     /// Sends an ACK or a NAK. One that the host cannot send is as good as lost.
-    pub(super) fn acknowledge(&mut self, seq: Seq, syndrome: Syndrome, host: &mut impl ResponderHost) {
-        self.stream.ack_owed = false;
+    pub(super) fn acknowledge(
+        &mut self,
+        seq: Seq,
+        syndrome: Syndrome,
+        host: &mut impl ResponderHost,
+    ) {
+        self.stream.ack = None;
         if let Some(packet) = Outgoing::bare(Kind::Ack, self.header(seq, syndrome)) {
             let _ = host.transmit(&packet, Source::Control);
         }
@@ -92,7 +103,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                 _ if !host.state().receives() => None,
                 Reply::Data(data) => self.send_data(data, host).map(Reply::Data),
                 Reply::Original(seq, value) => {
-                    let header = Header { value, ..self.header(seq, Syndrome::Ack) };
+                    let header = Header {
+                        value,
+                        ..self.header(seq, Syndrome::Ack)
+                    };
                     if let Some(packet) = Outgoing::bare(Kind::AtomicAck, header) {
                         let _ = host.transmit(&packet, Source::Control);
                     }
@@ -110,9 +124,21 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             self.stream.rate.handle_cnp();
         }
         self.stream.rate.poll(now);
-        let opcode = |first, last| Opcode::find(Transport::Rc, Kind::ReadResponse, Position { first, last }, Trailer::None);
+        let opcode = |first, last| {
+            Opcode::find(
+                Transport::Rc,
+                Kind::ReadResponse,
+                Position { first, last },
+                Trailer::None,
+            )
+        };
         let header = self.header(data.seq, Syndrome::Ack);
-        let mut packet = Outgoing { opcode: opcode(true, true)?, header, payload: 0, ahead: 0 };
+        let mut packet = Outgoing {
+            opcode: opcode(true, true)?,
+            header,
+            payload: 0,
+            ahead: 0,
+        };
         while self.stream.pacer.admits(now) {
             packet.payload = data.left.min(mtu);
             packet.ahead = data.left.wrapping_sub(packet.payload);
@@ -127,7 +153,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                 }
             }
             let stream = &mut self.stream;
-            stream.pacer.charge(stream.rate.cost(packet.size(), &self.attributes), now);
+            stream
+                .pacer
+                .charge(stream.rate.cost(packet.size(), &self.attributes), now);
             stream.rate.record(packet.size());
             if packet.ahead == 0 {
                 return None;
@@ -149,10 +177,17 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     }
 
     /// Answers a duplicate. A READ is carried out again; nothing else is.
-    pub(super) fn repeat(&mut self, seq: Seq, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+    pub(super) fn repeat(
+        &mut self,
+        seq: Seq,
+        packet: &Packet<'_>,
+        host: &mut impl ResponderHost,
+    ) -> Result<Verdict, Counter> {
         let header = &packet.header;
         self.stream.reply = Some(match packet.opcode.kind {
-            Kind::Read if seq.plus(self.attributes.mtu.packets(header.length)) > self.stream.expected => {
+            Kind::Read
+                if seq.plus(self.attributes.mtu.packets(header.length)) > self.stream.expected =>
+            {
                 return Err(Counter::DropStale);
             }
             Kind::Read => match self.check_read(header, host) {
@@ -166,7 +201,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             Kind::Flush | Kind::AtomicWrite => Reply::empty(seq),
             _ => {
                 let mut results = self.saved.iter().filter_map(|saved| saved.0);
-                let (_, value) = results.find(|(saved, _)| *saved == seq).ok_or(Counter::DropStale)?;
+                let (_, value) = results
+                    .find(|(saved, _)| *saved == seq)
+                    .ok_or(Counter::DropStale)?;
                 Reply::Original(seq, value)
             }
         });

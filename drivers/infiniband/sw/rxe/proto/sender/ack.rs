@@ -44,7 +44,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     #[inline]
-    fn admit(&mut self, packet: &Packet<'_>, host: &mut impl SenderHost) -> Result<Verdict, Counter> {
+    fn admit(
+        &mut self,
+        packet: &Packet<'_>,
+        host: &mut impl SenderHost,
+    ) -> Result<Verdict, Counter> {
         let kind = packet.opcode.kind;
         if kind == Kind::Cnp {
             self.handle_cnp(host);
@@ -58,6 +62,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
         if packet.congested && kind == Kind::ReadResponse {
             self.notifier.handle_mark(host);
+            self.slow_down();
         }
         let seq = packet.header.psn.near(self.progress.acked);
         if !(self.progress.acked..self.progress.sent).contains(&seq) {
@@ -76,11 +81,16 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     fn handle_cnp(&mut self, host: &mut impl SenderHost) {
         host.count(Counter::CnpHandled);
-        let governor = &mut self.governor;
         if self.attributes.transport != Transport::Rc {
-            return governor.rate.handle_cnp();
+            return self.governor.rate.handle_cnp();
         }
         host.share_congestion();
+        self.slow_down();
+    }
+
+    /// Cuts the window for a congestion mark, once in a round trip.
+    fn slow_down(&mut self) {
+        let governor = &mut self.governor;
         if self.progress.acked >= governor.reduced_until {
             governor.cubic.reduce(governor.severity.tighten());
             governor.reduced_until = self.progress.sent.plus(1);
@@ -90,7 +100,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     #[inline]
     fn handle_ack(&mut self, seq: Seq, syndrome: Syndrome, host: &mut impl SenderHost) {
-        let executed = if syndrome == Syndrome::Ack { seq.plus(1) } else { seq };
+        let executed = if syndrome == Syndrome::Ack {
+            seq.plus(1)
+        } else {
+            seq
+        };
         self.acknowledge(executed, host);
         match syndrome {
             _ if !host.state().sends() => {}
@@ -114,7 +128,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         progress.executed = progress.executed.max(executed);
         let mut limit = progress.executed;
         if self.reads.count() != 0 {
-            let earlier = self.window.iter().take_while(|(_, slot)| slot.first < limit);
+            let earlier = self
+                .window
+                .iter()
+                .take_while(|(_, slot)| slot.first < limit);
             let mut open = earlier.filter(|(_, slot)| slot.end() > progress.acked);
             if let Some((_, slot)) = open.find(|(_, slot)| slot.request.operation.is_answered()) {
                 limit = slot.first;
@@ -125,7 +142,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     #[inline]
-    fn handle_response(&mut self, seq: Seq, packet: &Packet<'_>, host: &mut impl SenderHost) -> Result<Verdict, Counter> {
+    fn handle_response(
+        &mut self,
+        seq: Seq,
+        packet: &Packet<'_>,
+        host: &mut impl SenderHost,
+    ) -> Result<Verdict, Counter> {
         if seq != self.progress.acked {
             self.acknowledge(seq, host);
         }
@@ -169,7 +191,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// A replay reads memory afresh, so nothing may be kept that could be older than what the
     /// replay will bring before it.
-    fn handle_early_response(&mut self, seq: Seq, host: &mut impl SenderHost) -> Result<Verdict, Counter> {
+    fn handle_early_response(
+        &mut self,
+        seq: Seq,
+        host: &mut impl SenderHost,
+    ) -> Result<Verdict, Counter> {
         host.count(Counter::OutOfSequence);
         if !self.is_replaying() {
             self.gap.open(host.now());
@@ -196,7 +222,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let governor = &mut self.governor;
         governor.rtt.handle_ack(acked, now);
         if before < governor.limited_until && before >= governor.reduced_until {
-            governor.cubic.grow(acked.since(before), now, governor.rtt.smoothed);
+            governor
+                .cubic
+                .grow(acked.since(before), now, governor.rtt.smoothed);
         }
         if acked > governor.round_until {
             governor.severity.relax();

@@ -91,8 +91,15 @@ impl Recovery {
     #[inline]
     pub(super) fn handle_progress(&mut self, acked: Seq, now: Time) {
         (self.waiting_since, self.quiet_since, self.paused_until) = (Some(now), now, None);
-        (self.timeouts, self.rnr_retries, self.probes, self.copies, self.echoes) = (0, 0, 0, 0, 0);
-        self.repair.take_if(|repair| !repair.pending && acked >= repair.until);
+        (
+            self.timeouts,
+            self.rnr_retries,
+            self.probes,
+            self.copies,
+            self.echoes,
+        ) = (0, 0, 0, 0, 0);
+        self.repair
+            .take_if(|repair| !repair.pending && acked >= repair.until);
     }
 }
 
@@ -111,7 +118,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     /// Returns to new packets once a repair has left.
     #[inline]
     pub(super) fn end_repair(&mut self) {
-        let done = self.recovery.repair_end().is_some_and(|end| self.progress.next >= end);
+        let done = self
+            .recovery
+            .repair_end()
+            .is_some_and(|end| self.progress.next >= end);
         if let Some(repair) = self.recovery.repair.as_mut().filter(|_| done) {
             repair.pending = false;
             self.progress.next = self.progress.sent;
@@ -135,8 +145,17 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         self.rewind(host);
         self.recovery.copies = self.recovery.copies.saturating_add(1);
         if !going_back {
-            let span = span.min(until.since(from)).min(self.governor.cubic.window());
-            self.recovery.repair = Some(Repair { at: now, from, span, pending: true, until, probe });
+            let span = span
+                .min(until.since(from))
+                .min(self.governor.cubic.window());
+            self.recovery.repair = Some(Repair {
+                at: now,
+                from,
+                span,
+                pending: true,
+                until,
+                probe,
+            });
         }
     }
 
@@ -200,13 +219,20 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     #[inline]
     fn ack_deadline(&self) -> Option<Time> {
-        Some(self.recovery.waiting_since?.plus(time::ack_timeout(self.attributes.timeout)?))
+        Some(
+            self.recovery
+                .waiting_since?
+                .plus(time::ack_timeout(self.attributes.timeout)?),
+        )
     }
 
     /// Returns the repair that has been answered, but not in full.
     #[inline]
     fn half_answered(&self) -> Option<&Repair> {
-        self.recovery.repair.as_ref().filter(|repair| self.progress.acked > repair.from)
+        self.recovery
+            .repair
+            .as_ref()
+            .filter(|repair| self.progress.acked > repair.from)
     }
 
     /// Returns when silence calls for a probe, or shows that the peer has kept nothing more.
@@ -222,8 +248,16 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
         let lossy = recovery.quiet_since < recovery.lossy_until;
         let margin = rtt.variation.saturating_mul(4).max(rtt.smoothed);
-        let wait = rtt.smoothed.saturating_add(margin).max(if lossy { LOSSY_PROBE_WAIT } else { CLEAN_PROBE_WAIT });
-        Some(recovery.quiet_since.plus(wait.saturating_mul(1u64.wrapping_shl(recovery.probes.min(20).into()))))
+        let wait = rtt.smoothed.saturating_add(margin).max(if lossy {
+            LOSSY_PROBE_WAIT
+        } else {
+            CLEAN_PROBE_WAIT
+        });
+        Some(
+            recovery
+                .quiet_since
+                .plus(wait.saturating_mul(1u64.wrapping_shl(recovery.probes.min(20).into()))),
+        )
     }
 
     #[inline]
@@ -231,7 +265,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         if self.progress.acked == self.progress.sent || self.recovery.is_paused() {
             return self.recovery.paused_until;
         }
-        earliest(earliest(self.ack_deadline(), self.silence_deadline()), self.gap.deadline())
+        earliest(
+            earliest(self.ack_deadline(), self.silence_deadline()),
+            self.gap.deadline(),
+        )
     }
 
     #[inline]
@@ -240,7 +277,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             (self.recovery.waiting_since, self.recovery.repair) = (None, None);
         } else if self.recovery.is_paused() {
             self.recovery.paused_until.take_if(|until| *until <= now);
-        } else if self.recovery_deadline().is_some_and(|deadline| deadline <= now) {
+        } else if self
+            .recovery_deadline()
+            .is_some_and(|deadline| deadline <= now)
+        {
             self.handle_deadline(now, host);
         }
     }

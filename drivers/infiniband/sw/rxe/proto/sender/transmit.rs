@@ -75,7 +75,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
         // On a short path the bucket would never run dry.
         let long = governor.rtt.least > Pacer::BURST;
-        let spacing = if long { governor.cubic.spacing(governor.rtt.least) } else { 0 };
+        let spacing = if long {
+            governor.cubic.spacing(governor.rtt.least)
+        } else {
+            0
+        };
         let (round, mut sent) = (Round { now, spacing }, false);
         loop {
             self.end_repair();
@@ -114,7 +118,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         };
         let first = self.progress.assigned;
         self.progress.assigned = first.plus(packets);
-        self.window.push(Slot { request, first, packets, failure });
+        self.window.push(Slot {
+            request,
+            first,
+            packets,
+            failure,
+        });
         Some(())
     }
 
@@ -135,7 +144,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         match slot.request.operation {
             Operation::Local(local) if fresh => self.execute(index, &slot, local, host)?,
             Operation::Local(_) => {}
-            operation if operation.is_answered() => self.send_question(index, &slot, round, host)?,
+            operation if operation.is_answered() => {
+                self.send_question(index, &slot, round, host)?
+            }
             _ => self.send_data(index, &slot, round, host)?,
         }
         if self.progress.next >= slot.end() {
@@ -144,17 +155,24 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         Ok(())
     }
 
-    fn execute(&self, index: usize, slot: &Slot, local: Local, host: &mut impl SenderHost) -> Result<(), Stop> {
+    fn execute(
+        &self,
+        index: usize,
+        slot: &Slot,
+        local: Local,
+        host: &mut impl SenderHost,
+    ) -> Result<(), Stop> {
         // An earlier READ may still have to write through the key that is to go.
         let reading = local == Local::Invalidate && self.reads.count() != 0;
         if reading || slot.request.fence && self.window.has_begun() {
             return Err(Stop::Wait);
         }
-        host.execute(index).map_err(|refusal| match (refusal, local) {
-            (Refusal::Later, _) => Stop::Wait,
-            (Refusal::Fault, Local::Bind) => Stop::Fail(Status::Bind),
-            (Refusal::Fault, _) => Stop::Fail(Status::LocalOperation),
-        })
+        host.execute(index)
+            .map_err(|refusal| match (refusal, local) {
+                (Refusal::Later, _) => Stop::Wait,
+                (Refusal::Fault, Local::Bind) => Stop::Fail(Status::Bind),
+                (Refusal::Fault, _) => Stop::Fail(Status::LocalOperation),
+            })
     }
 
     /// Returns how many more packets the window has room for.
@@ -186,9 +204,19 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// Sends packets of a SEND or WRITE.
     #[inline]
-    fn send_data(&mut self, index: usize, slot: &Slot, round: &Round, host: &mut impl SenderHost) -> Result<(), Stop> {
+    fn send_data(
+        &mut self,
+        index: usize,
+        slot: &Slot,
+        round: &Round,
+        host: &mut impl SenderHost,
+    ) -> Result<(), Stop> {
         let (request, attributes) = (&slot.request, self.attributes);
-        let mut header = Header { qpn: attributes.peer, length: request.length, ..Header::default() };
+        let mut header = Header {
+            qpn: attributes.peer,
+            length: request.length,
+            ..Header::default()
+        };
         let kind = match request.operation {
             Operation::Send(extra) => {
                 header.extra = extra;
@@ -200,7 +228,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
             Operation::Datagram { extra, qpn, qkey } => {
                 (header.extra, header.qpn, header.source) = (extra, qpn, attributes.qpn);
-                header.qkey = if qkey & OWN_QKEY == 0 { qkey } else { attributes.qkey };
+                header.qkey = if qkey & OWN_QKEY == 0 {
+                    qkey
+                } else {
+                    attributes.qkey
+                };
                 Kind::Send
             }
             _ => return Err(Stop::Fail(Status::LocalOperation)),
@@ -213,18 +245,32 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let solicits = request.solicited && (kind == Kind::Send || trailer != Trailer::None);
         let opcode = |first, last| {
             let trailer = if last { trailer } else { Trailer::None };
-            Opcode::find(attributes.transport, kind, Position { first, last }, trailer)
-                .ok_or(Stop::Fail(Status::LocalOperation))
+            Opcode::find(
+                attributes.transport,
+                kind,
+                Position { first, last },
+                trailer,
+            )
+            .ok_or(Stop::Fail(Status::LocalOperation))
         };
 
         let reliable = attributes.transport == Transport::Rc;
-        let mut stop = self.recovery.repair_end().unwrap_or(slot.end()).min(slot.end());
+        let mut stop = self
+            .recovery
+            .repair_end()
+            .unwrap_or(slot.end())
+            .min(slot.end());
         let limited = reliable && self.room() < stop.since(self.progress.next);
         if limited {
             stop = self.progress.next.plus(self.room());
         }
         let interval = (self.governor.cubic.window() / 2).min(MAX_ACK_INTERVAL);
-        let mut packet = Outgoing { opcode: opcode(true, true)?, header, payload: 0, ahead: 0 };
+        let mut packet = Outgoing {
+            opcode: opcode(true, true)?,
+            header,
+            payload: 0,
+            ahead: 0,
+        };
         while self.progress.next < stop {
             if !self.governor.pacer.admits(round.now) {
                 if limited {
@@ -234,16 +280,33 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
             let seq = self.progress.next;
             let offset = attributes.mtu.span(seq.since(slot.first));
-            let (left, last) = (request.length.wrapping_sub(offset), seq.plus(1) == slot.end());
+            let (left, last) = (
+                request.length.wrapping_sub(offset),
+                seq.plus(1) == slot.end(),
+            );
             packet.opcode = opcode(offset == 0, last)?;
             packet.payload = left.min(attributes.mtu.bytes());
-            packet.ahead = left.min(attributes.mtu.span(stop.since(seq))).wrapping_sub(packet.payload);
-            let cost = self.governor.rate.cost(packet.size(), &attributes).max(round.spacing);
-            let pause = seq.plus(1) == stop || cost != 0 && self.governor.pacer.exhausted_by(cost, round.now);
+            packet.ahead = left
+                .min(attributes.mtu.span(stop.since(seq)))
+                .wrapping_sub(packet.payload);
+            let cost = self
+                .governor
+                .rate
+                .cost(packet.size(), &attributes)
+                .max(round.spacing);
+            let pause = seq.plus(1) == stop
+                || cost != 0 && self.governor.pacer.exhausted_by(cost, round.now);
             packet.header.psn = seq.psn();
             packet.header.solicited = last && solicits;
-            packet.header.ack_request = reliable && (pause || seq.since(self.progress.asked) >= interval);
-            host.transmit(&packet, Source::Request { slot: index, offset })?;
+            packet.header.ack_request =
+                reliable && (pause || seq.since(self.progress.asked) >= interval);
+            host.transmit(
+                &packet,
+                Source::Request {
+                    slot: index,
+                    offset,
+                },
+            )?;
             self.governor.pacer.charge(cost, round.now);
             self.governor.rate.record(packet.size());
             self.advance(1, packet.header.ack_request, round.now);
@@ -256,13 +319,23 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     /// Sends one packet of a request that is answered by more than an ACK.
-    fn send_question(&mut self, index: usize, slot: &Slot, round: &Round, host: &mut impl SenderHost) -> Result<(), Stop> {
+    fn send_question(
+        &mut self,
+        index: usize,
+        slot: &Slot,
+        round: &Round,
+        host: &mut impl SenderHost,
+    ) -> Result<(), Stop> {
         let (seq, mtu) = (self.progress.next, self.attributes.mtu);
-        let depth = self.attributes.max_reads.max(1).min(MAX_READS);
+        let depth = self.attributes.max_reads.clamp(1, MAX_READS);
         let repeat = self.reads.end_of(seq).filter(|_| seq < self.progress.sent);
         let end = repeat.unwrap_or_else(|| {
             // With two parts to a window, one is asked for while the other arrives.
-            let part = self.governor.cubic.window().wrapping_shr((depth > 1).into());
+            let part = self
+                .governor
+                .cubic
+                .window()
+                .wrapping_shr((depth > 1).into());
             slot.end().min(seq.plus(part))
         });
         let packets = end.since(seq);
@@ -277,15 +350,28 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             return Err(Stop::Wait);
         }
 
-        let mut header = Header { qpn: self.attributes.peer, psn: seq.psn(), ack_request: true, ..Header::default() };
+        let mut header = Header {
+            qpn: self.attributes.peer,
+            psn: seq.psn(),
+            ack_request: true,
+            ..Header::default()
+        };
         let kind = match slot.request.operation {
             Operation::Read(target) => {
                 let offset = mtu.span(seq.since(slot.first));
                 header.target = target.plus(offset);
-                header.length = slot.request.length.wrapping_sub(offset).min(mtu.span(packets));
+                header.length = slot
+                    .request
+                    .length
+                    .wrapping_sub(offset)
+                    .min(mtu.span(packets));
                 Kind::Read
             }
-            Operation::Flush { target, placement, level } => {
+            Operation::Flush {
+                target,
+                placement,
+                level,
+            } => {
                 (header.target, header.length) = (target, slot.request.length);
                 header.flush = level << 4 | placement;
                 Kind::Flush
@@ -303,9 +389,18 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             _ => return Err(Stop::Fail(Status::LocalOperation)),
         };
         let packet = Outgoing::bare(kind, header).ok_or(Stop::Fail(Status::LocalOperation))?;
-        host.transmit(&packet, Source::Request { slot: index, offset: 0 })?;
+        host.transmit(
+            &packet,
+            Source::Request {
+                slot: index,
+                offset: 0,
+            },
+        )?;
         let cost = self.governor.rate.cost(packet.size(), &self.attributes);
-        self.governor.pacer.charge(round.spacing.saturating_mul(packets.into()).max(cost), round.now);
+        self.governor.pacer.charge(
+            round.spacing.saturating_mul(packets.into()).max(cost),
+            round.now,
+        );
         if repeat.is_none() {
             self.reads.push(end);
         }

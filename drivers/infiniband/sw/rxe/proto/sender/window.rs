@@ -58,7 +58,13 @@ pub(super) struct Window<S> {
 
 impl<S: DerefMut<Target = [Slot]>> Window<S> {
     pub(super) fn new(slots: S) -> Self {
-        Self { slots, head: 0, cursor: 0, begun: 0, tail: 0 }
+        Self {
+            slots,
+            head: 0,
+            cursor: 0,
+            begun: 0,
+            tail: 0,
+        }
     }
 
     pub(super) fn clear(&mut self) {
@@ -73,7 +79,10 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
     #[inline]
     fn at(&self, counter: usize) -> Option<(usize, &Slot)> {
         let index = self.index(counter);
-        self.slots.get(index).filter(|_| counter < self.tail).map(|slot| (index, slot))
+        self.slots
+            .get(index)
+            .filter(|_| counter < self.tail)
+            .map(|slot| (index, slot))
     }
 
     /// Returns the index of the slot that [`Self::push`] would fill.
@@ -165,7 +174,11 @@ pub(super) struct Reads {
 
 impl Default for Reads {
     fn default() -> Self {
-        Self { ends: [Psn::default(); MAX_READS as usize], first: 0, count: 0 }
+        Self {
+            ends: [Psn::default(); MAX_READS as usize],
+            first: 0,
+            count: 0,
+        }
     }
 }
 

@@ -20,7 +20,11 @@ const POLYNOMIAL: u32 = 0xedb8_8320;
 const AFTER_LINK_HEADER: u32 = 0xdebb_20e3;
 
 /// Returns what each value of a byte adds to the state, `bits` bits after or before its start.
-#[expect(clippy::indexing_slicing, clippy::arithmetic_side_effects, reason = "evaluated at compile time")]
+#[expect(
+    clippy::indexing_slicing,
+    clippy::arithmetic_side_effects,
+    reason = "evaluated at compile time"
+)]
 const fn effects(bits: i32) -> [u32; 256] {
     let mut table = [0; 256];
     let mut byte = 0u32;
@@ -73,9 +77,15 @@ impl Envelope {
             }
             end = end.wrapping_add(part.len());
         };
-        let ipv4 = self.source.to_ipv4_mapped().zip(self.destination.to_ipv4_mapped());
+        let ipv4 = self
+            .source
+            .to_ipv4_mapped()
+            .zip(self.destination.to_ipv4_mapped());
         if let Some((source, destination)) = ipv4 {
-            let ([l0, l1], [f0, f1]) = (length.wrapping_add(20).to_be_bytes(), self.fragment.to_be_bytes());
+            let ([l0, l1], [f0, f1]) = (
+                length.wrapping_add(20).to_be_bytes(),
+                self.fragment.to_be_bytes(),
+            );
             add(&[0x45, 0xff, l0, l1, 0, 0, f0, f1, 0xff, 17, 0xff, 0xff]);
             add(&source.octets());
             add(&destination.octets());
@@ -116,7 +126,8 @@ impl Seed {
     fn compute(&self, id: u16, body: &[u8], crc: impl Crc) -> [u8; 4] {
         let [high, low] = (id & self.id_mask).to_be_bytes();
         let masked = body.get(4).map_or(0, |byte| !byte);
-        let state = self.state ^ effect(&ID_HIGH, high) ^ effect(&ID_LOW, low) ^ effect(&MASKED, masked);
+        let state =
+            self.state ^ effect(&ID_HIGH, high) ^ effect(&ID_LOW, low) ^ effect(&MASKED, masked);
         (!crc(state, body)).to_le_bytes()
     }
 
@@ -131,6 +142,8 @@ impl Seed {
     /// Returns whether `packet`, which came with the IPv4 ID `id`, is intact.
     #[inline]
     pub fn verify(&self, id: u16, packet: &[u8], crc: impl Crc) -> bool {
-        packet.split_last_chunk().is_some_and(|(body, icrc)| *icrc == self.compute(id, body, crc))
+        packet
+            .split_last_chunk()
+            .is_some_and(|(body, icrc)| *icrc == self.compute(id, body, crc))
     }
 }

@@ -45,7 +45,10 @@ pub struct Position {
 
 impl Position {
     /// The whole message.
-    pub const ONLY: Self = Self { first: true, last: true };
+    pub const ONLY: Self = Self {
+        first: true,
+        last: true,
+    };
 }
 
 /// The header that the last packet of a message may have besides.
@@ -213,7 +216,12 @@ impl Opcode {
 
     /// Finds the opcode with these properties. That of a congestion notification is under RC.
     #[inline]
-    pub fn find(transport: Transport, kind: Kind, position: Position, trailer: Trailer) -> Option<&'static Self> {
+    pub fn find(
+        transport: Transport,
+        kind: Kind,
+        position: Position,
+        trailer: Trailer,
+    ) -> Option<&'static Self> {
         Self::parse(*TABLES.1.get(key(transport, kind, position, trailer))?)
     }
 
@@ -229,6 +237,9 @@ impl Opcode {
     /// Returns whether anything may follow the headers.
     #[inline]
     pub(super) fn has_payload(&self) -> bool {
-        matches!(self.kind, Kind::Send | Kind::Write | Kind::ReadResponse | Kind::AtomicWrite)
+        matches!(
+            self.kind,
+            Kind::Send | Kind::Write | Kind::ReadResponse | Kind::AtomicWrite
+        )
     }
 }

@@ -93,7 +93,10 @@ impl Header {
         self.qkey = word(opcode.deth, 0);
         self.source = Qpn::new(word(opcode.deth, 4));
         [.., self.flush] = word(opcode.feth, 0).to_be_bytes();
-        self.target = Target { address: long(memory, 0), key: Key(word(memory, 8)) };
+        self.target = Target {
+            address: long(memory, 0),
+            key: Key(word(memory, 8)),
+        };
         self.length = word(opcode.reth, 12);
         self.value = long(opcode.atomic_eth, 12) | long(opcode.atomic_ack_eth, 0);
         self.compare = long(opcode.atomic_eth, 20);
@@ -184,7 +187,12 @@ impl<'a> Packet<'a> {
             header.parse_extensions(opcode, bytes);
         }
         let congested = traffic_class & 3 == 3;
-        Ok(Self { opcode, header, payload, congested })
+        Ok(Self {
+            opcode,
+            header,
+            payload,
+            congested,
+        })
     }
 
     /// Returns the size of the payload.
@@ -212,12 +220,21 @@ impl Outgoing {
     #[inline]
     pub(crate) fn bare(kind: Kind, header: Header) -> Option<Self> {
         let opcode = Opcode::find(Transport::Rc, kind, Position::ONLY, Trailer::None)?;
-        Some(Self { opcode, header, payload: 0, ahead: 0 })
+        Some(Self {
+            opcode,
+            header,
+            payload: 0,
+            ahead: 0,
+        })
     }
 
     #[inline]
     fn payload_start(&self) -> usize {
-        let own_data = if self.opcode.kind == Kind::AtomicWrite { 8 } else { 0 };
+        let own_data = if self.opcode.kind == Kind::AtomicWrite {
+            8
+        } else {
+            0
+        };
         usize::from(self.opcode.size).wrapping_add(own_data)
     }
 
@@ -230,7 +247,9 @@ impl Outgoing {
     #[inline]
     pub fn size(&self) -> usize {
         let tail = usize::from(self.padding()).wrapping_add(ICRC);
-        self.payload_start().wrapping_add(self.payload as usize).wrapping_add(tail)
+        self.payload_start()
+            .wrapping_add(self.payload as usize)
+            .wrapping_add(tail)
     }
 
     /// Writes the headers and the padding to `bytes`, which has [`Self::size`] of them, and returns
@@ -239,17 +258,36 @@ impl Outgoing {
     pub fn emit<'a>(&self, bytes: &'a mut [u8]) -> Option<&'a mut [u8]> {
         let (header, opcode) = (&self.header, self.opcode);
         let flags = MIGRATED | self.padding() << 4 | if header.solicited { SOLICITED } else { 0 };
-        let (flags, marks) = if opcode.kind == Kind::Cnp { (0, BECN) } else { (flags, 0) };
+        let (flags, marks) = if opcode.kind == Kind::Cnp {
+            (0, BECN)
+        } else {
+            (flags, 0)
+        };
         let request = if header.ack_request { ACK_REQUEST } else { 0 };
         let [k0, k1] = DEFAULT_PKEY.to_be_bytes();
         let [_, q0, q1, q2] = header.qpn.get().to_be_bytes();
         let [_, p0, p1, p2] = header.psn.get().to_be_bytes();
         // The padding ends where the ICRC begins, and all before it is overwritten.
         *bytes.last_chunk_mut()? = [0; 8];
-        *bytes.first_chunk_mut()? = [opcode.code, flags, k0, k1, marks, q0, q1, q2, request, p0, p1, p2];
+        *bytes.first_chunk_mut()? = [
+            opcode.code,
+            flags,
+            k0,
+            k1,
+            marks,
+            q0,
+            q1,
+            q2,
+            request,
+            p0,
+            p1,
+            p2,
+        ];
         if opcode.size != BTH {
             header.emit_extensions(opcode, bytes);
         }
-        bytes.get_mut(self.payload_start()..)?.get_mut(..self.payload as usize)
+        bytes
+            .get_mut(self.payload_start()..)?
+            .get_mut(..self.payload as usize)
     }
 }

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Both ends of NVMe over Fabrics."""
+
+from contextlib import contextmanager
+
+from storage import configfs
+from storage.configfs import Step, backing_file, folder, link, setting
+from storage.disks import MIB, wait_for_disk
+
+NAME = "nqn.2014-08.org.example:rxe"
+#: Where the target keeps its disk.
+IMAGE = "/tmp/nvme.img"
+
+_PORT = 4420
+
+
+def target(node, size=32 * MIB, version=4, srq=False):
+    """Offers a disk of `size` bytes at the node's address."""
+    subsystem = configfs.ROOT / "nvmet/subsystems" / NAME
+    disk = subsystem / "namespaces/1"
+    port = configfs.ROOT / "nvmet/ports/1"
+    return configfs.configured(
+        node,
+        "nvmet",
+        Step(f"modprobe nvmet-rdma use_srq={int(srq)}", "rmmod nvmet-rdma"),
+        backing_file(IMAGE, size),
+        folder(subsystem),
+        setting(subsystem / "attr_allow_any_host", 1),
+        folder(disk),
+        setting(disk / "device_path", IMAGE),
+        setting(disk / "buffered_io", 1),
+        setting(disk / "enable", 1),
+        folder(port),
+        setting(port / "addr_trtype", "rdma"),
+        setting(port / "addr_adrfam", f"ipv{version}"),
+        setting(port / "addr_traddr", node.address(version)),
+        setting(port / "addr_trsvcid", _PORT),
+        link(port / "subsystems" / NAME, subsystem),
+    )
+
+
+def discover(host, address):
+    """The discovery log of the target at `address`."""
+    host.run("modprobe", "nvme-rdma")
+    return host.run("nvme", "discover", *_place(address))
+
+
+@contextmanager
+def connected(host, address, *options):
+    """The block device for the disk at `address`, on a connection that must not break."""
+    host.run("modprobe", "nvme-rdma")
+    before = _recoveries(host)
+    # A busy emulator can miss the default keep-alive deadline of 5 s.
+    host.run("nvme", "connect", *_place(address), f"--nqn={NAME}", "--keep-alive-tmo=60", *options)
+    try:
+        yield wait_for_disk(host, "/sys/block/nvme*n1")
+        assert _recoveries(host) == before, "The host had to reconnect"
+    finally:
+        host.run("nvme", "disconnect", f"--nqn={NAME}")
+
+
+def _recoveries(host):
+    """How often the host has given a connection up, which programs see only as a pause."""
+    return host.run("dmesg").count("starting error recovery")
+
+
+def _place(address):
+    return "--transport=rdma", f"--traddr={address}", f"--trsvcid={_PORT}"

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0
+"""NVMe over Fabrics, with host and target on one device."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from storage import nvme
+from storage.disks import MIB, verify
+
+
+def polls_by_cpu():
+    """How often each CPU has run the softirq in which the host polls its CQs."""
+    lines = Path("/proc/softirqs").read_text().splitlines()
+    [counts] = (line.split()[1:] for line in lines if "IRQ_POLL" in line)
+    return [int(count) for count in counts]
+
+
+def polls_during_reads(node, disk, cpu):
+    before = polls_by_cpu()
+    reads = ["dd", f"if={disk}", "of=/dev/null", "iflag=direct", "bs=4k", "count=200"]
+    node.run("taskset", "--cpu-list", cpu, *reads)
+    return [now - then for now, then in zip(polls_by_cpu(), before, strict=True)]
+
+
+def test_discovery_finds_the_target(single):
+    with nvme.target(single):
+        assert nvme.NAME in nvme.discover(single, single.ipv4)
+
+
+def test_data_is_right_before_and_after_a_reset(single):
+    with nvme.target(single), nvme.connected(single, single.ipv4) as disk:
+        verify(single, disk)
+        [controller] = Path("/sys/class/nvme").iterdir()
+        single.run("nvme", "reset", f"/dev/{controller.name}")
+        verify(single, disk, "--randseed=2")
+
+
+def test_poll_queues(single):
+    with nvme.target(single), nvme.connected(single, single.ipv4, "--nr-poll-queues=2") as disk:
+        before = sum(polls_by_cpu())
+        verify(single, disk, "--ioengine=io_uring", "--hipri", "--bsrange=4k-16k", size=4 * MIB)
+        # Some 800 requests ended without an interrupt.
+        assert sum(polls_by_cpu()) - before < 20
+
+
+def test_target_with_an_srq_over_ipv6(single):
+    with nvme.target(single, version=6, srq=True), nvme.connected(single, single.ipv6) as disk:
+        verify(single, disk)
+
+
+@pytest.mark.parametrize("queues", [1, 2])
+def test_completion_vector_chooses_the_cpu(single, queues):
+    """Queue n has vector n. With only one, its completions must leave the submitting CPU."""
+    option = f"--nr-io-queues={queues}"
+    with nvme.target(single), nvme.connected(single, single.ipv4, option) as disk:
+        for cpu in range(os.cpu_count()):
+            polls = polls_during_reads(single, disk, cpu)
+            assert polls[cpu % queues] > 0.9 * sum(polls), f"reading on CPU {cpu}"

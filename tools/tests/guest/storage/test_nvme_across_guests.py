@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0
+"""NVMe over Fabrics on a link that carries single packets."""
+
+import json
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from flows import carrying
+
+from storage import nvme
+from storage.disks import MIB, verify
+
+SMALL_GUEST = 256
+# Both tests that use it share one boot.
+between_ours = pytest.mark.guest(peer="same", memory=SMALL_GUEST)
+
+
+@contextmanager
+def losing_one_percent(node):
+    """Drops packets as they arrive. A sender's netem would drop whole batches, which is kinder."""
+    hook = f"type filter hook ingress device {node.netdev} priority 0"
+    rule = "udp dport 4791 numgen random mod 100 0 counter drop"
+    node.run("nft", f"table netdev loss {{ chain in {{ {hook}; {rule}; }}; }}")
+    try:
+        yield
+        *_, entry = json.loads(node.run("nft", "-j", "list table netdev loss"))["nftables"]
+        assert entry["rule"]["expr"][-2]["counter"]["packets"] > 40
+    finally:
+        node.run("nft", "delete table netdev loss")
+
+
+@contextmanager
+def ext4(node, disk):
+    node.shell(f"mkfs.ext4 -q -E nodiscard {disk}", f"mount {disk} /mnt")
+    try:
+        yield Path("/mnt")
+    finally:
+        node.run("umount", "/mnt")
+
+
+@pytest.mark.guest(peer="c")
+@pytest.mark.parametrize("role", ["host", "target"])
+def test_against_the_c_driver(two_guests, role):
+    host, target = two_guests if role == "host" else reversed(two_guests)
+    with nvme.target(target), nvme.connected(host, target.ipv4) as disk:
+        verify(host, disk)
+
+
+@between_ours
+@pytest.mark.timeout(240)
+def test_under_loss(two_guests):
+    host, target = two_guests
+    with (
+        nvme.target(target),
+        nvme.connected(host, target.ipv4) as disk,
+        losing_one_percent(host),
+        losing_one_percent(target),
+    ):
+        verify(host, disk, timeout=200)
+
+
+@between_ours
+@pytest.mark.timeout(600)
+def test_writing_back_twice_the_memory(two_guests):
+    """Memory is freed only by sending it, so the driver must send while there is none."""
+    host, target = two_guests
+    noise = os.urandom(MIB)
+    blocks = range(2 * SMALL_GUEST)
+
+    def block(number):
+        return noise[number:] + noise[:number]
+
+    with (
+        nvme.target(target, size=3 * SMALL_GUEST * MIB),
+        nvme.connected(host, target.ipv4) as disk,
+        ext4(host, disk) as folder,
+        (folder / "data").open("w+b") as file,
+    ):
+        with carrying(host, len(blocks) * MIB):
+            for number in blocks:
+                file.write(block(number))
+            os.fsync(file.fileno())
+
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        file.seek(0)
+        assert [number for number in blocks if file.read(MIB) != block(number)] == []

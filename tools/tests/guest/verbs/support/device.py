@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0
+"""An RDMA device: the facts about it that outlive a test."""
+
+import ipaddress
+from functools import cached_property
+from itertools import count, takewhile
+from pathlib import Path
+
+from verbs.support.libibverbs import lib, made
+
+
+def gid(address):
+    """The GID of an IPv4 or IPv6 address."""
+    packed = ipaddress.ip_address(address).packed
+    return packed if len(packed) == 16 else bytes(10) + b"\xff\xff" + packed
+
+
+class Device:
+    """The device of a harness node."""
+
+    def __init__(self, node):
+        self.node = node
+        self._list = made(lib.ibv_get_device_list(None))
+        pointers = takewhile(bool, (self._list[index] for index in count()))
+        [self.pointer] = (p for p in pointers if lib.ibv_get_device_name(p).decode() == node.device)
+        gids = node.gids()
+        #: By IP version.
+        self.gid_index = {version: gids[node.address(version)] for version in (4, 6)}
+        self._counters = Path("/sys/class/infiniband", node.device, "ports/1/hw_counters")
+
+    def close(self):
+        lib.ibv_free_device_list(self._list)
+
+    @cached_property
+    def mac(self):
+        return self.node.run("cat", f"/sys/class/net/{self.node.netdev}/address").strip()
+
+    def counter(self, name):
+        return int((self._counters / name).read_bytes())
+
+    def drops(self):
+        """How many packets were dropped, by reason."""
+        files = self._counters.glob("drop_*")
+        return {file.name.removeprefix("drop_"): int(file.read_bytes()) for file in files}
