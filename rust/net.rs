@@ -11,6 +11,8 @@ mod device;
 mod flow;
 mod listener;
 mod multicast;
+mod pool;
+mod routes;
 mod skb;
 mod socket;
 mod tunnel;
@@ -20,6 +22,7 @@ pub use datagrams::{
     Arrival,
     DatagramQueue, //
     Datagrams,
+    Payloads,
 };
 pub use device::{
     Interface,
@@ -27,6 +30,8 @@ pub use device::{
 };
 pub use flow::Flow;
 pub use multicast::Membership;
+pub use pool::Pool;
+pub use routes::Routes;
 pub use socket::{
     Socket,
     Wake,

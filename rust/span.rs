@@ -2,8 +2,8 @@
 
 //! A view of memory that others may write at any time. Any context.
 //!
-//! No Rust reference to its bytes is ever made. Copies go through the kernel's `memcpy`, as those
-//! of `kernel::io::SysMem` do, which the kernel's memory model allows to race.
+//! No Rust reference to its bytes is ever made. Copies are opaque to the compiler, as those of
+//! `kernel::io::SysMem` are, which the kernel's memory model allows to race.
 
 use core::marker::PhantomData;
 
@@ -17,6 +17,34 @@ use kernel::{
         },
     },
 };
+
+/// # Safety
+///
+/// Both sides must be valid for `len` bytes, and must not overlap.
+#[inline(always)]
+unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
+    // Unless short string moves are fast too, x86's `memcpy` is a loop of single words. For a
+    // packet's worth a string move is better, and is what copies to and from a process use.
+    #[cfg(all(CONFIG_X86_64, not(CONFIG_KASAN)))]
+    if len >= 256 {
+        // SAFETY: This moves the whole words, and then the last eight bytes. The kernel keeps the
+        // direction flag clear.
+        return unsafe {
+            core::arch::asm!(
+                "rep movsq",
+                "mov -8(%rsi,{rest}), %rcx",
+                "mov %rcx, -8(%rdi,{rest})",
+                rest = in(reg) len % 8,
+                inout("rcx") len / 8 => _,
+                inout("rdi") to => _,
+                inout("rsi") from => _,
+                options(att_syntax, nostack, preserves_flags),
+            )
+        };
+    }
+    // SAFETY: Guaranteed by the caller.
+    unsafe { bindings::memcpy(to.cast(), from.cast(), len) };
+}
 
 /// Consecutive bytes of shared memory.
 ///
@@ -68,7 +96,7 @@ impl<'a> Span<'a> {
     pub fn read(&self, out: &mut [u8]) -> usize {
         let len = out.len().min(self.len);
         // SAFETY: Both sides have `len` bytes, and `out`, being exclusive, is not shared memory.
-        unsafe { bindings::memcpy(out.as_mut_ptr().cast(), self.start.cast(), len) };
+        unsafe { copy(out.as_mut_ptr(), self.start, len) };
         len
     }
 
@@ -82,7 +110,7 @@ impl<'a> Span<'a> {
         let len = data.len().min(self.len);
         if let Some((last, body)) = data.get(..len)?.split_last() {
             // SAFETY: The span is writable and longer than `body`, which is not shared memory.
-            unsafe { bindings::memcpy(self.start.cast(), body.as_ptr().cast(), body.len()) };
+            unsafe { copy(self.start, body.as_ptr(), body.len()) };
             smp_mb(Write);
             // SAFETY: The span has one more byte than `body`.
             unsafe { self.start.wrapping_add(body.len()).write_volatile(*last) };

@@ -45,6 +45,16 @@ struct page *rdma_helper_alloc_pages(gfp_t flags, unsigned int order)
 	return alloc_pages(flags, order);
 }
 
+void rdma_helper_get_page(struct page *page)
+{
+	get_page(page);
+}
+
+int rdma_helper_page_ref_count(struct page *page)
+{
+	return page_ref_count(page);
+}
+
 void rdma_helper_put_page(struct page *page)
 {
 	put_page(page);

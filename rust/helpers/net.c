@@ -10,6 +10,7 @@
 #include <linux/skbuff.h>
 #include <net/addrconf.h>
 #include <net/ip6_checksum.h>
+#include <net/ip6_fib.h>
 #include <net/route.h>
 #include <net/udp_tunnel.h>
 #include <net/xfrm.h>
@@ -74,10 +75,10 @@ void rdma_helper_skb_reserve(struct sk_buff *skb, int len)
 	skb_reserve(skb, len);
 }
 
-void rdma_helper_skb_add_frag(struct sk_buff *skb, struct page *page, int len,
-			      unsigned int truesize)
+void rdma_helper_skb_add_frag(struct sk_buff *skb, struct page *page,
+			      int offset, int len)
 {
-	skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, page, 0, len, truesize);
+	skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, page, offset, len, len);
 }
 
 struct skb_shared_info *rdma_helper_skb_shinfo(const struct sk_buff *skb)
@@ -171,6 +172,21 @@ struct dst_entry *rdma_helper_route6(struct net *net, int oif,
 		.flowlabel = flowinfo,
 		.saddr = *saddr, .daddr = *daddr,
 		.fl6_sport = sport, .fl6_dport = dport }, NULL);
+}
+
+struct dst_entry *rdma_helper_dst_check(struct dst_entry *dst, u32 cookie)
+{
+	return dst_check(dst, cookie);
+}
+
+struct dst_entry *rdma_helper_dst_clone(struct dst_entry *dst)
+{
+	return dst_clone(dst);
+}
+
+u32 rdma_helper_rt6_get_cookie(struct dst_entry *dst)
+{
+	return rt6_get_cookie(dst_rt6_info(dst));
 }
 
 u32 rdma_helper_dst_mtu(const struct dst_entry *dst)

@@ -2,14 +2,11 @@
 
 //! Building a batch of datagrams to send. Any context; nothing here waits for memory.
 
-use core::{
-    ptr::NonNull,
-    slice, //
-};
+use core::slice;
 
 use kernel::{
     alloc::AllocError,
-    page::PAGE_SIZE,
+
     prelude::*, //
 };
 use rdma_sys as sys;
@@ -18,6 +15,10 @@ use super::{
     flow::{
         Ipv6Header,
         UdpHeader, //
+    },
+    pool::{
+        Chunk,
+        Pool, //
     },
     skb::Skb,
     Arrival,
@@ -31,78 +32,51 @@ const HEADERS: usize = size_of::<(Ipv6Header, UdpHeader)>();
 const HEADROOM: u16 = (sys::RDMA_HELPER_LINK_HEADROOM + HEADERS) as u16;
 /// Keeps a batch, with its IP and link headers, under the 64 KiB that interfaces segment.
 const MAX_PAYLOAD: usize = u16::MAX as usize - HEADROOM as usize;
-/// The most that the page allocator hands out cheaply.
-const MAX_CHUNK: usize = 32 * 1024;
-
-/// Zeroed, contiguous pages that are being filled with whole datagrams.
-///
-/// # Invariants
-///
-/// `page` owns `size` initialised bytes at `start` that nobody else uses, and `used <= size`.
-struct Chunk {
-    page: NonNull<sys::page>,
-    start: *mut u8,
-    size: usize,
-    used: usize,
-}
-
-impl Chunk {
-    fn new(wanted: usize) -> Option<Self> {
-        let size = wanted.max(PAGE_SIZE).checked_next_power_of_two()?;
-        let order = (size / PAGE_SIZE).trailing_zeros();
-        // SAFETY: These flags suit any context, and an order that is too large fails quietly.
-        let page = NonNull::new(unsafe {
-            sys::rdma_helper_alloc_pages(sys::RDMA_HELPER_GFP_PAGES, order)
-        })?;
-        // SAFETY: The page is ours, and not in high memory.
-        let start = unsafe { sys::rdma_helper_page_address(page.as_ptr()) }.cast();
-        // INVARIANT: The flags ask for zeroed pages.
-        Some(Self {
-            page,
-            start,
-            size,
-            used: 0,
-        })
-    }
-
-    #[inline]
-    fn room(&mut self) -> &mut [u8] {
-        let start = self.start.wrapping_add(self.used);
-        // SAFETY: By the invariant, these bytes are initialised and ours alone.
-        unsafe { slice::from_raw_parts_mut(start, self.size.wrapping_sub(self.used)) }
-    }
-}
-
-impl Drop for Chunk {
-    fn drop(&mut self) {
-        // SAFETY: `self` owns a reference.
-        unsafe { sys::rdma_helper_put_page(self.page.as_ptr()) };
-    }
-}
+/// A first datagram up to this size lies in the linear data, with room for a tiny one after it.
+const MAX_LINEAR: usize = 256;
+const LINEAR_EXTRA: usize = 32;
 
 /// Datagrams laid end to end.
 ///
-/// A lone datagram lies in the buffer's linear data. Others lie in page fragments, which the stack
-/// can split without copying, and none straddles two, so a local receiver reads them in place.
+/// All but small ones lie in page fragments, which the stack can split without copying, and none
+/// straddles two, so a local receiver reads them in place.
 ///
 /// # Invariants
 ///
-/// `skb` has `HEADROOM` bytes before its data. `chunks` counts its fragments and `chunk`, and is at
-/// most `MAX_SKB_FRAGS`. `bytes` counts the data of both, and is at most `MAX_PAYLOAD`.
-#[derive(Default)]
-pub struct Batch {
+/// `skb` has `HEADROOM` bytes before its data. `linear` is zero unless `skb` has that much room
+/// after it and `chunks` is zero. `chunks` counts its fragments and `chunk`, and is at most
+/// `MAX_SKB_FRAGS`. `bytes` counts the data of both, and is at most `MAX_PAYLOAD`.
+pub struct Batch<'a> {
+    pool: &'a Pool,
     skb: Option<Skb>,
     chunk: Option<Chunk>,
     chunks: u32,
+    linear: usize,
     /// The size of the first datagram.
     size: usize,
     count: u16,
     bytes: usize,
-    /// Whether a shorter datagram, or a limit, has ended the batch.
-    ended: bool,
+    /// The size of the longest datagram that may follow.
+    most: usize,
 }
 
-impl Batch {
+impl<'a> Batch<'a> {
+    /// Creates an empty batch.
+    #[inline]
+    pub fn new(pool: &'a Pool) -> Self {
+        Self {
+            pool,
+            skb: None,
+            chunk: None,
+            chunks: 0,
+            linear: 0,
+            size: 0,
+            count: 0,
+            bytes: 0,
+            most: MAX_PAYLOAD,
+        }
+    }
+
     /// Returns the number of datagrams.
     #[inline]
     pub fn count(&self) -> u16 {
@@ -118,101 +92,99 @@ impl Batch {
     /// Returns whether a datagram of `len` bytes can follow those that are there.
     #[inline]
     pub fn accepts(&self, len: usize) -> bool {
-        (self.count == 0 || len <= self.size)
-            && !self.ended
-            && len != 0
-            && self.bytes.saturating_add(len) <= MAX_PAYLOAD
+        len.wrapping_sub(1) < self.most
     }
 
-    /// Lends `len` bytes to `fill`, and adds them as a datagram if it succeeds. `ahead` is a guess
-    /// at how many bytes will follow.
+    /// Lends `len` bytes to `fill`, and adds them as a datagram if it succeeds. They may hold the
+    /// data of an earlier one, so it must write them all.
     ///
     /// Fails if memory is short or the batch does not [accept](Self::accepts) the datagram.
-    #[inline]
+    #[inline(always)]
     pub fn push<E>(
         &mut self,
         len: usize,
-        ahead: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Result<(), E>, AllocError> {
         if !self.accepts(len) {
             return Err(AllocError);
         }
-        let linear = self.skb.is_none() && ahead == 0;
-        if let Err(error) = fill(self.lend(len, ahead, linear).ok_or(AllocError)?) {
-            if self.count == 0 {
-                *self = Self::default();
-            }
-            return Ok(Err(error));
+        if self.chunk.as_ref().is_none_or(|chunk| chunk.room() < len) && self.linear < len {
+            self.grow(len).ok_or(AllocError)?;
         }
-        if let Some(chunk) = &mut self.chunk {
-            // INVARIANT: `lend` found that much room.
-            chunk.used = chunk.used.wrapping_add(len);
+        let filled = match &mut self.chunk {
+            Some(chunk) => chunk.append(len, fill),
+            None => self.append_linear(len, fill),
+        };
+        if let Err(error) = filled.ok_or(AllocError)? {
+            return Ok(Err(error));
         }
         self.size = self.size.max(len);
         self.count = self.count.wrapping_add(1);
         self.bytes = self.bytes.wrapping_add(len);
-        self.ended = len < self.size
+        let ended = len < self.size
             || u32::from(self.count) == sys::UDP_MAX_SEGMENTS
             || self.chunks == sys::MAX_SKB_FRAGS;
+        self.most = if ended {
+            0
+        } else {
+            len.min(MAX_PAYLOAD.wrapping_sub(self.bytes))
+        };
         Ok(Ok(()))
     }
 
-    #[inline]
-    fn lend(&mut self, len: usize, ahead: usize, linear: bool) -> Option<&mut [u8]> {
-        if linear {
-            let room = u16::try_from(len).ok()?;
-            let skb = self.skb.insert(Skb::new(HEADROOM, room)?);
-            // SAFETY: The buffer is new and has that much room.
-            let start = unsafe { sys::skb_put(skb.as_raw(), room.into()) }.cast::<u8>();
-            // SAFETY: As above.
-            unsafe { start.write_bytes(0, len) };
-            // SAFETY: The bytes are initialised, and borrowed with `self`.
-            return Some(unsafe { slice::from_raw_parts_mut(start, len) });
-        }
-        if self
-            .chunk
-            .as_mut()
-            .is_none_or(|chunk| chunk.room().len() < len)
-        {
-            self.grow(len, ahead)?;
-        }
-        self.chunk.as_mut()?.room().get_mut(..len)
+    #[inline(always)]
+    fn append_linear<E>(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Option<Result<(), E>> {
+        let (skb, left, size) = (
+            self.skb.as_ref()?,
+            self.linear.checked_sub(len)?,
+            len.try_into().ok()?,
+        );
+        let start = skb.fields().data.wrapping_add(self.bytes);
+        // SAFETY: All the data so far is linear, and there is that much room after it.
+        unsafe { start.write_bytes(0, len) };
+        // SAFETY: The bytes are initialised, and nobody else has the buffer.
+        Some(
+            fill(unsafe { slice::from_raw_parts_mut(start, len) }).map(|()| {
+                // SAFETY: There is that much room, and no fragment.
+                unsafe { sys::skb_put(skb.as_raw(), size) };
+                self.linear = left;
+            }),
+        )
     }
 
-    /// Starts a chunk with room for at least `len` bytes.
-    fn grow(&mut self, len: usize, ahead: usize) -> Option<()> {
-        if self.chunks >= sys::MAX_SKB_FRAGS {
-            return None;
-        }
+    /// Makes room for `len` bytes.
+    fn grow(&mut self, len: usize) -> Option<()> {
         if self.skb.is_none() {
-            self.skb = Some(Skb::new(HEADROOM, 0)?);
+            let linear = if len <= MAX_LINEAR {
+                len.wrapping_add(LINEAR_EXTRA)
+            } else {
+                0
+            };
+            self.skb = Some(Skb::new(HEADROOM, linear.try_into().ok()?)?);
+            // INVARIANT: Just allocated with that much room.
+            self.linear = linear;
+            if linear != 0 {
+                return Some(());
+            }
         }
-        // An eighth more allows for the headers of what is ahead. Growing with the batch keeps a
-        // run of small datagrams from using up the fragments.
-        let expected = len
-            .saturating_add(ahead)
-            .saturating_add(ahead / 8)
-            .max(self.bytes);
-        let wanted = expected
-            .min(MAX_PAYLOAD.saturating_sub(self.bytes))
-            .min(MAX_CHUNK);
-        let chunk = Chunk::new(wanted.max(len)).or_else(|| Chunk::new(len))?;
+        let chunk = (self.chunks < sys::MAX_SKB_FRAGS).then(|| self.pool.take(len))??;
         self.attach_chunk();
         // INVARIANT: There was a fragment to spare.
-        self.chunks = self.chunks.wrapping_add(1);
+        (self.chunks, self.linear) = (self.chunks.wrapping_add(1), 0);
         self.chunk = Some(chunk);
         Some(())
     }
 
+    #[inline]
     fn attach_chunk(&mut self) {
-        let (Some(skb), Some(chunk)) = (&self.skb, self.chunk.take()) else {
-            return;
-        };
-        if let (Ok(used @ 1..), Ok(size)) = (chunk.used.try_into(), chunk.size.try_into()) {
-            let page = core::mem::ManuallyDrop::new(chunk).page.as_ptr();
-            // SAFETY: A fragment is free for each chunk, and takes over the page's reference.
-            unsafe { sys::rdma_helper_skb_add_frag(skb.as_raw(), page, used, size) };
+        if let (Some(skb), Some(mut chunk)) = (&self.skb, self.chunk.take()) {
+            // SAFETY: Nobody else has the buffer, and a fragment is free for each chunk.
+            unsafe { chunk.attach(skb) };
+            self.pool.give(chunk);
         }
     }
 

@@ -12,7 +12,10 @@ use kernel::prelude::*;
 use rdma_sys as sys;
 
 use super::{
-    skb::Skb,
+    skb::{
+        Pieces,
+        Skb, //
+    },
     Flow,
     Interface, //
 };
@@ -160,29 +163,23 @@ impl Datagrams {
 
     /// Returns the payload of each. An empty one is left out.
     #[inline]
-    pub fn payloads(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn payloads(&self) -> Payloads<'_> {
         let control = self.control();
         let size = usize::from(control.size);
-        let mut skip = size
+        let skip = size
             .saturating_mul(control.first.into())
             .saturating_add(control.payload.into());
-        let (mut piece, mut pieces) = (self.0.linear(), self.0.pieces());
-        let mut paged = false;
-        core::iter::from_fn(move || {
-            while skip >= piece.len() {
-                skip = skip.wrapping_sub(piece.len());
-                // The first piece is the linear data, which is in hand already.
-                if !core::mem::replace(&mut paged, true) {
-                    pieces.next()?;
-                }
-                piece = pieces.next()?;
-            }
-            let rest = piece.get(skip..)?;
-            let payload = rest.get(..size).unwrap_or(rest);
-            skip = skip.wrapping_add(payload.len());
-            Some(payload)
-        })
-        .take(self.number().into())
+        let mut payloads = Payloads {
+            piece: &[],
+            pieces: self.0.later_pieces(),
+            size,
+            left: self.number(),
+        };
+        match self.0.linear().get(skip..).filter(|rest| !rest.is_empty()) {
+            Some(rest) => payloads.piece = rest,
+            None => payloads.seek(skip.saturating_sub(self.0.linear().len())),
+        }
+        payloads
     }
 
     /// Keeps only those in `range`, counted from the first.
@@ -203,6 +200,51 @@ impl Datagrams {
     #[inline]
     pub fn footprint(&self) -> usize {
         self.0.fields().truesize as usize
+    }
+}
+
+/// The result of [`Datagrams::payloads`].
+pub struct Payloads<'a> {
+    /// What is left of the piece that the next datagram starts. Empty only at the end.
+    piece: &'a [u8],
+    pieces: Pieces<'a>,
+    size: usize,
+    left: u16,
+}
+
+impl<'a> Payloads<'a> {
+    /// Moves to the byte at `skip` in the pieces that remain.
+    fn seek(&mut self, mut skip: usize) {
+        self.piece = self
+            .pieces
+            .find_map(|piece| {
+                let rest = piece.get(skip..).filter(|rest| !rest.is_empty());
+                skip = skip.saturating_sub(piece.len());
+                rest
+            })
+            .unwrap_or(&[]);
+    }
+
+    /// Returns the next payload, and stays there.
+    #[inline(always)]
+    pub fn peek(&self) -> Option<&'a [u8]> {
+        let payload = self.piece.get(..self.size).unwrap_or(self.piece);
+        (self.left != 0 && !payload.is_empty()).then_some(payload)
+    }
+}
+
+impl<'a> Iterator for Payloads<'a> {
+    type Item = &'a [u8];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let payload = self.peek()?;
+        self.left = self.left.wrapping_sub(1);
+        self.piece = self.piece.get(payload.len()..)?;
+        if self.piece.is_empty() && self.left != 0 {
+            self.seek(0);
+        }
+        Some(payload)
     }
 }
 

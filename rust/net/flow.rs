@@ -51,8 +51,8 @@ pub(super) struct Ipv6Header {
 #[repr(C)]
 pub(super) struct UdpHeader {
     source: U16,
-    destination: U16,
-    length: U16,
+    pub(super) destination: U16,
+    pub(super) length: U16,
     pub(super) checksum: U16,
 }
 
@@ -165,6 +165,13 @@ impl Flow {
         let rest = sum(udp_length, &[0, UDP]);
         // The words that map an IPv4 address add up to zero, so one form serves both versions.
         sum(sum(rest, &self.source.octets()), &self.destination.octets())
+    }
+
+    /// Returns whether the UDP header in `headers` follows an IP header with no option.
+    #[inline]
+    pub(super) fn is_plain(headers: &[u8]) -> bool {
+        headers.len() != size_of::<(Ipv4Header, UdpHeader)>()
+            || headers.first() == Some(&IPV4_PLAIN)
     }
 
     /// Parses headers that are exactly an IP header, with no option or extension, and a UDP one.

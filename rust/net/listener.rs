@@ -2,9 +2,9 @@
 
 //! Receiving on a UDP port in one network namespace.
 //!
-//! Tunnel sockets own the port and take lone datagrams. UDP splits a batch before it offers it to
-//! such a socket, so a netfilter hook, the last on the input path, takes batches whole. Whatever
-//! the hook is unsure of goes on to the socket. Both run in the receive softirq.
+//! Tunnel sockets own the port. UDP splits a batch before it offers it to such a socket, so a
+//! netfilter hook, the last on the input path, takes batches whole, and lone datagrams that need no
+//! check. Whatever the hook is unsure of goes on to the socket. Both run in the receive softirq.
 
 use core::{
     mem::ManuallyDrop,
@@ -27,7 +27,10 @@ use kernel::{
 use rdma_sys as sys;
 
 use super::{
-    flow::UDP,
+    flow::{
+        UdpHeader,
+        UDP, //
+    },
     skb::Skb,
     Arrival,
     Datagrams,
@@ -64,7 +67,7 @@ impl Port {
             casts::u32_into_u8::<{ sys::NFPROTO_IPV6 }>(),
         ]
         .map(|pf| sys::nf_hook_ops {
-            hook: Some(receive_batch),
+            hook: Some(receive_early),
             priv_: port.as_context(),
             pf,
             hooknum: sys::NF_INET_LOCAL_IN,
@@ -245,7 +248,7 @@ unsafe extern "C" fn receive_one(sock: *mut sys::sock, skb: *mut sys::sk_buff) -
 /// # Safety
 ///
 /// Only netfilter may call this, as one of [`Port::hooks`].
-unsafe extern "C" fn receive_batch(
+unsafe extern "C" fn receive_early(
     port: *mut c_void,
     skb: *mut sys::sk_buff,
     state: *const sys::nf_hook_state,
@@ -275,7 +278,7 @@ unsafe extern "C" fn receive_batch(
     }
 }
 
-/// Returns the size of the headers and of each datagram, if `skb` is a batch for `port`.
+/// Returns the size of the headers and of each datagram, if the hook can take `skb` for `port`.
 #[inline]
 fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     let (headers, protocol_at, family) = match ipv4 {
@@ -285,8 +288,8 @@ fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     // SAFETY: The buffer is valid, and these fields do not change while it is ours.
     let (size, kind) = unsafe { ((*skb.shared_info()).gso_size, (*skb.shared_info()).gso_type) };
     // The members of a fragment-list batch keep headers of their own.
-    if size == 0
-        || kind as i32 & (sys::SKB_GSO_UDP_L4 | sys::SKB_GSO_FRAGLIST) != sys::SKB_GSO_UDP_L4
+    if size != 0
+        && kind as i32 & (sys::SKB_GSO_UDP_L4 | sys::SKB_GSO_FRAGLIST) != sys::SKB_GSO_UDP_L4
     {
         return None;
     }
@@ -298,8 +301,17 @@ fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     }
     // SAFETY: The buffer is ours, and no borrow of its data is alive.
     unsafe { sys::rdma_helper_pskb_may_pull(skb.as_raw(), headers.into()) }.then_some(())?;
-    let flow = Flow::parse(skb.linear().get(..headers.into())?)?;
+    let bytes = skb.linear().get(..headers.into())?;
+    let (_, udp) = UdpHeader::ref_from_suffix(bytes).ok()?;
+    let whole = usize::from(udp.length.get())
+        .wrapping_add(headers.into())
+        .wrapping_sub(size_of::<UdpHeader>());
+    // UDP has nothing to check in a lone datagram that has the right length and no checksum.
+    let plain = || udp.checksum.get() == 0 && whole == skb.fields().len as usize;
+    if udp.destination.get() != port || size == 0 && !plain() || !Flow::is_plain(bytes) {
+        return None;
+    }
     // SAFETY: The buffer is a routed packet of this family.
-    let allowed = || unsafe { sys::rdma_helper_xfrm_accepts(skb.as_raw(), family) };
-    (flow.destination_port == port && allowed()).then_some((headers, size))
+    let allowed = unsafe { sys::rdma_helper_xfrm_accepts(skb.as_raw(), family) };
+    allowed.then_some((headers, if size == 0 { u16::MAX } else { size }))
 }

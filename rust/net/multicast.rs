@@ -13,7 +13,7 @@ use kernel::{
 use rdma_sys as sys;
 
 use super::{
-    socket::in6_addr,
+    routes::in6_addr,
     NetDevice, //
 };
 

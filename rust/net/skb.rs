@@ -90,6 +90,17 @@ impl Skb {
             fragment: None,
         }
     }
+
+    /// Returns the pieces after the linear data.
+    #[inline]
+    pub(super) fn later_pieces(&self) -> Pieces<'_> {
+        let mut pieces = self.pieces();
+        if self.fields().data_len == 0 || pieces.next().is_none() {
+            // INVARIANT: It may be null.
+            pieces.part = core::ptr::null_mut();
+        }
+        pieces
+    }
 }
 
 impl Drop for Skb {

@@ -5,19 +5,13 @@
 //! The bound is a socket's send buffer, since `sock_wfree` is the only destructor that segments
 //! inherit, and it is not in a module that may be unloaded.
 
-use core::{
-    net::Ipv6Addr,
-    ptr::{
-        self,
-        NonNull, //
-    },
+use core::ptr::{
+    self,
+    NonNull, //
 };
 
 use kernel::{
-    error::{
-        from_err_ptr,
-        to_result, //
-    },
+    error::to_result,
     prelude::*,
     sync::{
         atomic::Full,
@@ -32,7 +26,7 @@ use rdma_sys as sys;
 use super::{
     Batch,
     Flow,
-    NetDevice, //
+    Routes, //
 };
 
 /// The memory that one socket's packets may take up in queues before its writers wait.
@@ -177,14 +171,13 @@ impl<W: Wake> Writer<W> {
         0
     }
 
-    /// Routes `batch` out of `device` and hands it to the stack, which may still drop it.
+    /// Sends `batch` by one of `routes`. The stack may still drop it.
     ///
     /// Needs interrupts on. A local receiver's softirq may run within the call.
-    pub fn send(&self, batch: Batch, flow: &Flow, device: &NetDevice, rcu: &rcu::Guard) -> Result {
+    pub fn send(&self, batch: Batch<'_>, flow: &Flow, routes: &Routes, rcu: &rcu::Guard) -> Result {
         let longest = batch.size().saturating_add(flow.header_size());
         let skb = batch.finish(flow).ok_or(EINVAL)?;
-        let net = device.net(rcu);
-        let route = route(net, device.interface(rcu).index, flow)?;
+        let (net, route) = routes.get(flow, rcu)?;
         // SAFETY: The buffer has no route yet, and takes over the reference.
         unsafe { sys::rdma_helper_skb_dst_set(skb.as_raw(), route) };
         // SAFETY: The buffer keeps the route alive.
@@ -213,43 +206,4 @@ impl<W: Wake> Drop for Writer<W> {
     fn drop(&mut self) {
         self.stop_waiting();
     }
-}
-
-pub(super) fn in6_addr(address: Ipv6Addr) -> sys::in6_addr {
-    let mut raw = sys::in6_addr::default();
-    raw.in6_u.u6_addr8 = address.octets();
-    raw
-}
-
-/// Returns a counted route for `flow`. The caller is in the RCU section in which it found `net`.
-///
-/// No route is cached: one that outlived its namespace could not even be released.
-fn route(net: *mut sys::net, index: c_int, flow: &Flow) -> Result<*mut sys::dst_entry> {
-    let (from, to) = (flow.source_port.to_be(), flow.destination_port.to_be());
-    from_err_ptr(match flow.ipv4() {
-        Some((source, destination)) => {
-            let (source, destination) =
-                (u32::from_ne_bytes(source), u32::from_ne_bytes(destination));
-            // SAFETY: `net` is valid under RCU.
-            unsafe {
-                sys::rdma_helper_route4(
-                    net,
-                    index,
-                    source,
-                    destination,
-                    from,
-                    to,
-                    flow.traffic_class,
-                )
-            }
-        }
-        // SAFETY: The function has no preconditions.
-        None if unsafe { sys::rdma_helper_ipv6_mod_enabled() } => {
-            let (source, destination) = (in6_addr(flow.source), in6_addr(flow.destination));
-            let info = flow.flow_info().to_be();
-            // SAFETY: `net` is valid under RCU, and IPv6 is set up.
-            unsafe { sys::rdma_helper_route6(net, index, &source, &destination, from, to, info) }
-        }
-        None => return Err(EAFNOSUPPORT),
-    })
 }

@@ -136,6 +136,23 @@ impl Endpoint {
             let Some(frame) = held.remove(&expected).or_else(|| inbox.pop_front()) else {
                 return;
             };
+            let middles = match half {
+                Half::Sender => self.sender.middles(machine),
+                Half::Responder => self.responder.middles(machine),
+            };
+            if let Some((mut middles, sink)) = middles.filter(|_| !frame.marked) {
+                if middles
+                    .data(&frame.bytes)
+                    .is_some_and(|data| machine.place(sink, data).is_ok())
+                {
+                    middles.advance();
+                    match half {
+                        Half::Sender => self.sender.handle_middles(&middles),
+                        Half::Responder => self.responder.handle_middles(&middles),
+                    }
+                    continue;
+                }
+            }
             let packet = Packet::parse(&frame.bytes, if frame.marked { 3 } else { 2 })
                 .expect("the core emits valid packets");
             let verdict = match half {
@@ -146,7 +163,7 @@ impl Endpoint {
             match verdict {
                 Verdict::Later => return inbox.push_front(frame),
                 Verdict::Hold(seq) if held.len() < machine.hold_limit => {
-                    drop(held.entry(seq).or_insert(frame))
+                    held.entry(seq).or_insert(frame);
                 }
                 Verdict::Hold(_) | Verdict::Done => {}
             }

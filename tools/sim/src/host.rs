@@ -29,12 +29,14 @@ use roce::{
         Refusal,
         ResponderHost,
         SenderHost,
+        Sink,
         Source, //
     },
     psn::Seq,
     qp::State,
     time::Time,
     wire::{
+        Ack,
         Half,
         Outgoing, //
     },
@@ -79,6 +81,8 @@ pub struct Machine {
     window: [Option<Work>; SLOTS],
     receive: Range<usize>,
     congested: bool,
+    ack: Option<Ack>,
+    last_request: Time,
     rng: Rng,
     pub(crate) now: Time,
     pub(crate) half: Half,
@@ -107,6 +111,8 @@ impl Machine {
             window: [None; SLOTS],
             receive: 0..0,
             congested: false,
+            ack: None,
+            last_request: Time(0),
             rng,
             now: Time(0),
             half: Half::Sender,
@@ -126,6 +132,49 @@ impl Machine {
 
     pub fn counter(&self, counter: Counter) -> u64 {
         self.counters[counter as usize]
+    }
+
+    fn transmit_one(
+        &mut self,
+        packet: &Outgoing,
+        index: u32,
+        source: Source,
+    ) -> Result<(), Refusal> {
+        let length = packet.payload as usize;
+        if !matches!(source, Source::Control) {
+            self.consent()?;
+        }
+        let from = match source {
+            Source::Request { slot, offset } if length != 0 => self.buffer(slot, offset, length)?,
+            Source::Memory(target) if length != 0 => {
+                self.open(target, length, Access::REMOTE_READ)?
+            }
+            _ => 0..0,
+        };
+        if matches!(source, Source::Memory(_)) && length != 0 && self.ticking.contains(&from.start)
+        {
+            self.ticks += 1;
+            for word in self.memory[from.clone()].chunks_mut(8) {
+                word.copy_from_slice(&self.ticks.to_ne_bytes());
+            }
+        }
+        // Whatever the core does not write would show.
+        let mut bytes = vec![0xee; packet.size()];
+        packet
+            .emit(index, &mut bytes)
+            .expect("the size is right")
+            .copy_from_slice(&self.memory[from]);
+        self.outbox.push(bytes);
+        Ok(())
+    }
+
+    /// Places the data of a middle packet.
+    pub(crate) fn place(&mut self, sink: Sink, data: &[u8]) -> Result<(), Refusal> {
+        match sink {
+            Sink::Receive(offset) => ResponderHost::scatter(self, offset, data),
+            Sink::Memory(target) => self.write(target, data),
+            Sink::Request { slot, offset } => SenderHost::scatter(self, slot, offset, data),
+        }
     }
 
     fn consent(&mut self) -> Result<(), Refusal> {
@@ -187,33 +236,25 @@ impl Host for Machine {
         self.counters[counter as usize] += 1;
     }
 
-    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<(), Refusal> {
-        let length = packet.payload as usize;
-        if !matches!(source, Source::Control) {
-            self.consent()?;
-        }
-        let from = match source {
-            Source::Request { slot, offset } if length != 0 => self.buffer(slot, offset, length)?,
-            Source::Memory(target) if length != 0 => {
-                self.open(target, length, Access::REMOTE_READ)?
-            }
-            _ => 0..0,
-        };
-        if matches!(source, Source::Memory(_)) && length != 0 && self.ticking.contains(&from.start)
-        {
-            self.ticks += 1;
-            for word in self.memory[from.clone()].chunks_mut(8) {
-                word.copy_from_slice(&self.ticks.to_ne_bytes());
-            }
-        }
-        // Whatever the core does not write would show.
-        let mut bytes = vec![0xee; packet.size()];
-        packet
-            .emit(&mut bytes)
-            .expect("the size is right")
-            .copy_from_slice(&self.memory[from]);
-        self.outbox.push(bytes);
-        Ok(())
+    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<u32, Refusal> {
+        self.transmit_one(packet, 0, source)?;
+        let more = (1..packet.count).take_while(|index| {
+            let skipped = index * packet.payload;
+            let source = match source {
+                Source::Request { slot, offset } => Source::Request {
+                    slot,
+                    offset: offset + skipped,
+                },
+                Source::Memory(target) => Source::Memory(target.plus(skipped)),
+                Source::Control => source,
+            };
+            self.transmit_one(packet, *index, source).is_ok()
+        });
+        Ok(1 + more.count() as u32)
+    }
+
+    fn swap_ack(&mut self, ack: Option<Ack>) -> Option<Ack> {
+        std::mem::replace(&mut self.ack, ack)
     }
 
     fn first_held(&self) -> Option<Seq> {
@@ -248,6 +289,10 @@ impl SenderHost for Machine {
             self.window[slot].take().expect("the slot is in use"),
             status,
         ));
+    }
+
+    fn note_request(&mut self, now: Time) {
+        self.last_request = now;
     }
 
     fn share_congestion(&mut self) {
@@ -312,6 +357,10 @@ impl ResponderHost for Machine {
 
     fn invalidate(&mut self, _: Key) -> Result<(), Refusal> {
         Ok(())
+    }
+
+    fn last_request(&self) -> Time {
+        self.last_request
     }
 
     fn take_congestion(&mut self) -> bool {

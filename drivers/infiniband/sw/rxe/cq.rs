@@ -187,6 +187,17 @@ impl Cq {
         Outcome::Notify
     }
 
+    /// Returns whether the process has taken all completions, and some since it was `seen` last.
+    #[inline]
+    pub(crate) fn has_caught_up(&self, seen: &mut u32) -> bool {
+        match &self.queue.lock().store {
+            Store::User(ring) => {
+                core::mem::replace(seen, ring.theirs()) != *seen && ring.pending() == 0
+            }
+            _ => false,
+        }
+    }
+
     pub(crate) fn notify(this: &Arc<Self>) {
         if this.cpu.is_none_or(|cpu| cpu == CpuId::current()) {
             return this.events.notify();

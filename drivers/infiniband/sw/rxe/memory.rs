@@ -113,6 +113,39 @@ impl Place<'_> {
     }
 }
 
+/// Memory that has been checked once, to be copied piece by piece.
+pub(crate) struct Cursor<'a> {
+    place: Place<'a>,
+    offset: u64,
+    left: usize,
+}
+
+impl Cursor<'_> {
+    #[inline]
+    pub(crate) fn left(&self) -> usize {
+        self.left
+    }
+
+    #[inline(always)]
+    fn step(&mut self, size: usize) -> Result<u64, Refusal> {
+        self.left = self.left.checked_sub(size).ok_or(Fault)?;
+        let next = self.offset.wrapping_add(size as u64);
+        Ok(core::mem::replace(&mut self.offset, next))
+    }
+
+    #[inline(always)]
+    pub(crate) fn read(&mut self, out: &mut [u8]) -> Result<(), Refusal> {
+        let offset = self.step(out.len())?;
+        self.place.read(offset, out)
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&mut self, data: &[u8]) -> Result<(), Refusal> {
+        let offset = self.step(data.len())?;
+        self.place.write(offset, data)
+    }
+}
+
 impl<'a> Memory<'a> {
     #[inline]
     pub(crate) fn new(qp: &'a Qp, patient: bool) -> Self {
@@ -185,20 +218,17 @@ impl<'a> Memory<'a> {
         Ok((Place::Region(backing), offset))
     }
 
-    /// Calls `copy` with the memory, its offset there and the size of each part of `length` bytes
-    /// at `offset` in `buffers`.
-    #[inline(always)]
-    fn each_part(
-        &mut self,
-        (buffers, domain, access): (&Buffers, Domain, Access),
+    /// Returns the rest of the SGE that has the byte at `offset` in `buffers`, whose keys are of
+    /// `domain`.
+    #[inline]
+    pub(crate) fn local<'b>(
+        &'b mut self,
+        buffers: &'b Buffers,
+        domain: Domain,
+        access: Access,
         mut offset: u32,
-        mut length: usize,
-        mut copy: impl FnMut(Place<'_>, u64, usize) -> Result<(), Refusal>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Cursor<'b>, Refusal> {
         for (index, sge) in buffers.sges().iter().enumerate() {
-            if length == 0 {
-                break;
-            }
             let Some(left @ 1..) = sge.length.checked_sub(offset) else {
                 offset = offset.wrapping_sub(sge.length);
                 continue;
@@ -215,11 +245,29 @@ impl<'a> Memory<'a> {
                     access,
                 )?,
             };
-            let size = length.min(left as usize);
-            copy(place, start.wrapping_add(offset.into()), size)?;
-            (offset, length) = (0, length.wrapping_sub(size));
+            return Ok(Cursor {
+                place,
+                offset: start.wrapping_add(offset.into()),
+                left: left as usize,
+            });
         }
-        (length == 0).then_some(()).ok_or(Fault)
+        Err(Fault)
+    }
+
+    /// Returns `length` bytes that the peer uses.
+    #[inline]
+    pub(crate) fn remote(
+        &mut self,
+        target: Target,
+        length: usize,
+        access: Access,
+    ) -> Result<Cursor<'_>, Refusal> {
+        let (place, offset) = self.open(self.qp.domain, target, length as u64, access)?;
+        Ok(Cursor {
+            place,
+            offset,
+            left: length,
+        })
     }
 
     /// Fills `out` from `offset` in the buffers of a send.
@@ -227,7 +275,7 @@ impl<'a> Memory<'a> {
     pub(crate) fn gather(
         &mut self,
         buffers: &Buffers,
-        offset: u32,
+        mut offset: u32,
         mut out: &mut [u8],
     ) -> Result<(), Refusal> {
         if let Some(data) = buffers.inline() {
@@ -238,18 +286,16 @@ impl<'a> Memory<'a> {
                 .and_then(|data| zerocopy::IntoBytes::write_to(data, out).ok())
                 .ok_or(Fault);
         }
-        self.each_part(
-            (buffers, self.qp.domain, Access::NONE),
-            offset,
-            out.len(),
-            |place, start, size| {
-                let part;
-                (part, out) = core::mem::take(&mut out)
-                    .split_at_mut_checked(size)
-                    .ok_or(Fault)?;
-                place.read(start, part)
-            },
-        )
+        while !out.is_empty() {
+            let (mut cursor, part);
+            cursor = self.local(buffers, self.qp.domain, Access::NONE, offset)?;
+            (part, out) = out
+                .split_at_mut_checked(cursor.left.min(out.len()))
+                .ok_or(Fault)?;
+            offset = offset.wrapping_add(part.len().try_into().map_err(|_| Fault)?);
+            cursor.read(part)?;
+        }
+        Ok(())
     }
 
     /// Writes `data` at `offset` in `buffers`, whose keys are of `domain`.
@@ -258,19 +304,19 @@ impl<'a> Memory<'a> {
         &mut self,
         buffers: &Buffers,
         domain: Domain,
-        offset: u32,
+        mut offset: u32,
         mut data: &[u8],
     ) -> Result<(), Refusal> {
-        self.each_part(
-            (buffers, domain, Access::LOCAL_WRITE),
-            offset,
-            data.len(),
-            |place, start, size| {
-                let part;
-                (part, data) = data.split_at_checked(size).ok_or(Fault)?;
-                place.write(start, part)
-            },
-        )
+        while !data.is_empty() {
+            let (mut cursor, part);
+            cursor = self.local(buffers, domain, Access::LOCAL_WRITE, offset)?;
+            (part, data) = data
+                .split_at_checked(cursor.left.min(data.len()))
+                .ok_or(Fault)?;
+            offset = offset.wrapping_add(part.len().try_into().map_err(|_| Fault)?);
+            cursor.write(part)?;
+        }
+        Ok(())
     }
 
     /// Checks that the peer may use `length` bytes at `target` or, without one, its whole region.
@@ -285,28 +331,6 @@ impl<'a> Memory<'a> {
         }
         self.open(self.qp.domain, target, length.unwrap_or(0).into(), access)
             .map(drop)
-    }
-
-    #[inline]
-    pub(crate) fn read(&mut self, target: Target, out: &mut [u8]) -> Result<(), Refusal> {
-        let (place, offset) = self.open(
-            self.qp.domain,
-            target,
-            out.len() as u64,
-            Access::REMOTE_READ,
-        )?;
-        place.read(offset, out)
-    }
-
-    #[inline]
-    pub(crate) fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal> {
-        let (place, offset) = self.open(
-            self.qp.domain,
-            target,
-            data.len() as u64,
-            Access::REMOTE_WRITE,
-        )?;
-        place.write(offset, data)
     }
 
     /// Changes a word with the CPU's own atomics, and returns what it held.

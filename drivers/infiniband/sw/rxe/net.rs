@@ -14,36 +14,22 @@ use roce::wire::{
     Seed, //
 };
 
-/// Computes the ICRCs of one flow's packets.
+/// Remembers what the ICRCs of the last flow have in common.
 #[derive(Default)]
-pub(crate) struct Checker(Seed);
+pub(crate) struct Seeds(Option<(Envelope, Seed)>);
 
-impl Checker {
+impl Seeds {
     #[inline]
-    fn seed(&mut self, flow: &Flow, size: usize) -> &Seed {
-        if self.0.size() != size {
-            let envelope = Envelope {
-                source: flow.source,
-                destination: flow.destination,
-                source_port: flow.source_port,
-                fragment: flow.fragment,
-            };
-            self.0 = envelope.seed(size, crc32_le);
+    pub(crate) fn get(&mut self, flow: &Flow) -> Seed {
+        let envelope = Envelope {
+            source: flow.source,
+            destination: flow.destination,
+            source_port: flow.source_port,
+            fragment: flow.fragment,
+        };
+        match &self.0 {
+            Some((known, seed)) if *known == envelope => *seed,
+            _ => self.0.insert((envelope, envelope.seed(crc32_le))).1,
         }
-        &self.0
-    }
-
-    /// Fills in the ICRC of the packet at `index` in a batch of `flow`.
-    #[inline]
-    fn seal(&mut self, flow: &Flow, index: u16, packet: &mut [u8]) {
-        self.seed(flow, packet.len())
-            .seal(flow.id.wrapping_add(index), packet, crc32_le);
-    }
-
-    /// Checks the ICRC of the packet at `index` in a batch of `flow`.
-    #[inline]
-    pub(crate) fn verify(&mut self, flow: &Flow, index: u16, packet: &[u8]) -> bool {
-        self.seed(flow, packet.len())
-            .verify(flow.id.wrapping_add(index), packet, crc32_le)
     }
 }

@@ -8,7 +8,6 @@ use kernel::{
     prelude::*,
     rbtree::RBTree,
     sync::{
-        aref::ARef,
         atomic::{
             Atomic,
             Relaxed, //
@@ -22,6 +21,7 @@ use rdma_kernel::{
         Claim,
         Interface,
         NetDevice,
+        Routes,
         Tunnel, //
     },
     rdma::{
@@ -44,7 +44,7 @@ use crate::device::Link;
 /// An entry of the GID table.
 pub(crate) struct Source {
     pub(crate) address: Ipv6Addr,
-    pub(crate) netdev: ARef<NetDevice>,
+    pub(crate) routes: Routes,
     pub(crate) interface: Interface,
     pub(crate) vlan: Option<u16>,
 }
@@ -148,6 +148,7 @@ impl Operations for Link {
 
     fn add_gid(&self, index: u16, address: Ipv6Addr, netdev: &NetDevice) -> Result {
         let interface = netdev.interface(&rcu::read_lock());
+        let routes = Routes::new(netdev)?;
         let mut claims = self.claims.lock();
         if claims
             .home
@@ -160,7 +161,7 @@ impl Operations for Link {
         }
         let source = Source {
             address,
-            netdev: netdev.into(),
+            routes,
             interface,
             vlan: netdev.vlan(),
         };

@@ -113,6 +113,12 @@ pub(crate) struct Qp {
     state: Atomic<u32>,
     /// Whether a congestion notification waits for the responder.
     congested: Atomic<bool>,
+    /// The ACK that the responder has left for the sender to take along, or zero.
+    ack: Atomic<u64>,
+    /// When the sender last sent.
+    last_request: Atomic<u64>,
+    /// Whether a request has arrived since the last doorbell.
+    heard: Atomic<bool>,
     send_cq: Arc<Cq>,
     receive_cq: Arc<Cq>,
     receives: Arc<Receives>,
@@ -243,29 +249,32 @@ impl Operations<Rxe> for Handle {
             ..Default::default()
         };
         let qp = pin_init!(Qp {
-            device: device.clone(),
-            number: qpn,
-            serial: device.serial.fetch_add(1, Relaxed),
-            domain: init.pd.domain,
-            transport: match init.kind {
-                Kind::Rc => Transport::Rc,
-                Kind::Uc => Transport::Uc,
-                Kind::Ud | Kind::Gsi => Transport::Ud,
-            },
-            signal_all,
-            events,
-            user,
-            state: Atomic::new(State::Reset as u32),
-            congested: Atomic::new(false),
-            send_cq: init.send_cq.cq.clone(),
-            receive_cq: init.receive_cq.cq.clone(),
-            receives,
-            sender <- Station::new(),
-            responder <- Station::new(),
-            sender_work <- new_work!("Qp::sender_work"),
-            responder_work <- new_work!("Qp::responder_work"),
-            pager_work <- new_work!("Qp::pager_work"),
-        });
+                    device: device.clone(),
+                    number: qpn,
+                    serial: device.serial.fetch_add(1, Relaxed),
+                    domain: init.pd.domain,
+                    transport: match init.kind {
+                        Kind::Rc => Transport::Rc,
+                        Kind::Uc => Transport::Uc,
+                        Kind::Ud | Kind::Gsi => Transport::Ud,
+                    },
+                    signal_all,
+                    events,
+                    user,
+                    state: Atomic::new(State::Reset as u32),
+                    congested: Atomic::new(false),
+        ack: Atomic::new(0),
+        last_request: Atomic::new(0),
+        heard: Atomic::new(false),
+                    send_cq: init.send_cq.cq.clone(),
+                    receive_cq: init.receive_cq.cq.clone(),
+                    receives,
+                    sender <- Station::new(),
+                    responder <- Station::new(),
+                    sender_work <- new_work!("Qp::sender_work"),
+                    responder_work <- new_work!("Qp::responder_work"),
+                    pager_work <- new_work!("Qp::pager_work"),
+                });
         let handle = Self {
             attributes: KBox::pin_init(new_mutex!(attributes), GFP_KERNEL_ACCOUNT)?,
             qp: Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?,
@@ -370,7 +379,9 @@ impl Drop for Handle {
             qp.device.groups.detach_all(qp.number);
         }
         qp.sender.close();
-        qp.responder.close();
+        if let Some(mut responder) = qp.responder.close() {
+            responder.settle(qp);
+        }
         if !qp.receives.is_shared() {
             qp.receives.close();
         }

@@ -88,8 +88,9 @@ impl Ring {
         self.mask
     }
 
+    /// Returns the process's index.
     #[inline]
-    fn theirs(&self) -> u32 {
+    pub(crate) fn theirs(&self) -> u32 {
         let offset = if self.role == Role::Producer {
             CONSUMER
         } else {

@@ -40,6 +40,7 @@ use kernel::{
 use rdma_kernel::{
     net::{
         NetDevice,
+        Pool,
         Tunnel, //
     },
     rdma::{
@@ -63,6 +64,7 @@ struct Shared {
     #[pin]
     qps: Table<Arc<qp::Qp>>,
     next_qpn: Atomic<u32>,
+    pool: Pool,
     #[pin]
     devices: Table<Arc<device::Device>>,
     #[pin]
@@ -114,6 +116,7 @@ impl kernel::Module for RxeModule {
         let shared = try_pin_init!(Shared {
             qps <- Table::new(),
             next_qpn: Atomic::new(0),
+            pool: Pool::new()?,
             devices <- Table::new(),
             engines <- engine::Engines::new(),
         });

@@ -2,6 +2,7 @@
 
 //! A send queue, and the private copies of the requests that have left it and not yet completed.
 
+mod cork;
 mod kernel;
 mod user;
 
@@ -24,6 +25,7 @@ use roce::{
     wqe::Request, //
 };
 
+use self::cork::Cork;
 pub(crate) use self::kernel::Posted;
 use crate::{
     abi, fifo,
@@ -81,6 +83,9 @@ enum Source {
 pub(crate) struct Sends {
     source: Source,
     window: KVVec<Work>,
+    pub(crate) cork: Cork,
+    /// How far the process had come in its CQ at the last doorbell.
+    pub(crate) collected: u32,
 }
 
 impl Sends {
@@ -115,6 +120,8 @@ impl Sends {
         Ok(Self {
             source,
             window: fifo::array(slots as usize, || Work::new(size))?,
+            cork: Cork::default(),
+            collected: 0,
         })
     }
 
@@ -137,12 +144,14 @@ impl Sends {
         }
     }
 
-    /// Returns how many requests have yet to be fetched.
+    /// Returns how many of a process's requests have yet to be fetched, and how many it can post.
     #[inline]
-    pub(crate) fn waiting(&self) -> u32 {
+    pub(crate) fn load(&self) -> (u32, u32) {
         match &self.source {
-            Source::User { ring, taken } => ring.pending().saturating_sub(*taken),
-            Source::Kernel(posted) => posted.pending(),
+            Source::User { ring, taken } => {
+                (ring.pending().saturating_sub(*taken), ring.capacity())
+            }
+            Source::Kernel(_) => (0, 0),
         }
     }
 

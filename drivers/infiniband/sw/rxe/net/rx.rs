@@ -44,10 +44,15 @@ impl Shared {
     /// Splits `datagrams` into runs for one half of one QP, and hands each over.
     #[inline]
     pub(crate) fn deliver(&self, mut datagrams: Datagrams, context: Context, rcu: &rcu::Guard) {
-        let (mut start, mut current) = (0, Err(Counter::DropLength));
-        for (payload, index) in datagrams.payloads().zip(0..u16::MAX) {
+        let mut payloads = datagrams.payloads();
+        let mut first = payloads.next().unwrap_or(&[]);
+        let (mut start, mut current) = (0, wire::peek(first));
+        for (payload, index) in payloads.zip(1..u16::MAX) {
+            if wire::is_alike(first, payload) {
+                continue;
+            }
             let destination = wire::peek(payload);
-            if index != 0 && destination != current {
+            if destination != current {
                 match datagrams.try_clone() {
                     Some(mut run) => {
                         run.keep(start..index);
@@ -62,7 +67,7 @@ impl Shared {
                 }
                 start = index;
             }
-            current = destination;
+            (first, current) = (payload, destination);
         }
         datagrams.keep(start..u16::MAX);
         self.dispatch(current, datagrams, context, rcu);

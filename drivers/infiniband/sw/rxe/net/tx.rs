@@ -7,6 +7,7 @@ use kernel::sync::{
     rcu, //
 };
 use rdma_kernel::{
+    crc32::crc32_le,
     net::{
         Batch,
         Flow,
@@ -20,11 +21,12 @@ use roce::{
     host::Refusal,
     wire::{
         Outgoing,
+        Seed,
         UDP_PORT, //
     },
 };
 
-use super::Checker;
+use super::Seeds;
 use crate::{
     device::Device,
     qp::Context, //
@@ -42,18 +44,20 @@ pub(crate) struct Outlet<W: Wake> {
     pub(crate) writer: Writer<W>,
     /// IDs always count upward, since a hop that merges packets would make them do so.
     pub(crate) next_id: u16,
+    pub(crate) seeds: Seeds,
 }
 
 /// A batch that is being filled.
-struct Burst {
-    batch: Batch,
+struct Burst<'a> {
+    batch: Batch<'a>,
     path: Path,
     flow: Flow,
     /// `None` if the packets never leave the device, and so need no ICRC.
-    checker: Option<Checker>,
+    seed: Option<Seed>,
 }
 
 /// Why a packet was not added.
+#[derive(Clone, Copy)]
 pub(crate) enum Failure {
     /// The queues below are full. The outlet's waker will be told.
     Congested,
@@ -66,7 +70,7 @@ pub(crate) struct Output<'a, W: Wake> {
     device: &'a Device,
     outlet: &'a mut Outlet<W>,
     context: Context,
-    burst: Option<Burst>,
+    burst: Option<Burst<'a>>,
 }
 
 impl<'a, W: Wake> Output<'a, W> {
@@ -80,46 +84,53 @@ impl<'a, W: Wake> Output<'a, W> {
         }
     }
 
-    /// Adds `packet`, with the payload that `fill` copies in. Only a packet that `may_wait` does so
-    /// for room. Its path is looked at only if it is the first of a batch, or one that `varies`.
+    /// Adds up to `count` of the run `packet`, each with the payload that `fill` copies in, and
+    /// returns how many. Only a packet that `may_wait` does so for room. Its path is looked at only
+    /// if it is the first of a batch, or one that `varies`.
     #[inline(always)]
     pub(crate) fn push(
         &mut self,
-        packet: &Outgoing,
+        (packet, count): (&Outgoing, u32),
         (path, varies): (&Path, bool),
         may_wait: bool,
-        ahead: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), Refusal>,
-    ) -> Result<(), Failure> {
+        mut fill: impl FnMut(&mut [u8]) -> Result<(), Refusal>,
+    ) -> Result<u32, Failure> {
         let size = packet.size();
-        let fits = |burst: &Burst| burst.batch.accepts(size) && (!varies || burst.path == *path);
+        let fits =
+            |burst: &Burst<'_>| burst.batch.accepts(size) && (!varies || burst.path == *path);
         if !self.burst.as_ref().is_some_and(fits) {
             self.begin(path, may_wait)?;
         }
         let Burst {
-            batch,
-            flow,
-            checker,
-            ..
+            batch, flow, seed, ..
         } = self.burst.as_mut().ok_or(Failure::NoMemory)?;
-        let (index, alone) = (
-            batch.count(),
-            checker.is_some() && !self.device.tx_batching.load(Relaxed),
-        );
-        let pushed = batch.push(size, if alone { 0 } else { ahead }, |bytes| {
-            fill(packet.emit(bytes).ok_or(Refusal::Fault)?)?;
-            if let Some(checker) = checker {
-                checker.seal(flow, index, bytes);
+        let alone = seed.is_some() && !self.device.tx_batching.load(Relaxed);
+        let (count, mut done) = (if alone { 1 } else { count }, 0);
+        while done < count {
+            let id = flow.id.wrapping_add(batch.count());
+            let pushed = batch.push(size, |bytes| {
+                fill(packet.emit(done, bytes).ok_or(Refusal::Fault)?)?;
+                if let Some(seed) = seed {
+                    seed.seal(id, bytes, crc32_le);
+                }
+                Ok(())
+            });
+            match pushed {
+                Ok(Ok(())) => done = done.wrapping_add(1),
+                _ if done != 0 => break,
+                Ok(Err(refusal)) => return Err(Failure::Payload(refusal)),
+                Err(_) => return Err(Failure::NoMemory),
             }
-            Ok(())
-        });
-        pushed
-            .map_err(|_| Failure::NoMemory)?
-            .map_err(Failure::Payload)?;
+        }
         if alone {
             self.flush();
         }
-        Ok(())
+        Ok(done)
+    }
+
+    /// Adds a packet that has no payload, and that is as good as lost if it cannot be added.
+    pub(crate) fn push_bare(&mut self, packet: &Outgoing, path: &Path) -> Result<u32, Failure> {
+        self.push((packet, 1), (path, false), false, |_| Ok(()))
     }
 
     fn begin(&mut self, path: &Path, may_wait: bool) -> Result<(), Failure> {
@@ -140,12 +151,12 @@ impl<'a, W: Wake> Output<'a, W> {
             fragment: Flow::DONT_FRAGMENT,
             id: self.outlet.next_id,
         };
-        let checker = (address.source != address.destination).then(Checker::default);
+        let seed = (address.source != address.destination).then(|| self.outlet.seeds.get(&flow));
         self.burst = Some(Burst {
-            batch: Batch::default(),
+            batch: Batch::new(&self.device.shared.pool),
             path: *path,
             flow,
-            checker,
+            seed,
         });
         Ok(())
     }
@@ -164,7 +175,7 @@ impl<'a, W: Wake> Output<'a, W> {
             batch,
             path,
             flow,
-            checker,
+            seed,
         }) = self.burst.take().filter(|burst| burst.batch.count() != 0)
         else {
             return;
@@ -179,11 +190,11 @@ impl<'a, W: Wake> Output<'a, W> {
         let sent = device
             .port
             .source(&path.address, &rcu)
-            .and_then(|source| match checker {
+            .and_then(|source| match seed {
                 Some(_) => self
                     .outlet
                     .writer
-                    .send(batch, &flow, &source.netdev, &rcu)
+                    .send(batch, &flow, &source.routes, &rcu)
                     .ok(),
                 None => batch.loop_back(&flow, source.interface).map(|datagrams| {
                     device

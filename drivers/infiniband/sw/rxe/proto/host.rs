@@ -16,7 +16,10 @@ use crate::{
     psn::Seq,
     qp::State,
     time::Time,
-    wire::Outgoing,
+    wire::{
+        Ack,
+        Outgoing, //
+    },
     wqe::{
         Atomic,
         Received,
@@ -62,6 +65,22 @@ pub enum Source {
     Memory(Target),
 }
 
+/// Where the data of a run of [`crate::wire::Middles`] goes.
+#[derive(Clone, Copy, Debug)]
+pub enum Sink {
+    /// The current receive, from this offset on.
+    Receive(u32),
+    /// Memory that the peer writes.
+    Memory(Target),
+    /// The buffers of a READ.
+    Request {
+        /// The request.
+        slot: usize,
+        /// The offset in its buffers.
+        offset: u32,
+    },
+}
+
 /// What both halves need.
 pub trait Host {
     /// Reads the clock.
@@ -74,8 +93,11 @@ pub trait Host {
     fn raise(&mut self, event: Event);
     /// Adds one to `counter`.
     fn count(&mut self, counter: Counter);
-    /// Sends a packet. Once this succeeds, whatever happens to the packet is loss.
-    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<(), Refusal>;
+    /// Sends a run of packets, or at least its first, and returns how many. Whatever happens to
+    /// those afterwards is loss.
+    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<u32, Refusal>;
+    /// Puts `ack` in the place that the two halves share, and returns what was there.
+    fn swap_ack(&mut self, ack: Option<Ack>) -> Option<Ack>;
     /// Returns the lowest position among the packets held for this half.
     fn first_held(&self) -> Option<Seq>;
     /// Frees the packets held for this half.
@@ -94,6 +116,8 @@ pub trait SenderHost: Host {
     fn complete(&mut self, slot: usize, request: &Request, status: Status);
     /// Passes a congestion notification on to the responder, which sends READ data.
     fn share_congestion(&mut self);
+    /// Keeps the time at which a request left, for [`ResponderHost::last_request`].
+    fn note_request(&mut self, now: Time);
 }
 
 /// What a [`crate::Responder`] needs.
@@ -117,4 +141,6 @@ pub trait ResponderHost: Host {
     fn invalidate(&mut self, key: Key) -> Result<(), Refusal>;
     /// Returns whether [`SenderHost::share_congestion`] was called since the last time.
     fn take_congestion(&mut self) -> bool;
+    /// Returns when the sender last sent. While that stays zero, no ACK is left with it.
+    fn last_request(&self) -> Time;
 }

@@ -66,6 +66,8 @@ struct Progress {
     assigned: Seq,
     /// The last packet that asked for an answer.
     asked: Seq,
+    /// The end of a message since then, which left that to the next one.
+    unasked: Option<Seq>,
 }
 
 /// What governs the speed.
@@ -136,6 +138,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             sent: start,
             assigned: start,
             asked: start,
+            unasked: None,
         };
         self.polled = start;
         self.governor = Governor::default();

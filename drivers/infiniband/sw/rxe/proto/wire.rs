@@ -3,6 +3,7 @@
 //! The RoCEv2 packet format: what follows the UDP header, from the BTH to the ICRC.
 
 mod icrc;
+mod middles;
 mod opcode;
 mod packet;
 
@@ -11,6 +12,7 @@ pub use icrc::{
     Envelope,
     Seed, //
 };
+pub use middles::Middles;
 pub use opcode::{
     Half,
     Kind,
@@ -19,7 +21,10 @@ pub use opcode::{
     Trailer, //
 };
 pub use packet::{
+    is_alike,
+    is_congested,
     peek,
+    Ack,
     Header,
     Outgoing,
     Packet, //

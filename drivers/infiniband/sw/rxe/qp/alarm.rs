@@ -82,6 +82,12 @@ impl Alarm {
         })
     }
 
+    /// Forgets the deadline. The next run sets what it needs.
+    #[inline]
+    pub(super) fn cancel(&mut self) {
+        self.set = None;
+    }
+
     /// Has the half run at `deadline` or before.
     #[inline]
     pub(super) fn ring_by(&mut self, deadline: Time) {

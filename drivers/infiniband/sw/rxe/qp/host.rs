@@ -2,25 +2,34 @@
 
 //! One run of one half: feeding its machine, and doing what that asks of the kernel.
 
+use core::num::NonZeroU64;
+
 use kernel::sync::{
+    atomic::Relaxed,
     rcu,
     Arc, //
 };
 use rdma_kernel::{
+    crc32::crc32_le,
     net::{
         Arrival,
         DatagramQueue,
         Datagrams,
-        Flow, //
+        Flow,
+        Payloads, //
     },
     rdma::{
         cq::Completion,
         qp,
-        wr::Cookie, //
+        wr::{
+            Buffers,
+            Cookie, //
+        },
     },
     time,
 };
 use roce::{
+    access::Access,
     fault::{
         Counter,
         Event, //
@@ -28,6 +37,7 @@ use roce::{
     host::{
         Host,
         Refusal,
+        Sink,
         Source,
         Verdict, //
     },
@@ -43,9 +53,13 @@ use roce::{
         MILLISECOND, //
     },
     wire::{
+        self,
+        Ack,
         Half,
+        Middles,
         Outgoing,
-        Packet, //
+        Packet,
+        Seed, //
     },
 };
 
@@ -72,7 +86,7 @@ use crate::{
             Output,
             Path, //
         },
-        Checker, //
+        Seeds, //
     },
     sends::{
         Detail,
@@ -99,9 +113,13 @@ pub(super) trait Role: Sized + 'static {
     ) -> Verdict;
     fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time>;
     fn expected(machine: &Self::Machine) -> Seq;
+    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, Sink)>;
+    fn handle_middles(machine: &mut Self::Machine, middles: &Middles);
     fn cq(qp: &Qp) -> &Arc<Cq>;
     /// Returns the send request in `slot`.
     fn work(queue: &Self::Queue, slot: usize) -> Option<&Work>;
+    /// Returns the buffers of the current receive.
+    fn receive(queue: &Self::Queue) -> Option<&Buffers>;
 }
 
 /// Where the packet on offer came from.
@@ -123,6 +141,7 @@ pub(super) struct Run<'a, R: Role> {
     path: Option<&'a Path>,
     output: Output<'a, Waker>,
     held: &'a mut Held,
+    seeds: &'a mut Seeds,
     notify: bool,
     out_of_memory: bool,
 }
@@ -146,6 +165,7 @@ impl<R: Role> Run<'_, R> {
             path: runner.path.as_ref(),
             output: Output::new(&qp.device, &mut runner.outlet, context),
             held: &mut runner.held,
+            seeds: &mut runner.seeds,
             notify: false,
             out_of_memory: false,
         };
@@ -230,10 +250,28 @@ impl<R: Role> Run<'_, R> {
             }
         };
         let trusted = again || matches!(datagrams.arrival(), Arrival::Direct(_));
-        let (mut checker, mut charged, mut postponed) = (Checker::default(), false, None);
+        let seed = (!trusted).then(|| self.seeds.get(&flow));
+        let (mut payloads, mut next, mut charged, mut postponed) =
+            (datagrams.payloads(), 0u16, false, None);
         let (mut packets, mut bytes) = (0usize, 0usize);
-        for (payload, index) in datagrams.payloads().zip(0..u16::MAX) {
-            let intact = trusted || checker.verify(&flow, index, payload);
+        while let Some(payload) = payloads.peek() {
+            let (index, id) = (next, flow.id.wrapping_add(next));
+            let middles =
+                R::middles(machine, self).filter(|(middles, _)| middles.data(payload).is_some());
+            if let Some((mut middles, sink)) =
+                middles.filter(|_| !wire::is_congested(flow.traffic_class))
+            {
+                let taken = self.place_middles(&mut middles, sink, &mut payloads, seed, id);
+                if taken != 0 {
+                    R::handle_middles(machine, &middles);
+                    next = next.wrapping_add(taken);
+                    packets = packets.wrapping_add(taken.into());
+                    bytes = bytes.wrapping_add(payload.len().wrapping_mul(taken.into()));
+                    continue;
+                }
+            }
+            (_, next) = (payloads.next(), next.wrapping_add(1));
+            let intact = seed.is_none_or(|seed| seed.verify(id, payload, crc32_le));
             let packet = match Packet::parse(payload, flow.traffic_class) {
                 Ok(packet) if intact => packet,
                 parsed => {
@@ -270,6 +308,101 @@ impl<R: Role> Run<'_, R> {
             );
         }
         postponed
+    }
+
+    /// Takes as many of `payloads` as are intact `middles` and can be placed at once, and returns
+    /// how many. Whatever is wrong with the next is left for the machine to find.
+    #[inline(never)]
+    fn place_middles(
+        &mut self,
+        middles: &mut Middles,
+        sink: Sink,
+        payloads: &mut Payloads<'_>,
+        seed: Option<Seed>,
+        id: u16,
+    ) -> u16 {
+        let (memory, access) = (&mut self.memory, Access::LOCAL_WRITE);
+        let cursor = match sink {
+            Sink::Memory(target) => {
+                Some(memory.remote(target, middles.bytes(), Access::REMOTE_WRITE))
+            }
+            Sink::Receive(offset) => R::receive(self.queue)
+                .map(|buffers| memory.local(buffers, self.qp.receives.domain, access, offset)),
+            Sink::Request { slot, offset } => R::work(self.queue, slot)
+                .map(|work| memory.local(&work.buffers, self.qp.domain, access, offset)),
+        };
+        let (Some(Ok(mut cursor)), mut taken) = (cursor, 0u16) else {
+            return 0;
+        };
+        while let Some(payload) = payloads.peek() {
+            let intact = |_: &&[u8]| {
+                seed.is_none_or(|seed| seed.verify(id.wrapping_add(taken), payload, crc32_le))
+            };
+            if middles
+                .data(payload)
+                .filter(intact)
+                .is_none_or(|data| cursor.write(data).is_err())
+            {
+                break;
+            }
+            middles.advance();
+            payloads.next();
+            taken = taken.wrapping_add(1);
+        }
+        taken
+    }
+
+    /// Sends a packet that may have a payload.
+    #[inline]
+    fn send(&mut self, packet: &Outgoing, source: Source) -> Result<u32, Failure> {
+        let unusable = Failure::Payload(Refusal::Fault);
+        let (size, memory, output) = (packet.payload as usize, &mut self.memory, &mut self.output);
+        let connection = self.path.map(|path| (path, false));
+        let mut cursor = match source {
+            Source::Control => return output.push_bare(packet, self.path.ok_or(unusable)?),
+            Source::Memory(_) if size == 0 => {
+                return output.push_bare(packet, self.path.ok_or(unusable)?)
+            }
+            Source::Memory(target) => memory
+                .remote(
+                    target,
+                    size.wrapping_mul(packet.count as usize),
+                    Access::REMOTE_READ,
+                )
+                .map_err(Failure::Payload)?,
+            Source::Request { slot, offset } => {
+                let work = R::work(self.queue, slot).ok_or(unusable)?;
+                let cursor = (packet.count > 1)
+                    .then(|| memory.local(&work.buffers, self.qp.domain, Access::NONE, offset));
+                match cursor {
+                    Some(Ok(cursor)) if cursor.left() >= size => cursor,
+                    _ => {
+                        let datagram = match work.detail {
+                            Detail::Datagram(address) => Some(Path {
+                                address,
+                                port: address
+                                    .source_port(self.qp.number.get(), Qpn::MULTICAST.get()),
+                            }),
+                            _ => None,
+                        };
+                        let path = datagram
+                            .as_ref()
+                            .map(|path| (path, true))
+                            .or(connection)
+                            .ok_or(unusable)?;
+                        return output.push((packet, 1), path, true, |payload| {
+                            memory.gather(&work.buffers, offset, payload)
+                        });
+                    }
+                }
+            }
+        };
+        output.push(
+            (packet, packet.count),
+            connection.ok_or(unusable)?,
+            true,
+            |payload| cursor.read(payload),
+        )
     }
 
     #[inline]
@@ -343,51 +476,32 @@ impl<R: Role> Host for Run<'_, R> {
     }
 
     #[inline]
-    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<(), Refusal> {
-        let may_wait = !matches!(source, Source::Control);
-        if may_wait && self.budget == 0 {
+    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<u32, Refusal> {
+        if self.budget == 0 && !matches!(source, Source::Control) {
             return Err(Refusal::Later);
         }
-        let work = match source {
-            Source::Request { slot, .. } => R::work(self.queue, slot),
-            _ => None,
-        };
-        let datagram;
-        let path = match work.map(|work| &work.detail) {
-            Some(&Detail::Datagram(address)) => {
-                datagram = Path {
-                    address,
-                    port: address.source_port(self.qp.number.get(), Qpn::MULTICAST.get()),
-                };
-                (&datagram, true)
+        match self.send(packet, source) {
+            Ok(count) => {
+                self.spend(
+                    OVERHEAD
+                        .wrapping_add(packet.payload as usize)
+                        .wrapping_mul(count as usize),
+                );
+                Ok(count)
             }
-            _ => (self.path.ok_or(Refusal::Fault)?, false),
-        };
-        let memory = &mut self.memory;
-        let pushed =
-            self.output.push(
-                packet,
-                path,
-                may_wait,
-                packet.ahead as usize,
-                |payload| match (source, work) {
-                    _ if payload.is_empty() => Ok(()),
-                    (Source::Request { offset, .. }, Some(work)) => {
-                        memory.gather(&work.buffers, offset, payload)
-                    }
-                    (Source::Memory(target), _) => memory.read(target, payload),
-                    _ => Err(Refusal::Fault),
-                },
-            );
-        match pushed {
-            Ok(()) => self.spend(OVERHEAD.wrapping_add(packet.payload as usize)),
-            Err(Failure::Payload(refusal)) => return Err(refusal),
+            Err(Failure::Payload(refusal)) => Err(refusal),
             Err(failure) => {
                 self.out_of_memory |= matches!(failure, Failure::NoMemory);
-                return Err(Refusal::Later);
+                Err(Refusal::Later)
             }
         }
-        Ok(())
+    }
+
+    #[inline]
+    fn swap_ack(&mut self, ack: Option<Ack>) -> Option<Ack> {
+        let word = ack.map_or(0, |ack| ack.0.get());
+        (word != 0 || self.qp.ack.load(Relaxed) != 0)
+            .then(|| NonZeroU64::new(self.qp.ack.xchg(word, Relaxed)).map(Ack))?
     }
 
     #[inline]

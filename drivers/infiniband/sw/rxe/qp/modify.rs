@@ -92,6 +92,7 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
             )?);
         }
 
+        responder.settle(qp);
         let settings = settings(qp, &new);
         sender.machine.configure(settings);
         responder.machine.configure(settings);

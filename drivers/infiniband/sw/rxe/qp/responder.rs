@@ -9,10 +9,13 @@ use kernel::{
         Arc, //
     },
 };
-use rdma_kernel::rdma::cq::{
-    Completion,
-    Network,
-    Opcode, //
+use rdma_kernel::rdma::{
+    cq::{
+        Completion,
+        Network,
+        Opcode, //
+    },
+    wr::Buffers,
 };
 use roce::{
     access::{
@@ -28,6 +31,7 @@ use roce::{
         Host,
         Refusal,
         ResponderHost,
+        Sink,
         Verdict, //
     },
     psn::Seq,
@@ -41,6 +45,7 @@ use roce::{
     },
     wire::{
         Half,
+        Middles,
         Packet, //
     },
     wqe::{
@@ -102,6 +107,16 @@ impl Role for Responding {
     }
 
     #[inline]
+    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, Sink)> {
+        machine.middles(run)
+    }
+
+    #[inline]
+    fn handle_middles(machine: &mut Self::Machine, middles: &Middles) {
+        machine.handle_middles(middles);
+    }
+
+    #[inline]
     fn cq(qp: &Qp) -> &Arc<Cq> {
         &qp.receive_cq
     }
@@ -109,6 +124,11 @@ impl Role for Responding {
     #[inline]
     fn work(_: &Receive, _: usize) -> Option<&Work> {
         None
+    }
+
+    #[inline]
+    fn receive(queue: &Receive) -> Option<&Buffers> {
+        Some(&queue.buffers)
     }
 }
 
@@ -181,7 +201,9 @@ impl ResponderHost for Run<'_, Responding> {
 
     #[inline]
     fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal> {
-        self.memory.write(target, data)
+        self.memory
+            .remote(target, data.len(), Access::REMOTE_WRITE)?
+            .write(data)
     }
 
     fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal> {
@@ -190,6 +212,11 @@ impl ResponderHost for Run<'_, Responding> {
 
     fn invalidate(&mut self, key: Key) -> Result<(), Refusal> {
         self.memory.invalidate(key, true)
+    }
+
+    #[inline]
+    fn last_request(&self) -> Time {
+        Time(self.qp.last_request.load(Relaxed))
     }
 
     #[inline]

@@ -4,9 +4,14 @@
 //!
 //! Whoever has work for a half tries to take its turn. The loser leaves a note and goes on.
 
+use core::num::NonZeroU64;
+
 use kernel::{
     prelude::*,
-    sync::Arc,
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
     workqueue::{
         impl_has_work,
         WorkItem, //
@@ -24,10 +29,15 @@ use rdma_kernel::{
         Turn,
         TurnGuard, //
     },
+    time,
 };
 use roce::{
     fault::Counter,
-    wire::Half, //
+    time::Time,
+    wire::{
+        Ack,
+        Half, //
+    },
 };
 
 use super::{
@@ -45,9 +55,13 @@ use super::{
     sender::Sending,
     Qp, //
 };
-use crate::net::tx::{
-    Outlet,
-    Path, //
+use crate::net::{
+    tx::{
+        Outlet,
+        Output,
+        Path, //
+    },
+    Seeds, //
 };
 
 /// The identifiers of a QP's work items.
@@ -97,6 +111,7 @@ pub(super) struct Runner<R: Role> {
     /// Packets that have left the inbox and not been taken by the machine.
     pub(super) backlog: DatagramQueue,
     pub(super) held: Held,
+    pub(super) seeds: Seeds,
     pub(super) alarm: Alarm,
 }
 
@@ -117,9 +132,11 @@ impl<R: Role> Runner<R> {
             outlet: Outlet {
                 writer,
                 next_id: u16::from_ne_bytes([low, high]),
+                seeds: Seeds::default(),
             },
             backlog: DatagramQueue::default(),
             held: Held::new(qp.device.clone()),
+            seeds: Seeds::default(),
             alarm: Alarm::new(Waker(qp.clone(), R::HALF))?,
         };
         Ok(KBox::new(runner, GFP_KERNEL_ACCOUNT)?)
@@ -129,6 +146,19 @@ impl<R: Role> Runner<R> {
         drop(station.inbox.take());
         self.backlog = DatagramQueue::default();
         self.held.clear();
+    }
+}
+
+impl Runner<Responding> {
+    /// Sends the ACK that was left with the sender, before the QP is changed or destroyed.
+    pub(super) fn settle(&mut self, qp: &Qp) {
+        let ack = NonZeroU64::new(qp.ack.xchg(0, Relaxed))
+            .and_then(|word| Ack(word).packet(self.machine.peer()));
+        if let (Some(ack), Some(path)) = (ack, &self.path) {
+            let mut output = Output::new(&qp.device, &mut self.outlet, Context::Doorbell);
+            let _ = output.push_bare(&ack, path);
+            output.flush();
+        }
     }
 }
 
@@ -152,18 +182,20 @@ impl<R: Role> Station<R> {
         self.inbox.set_open(true);
     }
 
-    /// Waits for a run that is under way, and frees all that the half has.
-    pub(super) fn close(&self) {
+    /// Waits for a run that is under way, and allows no more.
+    pub(super) fn close(&self) -> Option<KBox<Runner<R>>> {
         self.inbox.set_open(false);
         drop(self.inbox.take());
-        let runner = self.turn.wait().take();
-        drop(runner);
+        self.turn.wait().take()
     }
 
     /// Runs the half until it has nothing to do or has spent its budget.
     #[inline]
     fn run(&self, qp: &Arc<Qp>, context: Context) {
-        let mut budget = context.budget();
+        self.run_with(qp, context, context.budget());
+    }
+
+    fn run_with(&self, qp: &Arc<Qp>, context: Context, mut budget: usize) {
         while budget != 0 {
             let Some(mut turn) = self.turn.try_take() else {
                 return;
@@ -227,7 +259,10 @@ impl Qp {
     ) {
         let inbox = match half {
             Half::Sender => &this.sender.inbox,
-            Half::Responder => &this.responder.inbox,
+            Half::Responder => {
+                this.heard.store(true, Relaxed);
+                &this.responder.inbox
+            }
         };
         if let Err(datagrams) = inbox.push(datagrams) {
             return this
@@ -242,8 +277,31 @@ impl Qp {
         }
     }
 
+    /// Runs the sender for a process, unless its requests may wait for company.
     pub(super) fn ring_doorbell(this: &Arc<Self>) {
-        this.sender.run(this, Context::Doorbell);
+        let (station, context) = (&this.sender, Context::Doorbell);
+        let Some(mut turn) = station.turn.try_take() else {
+            return;
+        };
+        let mut budget = context.budget();
+        if let Some(runner) = &mut *turn {
+            let (heard, sends) = (this.heard.xchg(false, Relaxed), &mut runner.queue);
+            let (load, collected) = (sends.load(), &mut sends.collected);
+            let engaged = || heard || this.send_cq.has_caught_up(collected);
+            match sends.cork.hold(Time(time::now()), load, engaged) {
+                Some(deadline) => runner.alarm.ring_by(deadline),
+                None => {
+                    if sends.cork.release() {
+                        runner.alarm.cancel();
+                    }
+                    budget = Run::go(this, station, runner, context, budget);
+                    runner.queue.cork.finish(Time(time::now()));
+                }
+            }
+        }
+        if turn.release() || budget == 0 {
+            station.run_with(this, context, budget);
+        }
     }
 
     /// Waits until neither half is running, and keeps them so during `work`.

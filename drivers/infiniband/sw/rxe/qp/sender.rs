@@ -9,9 +9,12 @@ use kernel::{
         Arc, //
     },
 };
-use rdma_kernel::rdma::cq::{
-    Completion,
-    Opcode, //
+use rdma_kernel::rdma::{
+    cq::{
+        Completion,
+        Opcode, //
+    },
+    wr::Buffers,
 };
 use roce::{
     fault::{
@@ -22,12 +25,14 @@ use roce::{
         Host,
         Refusal,
         SenderHost,
+        Sink,
         Verdict, //
     },
     psn::Seq,
     time::Time,
     wire::{
         Half,
+        Middles,
         Packet, //
     },
     wqe::{
@@ -85,6 +90,16 @@ impl Role for Sending {
     }
 
     #[inline]
+    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, Sink)> {
+        machine.middles(run)
+    }
+
+    #[inline]
+    fn handle_middles(machine: &mut Self::Machine, middles: &Middles) {
+        machine.handle_middles(middles);
+    }
+
+    #[inline]
     fn cq(qp: &Qp) -> &Arc<Cq> {
         &qp.send_cq
     }
@@ -92,6 +107,11 @@ impl Role for Sending {
     #[inline]
     fn work(queue: &Sends, slot: usize) -> Option<&Work> {
         queue.work(slot)
+    }
+
+    #[inline]
+    fn receive(_: &Sends) -> Option<&Buffers> {
+        None
     }
 }
 
@@ -152,6 +172,14 @@ impl SenderHost for Run<'_, Sending> {
                 network: None,
             };
             self.report(name, completion, false);
+        }
+    }
+
+    /// An ACK left with a kernel consumer's QP could not be sent from its destroy.
+    #[inline]
+    fn note_request(&mut self, now: Time) {
+        if self.qp.user {
+            self.qp.last_request.store(now.0, Relaxed);
         }
     }
 

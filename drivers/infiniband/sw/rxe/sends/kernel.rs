@@ -93,11 +93,6 @@ impl Posted {
     }
 
     #[inline]
-    pub(super) fn pending(&self) -> u32 {
-        Option::as_ref(&self.queue.lock()).map_or(0, Fifo::pending)
-    }
-
-    #[inline]
     pub(super) fn take(&self, place: &mut Work) -> Option<Request> {
         let mut queue = self.queue.lock();
         let (request, work) = Option::as_mut(&mut queue)?.pop()?;

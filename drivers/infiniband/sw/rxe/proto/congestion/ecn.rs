@@ -136,10 +136,13 @@ impl Rate {
             .unwrap_or(0)
     }
 
-    /// Notes a packet of `size` bytes that has left.
+    /// Notes that `count` packets of `size` bytes have left.
     #[inline]
-    pub(crate) fn record(&mut self, size: usize) {
-        self.bytes = self.bytes.wrapping_add(size as u64).wrapping_add(FRAMING);
+    pub(crate) fn record(&mut self, size: usize, count: u32) {
+        let bytes = (size as u64)
+            .wrapping_add(FRAMING)
+            .wrapping_mul(count.into());
+        self.bytes = self.bytes.wrapping_add(bytes);
     }
 
     #[inline]

@@ -26,13 +26,16 @@ impl Pacer {
         !self.waiting
     }
 
-    /// Returns whether a packet that takes `cost` would be the last of its burst.
+    /// Returns how many packets that each take `cost` can leave before the last of the burst.
     #[inline]
-    pub(crate) fn exhausted_by(&self, cost: u64, now: Time) -> bool {
-        now < self.ready.plus(cost)
+    pub(crate) fn allowance(&self, cost: u64, now: Time) -> u32 {
+        let packets = now.since(self.ready).min(Self::BURST).checked_div(cost);
+        packets
+            .and_then(|packets| packets.try_into().ok())
+            .unwrap_or(u32::MAX)
     }
 
-    /// Pays for a packet that takes `cost`.
+    /// Pays for packets that take `cost`.
     #[inline]
     pub(crate) fn charge(&mut self, cost: u64, now: Time) {
         if cost != 0 {

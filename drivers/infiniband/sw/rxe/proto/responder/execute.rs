@@ -22,7 +22,8 @@ use crate::{
     },
     host::{
         Refusal,
-        ResponderHost, //
+        ResponderHost,
+        Sink, //
     },
     qp::{
         Transport,
@@ -31,6 +32,7 @@ use crate::{
     wire::{
         Header,
         Kind,
+        Middles,
         Packet, //
     },
     wqe::{
@@ -138,6 +140,51 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             stream.ack = Some(stream.expected);
         }
         Ok(1)
+    }
+
+    /// Returns the packets that are due and need no more than to be placed, and where.
+    #[inline]
+    pub fn middles(&self, host: &impl ResponderHost) -> Option<(Middles, Sink)> {
+        let (stream, mtu) = (&self.stream, self.attributes.mtu);
+        let (kind, room, sink) = match stream
+            .message
+            .filter(|_| stream.gap.is_closed() && host.state().receives())?
+        {
+            Message::Send { offset } => (
+                Kind::Send,
+                stream.receive?.min(MAX_MESSAGE).checked_sub(offset)?,
+                Sink::Receive(offset),
+            ),
+            Message::Write {
+                target,
+                length,
+                offset,
+            } => (
+                Kind::Write,
+                length.checked_sub(offset)?,
+                Sink::Memory(target.plus(offset)),
+            ),
+        };
+        let count = mtu.packets(room).saturating_sub(1);
+        Some((
+            Middles::new(self.attributes.transport, kind, mtu, stream.expected, count)?,
+            sink,
+        ))
+    }
+
+    /// Takes back the result of [`Self::middles`], as far as the host has come with it.
+    #[inline]
+    pub fn handle_middles(&mut self, middles: &Middles) {
+        let stream = &mut self.stream;
+        let count = middles.next().since(stream.expected);
+        if let (Some(Message::Send { offset } | Message::Write { offset, .. }), Some(others)) =
+            (&mut stream.message, count.checked_sub(1))
+        {
+            *offset = offset.wrapping_add(self.attributes.mtu.span(count));
+            stream.last_plain = stream.expected.plus(others);
+            stream.ack = stream.ack.and(Some(stream.last_plain));
+            stream.expected = middles.next();
+        }
     }
 
     #[inline]
@@ -284,6 +331,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         self.stream.msn = self.stream.msn.wrapping_add(1);
         // A response acknowledges all before it.
         (self.stream.reply, self.stream.ack) = (Some(reply), None);
+        self.recall_ack(host);
         Ok(if packet.opcode.kind == Kind::Read {
             self.attributes.mtu.packets(header.length)
         } else {

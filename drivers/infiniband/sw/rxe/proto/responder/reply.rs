@@ -24,7 +24,9 @@ use crate::{
     },
     psn::Seq,
     qp::Transport,
+    time::Time,
     wire::{
+        Ack,
         Header,
         Kind,
         Opcode,
@@ -90,9 +92,35 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         host: &mut impl ResponderHost,
     ) {
         self.stream.ack = None;
+        self.recall_ack(host);
         if let Some(packet) = Outgoing::bare(Kind::Ack, self.header(seq, syndrome)) {
             let _ = host.transmit(&packet, Source::Control);
         }
+    }
+
+    /// Sends the ACK that is owed, or leaves it with the sender.
+    #[inline]
+    pub(super) fn poll_ack(&mut self, seq: Seq, host: &mut impl ResponderHost) {
+        let (stream, spoke) = (&mut self.stream, host.last_request());
+        let news = seq.plus(1) == stream.expected && stream.acked < seq && stream.message.is_none();
+        stream.acked = stream.acked.max(seq);
+        if news && spoke != Time(0) && stream.courier.may_wait(host.now(), spoke) {
+            (stream.ack, stream.courier.waiting) = (None, Some(seq));
+            host.swap_ack(Some(Ack::new(seq.psn(), stream.msn)));
+        } else {
+            self.acknowledge(seq, Syndrome::Ack, host);
+        }
+    }
+
+    /// Takes back the ACK that was left with the sender, and returns what it names if it has not
+    /// left.
+    #[inline]
+    pub(super) fn recall_ack(&mut self, host: &mut impl ResponderHost) -> Option<Seq> {
+        self.stream
+            .courier
+            .waiting
+            .take()
+            .filter(|_| host.swap_ack(None).is_some())
     }
 
     /// Goes on with the reply, and returns whether none is left.
@@ -137,31 +165,38 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             opcode: opcode(true, true)?,
             header,
             payload: 0,
-            ahead: 0,
+            count: 1,
         };
         while self.stream.pacer.admits(now) {
             packet.payload = data.left.min(mtu);
-            packet.ahead = data.left.wrapping_sub(packet.payload);
-            packet.opcode = opcode(data.first, packet.ahead == 0)?;
+            let last = data.left <= mtu;
+            packet.opcode = opcode(data.first, last)?;
             packet.header.psn = data.seq.psn();
-            match host.transmit(&packet, Source::Memory(data.target)) {
-                Ok(()) => {}
+            let cost = self.stream.rate.cost(packet.size(), &self.attributes);
+            let middles = self.attributes.mtu.packets(data.left).saturating_sub(1);
+            packet.count = if data.first {
+                1
+            } else {
+                middles.min(self.stream.pacer.allowance(cost, now)).max(1)
+            };
+            let count = match host.transmit(&packet, Source::Memory(data.target)) {
+                Ok(count) => count,
                 Err(Refusal::Later) => break,
                 Err(Refusal::Fault) => {
                     self.refuse_read(data.seq, Fault::Access, data.repeat, host);
                     return None;
                 }
-            }
-            let stream = &mut self.stream;
-            stream
+            };
+            self.stream
                 .pacer
-                .charge(stream.rate.cost(packet.size(), &self.attributes), now);
-            stream.rate.record(packet.size());
-            if packet.ahead == 0 {
+                .charge(cost.saturating_mul(count.into()), now);
+            self.stream.rate.record(packet.size(), count);
+            if last {
                 return None;
             }
-            (data.seq, data.target) = (data.seq.plus(1), data.target.plus(mtu));
-            (data.left, data.first) = (packet.ahead, false);
+            let bytes = self.attributes.mtu.span(count);
+            (data.seq, data.target) = (data.seq.plus(count), data.target.plus(bytes));
+            (data.left, data.first) = (data.left.wrapping_sub(bytes), false);
         }
         Some(data)
     }

@@ -17,6 +17,7 @@ use crate::{
     host::{
         Refusal,
         SenderHost,
+        Sink,
         Verdict, //
     },
     psn::Seq,
@@ -25,6 +26,7 @@ use crate::{
     wire::{
         Half,
         Kind,
+        Middles,
         Packet, //
     },
     wqe::{
@@ -77,6 +79,40 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             _ => return Err(Counter::DropOpcode),
         }
         Ok(Verdict::Done)
+    }
+
+    /// Returns the READ responses that are due and need no more than to be placed, and where.
+    #[inline]
+    pub fn middles(&self, host: &impl SenderHost) -> Option<(Middles, Sink)> {
+        let (next, mtu) = (self.progress.acked, self.attributes.mtu);
+        let (slot, oldest) = self
+            .window
+            .oldest()
+            .filter(|_| self.gap.is_closed() && host.state().sends())?;
+        let end = self
+            .reads
+            .end_of(next)
+            .filter(|_| matches!(oldest.request.operation, Operation::Read(_)))?;
+        let middles = Middles::new(
+            Transport::Rc,
+            Kind::ReadResponse,
+            mtu,
+            next,
+            end.since(next.plus(1)),
+        )?;
+        Some((
+            middles,
+            Sink::Request {
+                slot,
+                offset: mtu.span(next.since(oldest.first)),
+            },
+        ))
+    }
+
+    /// Takes back the result of [`Self::middles`], as far as the host has come with it.
+    #[inline]
+    pub fn handle_middles(&mut self, middles: &Middles) {
+        self.progress.acked = middles.next();
     }
 
     fn handle_cnp(&mut self, host: &mut impl SenderHost) {

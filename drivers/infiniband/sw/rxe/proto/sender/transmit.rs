@@ -38,8 +38,8 @@ use crate::{
     },
 };
 
-/// An ACK is asked for at least this often, in packets.
-const MAX_ACK_INTERVAL: u32 = 64;
+/// An ACK is asked for at least this often, in bytes.
+const MAX_ACK_INTERVAL: u32 = 256 << 10;
 /// A Q_Key with this bit in a request stands for the QP's own.
 const OWN_QKEY: u32 = 1 << 31;
 
@@ -93,13 +93,61 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 self.window.fail_current(status);
             }
             self.retire(host);
-            if outcome.is_err() {
+            if outcome.is_err() && !self.ask_again(host) {
                 break;
             }
         }
-        if sent {
-            self.recovery.handle_sent(host.now());
+        if sent && self.attributes.transport == Transport::Rc {
+            let now = host.now();
+            self.recovery.handle_sent(now);
+            host.note_request(now);
+            if let Some(ack) = host
+                .swap_ack(None)
+                .and_then(|ack| ack.packet(self.attributes.peer))
+            {
+                let _ = host.transmit(&ack, Source::Control);
+            }
         }
+    }
+
+    /// Goes back to a packet that asked for no ACK, if the request that was to ask will not leave.
+    #[inline]
+    fn ask_again(&mut self, host: &impl SenderHost) -> bool {
+        let stuck = |(_, slot): (_, &Slot)| {
+            slot.failure.is_some()
+                || host.state() == State::SendDrain && !self.window.current_has_begun()
+        };
+        let Some(seq) = self
+            .progress
+            .unasked
+            .filter(|_| self.window.current().is_some_and(stuck))
+        else {
+            return false;
+        };
+        self.progress.unasked = None;
+        if seq >= self.progress.acked {
+            self.progress.next = seq;
+            self.window.seek(seq);
+        }
+        seq >= self.progress.acked
+    }
+
+    /// Returns whether the next request can leave at once, so that one ACK can serve both.
+    #[inline]
+    fn is_followed(&mut self, host: &mut impl SenderHost) -> bool {
+        if self.room() < 2 || self.recovery.repair_end().is_some() || host.state() != State::Rts {
+            return false;
+        }
+        if self.window.following().is_none() {
+            self.fetch(host);
+        }
+        self.window.following().is_some_and(|slot| {
+            let plain = matches!(
+                slot.request.operation,
+                Operation::Send(_) | Operation::Write(..)
+            );
+            plain && slot.failure.is_none() && !slot.request.fence
+        })
     }
 
     #[inline]
@@ -192,7 +240,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     fn advance(&mut self, packets: u32, asked: bool, now: Time) {
         let progress = &mut self.progress;
         if asked {
-            progress.asked = progress.next;
+            (progress.asked, progress.unasked) = (progress.next, None);
             if progress.next == progress.sent {
                 self.governor.rtt.start(progress.next, now);
             }
@@ -264,12 +312,13 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         if limited {
             stop = self.progress.next.plus(self.room());
         }
-        let interval = (self.governor.cubic.window() / 2).min(MAX_ACK_INTERVAL);
+        let mtu = attributes.mtu;
+        let interval = (self.governor.cubic.window() / 2).min(mtu.packets(MAX_ACK_INTERVAL));
         let mut packet = Outgoing {
             opcode: opcode(true, true)?,
             header,
             payload: 0,
-            ahead: 0,
+            count: 1,
         };
         while self.progress.next < stop {
             if !self.governor.pacer.admits(round.now) {
@@ -279,37 +328,50 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 return Err(Stop::Wait);
             }
             let seq = self.progress.next;
-            let offset = attributes.mtu.span(seq.since(slot.first));
+            let offset = mtu.span(seq.since(slot.first));
             let (left, last) = (
                 request.length.wrapping_sub(offset),
                 seq.plus(1) == slot.end(),
             );
             packet.opcode = opcode(offset == 0, last)?;
-            packet.payload = left.min(attributes.mtu.bytes());
-            packet.ahead = left
-                .min(attributes.mtu.span(stop.since(seq)))
-                .wrapping_sub(packet.payload);
+            packet.payload = left.min(mtu.bytes());
+
             let cost = self
                 .governor
                 .rate
                 .cost(packet.size(), &attributes)
                 .max(round.spacing);
-            let pause = seq.plus(1) == stop
-                || cost != 0 && self.governor.pacer.exhausted_by(cost, round.now);
+
+            // How many packets can leave before one that must ask for an ACK.
+            let unasked = seq.since(self.progress.asked);
+            let mut quiet = self.governor.pacer.allowance(cost, round.now);
+            if reliable {
+                quiet = quiet.min(interval.saturating_sub(unasked));
+            }
+            let few = unasked < slot.packets.saturating_mul(self.window.capacity() / 4);
+            if !(last && reliable && few && self.is_followed(host)) {
+                quiet = quiet.min(stop.since(seq.plus(1)));
+            }
+            packet.count = if offset == 0 || last { 1 } else { quiet.max(1) };
             packet.header.psn = seq.psn();
             packet.header.solicited = last && solicits;
-            packet.header.ack_request =
-                reliable && (pause || seq.since(self.progress.asked) >= interval);
-            host.transmit(
+            packet.header.ack_request = reliable && quiet == 0;
+
+            let count = host.transmit(
                 &packet,
                 Source::Request {
                     slot: index,
                     offset,
                 },
             )?;
-            self.governor.pacer.charge(cost, round.now);
-            self.governor.rate.record(packet.size());
-            self.advance(1, packet.header.ack_request, round.now);
+            self.governor
+                .pacer
+                .charge(cost.saturating_mul(count.into()), round.now);
+            self.governor.rate.record(packet.size(), count);
+            if last && reliable {
+                self.progress.unasked = Some(seq);
+            }
+            self.advance(count, packet.header.ack_request, round.now);
         }
         if limited {
             self.note_limited();

@@ -109,6 +109,17 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
         self.at(self.cursor)
     }
 
+    /// Returns the request after the current one.
+    #[inline]
+    pub(super) fn following(&self) -> Option<&Slot> {
+        self.at(self.cursor.wrapping_add(1)).map(|(_, slot)| slot)
+    }
+
+    #[inline]
+    pub(super) fn capacity(&self) -> u32 {
+        self.slots.len().try_into().unwrap_or(u32::MAX)
+    }
+
     /// Returns the requests, oldest first.
     #[inline]
     pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &Slot)> {

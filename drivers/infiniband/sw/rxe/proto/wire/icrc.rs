@@ -3,8 +3,8 @@
 //! The invariant CRC, with one pass of the host's CRC routine for each packet.
 //!
 //! It covers the IP and UDP headers and the packet, with the fields that routers change taken as
-//! ones. A CRC is linear, so the two things that differ between the packets of a batch, the IPv4
-//! ID and a masked byte inside the BTH, become corrections to the starting state.
+//! ones. A CRC is linear, so the things that differ between the packets of a flow, their lengths,
+//! the IPv4 ID and a masked byte inside the BTH, become corrections to the starting state.
 
 use core::net::Ipv6Addr;
 
@@ -43,12 +43,30 @@ const fn effects(bits: i32) -> [u32; 256] {
     table
 }
 
-/// The ID starts 24 bytes before the BTH, and the masked byte 4 bytes into it.
-static ID_HIGH: [u32; 256] = effects(24 * 8);
-static ID_LOW: [u32; 256] = effects(23 * 8);
+/// What each value of a 16-bit field adds, if it starts so many bytes before the BTH.
+struct Field([u32; 256], [u32; 256]);
+
+impl Field {
+    #[expect(clippy::arithmetic_side_effects, reason = "evaluated at compile time")]
+    const fn at(distance: i32) -> Self {
+        Self(effects(distance * 8), effects(distance * 8 - 8))
+    }
+
+    #[inline(always)]
+    fn effect(&self, value: u16) -> u32 {
+        let [high, low] = value.to_be_bytes();
+        effect(&self.0, high) ^ effect(&self.1, low)
+    }
+}
+
+static IPV6_LENGTH: Field = Field::at(44);
+static IPV4_LENGTH: Field = Field::at(26);
+static IPV4_ID: Field = Field::at(24);
+static UDP_LENGTH: Field = Field::at(4);
+/// The masked byte is four bytes into the BTH.
 static MASKED: [u32; 256] = effects(-4 * 8);
 
-#[inline]
+#[inline(always)]
 fn effect(table: &[u32; 256], byte: u8) -> u32 {
     table.get(usize::from(byte)).copied().unwrap_or(0)
 }
@@ -67,9 +85,8 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    /// Does the work that packets of `size` bytes have in common.
-    pub fn seed(&self, size: usize, crc: impl Crc) -> Seed {
-        let length = u16::try_from(size).unwrap_or(0).wrapping_add(8);
+    /// Does the work that the flow's packets have in common.
+    pub fn seed(&self, crc: impl Crc) -> Seed {
         let (mut bytes, mut end) = ([0xff; 48], 0usize);
         let mut add = |part: &[u8]| {
             for (slot, byte) in bytes.iter_mut().skip(end).zip(part) {
@@ -82,53 +99,47 @@ impl Envelope {
             .to_ipv4_mapped()
             .zip(self.destination.to_ipv4_mapped());
         if let Some((source, destination)) = ipv4 {
-            let ([l0, l1], [f0, f1]) = (
-                length.wrapping_add(20).to_be_bytes(),
-                self.fragment.to_be_bytes(),
-            );
-            add(&[0x45, 0xff, l0, l1, 0, 0, f0, f1, 0xff, 17, 0xff, 0xff]);
+            let [f0, f1] = self.fragment.to_be_bytes();
+            add(&[0x45, 0xff, 0, 0, 0, 0, f0, f1, 0xff, 17, 0xff, 0xff]);
             add(&source.octets());
             add(&destination.octets());
         } else {
-            let [l0, l1] = length.to_be_bytes();
-            add(&[0x6f, 0xff, 0xff, 0xff, l0, l1, 17, 0xff]);
+            add(&[0x6f, 0xff, 0xff, 0xff, 0, 0, 17, 0xff]);
             add(&self.source.octets());
             add(&self.destination.octets());
         }
         add(&self.source_port.to_be_bytes());
         add(&UDP_PORT.to_be_bytes());
-        add(&length.to_be_bytes());
-        add(&[0xff, 0xff]);
+        add(&[0, 0, 0xff, 0xff]);
         Seed {
-            size,
             state: crc(AFTER_LINK_HEADER, bytes.get(..end).unwrap_or(&[])),
-            id_mask: if ipv4.is_some() { u16::MAX } else { 0 },
+            ipv4: ipv4.is_some(),
         }
     }
 }
 
-/// The state of the CRC after the headers of an [`Envelope`], for packets of one size.
+/// The state of the CRC after the headers of an [`Envelope`], with lengths and ID of zero.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Seed {
-    size: usize,
     state: u32,
-    id_mask: u16,
+    ipv4: bool,
 }
 
 impl Seed {
-    /// Returns the size that it is for.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
-    #[inline]
+    #[inline(always)]
     fn compute(&self, id: u16, body: &[u8], crc: impl Crc) -> [u8; 4] {
-        let [high, low] = (id & self.id_mask).to_be_bytes();
-        let masked = body.get(4).map_or(0, |byte| !byte);
-        let state =
-            self.state ^ effect(&ID_HIGH, high) ^ effect(&ID_LOW, low) ^ effect(&MASKED, masked);
-        (!crc(state, body)).to_le_bytes()
+        // The UDP header and the ICRC count too.
+        let length = ((body.len() & 0xffff) as u16).wrapping_add(12);
+        let network = match self.ipv4 {
+            true => IPV4_LENGTH.effect(length.wrapping_add(20)) ^ IPV4_ID.effect(id),
+            false => IPV6_LENGTH.effect(length),
+        };
+        let masked = effect(&MASKED, body.get(4).map_or(0, |byte| !byte));
+        (!crc(
+            self.state ^ network ^ UDP_LENGTH.effect(length) ^ masked,
+            body,
+        ))
+        .to_le_bytes()
     }
 
     /// Fills in the last four bytes of `packet`, which will travel with the IPv4 ID `id`.

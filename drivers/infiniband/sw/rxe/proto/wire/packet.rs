@@ -2,7 +2,10 @@
 
 //! Parsing and emitting packets by the opcode table.
 
-use core::num::NonZeroU8;
+use core::num::{
+    NonZeroU64,
+    NonZeroU8, //
+};
 
 use super::{
     opcode::Place,
@@ -19,7 +22,10 @@ use crate::{
         Key,
         Target, //
     },
-    fault::Counter,
+    fault::{
+        Counter,
+        Syndrome, //
+    },
     psn::Psn,
     qp::{
         Qpn,
@@ -143,6 +149,18 @@ pub fn peek(bytes: &[u8]) -> Result<(Qpn, Half), Counter> {
     Ok((Qpn::new(u32::from_be_bytes([0, a, b, c])), opcode.half()))
 }
 
+/// Returns true, more cheaply than [`peek`] could tell, for most packets of one message.
+#[inline(always)]
+pub fn is_alike(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && a.first_chunk::<8>() == b.first_chunk()
+}
+
+/// Returns whether the ECN bits of `traffic_class` are a congestion mark.
+#[inline]
+pub fn is_congested(traffic_class: u8) -> bool {
+    traffic_class & 3 == 3
+}
+
 /// A packet that has arrived.
 #[derive(Clone, Copy, Debug)]
 pub struct Packet<'a> {
@@ -186,7 +204,7 @@ impl<'a> Packet<'a> {
         if opcode.size != BTH {
             header.parse_extensions(opcode, bytes);
         }
-        let congested = traffic_class & 3 == 3;
+        let congested = is_congested(traffic_class);
         Ok(Self {
             opcode,
             header,
@@ -202,7 +220,35 @@ impl<'a> Packet<'a> {
     }
 }
 
-/// A packet to send.
+/// A plain ACK, in a form that the halves of a QP can pass in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ack(pub NonZeroU64);
+
+impl Ack {
+    #[inline]
+    pub(crate) fn new(psn: Psn, msn: u32) -> Self {
+        Self(NonZeroU64::MIN | u64::from(psn.get()) << 8 | u64::from(msn) << 32)
+    }
+
+    /// Returns it as a packet for `peer`.
+    #[inline]
+    pub fn packet(self, peer: Qpn) -> Option<Outgoing> {
+        let (psn, msn) = (
+            (self.0.get() >> 8 & 0xff_ffff) as u32,
+            (self.0.get() >> 32) as u32,
+        );
+        let header = Header {
+            qpn: peer,
+            psn: Psn::new(psn),
+            syndrome: Syndrome::Ack.emit(),
+            msn,
+            ..Header::default()
+        };
+        Outgoing::bare(Kind::Ack, header)
+    }
+}
+
+/// A packet to send, or a run of them.
 #[derive(Clone, Copy, Debug)]
 pub struct Outgoing {
     /// Its opcode.
@@ -211,8 +257,9 @@ pub struct Outgoing {
     pub header: Header,
     /// How many bytes the host is to fill in.
     pub payload: u32,
-    /// How many bytes of payload are likely to follow at once.
-    pub ahead: u32,
+
+    /// How many packets this stands for. Each has the next PSN and the next bytes of the source.
+    pub count: u32,
 }
 
 impl Outgoing {
@@ -224,7 +271,7 @@ impl Outgoing {
             opcode,
             header,
             payload: 0,
-            ahead: 0,
+            count: 1,
         })
     }
 
@@ -252,10 +299,10 @@ impl Outgoing {
             .wrapping_add(tail)
     }
 
-    /// Writes the headers and the padding to `bytes`, which has [`Self::size`] of them, and returns
-    /// the place for the payload.
+    /// Writes the headers and the padding of the packet at `index` in the run to `bytes`, which has
+    /// [`Self::size`] of them, and returns the place for the payload.
     #[inline(always)]
-    pub fn emit<'a>(&self, bytes: &'a mut [u8]) -> Option<&'a mut [u8]> {
+    pub fn emit<'a>(&self, index: u32, bytes: &'a mut [u8]) -> Option<&'a mut [u8]> {
         let (header, opcode) = (&self.header, self.opcode);
         let flags = MIGRATED | self.padding() << 4 | if header.solicited { SOLICITED } else { 0 };
         let (flags, marks) = if opcode.kind == Kind::Cnp {
@@ -266,7 +313,7 @@ impl Outgoing {
         let request = if header.ack_request { ACK_REQUEST } else { 0 };
         let [k0, k1] = DEFAULT_PKEY.to_be_bytes();
         let [_, q0, q1, q2] = header.qpn.get().to_be_bytes();
-        let [_, p0, p1, p2] = header.psn.get().to_be_bytes();
+        let [_, p0, p1, p2] = header.psn.get().wrapping_add(index).to_be_bytes();
         // The padding ends where the ICRC begins, and all before it is overwritten.
         *bytes.last_chunk_mut()? = [0; 8];
         *bytes.first_chunk_mut()? = [

@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The routes that were last used out of one interface. Any context, unless noted.
+
+use core::{
+    net::Ipv6Addr,
+    ptr::NonNull, //
+};
+
+use kernel::{
+    error::from_err_ptr,
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        rcu,
+        SpinLockIrq, //
+    },
+};
+use rdma_sys as sys;
+
+use super::{
+    Flow,
+    NetDevice, //
+};
+
+const PLACES: usize = 32;
+
+/// All that the choice of a route can depend on.
+#[derive(PartialEq, Eq)]
+struct Selector {
+    addresses: (Ipv6Addr, Ipv6Addr),
+    ports: (u16, u16),
+    info: u32,
+    net: *mut sys::net,
+}
+
+/// # Invariants
+///
+/// `entry` owns a reference.
+struct Route {
+    selector: Selector,
+    entry: NonNull<sys::dst_entry>,
+    /// What tells whether an IPv6 route is still current.
+    cookie: u32,
+}
+
+// SAFETY: Any thread may use and release a route. The namespace is only compared.
+unsafe impl Send for Route {}
+
+impl Drop for Route {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns a reference.
+        unsafe { sys::dst_release(self.entry.as_ptr()) };
+    }
+}
+
+#[pin_data]
+#[repr(align(64))]
+struct Place {
+    #[pin]
+    route: SpinLockIrq<Option<Route>>,
+}
+
+/// An interface, and a few routes through it.
+///
+/// A route must be released before its namespace goes, which cannot happen while the interface is
+/// held. So the owner must drop this when the interface is unregistered, which a move implies.
+pub struct Routes {
+    places: Pin<KBox<[Place; PLACES]>>,
+    device: ARef<NetDevice>,
+}
+
+impl Routes {
+    /// May sleep.
+    pub fn new(device: &NetDevice) -> Result<Self> {
+        let places = pin_init::pin_init_array_from_fn(
+            |_| pin_init!(Place { route <- new_spinlock_irq!(None) }),
+        );
+        Ok(Self {
+            places: KBox::pin_init(places, GFP_KERNEL)?,
+            device: device.into(),
+        })
+    }
+
+    /// Returns the namespace, which RCU keeps alive, and a counted route for `flow`.
+    #[inline]
+    pub(super) fn get(
+        &self,
+        flow: &Flow,
+        rcu: &rcu::Guard,
+    ) -> Result<(*mut sys::net, *mut sys::dst_entry)> {
+        let net = self.device.net(rcu);
+        let selector = Selector {
+            addresses: (flow.source, flow.destination),
+            ports: (flow.source_port, flow.destination_port),
+            info: flow.flow_info(),
+            net,
+        };
+        let [.., last] = flow.destination.octets();
+        let place = &self
+            .places
+            .get(usize::from(flow.source_port ^ u16::from(last)) % PLACES)
+            .ok_or(EINVAL)?
+            .route;
+        if let Some(route) =
+            Option::as_ref(&place.lock()).filter(|route| route.selector == selector)
+        {
+            // SAFETY: The route is held.
+            if !unsafe { sys::rdma_helper_dst_check(route.entry.as_ptr(), route.cookie) }.is_null()
+            {
+                // SAFETY: As above.
+                return Ok((net, unsafe {
+                    sys::rdma_helper_dst_clone(route.entry.as_ptr())
+                }));
+            }
+        }
+        let entry = NonNull::new(look_up(net, self.device.interface(rcu).index, flow)?)
+            .ok_or(ENETUNREACH)?;
+        // SAFETY: The route is held, and is an IPv6 one.
+        let cookie = flow.ipv4().map_or_else(
+            || unsafe { sys::rdma_helper_rt6_get_cookie(entry.as_ptr()) },
+            |_| 0,
+        );
+        // SAFETY: The route is held.
+        let counted = unsafe { sys::rdma_helper_dst_clone(entry.as_ptr()) };
+        // INVARIANT: The look-up took a reference.
+        *place.lock() = Some(Route {
+            selector,
+            entry,
+            cookie,
+        });
+        Ok((net, counted))
+    }
+}
+
+pub(super) fn in6_addr(address: Ipv6Addr) -> sys::in6_addr {
+    let mut raw = sys::in6_addr::default();
+    raw.in6_u.u6_addr8 = address.octets();
+    raw
+}
+
+/// Returns a counted route for `flow`. The caller is in the RCU section in which it found `net`.
+#[cold]
+fn look_up(net: *mut sys::net, index: c_int, flow: &Flow) -> Result<*mut sys::dst_entry> {
+    let (from, to) = (flow.source_port.to_be(), flow.destination_port.to_be());
+    from_err_ptr(match flow.ipv4() {
+        Some((source, destination)) => {
+            let (source, destination) =
+                (u32::from_ne_bytes(source), u32::from_ne_bytes(destination));
+            // SAFETY: `net` is valid under RCU.
+            unsafe {
+                sys::rdma_helper_route4(
+                    net,
+                    index,
+                    source,
+                    destination,
+                    from,
+                    to,
+                    flow.traffic_class,
+                )
+            }
+        }
+        // SAFETY: The function has no preconditions.
+        None if unsafe { sys::rdma_helper_ipv6_mod_enabled() } => {
+            let (source, destination) = (in6_addr(flow.source), in6_addr(flow.destination));
+            let info = flow.flow_info().to_be();
+            // SAFETY: `net` is valid under RCU, and IPv6 is set up.
+            unsafe { sys::rdma_helper_route6(net, index, &source, &destination, from, to, info) }
+        }
+        None => return Err(EAFNOSUPPORT),
+    })
+}
