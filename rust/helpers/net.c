@@ -96,6 +96,11 @@ bool rdma_helper_skb_frags_are_stable(const struct sk_buff *skb)
 	return skb_frags_readable(skb) && !skb_has_shared_frag(skb);
 }
 
+bool rdma_helper_skb_csum_unnecessary(const struct sk_buff *skb)
+{
+	return skb_csum_unnecessary(skb);
+}
+
 int rdma_helper_skb_linearize(struct sk_buff *skb)
 {
 	return skb_linearize(skb);

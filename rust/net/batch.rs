@@ -196,23 +196,26 @@ impl<'a> Batch<'a> {
 
     /// Returns the batch as one IP packet of `flow`, marked for segmentation if it needs that.
     ///
-    /// A lone datagram gets no UDP checksum. Segmentation always computes one.
-    pub(super) fn finish(mut self, flow: &Flow) -> Option<Skb> {
+    /// A lone datagram gets a UDP `checksum` only if asked. Segmentation always computes one.
+    pub(super) fn finish(mut self, flow: &Flow, checksum: bool) -> Option<Skb> {
         self.attach_chunk();
         let skb = self.skb.take().filter(|_| self.count != 0)?;
         let payload = u16::try_from(self.bytes).ok()?;
         let length = payload.checked_add(8)?;
         let mut udp = flow.udp_header(payload);
-        if self.count > 1 {
+        let checksum = checksum || self.count > 1;
+        if checksum {
             udp.checksum.set(flow.pseudo_sum(length));
         }
         // SAFETY: The headroom has space for a UDP header.
         unsafe { prepend(&skb, udp.as_bytes()) };
         // SAFETY: The buffer is valid.
         unsafe { sys::rdma_helper_skb_reset_transport_header(skb.as_raw()) };
-        if self.count > 1 {
+        if checksum {
             // SAFETY: The buffer is valid, and the call checks the offsets.
             unsafe { sys::skb_partial_csum_set(skb.as_raw(), 0, 6) }.then_some(())?;
+        }
+        if self.count > 1 {
             // SAFETY: The buffer has no clone, so its shared part is ours alone.
             let info = unsafe { &mut *skb.shared_info() };
             info.gso_size = self.size.try_into().ok()?;
@@ -239,7 +242,7 @@ impl<'a> Batch<'a> {
         // SAFETY: `finish` put that many bytes of headers at the start of the linear data.
         unsafe {
             Datagrams::new(
-                self.finish(flow)?,
+                self.finish(flow, false)?,
                 0,
                 payload,
                 size,

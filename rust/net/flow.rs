@@ -2,10 +2,7 @@
 
 //! The IP and UDP headers of a datagram, as a value. Any context.
 
-use core::net::{
-    Ipv4Addr,
-    Ipv6Addr, //
-};
+use core::net::Ipv6Addr;
 
 use kernel::prelude::*;
 use zerocopy::byteorder::network_endian::{
@@ -20,6 +17,8 @@ use zerocopy_derive::{
 pub(super) const UDP: u8 = 17;
 /// Version 4, with a header of five words: no options.
 const IPV4_PLAIN: u8 = 0x45;
+/// What comes before an IPv4 address in its IPv6 form.
+const MAPPED: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff];
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -88,8 +87,9 @@ impl Flow {
     /// Returns the source and destination, if this is an IPv4 flow.
     #[inline]
     pub fn ipv4(&self) -> Option<([u8; 4], [u8; 4])> {
-        let [.., a, b, c, d] = self.source.octets();
-        Some(([a, b, c, d], self.destination.to_ipv4_mapped()?.octets()))
+        let (source, destination) = (self.source.octets(), self.destination.octets());
+        let (prefix, destination) = destination.split_last_chunk()?;
+        (prefix == MAPPED).then_some((*source.last_chunk()?, *destination))
     }
 
     /// Returns the size of the IP and UDP headers.
@@ -181,8 +181,8 @@ impl Flow {
         let (source_port, destination_port) = (udp.source.get(), udp.destination.get());
         if let Ok(ip) = Ipv4Header::ref_from_bytes(ip) {
             return (ip.version_and_size == IPV4_PLAIN && ip.protocol == UDP).then(|| Self {
-                source: Ipv4Addr::from(ip.source).to_ipv6_mapped(),
-                destination: Ipv4Addr::from(ip.destination).to_ipv6_mapped(),
+                source: mapped(ip.source),
+                destination: mapped(ip.destination),
                 source_port,
                 destination_port,
                 traffic_class: ip.tos,
@@ -206,9 +206,15 @@ impl Flow {
             id: 0,
         };
         // A mapped address on the wire would pass for an IPv4 peer.
-        let mapped = flow.source.to_ipv4_mapped().is_some() || flow.ipv4().is_some();
-        (word >> 28 == 6 && ip.protocol == UDP && !mapped).then_some(flow)
+        let disguised = flow.source.to_ipv4_mapped().is_some() || flow.ipv4().is_some();
+        (word >> 28 == 6 && ip.protocol == UDP && !disguised).then_some(flow)
     }
+}
+
+/// `Ipv4Addr::to_ipv6_mapped`, without moving each byte by itself.
+#[inline(always)]
+fn mapped(address: [u8; 4]) -> Ipv6Addr {
+    Ipv6Addr::from_bits(0xffff << 32 | u128::from(u32::from_be_bytes(address)))
 }
 
 /// Adds the 16-bit words of `bytes` to `total` in ones' complement.

@@ -306,8 +306,10 @@ fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     let whole = usize::from(udp.length.get())
         .wrapping_add(headers.into())
         .wrapping_sub(size_of::<UdpHeader>());
-    // UDP has nothing to check in a lone datagram that has the right length and no checksum.
-    let plain = || udp.checksum.get() == 0 && whole == skb.fields().len as usize;
+    // SAFETY: The buffer is valid.
+    let verified = || unsafe { sys::rdma_helper_skb_csum_unnecessary(skb.as_raw()) };
+    // In such a lone datagram UDP has nothing to check.
+    let plain = || whole == skb.fields().len as usize && (udp.checksum.get() == 0 || verified());
     if udp.destination.get() != port || size == 0 && !plain() || !Flow::is_plain(bytes) {
         return None;
     }

@@ -171,12 +171,20 @@ impl<W: Wake> Writer<W> {
         0
     }
 
-    /// Sends `batch` by one of `routes`. The stack may still drop it.
+    /// Sends `batch` by one of `routes`. The stack may still drop it. A lone datagram gets a UDP
+    /// `checksum` only if asked.
     ///
     /// Needs interrupts on. A local receiver's softirq may run within the call.
-    pub fn send(&self, batch: Batch<'_>, flow: &Flow, routes: &Routes, rcu: &rcu::Guard) -> Result {
+    pub fn send(
+        &self,
+        batch: Batch<'_>,
+        flow: &Flow,
+        checksum: bool,
+        routes: &Routes,
+        rcu: &rcu::Guard,
+    ) -> Result {
         let longest = batch.size().saturating_add(flow.header_size());
-        let skb = batch.finish(flow).ok_or(EINVAL)?;
+        let skb = batch.finish(flow, checksum).ok_or(EINVAL)?;
         let (net, route) = routes.get(flow, rcu)?;
         // SAFETY: The buffer has no route yet, and takes over the reference.
         unsafe { sys::rdma_helper_skb_dst_set(skb.as_raw(), route) };

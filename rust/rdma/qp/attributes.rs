@@ -52,16 +52,16 @@ impl State {
     /// Parses a value of the verbs interface.
     #[inline]
     pub fn parse(raw: u32) -> Option<Self> {
-        let all = [
-            Self::Reset,
-            Self::Init,
-            Self::Rtr,
-            Self::Rts,
-            Self::SendDrain,
-            Self::SendError,
-            Self::Error,
-        ];
-        all.into_iter().find(|state| *state as u32 == raw)
+        Some(match raw {
+            sys::IB_QPS_RESET => Self::Reset,
+            sys::IB_QPS_INIT => Self::Init,
+            sys::IB_QPS_RTR => Self::Rtr,
+            sys::IB_QPS_RTS => Self::Rts,
+            sys::IB_QPS_SQD => Self::SendDrain,
+            sys::IB_QPS_SQE => Self::SendError,
+            sys::IB_QPS_ERR => Self::Error,
+            _ => return None,
+        })
     }
 }
 

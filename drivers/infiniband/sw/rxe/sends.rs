@@ -25,7 +25,10 @@ use roce::{
     wqe::Request, //
 };
 
-use self::cork::Cork;
+use self::cork::{
+    Cork,
+    Load, //
+};
 pub(crate) use self::kernel::Posted;
 use crate::{
     abi, fifo,
@@ -144,14 +147,17 @@ impl Sends {
         }
     }
 
-    /// Returns how many of a process's requests have yet to be fetched, and how many it can post.
     #[inline]
-    pub(crate) fn load(&self) -> (u32, u32) {
-        match &self.source {
-            Source::User { ring, taken } => {
-                (ring.pending().saturating_sub(*taken), ring.capacity())
-            }
-            Source::Kernel(_) => (0, 0),
+    pub(crate) fn load(&self) -> Load {
+        let Source::User { ring, taken } = &self.source else {
+            return Load::default();
+        };
+        let pending = ring.pending();
+        let newest = ring.slot(pending.wrapping_sub(1));
+        Load {
+            waiting: pending.saturating_sub(*taken),
+            capacity: ring.capacity(),
+            signaled: newest.is_some_and(user::seems_signaled),
         }
     }
 

@@ -186,6 +186,8 @@ impl<'a, W: Wake> Output<'a, W> {
             .wrapping_mul(count.into())
             .wrapping_add(batch.bytes());
         self.outlet.next_id = flow.id.wrapping_add(count);
+        // Without one, a lone packet would overtake the batch that the receiver's GRO is holding.
+        let checksum = device.tx_batching.load(Relaxed);
         let rcu = rcu::read_lock();
         let sent = device
             .port
@@ -194,7 +196,7 @@ impl<'a, W: Wake> Output<'a, W> {
                 Some(_) => self
                     .outlet
                     .writer
-                    .send(batch, &flow, &source.routes, &rcu)
+                    .send(batch, &flow, checksum, &source.routes, &rcu)
                     .ok(),
                 None => batch.loop_back(&flow, source.interface).map(|datagrams| {
                     device

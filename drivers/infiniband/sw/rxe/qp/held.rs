@@ -76,6 +76,11 @@ impl Held {
     /// Takes the packet at `expected`, and frees those before it.
     #[inline]
     pub(super) fn take(&mut self, expected: Seq) -> Option<Datagrams> {
+        (self.bytes != 0).then(|| self.take_slowly(expected))?
+    }
+
+    #[cold]
+    fn take_slowly(&mut self, expected: Seq) -> Option<Datagrams> {
         while let Some(first) = self.first().filter(|first| *first <= expected) {
             let (packet, cost) = self.packets.remove(&first)?;
             self.bytes = self.bytes.wrapping_sub(cost);

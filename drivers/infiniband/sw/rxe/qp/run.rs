@@ -288,14 +288,14 @@ impl Qp {
             let (heard, sends) = (this.heard.xchg(false, Relaxed), &mut runner.queue);
             let (load, collected) = (sends.load(), &mut sends.collected);
             let engaged = || heard || this.send_cq.has_caught_up(collected);
-            match sends.cork.hold(Time(time::now()), load, engaged) {
+            match sends.cork.hold(Time(time::now()), &load, engaged) {
                 Some(deadline) => runner.alarm.ring_by(deadline),
                 None => {
                     if sends.cork.release() {
                         runner.alarm.cancel();
                     }
                     budget = Run::go(this, station, runner, context, budget);
-                    runner.queue.cork.finish(Time(time::now()));
+                    runner.queue.cork.finish(Time(time::now()), load.waiting);
                 }
             }
         }

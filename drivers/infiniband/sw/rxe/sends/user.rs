@@ -2,9 +2,14 @@
 
 //! Parsing an entry of a process's send ring. Each byte is copied once, and only the copy is used.
 
+use core::mem::offset_of;
+
 use kernel::{
     prelude::*,
-    sync::rcu, //
+    sync::{
+        atomic::Relaxed,
+        rcu, //
+    },
 };
 use rdma_kernel::{
     rdma::wr::Sge,
@@ -88,6 +93,15 @@ pub(super) fn parse(slot: Span<'_>, work: &mut Work, qp: &Qp) -> Result<Request,
         solicited: has(send_flag::SOLICITED),
         fence: has(send_flag::FENCE),
     })
+}
+
+/// Returns whether the entry at the start of `slot` asks for a completion. This is only a hint.
+#[inline]
+pub(super) fn seems_signaled(slot: Span<'_>) -> bool {
+    let flags = slot
+        .skip(offset_of!(SendEntry, flags))
+        .and_then(Span::atomic_u32);
+    flags.is_some_and(|flags| flags.load(Relaxed) & send_flag::SIGNALED != 0)
 }
 
 #[inline]

@@ -50,9 +50,6 @@ impl Default for Cubic {
 }
 
 impl Cubic {
-    /// The share of the window, in 1024ths, that is kept after a loss.
-    pub(crate) const AFTER_LOSS: u32 = 717;
-
     #[inline]
     pub(crate) fn window(&self) -> u32 {
         self.window
@@ -106,6 +103,15 @@ impl Cubic {
             .max(epoch.reno / ONE);
         epoch.credit = epoch.credit.checked_rem(window).unwrap_or(0);
         self.window = u32::try_from(grown).unwrap_or(MAX_WINDOW).min(MAX_WINDOW);
+    }
+
+    /// Keeps 0.7 of the window or, since slow start overshoots by up to twice, half.
+    pub(crate) fn handle_loss(&mut self) {
+        self.reduce(if self.window < self.threshold {
+            512
+        } else {
+            717
+        });
     }
 
     /// Keeps `keep` 1024ths of the window.

@@ -12,6 +12,8 @@ use crate::time::{
 pub(crate) struct Pacer {
     /// When all that was sent has been paid for.
     ready: Time,
+    /// When the next burst may begin.
+    resume: Time,
     waiting: bool,
 }
 
@@ -22,11 +24,15 @@ impl Pacer {
     /// Returns whether a packet may leave. If not, there is a [`Self::deadline`].
     #[inline]
     pub(crate) fn admits(&mut self, now: Time) -> bool {
-        self.waiting = now < self.ready;
+        if now < self.ready {
+            // Late enough that several packets can leave as one batch.
+            self.resume = self.resume.max(self.ready.plus(Self::BURST / 2));
+        }
+        self.waiting = now < self.resume;
         !self.waiting
     }
 
-    /// Returns how many packets that each take `cost` can leave before the last of the burst.
+    /// Returns how many packets that each take `cost` can leave at once.
     #[inline]
     pub(crate) fn allowance(&self, cost: u64, now: Time) -> u32 {
         let packets = now.since(self.ready).min(Self::BURST).checked_div(cost);
@@ -52,9 +58,9 @@ impl Pacer {
         self.waiting = false;
     }
 
-    /// Returns when to try again: late enough that several packets can leave as one batch.
+    /// Returns when to try again.
     #[inline]
     pub(crate) fn deadline(&self) -> Option<Time> {
-        self.waiting.then(|| self.ready.plus(Self::BURST / 4))
+        self.waiting.then_some(self.resume)
     }
 }

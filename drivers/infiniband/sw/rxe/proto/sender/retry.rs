@@ -12,7 +12,6 @@ use super::{
     Slot, //
 };
 use crate::{
-    congestion::Cubic,
     fault::{
         Counter,
         Status, //
@@ -46,8 +45,8 @@ struct Repair {
     pending: bool,
     /// An answer up to here shows that the peer lacks nothing else.
     until: Seq,
-    /// Whether silence caused it, and no NAK.
-    probe: bool,
+    /// Whether more answers may come, so that only a long silence shows that the rest is lost.
+    patient: bool,
 }
 
 #[derive(Default)]
@@ -139,7 +138,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         host.discard_held();
     }
 
-    fn repair(&mut self, span: u32, probe: bool, now: Time, host: &mut impl SenderHost) {
+    fn repair(&mut self, span: u32, patient: bool, now: Time, host: &mut impl SenderHost) {
         let (from, until) = (self.progress.acked, self.progress.sent);
         let going_back = self.progress.next < until && self.recovery.repair_end().is_none();
         self.rewind(host);
@@ -154,7 +153,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 span,
                 pending: true,
                 until,
-                probe,
+                patient,
             });
         }
     }
@@ -164,7 +163,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         host.count(Counter::Retry);
         self.recovery.lossy_until = now.plus(LOSSY_FOR);
         if self.progress.acked >= self.governor.reduced_until {
-            self.governor.cubic.reduce(Cubic::AFTER_LOSS);
+            self.governor.cubic.handle_loss();
             self.governor.reduced_until = self.progress.sent;
         }
     }
@@ -175,17 +174,23 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         host.count(Counter::PacketSequenceError);
         let (now, acked) = (host.now(), self.progress.acked);
         self.digest_progress(now, host);
-        let span = match self.recovery.repair {
-            _ if self.recovery.is_paused() => return,
-            // This NAK has crossed the repair.
-            Some(repair) if (repair.from..repair.from.plus(repair.span)).contains(&acked) => {
+        let paused = self.recovery.is_paused();
+        let span = match &mut self.recovery.repair {
+            _ if paused => return,
+            Some(repair) if repair.from == acked => {
+                // This NAK has crossed the repair.
                 if now.since(repair.at) < self.governor.rtt.smoothed {
                     return;
                 }
                 repair.span
             }
+            // The repair fills this hole too.
+            Some(repair) if acked < repair.from.plus(repair.span) => {
+                repair.patient = true;
+                return;
+            }
             // Many holes in one window mean a burst of loss, which one a round trip cannot mend.
-            Some(repair) => repair.span.saturating_mul(2),
+            Some(repair) => repair.span.saturating_mul(4),
             None => 1,
         };
         self.note_loss(now, host);
@@ -239,7 +244,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     #[inline]
     fn silence_deadline(&self) -> Option<Time> {
         let (rtt, recovery) = (&self.governor.rtt, &self.recovery);
-        if self.half_answered().is_some_and(|repair| !repair.probe) {
+        if self.half_answered().is_some_and(|repair| !repair.patient) {
             return Some(recovery.waiting_since?.plus(rtt.smoothed / 4));
         }
         let idle = self.progress.next == self.progress.acked;

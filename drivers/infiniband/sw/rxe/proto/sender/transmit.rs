@@ -344,15 +344,17 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
             // How many packets can leave before one that must ask for an ACK.
             let unasked = seq.since(self.progress.asked);
-            let mut quiet = self.governor.pacer.allowance(cost, round.now);
-            if reliable {
-                quiet = quiet.min(interval.saturating_sub(unasked));
-            }
+            let mut quiet = if reliable {
+                interval.saturating_sub(unasked)
+            } else {
+                u32::MAX
+            };
             let few = unasked < slot.packets.saturating_mul(self.window.capacity() / 4);
             if !(last && reliable && few && self.is_followed(host)) {
                 quiet = quiet.min(stop.since(seq.plus(1)));
             }
-            packet.count = if offset == 0 || last { 1 } else { quiet.max(1) };
+            let run = quiet.min(self.governor.pacer.allowance(cost, round.now));
+            packet.count = if offset == 0 || last { 1 } else { run.max(1) };
             packet.header.psn = seq.psn();
             packet.header.solicited = last && solicits;
             packet.header.ack_request = reliable && quiet == 0;
