@@ -17,7 +17,7 @@ def table(rows: Sequence[Row], figures: Figures) -> str:
     for row in rows:
         own = {subject: each[row.name] for subject, each in figures.items() if row.name in each}
         line = [row.name, str(row.metric)]
-        line += [f"{own[subject]:.2f}" if subject in own else "-" for subject in figures]
+        line += [f"{own[subject]:.3f}" if subject in own else "-" for subject in figures]
         for other in others:
             line += [
                 f"{row.metric.advantage(own[first], own[other]):.2f}x" if other in own else "-"

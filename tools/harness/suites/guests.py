@@ -106,10 +106,14 @@ def _collect(files: Path, source: str) -> None:
 
 
 def _guests(
-    driver: Driver, peer: str | None = None, cpus: int = Machine.cpus, memory: int = Machine.memory
+    driver: Driver,
+    peer: str | None = None,
+    cpus: int = Machine.cpus,
+    memory: int = Machine.memory,
+    icount: bool = False,
 ) -> _Guests:
     """The meaning of the `guest` marker's arguments."""
-    main = Machine(driver, cpus, memory)
+    main = Machine(driver, cpus, memory, icount)
     if peer is None:
         return _Guests(main, None)
     return _Guests(main, Machine(driver if peer == "same" else Driver(peer)))

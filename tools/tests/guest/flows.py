@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Checks that data moves, and that it moves over RDMA."""
 
+import json
 from contextlib import contextmanager
 
 from harness.lab.programs import exchange, on_cm, on_tcp
@@ -25,9 +26,9 @@ def assert_data_flows(server, client, version=4):
         assert "invalid data" not in output
 
 
-def assert_cm_connects(server, client, version=4):
+def assert_cm_connects(server, client, version=4, address=None):
     """Has rdma_cm find the devices from an address, and reads and writes checked data."""
-    options = ["-a", server.address(version), "-C", 3, "-S", MESSAGE_SIZE, "-V"]
+    options = ["-a", address or server.address(version), "-C", 3, "-S", MESSAGE_SIZE, "-V"]
     programs = (server, ["rping", "-s", *options]), (client, ["rping", "-c", "-v", *options])
     assert "rdma-ping-2:" in exchange(*programs, on_cm).client
 
@@ -38,3 +39,17 @@ def carrying(node, size):
     before = node.counters()["sent_pkts"]
     yield
     assert node.counters()["sent_pkts"] - before >= size // _LARGEST_PATH_MTU
+
+
+@contextmanager
+def losing_one_percent(node):
+    """Drops packets as they arrive. A sender's netem would drop whole batches, which is kinder."""
+    hook = f"type filter hook ingress device {node.netdev} priority 0"
+    rule = "udp dport 4791 numgen random mod 100 0 counter drop"
+    node.run("nft", f"table netdev loss {{ chain in {{ {hook}; {rule}; }}; }}")
+    try:
+        yield
+        *_, entry = json.loads(node.run("nft", "-j", "list table netdev loss"))["nftables"]
+        assert entry["rule"]["expr"][-2]["counter"]["packets"] > 40
+    finally:
+        node.run("nft", "delete table netdev loss")

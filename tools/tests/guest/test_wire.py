@@ -4,6 +4,7 @@
 import math
 import socket
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 from scapy.contrib.roce import BTH
@@ -83,3 +84,17 @@ def test_scapy_confirms_the_icrc_of_every_segment(pair, operation, version):
         assert packet.original[-4:] == packet[BTH].compute_icrc(b""), packet[BTH].show(dump=True)
     with_payload = {packet[BTH].psn for packet in packets if len(packet.original) > 256}
     assert len(with_payload) == MESSAGES * math.ceil(SIZE / PATH_MTU)
+
+
+def test_with_batching_off_packets_leave_alone_as_from_a_nic(pair, operation, version):
+    switches = [Path("/sys/class/infiniband", node.device, "tx_batching") for node in pair]
+    for switch in switches:
+        switch.write_text("0")
+    try:
+        packets = capture(pair, operation, version)
+    finally:
+        for switch in switches:
+            switch.write_text("1")
+
+    assert len(packets) > MESSAGES * SIZE / PATH_MTU
+    assert all(len(p.original) <= NETDEV_MTU and p[UDP].chksum == 0 for p in packets)

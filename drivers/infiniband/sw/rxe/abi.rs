@@ -71,7 +71,7 @@ pub(crate) mod send_flag {
     pub(crate) const INLINE: u32 = 1 << 3;
 }
 
-/// An entry of the send ring, which its SGEs or inline data follow.
+/// The start of an entry of the send ring.
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 pub(crate) struct SendEntry {
@@ -83,16 +83,23 @@ pub(crate) struct SendEntry {
     pub(crate) value: u32,
     /// One of the layouts below, by the opcode.
     pub(crate) arguments: [u8; 32],
-    /// The address that old providers copy into each datagram, and the C driver's progress.
-    _unused: [u8; 128],
+}
+
+impl SendEntry {
+    /// Before its [`SendSizes`] come the address that old providers copy into each datagram, and
+    /// the C driver's progress.
+    pub(crate) const SIZES: usize = 184;
+    /// Where its SGEs or inline data begin.
+    pub(crate) const DATA: usize = 208;
+}
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub(crate) struct SendSizes {
     pub(crate) length: u32,
     _progress: [u32; 2],
     pub(crate) sges: u32,
-    _more_progress: [u32; 2],
 }
-
-static_assert!(size_of::<SendEntry>() == 208);
-static_assert!(offset_of!(SendEntry, length) == 184 && offset_of!(SendEntry, sges) == 196);
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -116,7 +123,7 @@ pub(crate) struct AtomicArguments {
 #[repr(C)]
 pub(crate) struct FlushArguments {
     pub(crate) address: u64,
-    /// The provider leaves this out, and sets [`SendEntry::length`].
+    /// The provider leaves this out, and sets [`SendSizes::length`].
     _length: u32,
     pub(crate) key: u32,
     pub(crate) placement: u8,

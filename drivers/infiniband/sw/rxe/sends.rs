@@ -108,7 +108,7 @@ impl Sends {
                 let ring = Ring::new(
                     Role::Consumer,
                     asked,
-                    size_of::<abi::SendEntry>().wrapping_add(size as usize),
+                    abi::SendEntry::DATA.wrapping_add(size as usize),
                     udata,
                 )?;
                 (ring.capacity(), Source::User { ring, taken: 0 })

@@ -1,20 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Finds a remote disk, and checks what it stores."""
+"""Checks what a remote disk stores."""
 
 import json
 
 from flows import carrying
 
-from harness.lab.waiting import wait_for
-
 MIB = 1 << 20
-
-
-def wait_for_disk(host, pattern):
-    """The block device that is named like the sysfs folder that matches `pattern`."""
-    script = f'for f in {pattern}; do [ ! -b "/dev/${{f##*/}}" ] || echo "/dev/${{f##*/}}"; done'
-    [disk] = wait_for(lambda: host.shell(script).split(), f"a disk at {pattern}", 60)
-    return disk
 
 
 def verify(node, path, *options, size=8 * MIB, timeout=100):

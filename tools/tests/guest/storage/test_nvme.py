@@ -2,11 +2,12 @@
 """NVMe over Fabrics, with host and target on one device."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
-from storage import nvme
+from harness.lab import nvme
 from storage.disks import MIB, verify
 
 
@@ -58,3 +59,17 @@ def test_completion_vector_chooses_the_cpu(single, queues):
         for cpu in range(os.cpu_count()):
             polls = polls_during_reads(single, disk, cpu)
             assert polls[cpu % queues] > 0.9 * sum(polls), f"reading on CPU {cpu}"
+
+
+def test_moderation_lets_completions_share_a_notification(single):
+    """ib_core raises the moderation of a CQ for as long as that brings more completions a second."""
+    single.run("rdma", "dev", "set", single.device, "adaptive-moderation", "on")
+    trace = Path("/sys/kernel/debug/tracing")
+    (trace / "events/rdma_core/cq_modify/enable").write_text("1")
+    try:
+        with nvme.target(single), nvme.connected(single, single.ipv4) as disk:
+            verify(single, disk, "--bsrange=4k-4k", "--iodepth=64")
+        assert re.search(r"cq_modify.* comps=([2-9]|\d\d)", (trace / "trace").read_text())
+    finally:
+        (trace / "events/rdma_core/cq_modify/enable").write_text("0")
+        single.run("rdma", "dev", "set", single.device, "adaptive-moderation", "off")

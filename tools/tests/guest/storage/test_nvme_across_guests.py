@@ -1,34 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
 """NVMe over Fabrics on a link that carries single packets."""
 
-import json
 import os
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from flows import carrying
+from flows import carrying, losing_one_percent
 
-from storage import nvme
+from harness.lab import nvme
 from storage.disks import MIB, verify
 
 SMALL_GUEST = 256
 # Both tests that use it share one boot.
 between_ours = pytest.mark.guest(peer="same", memory=SMALL_GUEST)
-
-
-@contextmanager
-def losing_one_percent(node):
-    """Drops packets as they arrive. A sender's netem would drop whole batches, which is kinder."""
-    hook = f"type filter hook ingress device {node.netdev} priority 0"
-    rule = "udp dport 4791 numgen random mod 100 0 counter drop"
-    node.run("nft", f"table netdev loss {{ chain in {{ {hook}; {rule}; }}; }}")
-    try:
-        yield
-        *_, entry = json.loads(node.run("nft", "-j", "list table netdev loss"))["nftables"]
-        assert entry["rule"]["expr"][-2]["counter"]["packets"] > 40
-    finally:
-        node.run("nft", "delete table netdev loss")
 
 
 @contextmanager

@@ -4,11 +4,11 @@
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.lab import configfs
+from harness.lab.configfs import backing_file, folder, link, setting, wait_for_disk
 from harness.lab.programs import serve
 from harness.lab.waiting import wait_for
-from storage import configfs
-from storage.configfs import backing_file, folder, link, setting
-from storage.disks import MIB, verify, wait_for_disk
+from storage.disks import MIB, verify
 
 LIO = configfs.ROOT / "target"
 STORE = LIO / "core/fileio_0/disk"

@@ -1,10 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """RC on a link that loses, delays, damages or throttles packets."""
 
-import json
 import random
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
@@ -12,25 +11,12 @@ from harness.lab.networks import GUEST
 from verbs.support.connection import Path, ack_timeout, connect
 from verbs.support.constants import PATH_MTUS, RC, State, Status, With
 from verbs.support.requests import NOWHERE, compare_swap, fetch_add, read, send, write
+from verbs.support.shaping import impaired, statistics
 
 # On a veth, netem would treat a whole batch as one packet.
 pytestmark = pytest.mark.parametrize("devices", ["bridged"], indirect=True)
 
 DEPTH = 16
-
-
-@contextmanager
-def impaired(port, rule):
-    """Puts netem on a port of the bridge."""
-    GUEST.run("tc", "qdisc", "add", "dev", port, "root", "netem", "limit", 10000, *rule.split())
-    try:
-        yield
-    finally:
-        GUEST.run("tc", "qdisc", "delete", "dev", port, "root")
-
-
-def statistics(host, netdev):
-    return json.loads(host.run("tc", "-j", "-s", "qdisc", "show", "dev", netdev))[0]
 
 
 class MixedTraffic:

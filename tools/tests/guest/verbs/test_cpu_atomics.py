@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from verbs.support.connection import connect
+from verbs.support.constants import Access
 from verbs.support.requests import Chain, compare_swap, fetch_add
 
 ATOMIC_GLOB = 2
@@ -54,9 +55,11 @@ def test_atomicity_is_advertised_as_global(b):
     assert b.limits.atomic_cap == ATOMIC_GLOB
 
 
-def test_no_update_is_lost(a, b, count):
+@pytest.mark.parametrize("paging", [Access.NONE, Access.ON_DEMAND])
+def test_no_update_is_lost(a, b, count, paging):
     near, _ = connect(a, b, depth=2 * BATCH)
-    word, results, ignored = b.zeroes(8), a.zeroes(8 * BATCH), a.zeroes(8)
+    word = b.zeroes(8, Access.FULL | paging)
+    results, ignored = a.zeroes(8 * BATCH), a.zeroes(8)
     # A comparison that fails must not write the old value back.
     miss = compare_swap(word, ignored, 2**64 - 1, 0, flags=0)
     chain = Chain([r for slot in results.split(8) for r in (miss, fetch_add(word, slot, UNIT))])

@@ -14,7 +14,7 @@ use roce::time::{
 /// A burst is held back from this many doorbells on, or from its first if twice that are forecast.
 const BURST: u32 = 8;
 /// The most requests that are held back.
-const MOST: u32 = 64;
+const MOST: u32 = 128;
 /// Waits are measured in the cost of one doorbell, which is taken to be at most this.
 const MAX_COST: u64 = 25 * MICROSECOND;
 
@@ -87,8 +87,8 @@ impl Cork {
             *self.since.insert(now)
         };
         // A doorbell ends the wait more cheaply than the timer does.
-        (now.since(since) < self.cost.wrapping_mul(8))
-            .then(|| since.plus(self.cost.wrapping_mul(10)))
+        (now.since(since) < self.cost.wrapping_mul(12))
+            .then(|| since.plus(self.cost.wrapping_mul(14)))
     }
 
     /// Notes a doorbell that was not held back, and returns whether earlier ones were.

@@ -47,7 +47,8 @@ use crate::{
         self,
         opcode,
         send_flag,
-        SendEntry, //
+        SendEntry,
+        SendSizes, //
     },
     qp::Qp,
 };
@@ -57,27 +58,30 @@ const MALFORMED: Status = Status::LocalOperation;
 /// Copies the entry at the start of `slot` to `work`, and returns what it asks for.
 #[inline]
 pub(super) fn parse(slot: Span<'_>, work: &mut Work, qp: &Qp) -> Result<Request, Status> {
-    let mut entry = SendEntry::new_zeroed();
+    let (mut entry, mut sizes) = (SendEntry::new_zeroed(), SendSizes::new_zeroed());
     slot.read(entry.as_mut_bytes());
+    slot.skip(SendEntry::SIZES)
+        .ok_or(MALFORMED)?
+        .read(sizes.as_mut_bytes());
     (work.id, work.detail) = (entry.id, Detail::None);
-    let data = slot.skip(size_of::<SendEntry>()).ok_or(MALFORMED)?;
+    let data = slot.skip(SendEntry::DATA).ok_or(MALFORMED)?;
     let operation = operation(&entry, data, work, qp)?;
 
     let has = |flag| entry.flags & flag != 0;
     let length = match operation {
         Operation::Local(_) => 0,
-        Operation::Flush { .. } => entry.length,
+        Operation::Flush { .. } => sizes.length,
         Operation::Atomic(_, Atomic::Write(_)) => 8,
         _ => {
             // The provider's extended calls do not set the flag, and miscount the length of SGEs.
-            let inline = has(send_flag::INLINE) || entry.sges == 0 && entry.length != 0;
+            let inline = has(send_flag::INLINE) || sizes.sges == 0 && sizes.length != 0;
             if inline && operation.is_answered() {
                 return Err(MALFORMED);
             }
             let size = if inline {
-                entry.length as usize
+                sizes.length as usize
             } else {
-                size_of::<Sge>().saturating_mul(entry.sges as usize)
+                size_of::<Sge>().saturating_mul(sizes.sges as usize)
             };
             data.read(work.buffers.refill(size, inline).ok_or(MALFORMED)?);
             work.buffers

@@ -32,6 +32,7 @@ class Path:
     hop_limit: int = 64
     traffic_class: int = 0
     flow_label: int = 0
+    static_rate: int = 0
 
     def steps(self, qp, address, qpn):
         """The attributes that take `qp` to each of INIT, RTR and RTS."""
@@ -41,7 +42,7 @@ class Path:
         else:
             init["access"] = self.access
             rtr = {
-                "address": qp.endpoint.route(address, **self.marks()),
+                "address": qp.endpoint.route(address, static_rate=self.static_rate, **self.marks()),
                 "path_mtu": PATH_MTUS.index(self.mtu) + 1,
                 "dest_qp_num": qpn,
                 "rq_psn": self.psn,

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """Both ends of NVMe over Fabrics."""
 
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-from storage import configfs
-from storage.configfs import Step, backing_file, folder, link, setting
-from storage.disks import MIB, wait_for_disk
+from harness.lab import configfs
+from harness.lab.configfs import Step, backing_file, folder, link, setting, wait_for_disk
+from harness.lab.node import Host, Node
+from harness.lab.process import ProgramError
 
 NAME = "nqn.2014-08.org.example:rxe"
 #: Where the target keeps its disk.
@@ -14,7 +16,9 @@ IMAGE = "/tmp/nvme.img"
 _PORT = 4420
 
 
-def target(node, size=32 * MIB, version=4, srq=False):
+def target(
+    node: Node, size: int = 32 << 20, version: int = 4, *, srq: bool = False
+) -> AbstractContextManager[None]:
     """Offers a disk of `size` bytes at the node's address."""
     subsystem = configfs.ROOT / "nvmet/subsystems" / NAME
     disk = subsystem / "namespaces/1"
@@ -39,14 +43,14 @@ def target(node, size=32 * MIB, version=4, srq=False):
     )
 
 
-def discover(host, address):
+def discover(host: Host, address: str) -> str:
     """The discovery log of the target at `address`."""
     host.run("modprobe", "nvme-rdma")
     return host.run("nvme", "discover", *_place(address))
 
 
 @contextmanager
-def connected(host, address, *options):
+def connected(host: Host, address: str, *options: str) -> Iterator[str]:
     """The block device for the disk at `address`, on a connection that must not break."""
     host.run("modprobe", "nvme-rdma")
     before = _recoveries(host)
@@ -54,15 +58,16 @@ def connected(host, address, *options):
     host.run("nvme", "connect", *_place(address), f"--nqn={NAME}", "--keep-alive-tmo=60", *options)
     try:
         yield wait_for_disk(host, "/sys/block/nvme*n1")
-        assert _recoveries(host) == before, "The host had to reconnect"
+        if _recoveries(host) != before:
+            raise ProgramError("The host had to reconnect")
     finally:
         host.run("nvme", "disconnect", f"--nqn={NAME}")
 
 
-def _recoveries(host):
+def _recoveries(host: Host) -> int:
     """How often the host has given a connection up, which programs see only as a pause."""
     return host.run("dmesg").count("starting error recovery")
 
 
-def _place(address):
+def _place(address: str) -> tuple[str, ...]:
     return "--transport=rdma", f"--traddr={address}", f"--trsvcid={_PORT}"

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Headers and ICRCs, against packets that other implementations made.
+
+mod captures;
+
+use std::net::{
+    Ipv4Addr,
+    Ipv6Addr, //
+};
+
+use roce::{
+    access::{
+        Key,
+        Target, //
+    },
+    fault::Counter,
+    qp::Transport,
+    time::{
+        self,
+        MICROSECOND, //
+    },
+    wire::{
+        Envelope,
+        Kind,
+        Opcode,
+        Outgoing,
+        Packet, //
+    },
+    wqe::Extra,
+};
+use sim::crc;
+
+/// Returns the envelope, the IPv4 ID and the UDP payload.
+fn open(capture: &str) -> (Envelope, u16, Vec<u8>) {
+    let ip = hex::decode(capture).unwrap();
+    let word = |at: usize| u16::from_be_bytes([ip[at], ip[at + 1]]);
+    let ipv4 =
+        |at: usize| Ipv4Addr::from(<[u8; 4]>::try_from(&ip[at..at + 4]).unwrap()).to_ipv6_mapped();
+    let ipv6 = |at: usize| Ipv6Addr::from(<[u8; 16]>::try_from(&ip[at..at + 16]).unwrap());
+    let (source, destination, id, fragment, udp) = match ip[0] >> 4 {
+        4 => (ipv4(12), ipv4(16), word(4), word(6), 20),
+        _ => (ipv6(8), ipv6(24), 0, 0, 40),
+    };
+    (
+        Envelope {
+            source,
+            destination,
+            source_port: word(udp),
+            fragment,
+        },
+        id,
+        ip[udp + 8..].to_vec(),
+    )
+}
+
+fn parse(capture: &str) -> Packet<'static> {
+    Packet::parse(open(capture).2.leak(), 0).unwrap()
+}
+
+#[test]
+fn the_icrc_covers_every_bit_but_those_of_the_congestion_byte() {
+    for (envelope, id, bytes) in captures::ALL.map(open) {
+        let seed = envelope.seed(crc);
+        assert!(seed.verify(id, &bytes, crc));
+        for bit in 0..bytes.len() * 8 {
+            let mut damaged = bytes.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert_eq!(seed.verify(id, &damaged, crc), bit / 8 == 4, "bit {bit}");
+        }
+        let ipv6 = envelope.source.to_ipv4_mapped().is_none();
+        assert_eq!(seed.verify(id + 1, &bytes, crc), ipv6);
+    }
+}
+
+#[test]
+fn what_is_parsed_is_emitted_and_sealed_the_same() {
+    for (envelope, id, bytes) in captures::ALL.map(open) {
+        let Packet {
+            opcode,
+            header,
+            payload,
+            ..
+        } = Packet::parse(&bytes, 0).unwrap();
+        let packet = Outgoing {
+            opcode,
+            header,
+            payload: payload.len() as u32,
+            count: 1,
+        };
+        let mut ours = vec![0xee; packet.size()];
+        packet.emit(0, &mut ours).unwrap().copy_from_slice(payload);
+        // Like NICs, we set the migration bit, which the C driver leaves clear.
+        ours[1] &= !0x40;
+        envelope.seed(crc).seal(id, &mut ours, crc);
+        assert_eq!(ours, bytes, "{opcode:?}");
+    }
+}
+
+#[test]
+fn fields_have_the_values_that_were_sent() {
+    let send = parse(captures::SEND);
+    assert_eq!(
+        (send.header.qpn.get(), send.header.psn.get()),
+        (17, 4_296_170)
+    );
+    assert_eq!(
+        (
+            send.opcode.kind,
+            send.header.ack_request,
+            send.payload.len()
+        ),
+        (Kind::Send, true, 5)
+    );
+    let ack = parse(captures::ACK).header;
+    assert_eq!((ack.syndrome, ack.msn, ack.ack_request), (0x1f, 1, false));
+    let write = parse(captures::WRITE_WITH_IMMEDIATE);
+    assert_eq!(
+        (write.header.length, write.header.extra, write.payload.len()),
+        (6, Extra::Immediate([0; 4]), 6)
+    );
+    let read = parse(captures::READ).header;
+    assert_eq!(
+        (read.target, read.length),
+        (
+            Target {
+                key: Key(0x4fa),
+                address: 0x55d4_65b6_5000
+            },
+            513
+        )
+    );
+    let add = parse(captures::FETCH_ADD).header;
+    assert_eq!((add.target.key, add.value, add.compare), (Key(0x650), 1, 0));
+    assert_eq!(
+        parse(captures::ATOMIC_ACK).header.value,
+        0xb510_ead3_7442_45b5
+    );
+    let datagram = parse(captures::DATAGRAM);
+    assert_eq!(
+        (
+            datagram.header.qkey,
+            datagram.header.source.get(),
+            datagram.payload.len()
+        ),
+        (0x1111_1111, 22, 7)
+    );
+    assert_eq!(
+        parse(captures::UC_WRITE).opcode.transport,
+        Some(Transport::Uc)
+    );
+    assert_eq!(parse(captures::CNP).opcode.kind, Kind::Cnp);
+}
+
+#[test]
+fn a_packet_that_is_cut_within_its_headers_is_dropped() {
+    for (_, _, bytes) in captures::ALL.map(open) {
+        let headers = usize::from(Opcode::parse(bytes[0]).unwrap().size);
+        for size in 0..headers + 4 {
+            assert_eq!(
+                Packet::parse(&bytes[..size], 0).err(),
+                Some(Counter::DropLength)
+            );
+        }
+    }
+}
+
+#[test]
+fn each_opcode_is_found_by_its_properties() {
+    let opcodes: Vec<_> = (0..=255).filter_map(Opcode::parse).collect();
+    assert_eq!(opcodes.len(), 25 + 12 + 2 + 1);
+    for opcode in opcodes {
+        let found = Opcode::find(
+            opcode.transport.unwrap_or(Transport::Rc),
+            opcode.kind,
+            opcode.position,
+            opcode.trailer,
+        );
+        assert_eq!(found.map(|found| found.code), Some(opcode.code));
+    }
+}
+
+#[test]
+fn timer_codes_have_the_values_of_the_specification() {
+    for (code, microseconds) in [
+        (0, 655_360),
+        (1, 10),
+        (2, 20),
+        (3, 30),
+        (4, 40),
+        (5, 60),
+        (12, 640),
+        (31, 491_520),
+    ] {
+        assert_eq!(time::rnr_wait(code), microseconds * MICROSECOND);
+    }
+    assert_eq!(
+        [0, 1, 14].map(time::ack_timeout),
+        [None, Some(16_777_216), Some(67_108_864)]
+    );
+}
