@@ -25,6 +25,7 @@ busybox mount -t debugfs debug /sys/kernel/debug
 busybox ln -s /proc/self/fd /dev/fd
 for stream in 0:stdin 1:stdout 2:stderr; do busybox ln -s "fd/${stream%:*}" "/dev/${stream#*:}"; done
 share job "$job"
+share -o ro kernel /kernel
 
 echo guest >/proc/sys/kernel/hostname
 echo '127.0.0.1 localhost guest' >/etc/hosts

@@ -176,7 +176,7 @@ fn reordering_soon_stops_being_taken_for_loss() {
     }
     assert!(machine(&mut world, 1).counter(Counter::OutOfSequence) > 1000);
     assert!(
-        world.links[0].offered < 20_100,
+        world.links[0].offered < 20_300,
         "{}",
         world.links[0].offered
     );

@@ -46,6 +46,7 @@ def losing_one_percent(node):
     """Drops packets as they arrive. A sender's netem would drop whole batches, which is kinder."""
     hook = f"type filter hook ingress device {node.netdev} priority 0"
     rule = "udp dport 4791 numgen random mod 100 0 counter drop"
+    node.run("ethtool", "--features", node.netdev, "gro", "off")
     node.run("nft", f"table netdev loss {{ chain in {{ {hook}; {rule}; }}; }}")
     try:
         yield
@@ -53,3 +54,4 @@ def losing_one_percent(node):
         assert entry["rule"]["expr"][-2]["counter"]["packets"] > 40
     finally:
         node.run("nft", "delete table netdev loss")
+        node.run("ethtool", "--features", node.netdev, "gro", "on")

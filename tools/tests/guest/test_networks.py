@@ -32,7 +32,8 @@ def linked():
 
 
 STACKS = {
-    "macvlan": ["link add top link low type macvlan mode bridge", "link set low up"],
+    # The interface below must not answer ARP, or packets would arrive there.
+    "macvlan": ["link add top link low type macvlan mode bridge", "link set low arp off up"],
     "bridge": ["link add top type bridge", "link set low up master top"],
     "bond": ["link add top type bond mode active-backup", "link set low master top"],
 }
@@ -135,7 +136,6 @@ def test_exclusive_namespaces():
 
 
 def test_late_addresses_fill_the_gid_table_and_work():
-    """A process can name the first 256 entries. The kernel, through rdma_cm, can use them all."""
     with networks.pair() as (a, b):
         size = len(os.listdir(f"/sys/class/infiniband/{a.device}/ports/1/gids"))
         addresses = [f"10.0.{n // 250}.{n % 250 + 1}" for n in range(size - len(a.gids()))]
@@ -146,7 +146,7 @@ def test_late_addresses_fill_the_gid_table_and_work():
             return a.run("cat", f"/sys/class/infiniband/{a.device}/ports/1/gids/{size - 1}")
 
         wait_for(lambda: "ffff" in last_gid(), "the last GID", 60)
-        server = ["ibv_rc_pingpong", "-d", a.device, "-g", 255, "-n", 5]
+        server = ["ibv_rc_pingpong", "-d", a.device, "-g", size - 1, "-n", 5]
         client = ["ibv_rc_pingpong", "-d", b.device, "-g", b.gid_index(), "-n", 5, a.ipv4]
         assert "5 iters" in exchange((a, server), (b, client), on_tcp(18515)).client
         assert_cm_connects(a, b, address=addresses[-1])

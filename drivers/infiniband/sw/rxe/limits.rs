@@ -37,7 +37,8 @@ pub(crate) const LIMITS: Limits = Limits {
     extents: 512,
     groups: 8192,
     group_members: 64,
-    gids: 1024,
+    // A process names its source address by an index of eight bits.
+    gids: 256,
     message: roce::qp::MAX_MESSAGE,
     ack_delay: 15,
 };

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """NVMe over Fabrics, with host and target on one device."""
 
-import os
 import re
 from pathlib import Path
 
 import pytest
 
 from harness.lab import nvme
+from harness.lab.waiting import wait_for
 from storage.disks import MIB, verify
 
 
@@ -56,20 +56,32 @@ def test_completion_vector_chooses_the_cpu(single, queues):
     """Queue n has vector n. With only one, its completions must leave the submitting CPU."""
     option = f"--nr-io-queues={queues}"
     with nvme.target(single), nvme.connected(single, single.ipv4, option) as disk:
-        for cpu in range(os.cpu_count()):
-            polls = polls_during_reads(single, disk, cpu)
-            assert polls[cpu % queues] > 0.9 * sum(polls), f"reading on CPU {cpu}"
+        folders = list(Path("/sys/block").glob("nvme*/mq/*"))
+        assert len(folders) == queues
+        for queue in folders:
+            for cpu in (queue / "cpu_list").read_text().split(","):
+                polls = polls_during_reads(single, disk, int(cpu))
+                assert polls[int(queue.name)] > 0.9 * sum(polls), f"reading on CPU {cpu}"
 
 
 def test_moderation_lets_completions_share_a_notification(single):
     """ib_core raises the moderation of a CQ for as long as that brings more completions a second."""
+    # The setting reaches only new CQs, and a device keeps a pool of them.
+    single.delete_device()
+    single.add_device()
+    single.wait_until_usable()
     single.run("rdma", "dev", "set", single.device, "adaptive-moderation", "on")
     trace = Path("/sys/kernel/debug/tracing")
     (trace / "events/rdma_core/cq_modify/enable").write_text("1")
     try:
         with nvme.target(single), nvme.connected(single, single.ipv4) as disk:
-            verify(single, disk, "--bsrange=4k-4k", "--iodepth=64")
-        assert re.search(r"cq_modify.* comps=([2-9]|\d\d)", (trace / "trace").read_text())
+
+            def moderated():
+                verify(single, disk, "--bsrange=4k-4k", "--iodepth=64", size=4 * MIB)
+                return re.search(r"cq_modify.* comps=([2-9]|\d\d)", (trace / "trace").read_text())
+
+            wait_for(moderated, "ib_core to try moderation", 90)
+            verify(single, disk)
     finally:
         (trace / "events/rdma_core/cq_modify/enable").write_text("0")
         single.run("rdma", "dev", "set", single.device, "adaptive-moderation", "off")

@@ -93,3 +93,17 @@ def test_uc_drops_a_message_with_a_gap(a, b, tap):
     got = peer.qp.received()
     assert (got.id, got.size) == (1, 5)
     assert target.part(0, 5).holds(b"whole")
+
+
+def test_a_peer_that_goes_back_is_not_acknowledged_ahead_of_itself(a, b, tap):
+    """The C driver would lose its place."""
+    peer = ScriptedPeer(tap, a, b.qp())
+    peer.qp.receive(b.zeroes(4096))
+    assert peer.ask(Op.SEND_LAST, b"end", ahead=1).syndrome == Nak.SEQUENCE
+
+    peer.say(Op.SEND_FIRST, bytes(1024), ack_request=False)
+    with pytest.raises(TimeoutError):
+        peer.hear(timeout=0.3)
+
+    assert peer.ask(Op.SEND_LAST, b"end", ahead=1).is_ack
+    assert peer.qp.received().size == 1027

@@ -61,6 +61,8 @@ struct Stream {
     /// The size of the receive that has been taken and not completed.
     receive: Option<u32>,
     reply: Option<Reply>,
+    /// Whether a packet has just been put off for the reply.
+    stalled: bool,
     /// The last packet of a SEND or WRITE. A plain ACK names no other, because some requesters
     /// would take it for the response to a READ or an atomic.
     last_plain: Seq,
@@ -143,7 +145,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
 
     /// Does all that can be done now, and returns when to poll again at the latest.
     pub fn poll(&mut self, host: &mut impl ResponderHost) -> Option<Time> {
-        if host.state().receives() && self.send_reply(host) {
+        // Were the reply to end here, nothing would bring back the packet that waits for it.
+        let stalled = core::mem::take(&mut self.stream.stalled);
+        if host.state().receives() && !stalled && self.send_reply(host) {
             self.poll_gap(host);
             // While holes are being mended, a partial ACK would make the peer go back N.
             let withheld = self.stream.mending && self.stream.gap.deadline().is_some();

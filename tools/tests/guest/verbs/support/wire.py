@@ -47,11 +47,17 @@ class Nak(IntEnum):
     OPERATION = 0x63
 
 
-def transport_packet(opcode, qpn, psn, body=b"", *, pkey=0xFFFF, version=0, pad=None):
-    """A BTH that asks for an ACK, then `body` and its padding."""
+def transport_packet(
+    opcode, qpn, psn, body=b"", *, pkey=0xFFFF, version=0, pad=None, ack_request=True
+):
+    """A BTH, then `body` and its padding."""
     padding = -len(body) % 4
     flags = (padding if pad is None else pad) << 4 | version
-    return struct.pack("!BBHII", opcode, flags, pkey, qpn, 1 << 31 | psn) + body + bytes(padding)
+    return (
+        struct.pack("!BBHII", opcode, flags, pkey, qpn, ack_request << 31 | psn)
+        + body
+        + bytes(padding)
+    )
 
 
 def reth(span):

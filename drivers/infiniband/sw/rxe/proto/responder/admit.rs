@@ -56,6 +56,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             return Err(Counter::DropTransport);
         }
         if !self.send_reply(host) {
+            self.stream.stalled = true;
             return Ok(Verdict::Later);
         }
         let state = host.state();
@@ -92,6 +93,11 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                 let stream = &mut self.stream;
                 (stream.expected, stream.not_ready) = (stream.expected.plus(packets), false);
                 if !stream.gap.is_closed() {
+                    // A repair asks for an ACK, so this peer is going back N. It will send the
+                    // rest again, and the C driver loses its place if that is acknowledged first.
+                    if stream.gap.is_reported() && !packet.header.ack_request {
+                        host.discard_held();
+                    }
                     stream.gap.close(host.now());
                 }
                 Ok(Verdict::Done)

@@ -313,7 +313,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             stop = self.progress.next.plus(self.room());
         }
         let mtu = attributes.mtu;
-        let interval = (self.governor.cubic.window() / 2).min(mtu.packets(MAX_ACK_INTERVAL));
+        let interval = match self.recovery.repair_end() {
+            // By this the peer tells a repair from going back N.
+            Some(_) => 0,
+            None => (self.governor.cubic.window() / 2).min(mtu.packets(MAX_ACK_INTERVAL)),
+        };
         let mut packet = Outgoing {
             opcode: opcode(true, true)?,
             header,

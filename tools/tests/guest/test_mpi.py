@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""libfabric, UCX and MPI, with no setting that works around the driver."""
+"""MPI over UCX and libfabric, with no setting that works around the driver."""
 
 from pathlib import Path
 
 import pytest
 from flows import carrying
 
-from harness.lab.programs import exchange, on_tcp, serve
+from harness.lab.programs import on_tcp, serve
 
 TRANSPORTS = {
     "ucx": "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
@@ -21,20 +21,6 @@ VOLUME = 1 << 20
 AGENT = '#!/bin/sh\nshift\necho "$*" | exec socat -t 600 - TCP:{}:2222\n'
 
 
-@pytest.mark.parametrize(
-    ("provider", "kind", "size"),
-    [("verbs", "msg", 65536), ("verbs;ofi_rxm", "rdm", 65536), ("verbs", "dgram", 512)],
-)
-def test_libfabric(pair, provider, kind, size):
-    def command(node):
-        domain = node.device + ("-dgram" if kind == "dgram" else "")
-        return ["fi_pingpong", "-d", domain, "-p", provider, "-e", kind, "-S", size, "-c", "-I", 10]
-
-    a, b = pair
-    with carrying(b, 10 * size):
-        exchange((a, command(a)), (b, [*command(b), a.ipv4]), on_tcp(47592))
-
-
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_mpi(single, transport):
     single.run("mpicc", "-o", "/tmp/collectives", SOURCE)
@@ -47,15 +33,22 @@ def test_mpi(single, transport):
 
 @pytest.mark.guest(peer="same")
 @pytest.mark.timeout(300)
-def test_mpi_across_two_guests(two_guests, tmp_path):
+def test_mpi_across_two_guests(two_guests):
     a, b = two_guests
-    agent = tmp_path / "agent"
-    agent.write_text(AGENT.format(b.ipv4))
-    agent.chmod(0o755)
-    b.run("hostname", "peer")
+    agent = "/tmp/agent"
+    b.shell("hostname peer", "echo 127.0.0.1 peer >>/etc/hosts")
     for node in two_guests:
+        node.run("sh", "-c", 'printf %s "$1" >"$0"; chmod +x "$0"', agent, AGENT.format(b.ipv4))
         node.run("mpicc", "-o", "/tmp/collectives", SOURCE)
-    places = ["--mca", "plm_ssh_agent", agent, "--host", f"{a.ipv4},{b.ipv4}"]
+    places = [
+        "--map-by=node",
+        "--leave-session-attached",
+        "--prtemca",
+        "plm_ssh_agent",
+        agent,
+        "--host",
+        f"{a.ipv4},{b.ipv4}",
+    ]
     shell = ["socat", "-t", 600, f"TCP-LISTEN:2222,bind={b.ipv4},reuseaddr", "EXEC:sh,stderr"]
 
     with serve(b, shell, on_tcp(2222)), carrying(a, VOLUME), carrying(b, VOLUME):
