@@ -43,9 +43,13 @@ unsafe impl Sync for SharedMemory {}
 impl SharedMemory {
     /// Allocates at least `size` bytes. May sleep.
     pub fn new(size: usize) -> Result<Self> {
-        let layout = Layout::from_size_align(size.max(1), PAGE_SIZE)
-            .map_err(|_| ENOMEM)?
-            .pad_to_align();
+        let size = size
+            .max(1)
+            .checked_next_multiple_of(PAGE_SIZE)
+            .filter(|size| isize::try_from(*size).is_ok())
+            .ok_or(ENOMEM)?;
+        // SAFETY: The alignment is a power of two, and the size a multiple of it that fits.
+        let layout = unsafe { Layout::from_size_align_unchecked(size, PAGE_SIZE) };
         let flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
         let start = Vmalloc::alloc(layout, flags, NumaNode::NO_NODE)?.cast();
         // INVARIANT: Just allocated, with the size padded to a page.

@@ -147,13 +147,12 @@ impl<'a> Batch<'a> {
         // SAFETY: All the data so far is linear, and there is that much room after it.
         unsafe { start.write_bytes(0, len) };
         // SAFETY: The bytes are initialised, and nobody else has the buffer.
-        Some(
-            fill(unsafe { slice::from_raw_parts_mut(start, len) }).map(|()| {
-                // SAFETY: There is that much room, and no fragment.
-                unsafe { sys::skb_put(skb.as_raw(), size) };
-                self.linear = left;
-            }),
-        )
+        let bytes = unsafe { slice::from_raw_parts_mut(start, len) };
+        Some(fill(bytes).map(|()| {
+            // SAFETY: There is that much room, and no fragment.
+            unsafe { sys::skb_put(skb.as_raw(), size) };
+            self.linear = left;
+        }))
     }
 
     /// Makes room for `len` bytes.

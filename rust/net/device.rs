@@ -10,15 +10,29 @@ use kernel::{
         aref::AlwaysRefCounted,
         rcu, //
     },
-    types::{
-        Opaque,
-        ScopeGuard, //
-    },
+    types::Opaque,
 };
 use rdma_sys as sys;
 
-/// A counted reference to a namespace.
-type HeldNet = ScopeGuard<*mut sys::net, fn(*mut sys::net)>;
+/// A namespace.
+///
+/// # Invariants
+///
+/// The pointer owns a reference.
+pub(crate) struct HeldNet(*mut sys::net);
+
+impl HeldNet {
+    pub(crate) fn as_raw(&self) -> *mut sys::net {
+        self.0
+    }
+}
+
+impl Drop for HeldNet {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns a reference.
+        unsafe { sys::rdma_helper_put_net(self.0) };
+    }
+}
 
 /// Names an interface without keeping it alive.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,11 +91,8 @@ impl NetDevice {
     pub(crate) fn hold_net(&self) -> Result<HeldNet> {
         // SAFETY: The namespace is valid under RCU.
         let net = unsafe { sys::rdma_helper_maybe_get_net(self.net(&rcu::read_lock())) };
-        // SAFETY: This runs once, on the reference taken above.
-        let put: fn(_) = |net| unsafe { sys::rdma_helper_put_net(net) };
-        (!net.is_null())
-            .then(|| ScopeGuard::new_with_data(net, put))
-            .ok_or(ENODEV)
+        // INVARIANT: The reference was taken above.
+        (!net.is_null()).then(|| HeldNet(net)).ok_or(ENODEV)
     }
 
     /// Returns where the interface is now.

@@ -55,6 +55,15 @@ pub(super) struct UdpHeader {
     pub(super) checksum: U16,
 }
 
+impl UdpHeader {
+    /// Returns what comes before the last bytes of `headers`, and those as a UDP header.
+    #[inline]
+    pub(super) fn split(headers: &[u8]) -> Option<(&[u8], Self)> {
+        let (ip, udp) = headers.split_last_chunk::<{ size_of::<Self>() }>()?;
+        Some((ip, zerocopy::transmute!(*udp)))
+    }
+}
+
 /// What the headers of a flow's datagrams have in common, and the ID of one of them.
 ///
 /// IPv4 addresses are held in their IPv6-mapped form.
@@ -104,15 +113,13 @@ impl Flow {
     /// Returns the IP header of a datagram with `payload` bytes. An IPv4 one follows 20 zeros.
     pub fn ip_header(&self, payload: u16) -> [u8; 40] {
         let udp = self.udp_header(payload).length.get();
-        let mut bytes = [0; 40];
-        let _ = match self.ipv4_header(udp) {
+        match self.ipv4_header(udp) {
             Some(mut header) => {
                 header.checksum.set(!sum(0, header.as_bytes()));
-                header.write_to_suffix(&mut bytes).is_ok()
+                zerocopy::transmute!([[0u8; 20], zerocopy::transmute!(header)])
             }
-            None => self.ipv6_header(udp).write_to(&mut bytes).is_ok(),
-        };
-        bytes
+            None => zerocopy::transmute!(self.ipv6_header(udp)),
+        }
     }
 
     /// Returns the IPv4 header, without its checksum, if this is an IPv4 flow.
@@ -177,7 +184,7 @@ impl Flow {
     /// Parses headers that are exactly an IP header, with no option or extension, and a UDP one.
     #[inline]
     pub(super) fn parse(headers: &[u8]) -> Option<Self> {
-        let (ip, udp) = UdpHeader::ref_from_suffix(headers).ok()?;
+        let (ip, udp) = UdpHeader::split(headers)?;
         let (source_port, destination_port) = (udp.source.get(), udp.destination.get());
         if let Ok(ip) = Ipv4Header::ref_from_bytes(ip) {
             return (ip.version_and_size == IPV4_PLAIN && ip.protocol == UDP).then(|| Self {

@@ -302,7 +302,7 @@ fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     // SAFETY: The buffer is ours, and no borrow of its data is alive.
     unsafe { sys::rdma_helper_pskb_may_pull(skb.as_raw(), headers.into()) }.then_some(())?;
     let bytes = skb.linear().get(..headers.into())?;
-    let (_, udp) = UdpHeader::ref_from_suffix(bytes).ok()?;
+    let (_, udp) = UdpHeader::split(bytes)?;
     let whole = usize::from(udp.length.get())
         .wrapping_add(headers.into())
         .wrapping_sub(size_of::<UdpHeader>());

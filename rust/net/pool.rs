@@ -143,12 +143,10 @@ pub struct Pool(KVec<Pin<KBox<SpinLockIrq<Shelf>>>>);
 impl Pool {
     /// Creates an empty pool. May sleep.
     pub fn new() -> Result<Self> {
-        let mut shelves = KVec::new();
+        let mut shelves = KVec::with_capacity(cpu::nr_cpu_ids() as usize, GFP_KERNEL)?;
         for _ in 0..cpu::nr_cpu_ids() {
-            shelves.push(
-                KBox::pin_init(new_spinlock_irq!(Shelf::default()), GFP_KERNEL)?,
-                GFP_KERNEL,
-            )?;
+            let shelf = KBox::pin_init(new_spinlock_irq!(Shelf::default()), GFP_KERNEL)?;
+            shelves.push_within_capacity(shelf)?;
         }
         Ok(Self(shelves))
     }

@@ -117,11 +117,11 @@ impl Routes {
         }
         let entry = NonNull::new(look_up(net, self.device.interface(rcu).index, flow)?)
             .ok_or(ENETUNREACH)?;
-        // SAFETY: The route is held, and is an IPv6 one.
-        let cookie = flow.ipv4().map_or_else(
-            || unsafe { sys::rdma_helper_rt6_get_cookie(entry.as_ptr()) },
-            |_| 0,
-        );
+        let cookie = match flow.ipv4() {
+            Some(_) => 0,
+            // SAFETY: The route is held, and is an IPv6 one.
+            None => unsafe { sys::rdma_helper_rt6_get_cookie(entry.as_ptr()) },
+        };
         // SAFETY: The route is held.
         let counted = unsafe { sys::rdma_helper_dst_clone(entry.as_ptr()) };
         // INVARIANT: The look-up took a reference.

@@ -25,8 +25,8 @@ impl Skb {
     pub(super) fn new(headroom: u16, room: u16) -> Option<Self> {
         let size = u32::from(headroom).wrapping_add(room.into());
         // SAFETY: These flags suit any context.
-        let skb =
-            NonNull::new(unsafe { sys::rdma_helper_alloc_skb(size, sys::RDMA_HELPER_GFP_PACKET) })?;
+        let skb = unsafe { sys::rdma_helper_alloc_skb(size, sys::RDMA_HELPER_GFP_PACKET) };
+        let skb = NonNull::new(skb)?;
         // SAFETY: The buffer is empty and has that much room.
         unsafe { sys::rdma_helper_skb_reserve(skb.as_ptr(), headroom.into()) };
         // INVARIANT: Just allocated.

@@ -10,6 +10,7 @@ use kernel::{
     error::to_result,
     new_mutex,
     prelude::*,
+    rbtree::RBTree,
     sync::{
         atomic::{
             Acquire,
@@ -42,13 +43,12 @@ pub trait Receiver: Send + Sync {
 }
 
 struct Namespace {
-    cookie: u64,
     claims: usize,
     _listener: Listener,
 }
 
-/// The namespaces where the port is open, and the port.
-type Open = (KVec<Namespace>, Pin<KBox<Port>>);
+/// The namespaces where the port is open, by their cookies, and the port.
+type Open = (RBTree<u64, Namespace>, Pin<KBox<Port>>);
 
 #[pin_data]
 struct State {
@@ -80,7 +80,7 @@ impl Tunnel {
         let port = Port::new(number, receiver)?;
         let state = Arc::pin_init(
             pin_init!(State {
-                open <- new_mutex!(Some((KVec::new(), port))),
+                open <- new_mutex!(Some((RBTree::new(), port))),
                 operations: Opaque::new(sys::pernet_operations {
                     pre_exit: Some(namespace_exits),
                     ..Default::default()
@@ -102,27 +102,23 @@ impl Tunnel {
     /// the namespace exits.
     pub fn claim(&self, device: &NetDevice) -> Result<Claim> {
         let held = device.hold_net()?;
-        let net = *held;
+        let net = held.as_raw();
         // SAFETY: The namespace is alive, and its cookie never changes.
         let cookie = unsafe { (*net).net_cookie };
 
         let mut open = self.0.open.lock();
         let (namespaces, port) = open.as_mut().get_mut().as_mut().ok_or(ENODEV)?;
-        match namespaces.iter_mut().find(|known| known.cookie == cookie) {
+        match namespaces.get_mut(&cookie) {
             Some(known) => known.claims = known.claims.saturating_add(1),
             None => {
-                namespaces.reserve(1, GFP_KERNEL)?;
                 // SAFETY: The namespace cannot exit while it is held, so `namespace_exits` will
                 // find the listener. `drop` frees the port a grace period after all listeners.
                 let _listener = unsafe { Listener::new(net, port) }?;
-                namespaces.push(
-                    Namespace {
-                        cookie,
-                        claims: 1,
-                        _listener,
-                    },
-                    GFP_KERNEL,
-                )?;
+                let namespace = Namespace {
+                    claims: 1,
+                    _listener,
+                };
+                namespaces.try_create_and_insert(cookie, namespace, GFP_KERNEL)?;
             }
         }
         Ok(Claim {
@@ -148,10 +144,9 @@ impl State {
     /// Closes the port in the namespace with `cookie`, if `done` says so.
     fn close_if(&self, cookie: u64, done: impl Fn(&mut Namespace) -> bool) {
         if let Some((namespaces, _)) = &mut *self.open.lock() {
-            let index = namespaces
-                .iter_mut()
-                .position(|known| known.cookie == cookie && done(known));
-            drop(index.map(|index| namespaces.remove(index)));
+            if namespaces.get_mut(&cookie).is_some_and(done) {
+                namespaces.remove(&cookie);
+            }
         }
     }
 }

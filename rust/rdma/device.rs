@@ -112,16 +112,13 @@ pub(super) struct Tables {
 
 impl Tables {
     pub(super) fn new<D: Driver>() -> Result<Self> {
-        let mut counters = KVec::new();
+        let mut counters = KVec::with_capacity(D::Device::COUNTERS.len(), GFP_KERNEL)?;
         for name in D::Device::COUNTERS {
             let name = name.as_char_ptr();
-            counters.push(
-                sys::rdma_stat_desc {
-                    name,
-                    ..Default::default()
-                },
-                GFP_KERNEL,
-            )?;
+            counters.push_within_capacity(sys::rdma_stat_desc {
+                name,
+                ..Default::default()
+            })?;
         }
         Ok(Self {
             counters,
@@ -146,7 +143,7 @@ pub(super) unsafe fn register<D: Driver>(
     COUNTERS.store(tables.counters.as_ptr(), Relaxed);
     let net = netdev.hold_net()?;
     // SAFETY: The size is at least that of an `ib_device`, and the namespace is held.
-    let raw = NonNull::new(unsafe { sys::_ib_alloc_device(Slot::<D>::SIZE, *net) })
+    let raw = NonNull::new(unsafe { sys::_ib_alloc_device(Slot::<D>::SIZE, net.as_raw()) })
         .ok_or(ENOMEM)?
         .as_ptr();
     // SAFETY: Just allocated with that size.
@@ -160,8 +157,8 @@ pub(super) unsafe fn register<D: Driver>(
 
     // SAFETY: Both are alive, and the device has that port.
     to_result(unsafe { sys::ib_device_set_netdev(raw, netdev.as_raw(), port::NUMBER) })
-        // SAFETY: The device is complete. With no DMA device, DMA addresses are virtual ones.
         .and_then(|()| {
+            // SAFETY: The device is complete. With no DMA device, DMA addresses are virtual ones.
             to_result(unsafe { sys::ib_register_device(raw, name, core::ptr::null_mut()) })
         })
         // SAFETY: The device is not registered. This calls `dealloc`.

@@ -168,9 +168,16 @@ impl Extents {
     /// Returns the memory from `offset` to the end of its piece.
     #[inline]
     pub fn span(&self, offset: u64) -> Option<Span<'_>> {
-        let extent = self
-            .0
-            .get(self.0.partition_point(|extent| extent.to <= offset))?;
+        // `partition_point` links to a panic.
+        let mut rest = self.0.as_slice();
+        let extent = loop {
+            let (before, after) = rest.split_at_checked(rest.len() / 2)?;
+            rest = match after.split_first()? {
+                (middle, _) if offset < middle.from => before,
+                (middle, _) if offset < middle.to => break middle,
+                (_, later) => later,
+            };
+        };
         let within = usize::try_from(offset.checked_sub(extent.from)?).ok()?;
         let size = usize::try_from(extent.to.checked_sub(offset)?).ok()?;
         // SAFETY: The range is within the extent, which the consumer keeps alive.

@@ -109,13 +109,8 @@ unsafe extern "C" fn register<D: Driver>(
             _ => UserMemory::OnDemand(OnDemand::new(address, size)?),
         };
         // SAFETY: The core passes a live domain.
-        D::Mr::register(
-            unsafe { pd::state::<D>(pd) },
-            memory,
-            start,
-            length,
-            access as u32,
-        )
+        let pd = unsafe { pd::state::<D>(pd) };
+        D::Mr::register(pd, memory, start, length, access as u32)
     })
 }
 
@@ -123,8 +118,11 @@ unsafe extern "C" fn register<D: Driver>(
 ///
 /// Only ib_core may call this, as `get_dma_mr`.
 unsafe extern "C" fn expose<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
-    // SAFETY: The core passes a live domain, and only a kernel consumer can ask for this.
-    wrap::<D>(|| unsafe { D::Mr::expose(pd::state::<D>(pd), AllMemory::new(), access as u32) })
+    // SAFETY: The core passes a live domain.
+    let pd = unsafe { pd::state::<D>(pd) };
+    // SAFETY: Only a kernel consumer can ask for this.
+    let memory = unsafe { AllMemory::new() };
+    wrap::<D>(|| D::Mr::expose(pd, memory, access as u32))
 }
 
 /// # Safety
@@ -135,10 +133,11 @@ unsafe extern "C" fn allocate<D: Driver>(
     kind: sys::ib_mr_type,
     extents: u32,
 ) -> *mut sys::ib_mr {
+    // SAFETY: The core passes a live domain.
+    let pd = unsafe { pd::state::<D>(pd) };
     wrap::<D>(|| match kind {
-        // SAFETY: The core passes a live domain.
         sys::ib_mr_type::IB_MR_TYPE_MEM_REG | sys::ib_mr_type::IB_MR_TYPE_SG_GAPS => {
-            D::Mr::allocate(unsafe { pd::state::<D>(pd) }, extents)
+            D::Mr::allocate(pd, extents)
         }
         _ => Err(EINVAL),
     })

@@ -152,12 +152,12 @@ extern "C" fn link_layer(_: *mut sys::ib_device, _: u32) -> sys::rdma_link_layer
 ///
 /// Only ib_core may call this, as `query_pkey`.
 unsafe extern "C" fn pkey(_: *mut sys::ib_device, _: u32, index: u16, out: *mut u16) -> c_int {
+    if index != 0 {
+        return EINVAL.to_errno();
+    }
     // SAFETY: The core passes room for the key.
-    errno(|| {
-        (index == 0)
-            .then(|| unsafe { out.write(u16::MAX) })
-            .ok_or(EINVAL)
-    })
+    unsafe { out.write(u16::MAX) };
+    0
 }
 
 /// Returns the address in `gid`.
@@ -178,11 +178,8 @@ unsafe extern "C" fn add_gid<D: Driver>(
     // SAFETY: Its device is alive.
     let device = unsafe { device::state::<D>(gid.device) };
     // SAFETY: On a RoCE port the core adds no entry without an interface, and holds that.
-    errno(|| {
-        device.add_gid(gid.index, address(&gid.gid), unsafe {
-            NetDevice::from_raw(gid.ndev)
-        })
-    })
+    let netdev = unsafe { NetDevice::from_raw(gid.ndev) };
+    errno(|| device.add_gid(gid.index, address(&gid.gid), netdev))
 }
 
 /// # Safety

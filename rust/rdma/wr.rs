@@ -269,10 +269,11 @@ impl<D: Driver> SendRequest<'_, D> {
             sys::IB_WR_SEND | sys::IB_WR_SEND_WITH_IMM if datagram => {
                 // SAFETY: Such a request is the start of this structure.
                 let ud = unsafe { &*raw.cast::<sys::ib_ud_wr>() };
+                if ud.ah.is_null() {
+                    return Err(EINVAL);
+                }
                 // SAFETY: The consumer keeps a handle of this device.
-                let ah = (!ud.ah.is_null())
-                    .then(|| unsafe { ah::state::<D>(ud.ah) })
-                    .ok_or(EINVAL)?;
+                let ah = unsafe { ah::state::<D>(ud.ah) };
                 Operation::Datagram {
                     immediate,
                     ah,

@@ -60,10 +60,9 @@ fn saturate(
 ) -> (Vec<f64>, f64) {
     let mut world = World::new(1, weather);
     for _ in 0..count {
-        world
-            .connect(attributes, 0)
-            .iter_mut()
-            .for_each(|end| drop(end.machine.allocate(MESSAGE)));
+        for end in world.connect(attributes, 0) {
+            end.machine.allocate(MESSAGE);
+        }
     }
     for _ in 0..2 {
         world

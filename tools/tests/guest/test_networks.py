@@ -137,7 +137,7 @@ def test_exclusive_namespaces():
 
 def test_late_addresses_fill_the_gid_table_and_work():
     with networks.pair() as (a, b):
-        size = len(os.listdir(f"/sys/class/infiniband/{a.device}/ports/1/gids"))
+        size = len(a.run("ls", f"/sys/class/infiniband/{a.device}/ports/1/gids").split())
         addresses = [f"10.0.{n // 250}.{n % 250 + 1}" for n in range(size - len(a.gids()))]
         a.ip(*(f"address add {address}/32 dev {a.netdev}" for address in addresses))
         b.ip(f"route add 10.0.0.0/16 dev {b.netdev}")

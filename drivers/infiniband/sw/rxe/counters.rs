@@ -25,7 +25,7 @@ impl Counters {
     pub(crate) fn new() -> Result<Self> {
         let mut rows = KVec::with_capacity(cpu::nr_cpu_ids() as usize, GFP_KERNEL)?;
         for _ in 0..cpu::nr_cpu_ids() {
-            rows.push(Row(core::array::from_fn(|_| Atomic::new(0))), GFP_KERNEL)?;
+            rows.push_within_capacity(Row(core::array::from_fn(|_| Atomic::new(0))))?;
         }
         Ok(Self(rows))
     }
@@ -57,7 +57,11 @@ impl Counters {
         let mut put = |offset: usize, size: usize, value: u64| {
             let most = u64::MAX
                 .wrapping_shr(64u32.wrapping_sub(size.wrapping_mul(8).try_into().unwrap_or(0)));
-            let places = data.iter_mut().skip(offset).take(size).rev();
+            let places = data
+                .get_mut(offset..offset.wrapping_add(size))
+                .unwrap_or_default()
+                .iter_mut()
+                .rev();
             places
                 .zip(value.min(most).to_le_bytes())
                 .for_each(|(place, byte)| *place = byte);

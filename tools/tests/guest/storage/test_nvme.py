@@ -65,7 +65,7 @@ def test_completion_vector_chooses_the_cpu(single, queues):
 
 
 def test_moderation_lets_completions_share_a_notification(single):
-    """ib_core raises the moderation of a CQ for as long as that brings more completions a second."""
+    """ib_core raises the moderation of a CQ for as long as that speeds its completions up."""
     # The setting reaches only new CQs, and a device keeps a pool of them.
     single.delete_device()
     single.add_device()

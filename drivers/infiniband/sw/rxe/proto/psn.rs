@@ -36,7 +36,7 @@ pub struct Seq(u64);
 impl Seq {
     /// Returns the position of a stream's first packet, which leaves room for those before it.
     pub fn start(psn: Psn) -> Self {
-        Self(1 << 24 | u64::from(psn.0))
+        Self((1 << 24) | u64::from(psn.0))
     }
 
     /// Returns the PSN that stands for it on the wire.

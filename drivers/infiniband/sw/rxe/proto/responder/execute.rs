@@ -355,7 +355,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
 
     /// Earlier writes are visible by the time that a packet leaves, so only the rights remain.
     fn check_flush(&self, header: &Header, host: &mut impl ResponderHost) -> Result<(), Halt> {
-        let (level, placement) = (header.flush >> 4 & 3, header.flush & 15);
+        let (level, placement) = ((header.flush >> 4) & 3, header.flush & 15);
         require(level <= 1 && (1..=3).contains(&placement))?;
         let access = Access(u32::from(placement).wrapping_mul(Access::FLUSH_GLOBAL.0));
         self.allow(access)?;

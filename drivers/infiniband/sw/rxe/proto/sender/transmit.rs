@@ -441,7 +441,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 level,
             } => {
                 (header.target, header.length) = (target, slot.request.length);
-                header.flush = level << 4 | placement;
+                header.flush = (level << 4) | placement;
                 Kind::Flush
             }
             Operation::Atomic(target, atomic) => {

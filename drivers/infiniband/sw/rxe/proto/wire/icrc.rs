@@ -129,7 +129,7 @@ impl Seed {
     #[inline(always)]
     fn compute(&self, id: u16, body: &[u8], crc: impl Crc) -> [u8; 4] {
         // The UDP header and the ICRC count too.
-        let length = ((body.len() & 0xffff) as u16).wrapping_add(12);
+        let length = u16::try_from(body.len()).unwrap_or(0).wrapping_add(12);
         let network = match self.ipv4 {
             true => IPV4_LENGTH.effect(length.wrapping_add(20)) ^ IPV4_ID.effect(id),
             false => IPV6_LENGTH.effect(length),

@@ -48,7 +48,7 @@ impl Middles {
         };
         let opcode = Opcode::find(transport, kind, middle, Trailer::None).filter(|_| count != 0)?;
         Some(Self {
-            first_word: u32::from(opcode.code) << 24 | u32::from(DEFAULT_PKEY),
+            first_word: (u32::from(opcode.code) << 24) | u32::from(DEFAULT_PKEY),
             next,
             end: next.plus(count),
             size: mtu.bytes() as usize,

@@ -179,10 +179,10 @@ const fn describe(code: u8) -> Option<Opcode> {
 }
 
 const fn key(transport: Transport, kind: Kind, position: Position, trailer: Trailer) -> usize {
-    (kind as usize) << 6
-        | (transport as usize) << 4
-        | (trailer as usize) << 2
-        | (position.first as usize) << 1
+    ((kind as usize) << 6)
+        | ((transport as usize) << 4)
+        | ((trailer as usize) << 2)
+        | ((position.first as usize) << 1)
         | position.last as usize
 }
 

@@ -117,7 +117,7 @@ impl Header {
 
     fn emit_extensions(&self, opcode: &Opcode, bytes: &mut [u8]) {
         let memory = opcode.reth.or(opcode.atomic_eth);
-        let aeth = u32::from(self.syndrome) << 24 | self.msn & 0xff_ffff;
+        let aeth = (u32::from(self.syndrome) << 24) | self.msn & 0xff_ffff;
         put(bytes, opcode.deth, 0, self.qkey.to_be_bytes());
         put(bytes, opcode.deth, 4, self.source.get().to_be_bytes());
         put(bytes, opcode.feth, 0, [0, 0, 0, self.flush]);
@@ -189,7 +189,7 @@ impl<'a> Packet<'a> {
         if u16::from_be_bytes([k0, k1]) | 0x8000 != DEFAULT_PKEY {
             return Err(Counter::DropPkey);
         }
-        let tail = usize::from(flags >> 4 & 3).wrapping_add(ICRC);
+        let tail = usize::from((flags >> 4) & 3).wrapping_add(ICRC);
         let payload = bytes
             .get(opcode.size.into()..bytes.len().saturating_sub(tail))
             .filter(|payload| bytes.len() % 4 == 0 && (opcode.has_payload() || payload.is_empty()))
@@ -227,14 +227,14 @@ pub struct Ack(pub NonZeroU64);
 impl Ack {
     #[inline]
     pub(crate) fn new(psn: Psn, msn: u32) -> Self {
-        Self(NonZeroU64::MIN | u64::from(psn.get()) << 8 | u64::from(msn) << 32)
+        Self(NonZeroU64::MIN | (u64::from(psn.get()) << 8) | (u64::from(msn) << 32))
     }
 
     /// Returns it as a packet for `peer`.
     #[inline]
     pub fn packet(self, peer: Qpn) -> Option<Outgoing> {
         let (psn, msn) = (
-            (self.0.get() >> 8 & 0xff_ffff) as u32,
+            ((self.0.get() >> 8) & 0xff_ffff) as u32,
             (self.0.get() >> 32) as u32,
         );
         let header = Header {
@@ -304,7 +304,7 @@ impl Outgoing {
     #[inline(always)]
     pub fn emit<'a>(&self, index: u32, bytes: &'a mut [u8]) -> Option<&'a mut [u8]> {
         let (header, opcode) = (&self.header, self.opcode);
-        let flags = MIGRATED | self.padding() << 4 | if header.solicited { SOLICITED } else { 0 };
+        let flags = MIGRATED | (self.padding() << 4) | if header.solicited { SOLICITED } else { 0 };
         let (flags, marks) = if opcode.kind == Kind::Cnp {
             (0, BECN)
         } else {
