@@ -118,10 +118,13 @@ impl Buffers {
     /// Returns the size of all the data.
     #[inline]
     pub fn length(&self) -> u64 {
-        let inline = self.inline().map_or(0, |data| data.len() as u64);
-        self.sges()
-            .iter()
-            .fold(inline, |sum, sge| sum.saturating_add(sge.length.into()))
+        // There are too few of them for the sum to wrap.
+        let add = |sum: u64, sge: &Sge| sum.wrapping_add(sge.length.into());
+        if self.inline {
+            self.used.into()
+        } else {
+            self.sges().iter().fold(0, add)
+        }
     }
 
     /// Returns the memory of the SGE at `index`, if a kernel consumer gave it with [`DMA_KEY`].

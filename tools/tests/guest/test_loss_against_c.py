@@ -10,6 +10,7 @@ from flows import losing_one_percent
 from harness.lab.programs import exchange, on_cm
 
 
+@pytest.mark.long
 @pytest.mark.guest(peer="c")
 @pytest.mark.timeout(240)
 @pytest.mark.parametrize("role", ["server", "client"])

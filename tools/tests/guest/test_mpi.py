@@ -31,6 +31,7 @@ def test_mpi(single, transport):
     assert output.count("verified") == 2
 
 
+@pytest.mark.long
 @pytest.mark.guest(peer="same")
 @pytest.mark.timeout(300)
 def test_mpi_across_two_guests(two_guests):

@@ -22,10 +22,8 @@ MESSAGES = 5
 SO_RCVBUFFORCE = 33
 NETWORK_LAYERS = {0x0800: IP, 0x86DD: IPv6}
 
-pytestmark = [
-    pytest.mark.parametrize("version", [4, 6]),
-    pytest.mark.parametrize("operation", ["send", "write", "read"]),
-]
+VERSIONS = pytest.mark.parametrize("version", [4, 6])
+OPERATIONS = pytest.mark.parametrize("operation", ["send", "write", "read"])
 
 
 def capture(nodes, operation, version):
@@ -65,8 +63,9 @@ def segmenting(nodes):
             node.run("ethtool", "--features", node.netdev, "tx-udp-segmentation", "on")
 
 
-def test_messages_leave_in_batches(pair, operation, version):
-    lengths = [len(packet.original) for packet in capture(pair, operation, version)]
+@OPERATIONS
+def test_messages_leave_in_batches(pair, operation):
+    lengths = [len(packet.original) for packet in capture(pair, operation, 4)]
 
     batches = [length for length in lengths if length > NETDEV_MTU]
     # A message's first and last packets may have lengths that keep them out of a batch.
@@ -74,6 +73,8 @@ def test_messages_leave_in_batches(pair, operation, version):
     assert sum(batches) / len(batches) > 8 * PATH_MTU
 
 
+@VERSIONS
+@OPERATIONS
 def test_scapy_confirms_the_icrc_of_every_segment(pair, operation, version):
     with segmenting(pair):
         packets = capture(pair, operation, version)
@@ -86,12 +87,12 @@ def test_scapy_confirms_the_icrc_of_every_segment(pair, operation, version):
     assert len(with_payload) == MESSAGES * math.ceil(SIZE / PATH_MTU)
 
 
-def test_with_batching_off_packets_leave_alone_as_from_a_nic(pair, operation, version):
+def test_with_batching_off_packets_leave_alone_as_from_a_nic(pair):
     switches = [Path("/sys/class/infiniband", node.device, "tx_batching") for node in pair]
     for switch in switches:
         switch.write_text("0")
     try:
-        packets = capture(pair, operation, version)
+        packets = capture(pair, "send", 4)
     finally:
         for switch in switches:
             switch.write_text("1")

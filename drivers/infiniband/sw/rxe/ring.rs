@@ -10,6 +10,7 @@ use kernel::{
     sync::{
         atomic::{
             Acquire,
+            Atomic,
             Release, //
         },
         Arc, //
@@ -88,21 +89,24 @@ impl Ring {
         self.mask
     }
 
+    #[inline(always)]
+    fn index(&self, offset: usize) -> Option<&Atomic<u32>> {
+        self.memory.span().skip(offset)?.atomic_u32()
+    }
+
     /// Returns the process's index.
     #[inline]
     pub(crate) fn theirs(&self) -> u32 {
-        let offset = if self.role == Role::Producer {
-            CONSUMER
-        } else {
-            PRODUCER
+        let index = match self.role {
+            Role::Producer => self.index(CONSUMER),
+            Role::Consumer => self.index(PRODUCER),
         };
-        let index = self.memory.span().skip(offset).and_then(Span::atomic_u32);
         index.map_or(0, |index| index.load(Acquire)) & self.mask
     }
 
     #[inline]
     fn publish(&self, offset: usize, value: u32) {
-        if let Some(index) = self.memory.span().skip(offset).and_then(Span::atomic_u32) {
+        if let Some(index) = self.index(offset) {
             index.store(value & self.mask, Release);
         }
     }

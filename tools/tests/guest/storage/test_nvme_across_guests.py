@@ -46,6 +46,7 @@ def test_under_loss(two_guests):
         verify(host, disk, timeout=200)
 
 
+@pytest.mark.long
 @between_ours
 @pytest.mark.timeout(600)
 def test_writing_back_twice_the_memory(two_guests):

@@ -14,7 +14,7 @@ from verbs.support.constants import MIB, RC, Status
 from verbs.support.requests import Chain, read, write
 from verbs.support.shaping import impaired, statistics
 
-pytestmark = [pytest.mark.guest(icount=True), pytest.mark.timeout(300)]
+pytestmark = [pytest.mark.long, pytest.mark.guest(icount=True), pytest.mark.timeout(300)]
 bridged = pytest.mark.parametrize("devices", ["bridged"], indirect=True)
 
 MESSAGE = 32 << 10

@@ -25,6 +25,7 @@ def tiled(endpoint):
     return endpoint.register(span), [tiles[0], tiles[1], tiles[-1]]
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600)
 @pytest.mark.usefixtures("huge_pages")
 def test_a_message_of_2_gib(a, b):

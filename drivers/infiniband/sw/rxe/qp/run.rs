@@ -287,7 +287,8 @@ impl Qp {
         if let Some(runner) = &mut *turn {
             let (heard, sends) = (this.heard.xchg(false, Relaxed), &mut runner.queue);
             let (load, collected) = (sends.load(), &mut sends.collected);
-            let engaged = || heard || this.send_cq.has_caught_up(collected);
+            // With earlier requests still waiting here, it cannot have caught up.
+            let engaged = || heard || load.waiting == 1 && this.send_cq.has_caught_up(collected);
             match sends.cork.hold(Time(time::now()), &load, engaged) {
                 Some(deadline) => runner.alarm.ring_by(deadline),
                 None => {
