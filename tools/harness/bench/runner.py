@@ -6,11 +6,11 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
+from itertools import zip_longest
 
-from harness import guest, paths, sandbox, setup
+from harness import guest, paths, sandbox
 from harness.bench import report
 from harness.bench.rows import HEADLINE, ROWS, USUAL, Row
 from harness.driver import Driver
@@ -30,23 +30,24 @@ def run(text: str, drivers: Sequence[Driver], *, tcp: bool) -> None:
 
     figures: dict[str, dict[str, float]] = {each: {} for each in drivers}
 
-    def gather(subject: Driver, wall: bool) -> None:
+    def gather(subjects: Sequence[Driver], *, wall: bool) -> None:
         chosen = [row for row in rows if row.wall == wall]
-        # Both guests have the same TCP.
-        for measured in _measure(subject, chosen, tcp=tcp and subject is drivers[0]):
-            name = measured["name"]
-            print(f"{subject}: {name}: {measured['rdma']:.2f}", file=sys.stderr)
-            figures[subject][name] = measured["rdma"]
-            if "tcp" in measured:
-                figures.setdefault("tcp", {})[name] = measured["tcp"]
+        with ExitStack() as stack:
+            # All guests have the same TCP.
+            runs = [_measure(each, chosen, tcp=tcp and each is drivers[-1]) for each in subjects]
+            for news in zip_longest(*(stack.enter_context(closing(run)) for run in runs)):
+                for subject, lines in zip(subjects, news, strict=True):
+                    for measured in map(json.loads, lines or ()):
+                        name = measured["name"]
+                        print(f"{subject}: {name}: {measured['rdma']:.2f}", file=sys.stderr)
+                        figures[subject][name] = measured["rdma"]
+                        if "tcp" in measured:
+                            figures.setdefault("tcp", {})[name] = measured["tcp"]
 
-    for stage in setup.BOOT_IMAGES, setup.ROOT_IMAGE:
-        stage.ensure()
     # The instruction clock does not see what else the host does.
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda subject: gather(subject, wall=False), drivers))
-    for subject in drivers:
-        gather(subject, wall=True)
+    gather(drivers, wall=False)
+    for driver in drivers:
+        gather([driver], wall=True)
 
     saved = paths.OUTPUT / "bench.json"
     saved.write_text(json.dumps(figures, indent=2))
@@ -59,7 +60,8 @@ def run(text: str, drivers: Sequence[Driver], *, tcp: bool) -> None:
         print("Beside it are the plots sizes.png and loss.png")
 
 
-def _measure(driver: Driver, rows: Sequence[Row], *, tcp: bool) -> Iterator[dict[str, Any]]:
+def _measure(driver: Driver, rows: Sequence[Row], *, tcp: bool) -> Generator[list[str], None, None]:
+    """Yields the lines that the guest has written, each time that it looks."""
     if not rows:
         return
     argv = ["env", "PYTHONPATH=tools", "python3", "-m", "harness.bench.measure"]
@@ -70,11 +72,11 @@ def _measure(driver: Driver, rows: Sequence[Row], *, tcp: bool) -> Iterator[dict
         deadline = time.monotonic() + _ROW_SECONDS
         while running.running():
             time.sleep(guest.POLL_SECONDS)
-            for line in figures.lines():
+            if lines := figures.lines():
                 deadline = time.monotonic() + _ROW_SECONDS
-                yield json.loads(line)
+            yield lines
             if time.monotonic() > deadline:
                 raise HarnessError(running.post_mortem("The guest hung"))
-        yield from map(json.loads, figures.lines())
+        yield figures.lines()
         if running.finish():
             raise HarnessError(f"A measurement of the {driver} driver failed")
