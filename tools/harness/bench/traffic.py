@@ -34,6 +34,8 @@ def _column(row: Row, nodes: Pair, column: int) -> float:
     # On one CPU the time spent polling would be counted as work. WRITE has no events.
     options += [] if row.verb == "write" else ["--events"]
     options += ["-q", row.qps] if row.qps > 1 else []
+    # Their queues share one CQ, and the C driver's has at most 32,767 entries.
+    options += ["--tx-depth", 2] if row.qps >= 1000 else []
     program = f"ib_{row.verb}_{'lat' if row.metric is Metric.LATENCY else 'bw'}"
     server, client = nodes
     serving = server, _command(program, server, *options)
