@@ -128,4 +128,20 @@ BOOT_IMAGES = Stage(
 )
 ROOT_IMAGE = Stage("root-image", "Packing the guests' root", builds_on=(PACKAGES,), privileged=True)
 
+_DEBUG_TOOLS = Stage(
+    "debug-tools",
+    "Installing LLVM's linker and tools in the root",
+    builds_on=(_BOOTSTRAP,),
+    after=(PACKAGES,),
+    network=True,
+    privileged=True,
+)
+DEBUG_KERNEL = Stage(
+    "debug-kernel",
+    "Building the debug kernel (about half an hour of CPU time)",
+    builds_on=(_KERNEL,),
+    after=(_DEBUG_TOOLS,),
+    inputs=(_SCRIPTS / "debug.config", paths.ROOT / "usr/bin/rustc"),
+)
+
 ALL = (BOOT_IMAGES, ROOT_IMAGE, KERNEL_BUILD, LINTERS)
