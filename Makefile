@@ -6,7 +6,7 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 
 # Settings reach the harness through the environment, so that neither make nor a shell takes
 # their text for code. Only the command line sets them: names like CPUS are common.
-settings := T DRIVER JOBS RUN CPUS MEMORY ICOUNT SHARE
+settings := T DRIVER KERNEL JOBS RUN CPUS MEMORY ICOUNT SHARE
 unexport $(settings)
 given := $(foreach s,$(settings),$(if $(and $(filter command,$(origin $s)),$(value $s)),$s))
 $(foreach s,$(given),$(eval export RXE_SET_$s := $$(value $s)))
@@ -15,7 +15,7 @@ option = $(if $(filter $2,$(given)),--$1="$$RXE_SET_$2")
 harness := PYTHONPATH=tools python3 -B -m harness
 options := $(call option,match,T) $(call option,driver,DRIVER) $(call option,run,RUN) \
 	$(call option,cpus,CPUS) $(call option,memory,MEMORY) $(call option,icount,ICOUNT) \
-	$(call option,share,SHARE) $(call option,jobs,JOBS)
+	$(call option,share,SHARE) $(call option,jobs,JOBS) $(call option,kernel,KERNEL)
 
 harness-targets := setup module test test-long format shell demo bench
 .PHONY: modules clean help python $(harness-targets)

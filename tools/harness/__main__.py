@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import demo, driver, paths, setup, shell, suites
+from harness import demo, driver, kernels, paths, setup, shell, suites
 from harness.bench import runner
 from harness.driver import Driver
 from harness.errors import HarnessError
@@ -28,6 +28,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("target", choices=targets)
     parser.add_argument("--match", default="", help="run the tests or rows whose name has this")
     parser.add_argument("--driver", choices=[str(each) for each in Driver])
+    parser.add_argument("--kernel", choices=kernels.BY_NAME, default=kernels.STOCK.name)
     jobs = min(len(os.sched_getaffinity(0)), 4)
     parser.add_argument("--jobs", type=_positive, default=jobs, help="groups of tests at once")
     parser.add_argument("--run", default="", help="a shell command for the guest")
@@ -40,22 +41,24 @@ def _parse() -> argparse.Namespace:
 
 def _dispatch(options: argparse.Namespace) -> int:
     chosen = Driver(options.driver or Driver.RUST)
+    kernel = kernels.BY_NAME[options.kernel]
     status = 0
     match options.target:
         case "setup":
             for stage in setup.ALL:
                 stage.ensure()
         case "module":
-            driver.build()
-            print(paths.OUTPUT / "module/rdma_rxe.ko")
+            driver.build(kernel)
+            print(driver.output(kernel))
         case "test" | "test-long":
             long = options.target == "test-long"
-            status = suites.run(options.match, chosen, options.jobs, long=long)
+            status = suites.run(options.match, chosen, kernel, options.jobs, long=long)
         case "format":
             status = lint.reformat()
         case "shell":
             share = options.share and options.share.expanduser().resolve()
-            machine = Machine(chosen, options.cpus, options.memory, options.icount == "1", share)
+            icount = options.icount == "1"
+            machine = Machine(chosen, options.cpus, options.memory, icount, share, kernel=kernel)
             status = shell.run(machine, options.run)
         case "demo":
             status = demo.run(chosen)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Builds our module for the guests' kernel, or supplies that kernel's C driver."""
+"""Builds our module for a guest's kernel, or supplies that kernel's C driver."""
 
 import enum
 import functools
@@ -8,8 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import paths, sandbox, setup
+from harness import paths, sandbox
 from harness.errors import HarnessError
+from harness.kernels import STOCK, Kernel
 from harness.lock import locked
 
 
@@ -20,34 +21,40 @@ class Driver(enum.StrEnum):
     C = "c"
 
 
-def kbuild(folder: str, *variables: str) -> list[str]:
+def kbuild(folder: str, *variables: str, kernel: Kernel = STOCK) -> list[str]:
     """The command that builds the module in `folder` of this checkout's output."""
-    setup.KERNEL_BUILD.ensure()
-    release = (paths.KERNEL / "release").read_text().strip()
-    make = ["make", "--no-print-directory", f"-j{os.cpu_count()}", "-C", "/kernel/build"]
-    places = ["M=/src", f"MO=/out/{folder}", f"KERNELRELEASE={release}"]
-    return sandbox.command([*make, *places, *variables, "modules"])
+    kernel.prepared.ensure()
+    make = ["make", "--no-print-directory", f"-j{os.cpu_count()}", "-C", kernel.build_folder]
+    places = ["M=/src", f"MO=/out/{folder}"]
+    line = [*make, *places, *kernel.variables, *variables, "modules"]
+    return sandbox.command(line, site=kernel.site)
 
 
 @functools.cache
-def module(driver: Driver) -> bytes:
+def module(driver: Driver, kernel: Kernel = STOCK) -> bytes:
     """The contents of rdma_rxe.ko, which stay the same for all the guests of one run."""
     if driver is Driver.C:
-        setup.BOOT_IMAGES.ensure()
-        return (paths.IMAGES / "rdma_rxe-c.ko").read_bytes()
+        kernel.ensure_images()
+        return (kernel.images / "rdma_rxe-c.ko").read_bytes()
     if built := os.environ.get("RXE_KO"):
         try:
             return Path(built).expanduser().read_bytes()
         except OSError as error:
             raise HarnessError(f"RXE_KO names no module: {error}") from None
-    return build()
+    return build(kernel)
 
 
-def build() -> bytes:
+def output(kernel: Kernel = STOCK) -> Path:
+    """Where `build` leaves the module."""
+    return paths.OUTPUT / ("module" if kernel is STOCK else f"module-{kernel.name}") / "rdma_rxe.ko"
+
+
+def build(kernel: Kernel = STOCK) -> bytes:
     """Builds our module from the checkout, and returns its contents."""
-    command = kbuild("module")
-    with locked(paths.OUTPUT / "module.lock", "building the module"):
+    folder = output(kernel).parent
+    command = kbuild(folder.name, kernel=kernel)
+    with locked(folder.with_suffix(".lock"), "building the module"):
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False)
         if done.returncode:
             raise HarnessError("The module did not build")
-        return (paths.OUTPUT / "module/rdma_rxe.ko").read_bytes()
+        return output(kernel).read_bytes()

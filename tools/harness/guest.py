@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from harness import driver, faults, paths, progress, qemu, setup
+from harness import driver, faults, paths, progress, qemu
 from harness.errors import HarnessError
 from harness.follower import Follower
 from harness.qemu import Cable, Machine
@@ -43,8 +43,7 @@ class Guest:
 
     def start(self, command: str) -> None:
         """Boots, and returns once the driver is loaded and `command` is about to run."""
-        setup.BOOT_IMAGES.ensure()
-        setup.ROOT_IMAGE.ensure()
+        self._machine.kernel.ensure_images()
         self._write_job(command)
         for seconds in _BOOT_SECONDS:
             self._launch()
@@ -106,7 +105,7 @@ class Guest:
         settings = [f"driver={machine.driver}", *(f"{name}=1" for name in flags if flags[name])]
         (self.job / "settings").write_text("\n".join(settings))
         (self.job / "command").write_text(command)
-        (self.job / "rdma_rxe.ko").write_bytes(driver.module(machine.driver))
+        (self.job / "rdma_rxe.ko").write_bytes(driver.module(machine.driver, machine.kernel))
 
     def _launch(self) -> None:
         terminal = None if self._machine.interactive else subprocess.DEVNULL

@@ -9,13 +9,19 @@ from pathlib import Path
 
 from harness import sandbox
 from harness.driver import Driver
+from harness.kernels import STOCK, Architecture, Kernel
 
 # Emulated `rep movsb` moves a byte at a time, so the guest must not think it fast.
 _EMULATED_CPU = "max,la57=off,erms=off,fsrm=off,fsrs=off,fzrm=off,fsrc=off"
+# It has pages of every size, and no pointer authentication, which is slow to emulate.
+_ARM64_CPU = "neoverse-n1"
 _KERNEL_OPTIONS = (
-    "console=ttyS0 quiet panic=-1 oops=panic no_timer_check tsc=reliable cryptomgr.notests"
-    " sysctl.kernel.hung_task_timeout_secs=60"
+    "quiet panic=-1 oops=panic cryptomgr.notests sysctl.kernel.hung_task_timeout_secs=60"
 )
+_ARCHITECTURE_OPTIONS = {
+    Architecture.X86_64: "console=ttyS0 no_timer_check tsc=reliable",
+    Architecture.ARM64: "console=ttyAMA0",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Machine:
     load: bool = True
     #: Whether the job has the terminal.
     interactive: bool = False
+    kernel: Kernel = STOCK
 
 
 @dataclass(frozen=True)
@@ -66,14 +73,16 @@ class Cable:
 
 def command(machine: Machine, job: Path, cable: Cable | None) -> list[str]:
     """The host command that runs `machine` on the job folder `job`."""
-    line = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
+    kernel = machine.kernel
+    options = f"{_ARCHITECTURE_OPTIONS[kernel.architecture]} {_KERNEL_OPTIONS} {kernel.options}"
+    line = [f"qemu-system-{kernel.architecture}", "-nodefaults", "-display", "none", "-no-reboot"]
     line += [*_processor(machine), "-m", str(machine.memory)]
-    line += ["-kernel", "/images/vmlinux", "-initrd", "/images/initramfs.cpio"]
-    line += ["-append", _KERNEL_OPTIONS, "-serial", "file:/run/job/console"]
-    for image in ("root", "modules"):
-        line += ["-drive", f"file=/images/{image}.img,format=raw,if=virtio,readonly=on"]
+    line += ["-kernel", "/run/boot/vmlinux", "-initrd", "/run/boot/initramfs.cpio"]
+    line += ["-append", options, "-serial", "file:/run/job/console"]
+    for image in ("/images/root.img", "/run/boot/modules.img"):
+        line += ["-drive", f"file={image},format=raw,if=virtio,readonly=on"]
 
-    mounts = {"/run/job": job}
+    mounts = {"/run/job": job, "/run/boot": kernel.images}
     line += [*_folder("src", "/src,readonly=on"), *_folder("job", "/run/job")]
     line += _folder("kernel", "/kernel,readonly=on")
     if machine.share:
@@ -83,18 +92,20 @@ def command(machine: Machine, job: Path, cable: Cable | None) -> list[str]:
     line += ["-device", "virtio-serial-pci", *_network(cable)]
     if machine.interactive:
         line += ["-chardev", "stdio,id=tty,signal=off", "-device", "virtconsole,chardev=tty"]
-    return sandbox.command(line, mounts=mounts)
+    return sandbox.command(line, site=kernel.site, mounts=mounts)
 
 
 def _processor(machine: Machine) -> list[str]:
+    native = machine.kernel.architecture is Architecture.X86_64
+    emulated = ["-cpu", _EMULATED_CPU] if native else ["-machine", "virt", "-cpu", _ARM64_CPU]
     if machine.icount:
-        return ["-accel", "tcg", "-cpu", _EMULATED_CPU, "-smp", "1", "-icount", "shift=0,sleep=off"]
+        return ["-accel", "tcg", *emulated, "-smp", "1", "-icount", "shift=0,sleep=off"]
     smp = ["-smp", str(machine.cpus)]
     # /dev/kvm can open on a machine whose CPU does not offer virtualization.
     capable = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
-    if capable and os.access("/dev/kvm", os.R_OK | os.W_OK):
+    if native and capable and os.access("/dev/kvm", os.R_OK | os.W_OK):
         return ["-accel", "kvm", "-cpu", "host", *smp]
-    return ["-accel", "tcg,thread=multi", "-cpu", _EMULATED_CPU, *smp]
+    return ["-accel", "tcg,thread=multi", *emulated, *smp]
 
 
 def _folder(tag: str, path: str) -> list[str]:

@@ -8,10 +8,13 @@ Folders have the same place in every sandbox, so no tool meets a host path:
     /kernel  the stock kernel: packages/, source/ and build/
     /images  what guests boot from
     /cargo   cargo's downloads
+
+Work that few need, such as packaging, has a `Site` with a root of its own.
 """
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import host, paths
@@ -28,9 +31,21 @@ _NETWORK_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "PIP_INDEX_URL")
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A root, and the folders that it has in place of the usual ones."""
+
+    root: Path
+    folders: Mapping[str, Path] = field(default_factory=dict)
+
+
+MAIN = Site(paths.ROOT)
+
+
 def command(
     argv: Sequence[str],
     *,
+    site: Site = MAIN,
     mounts: Mapping[str, Path] | None = None,
     environment: Mapping[str, str] | None = None,
     network: bool = False,
@@ -46,12 +61,14 @@ def command(
         "/kernel": paths.KERNEL,
         "/images": paths.IMAGES,
         "/cargo": paths.CARGO_HOME,
+        **site.folders,
     }
     for folder in folders.values():
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
 
     line = ["bwrap", "--die-with-parent", "--unshare-pid", "--clearenv"]
-    line += ["--bind" if privileged else "--ro-bind", str(paths.ROOT), "/"]
+    line += ["--bind" if privileged else "--ro-bind", str(site.root), "/"]
     line += ["--dev", "/dev", "--dev-bind-try", "/dev/kvm", "/dev/kvm", "--proc", "/proc"]
     line += ["--perms", "1777", "--tmpfs", "/tmp", "--tmpfs", "/run", "--tmpfs", "/var/tmp"]
     line += ["--bind", str(paths.CHECKOUT), "/src", "--chdir", "/src"]

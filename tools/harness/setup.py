@@ -31,6 +31,9 @@ class Stage:
     inputs: tuple[Path, ...] = ()
     network: bool = False
     privileged: bool = False
+    site: sandbox.Site = sandbox.MAIN
+    #: The name of another stage, if this one runs that one's script at its own site.
+    like: str = ""
 
     def ensure(self) -> None:
         """Runs this stage and those before it, where they are stale."""
@@ -48,7 +51,7 @@ class Stage:
 
     @property
     def _script(self) -> Path:
-        return _SCRIPTS / f"{self.name}.sh"
+        return _SCRIPTS / f"{self.like or self.name}.sh"
 
     @property
     def _stamp(self) -> Path:
@@ -71,21 +74,37 @@ class Stage:
     def _prepare(self) -> list[str]:
         """Returns the command that runs the script."""
         argv = ["bash", str(self._script.relative_to(paths.CHECKOUT))]
-        return sandbox.command(argv, network=self.network, privileged=self.privileged)
+        return sandbox.command(
+            argv, site=self.site, network=self.network, privileged=self.privileged
+        )
 
 
 class _HostStage(Stage):
-    """The stage that makes the root, and so cannot run in it."""
+    """A stage that makes a root, and so cannot run in it."""
 
     def _is_current(self) -> bool:
-        return super()._is_current() and paths.ROOT.is_dir() and bool(shutil.which("bwrap"))
+        return super()._is_current() and self.site.root.is_dir() and bool(shutil.which("bwrap"))
 
     def _prepare(self) -> list[str]:
         # Debian 12 shipped without the keys of Debian 13; an update of its keyring has them.
         host.install("bubblewrap", "ca-certificates", "debian-archive-keyring", "mmdebstrap")
         # mmdebstrap outlives a script that is killed. It inherits this lock, so the next one waits.
-        lock = ["flock", str(paths.STAMPS / "mmdebstrap.lock")]
-        return host.as_root([*lock, "bash", str(self._script), str(paths.ROOT)])
+        lock = ["flock", str(self._stamp.with_name("mmdebstrap.lock"))]
+        return host.as_root([*lock, "bash", str(self._script), str(self.site.root)])
+
+
+def own_root(name: str, purpose: str, site: sandbox.Site) -> Stage:
+    """The stages that give `site` a root with the packages of `stages/NAME/packages.txt`."""
+    title = f"Creating a Debian 13 root for {purpose}"
+    return Stage(
+        f"{name}/packages",
+        f"Installing the tools for {purpose}",
+        builds_on=(_HostStage(f"{name}/bootstrap", title, site=site, like="bootstrap"),),
+        inputs=(_SCRIPTS / name / "packages.txt",),
+        network=True,
+        privileged=True,
+        site=site,
+    )
 
 
 _BOOTSTRAP = _HostStage("bootstrap", "Creating a Debian 13 root")
@@ -106,7 +125,7 @@ LINTERS = Stage(
     network=True,
     privileged=True,
 )
-_KERNEL = Stage(
+KERNEL = Stage(
     "kernel",
     "Fetching Debian's kernel",
     builds_on=(_BOOTSTRAP,),
@@ -116,10 +135,10 @@ _KERNEL = Stage(
 KERNEL_BUILD = Stage(
     "kernel-build",
     "Preparing the kernel's Rust crates (a few minutes)",
-    builds_on=(_KERNEL,),
+    builds_on=(KERNEL,),
     inputs=(paths.ROOT / "usr/bin/rustc",),
 )
-_MODULES_IMAGE = Stage("modules-image", "Packing the kernel's modules", builds_on=(_KERNEL,))
+_MODULES_IMAGE = Stage("modules-image", "Packing the kernel's modules", builds_on=(KERNEL,))
 BOOT_IMAGES = Stage(
     "boot-images",
     "Packing the guests' initramfs",
@@ -139,7 +158,7 @@ _DEBUG_TOOLS = Stage(
 DEBUG_KERNEL = Stage(
     "debug-kernel",
     "Building the debug kernel (about half an hour of CPU time)",
-    builds_on=(_KERNEL,),
+    builds_on=(KERNEL,),
     after=(_DEBUG_TOOLS,),
     inputs=(_SCRIPTS / "debug.config", paths.ROOT / "usr/bin/rustc"),
 )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from harness.driver import Driver
 from harness.errors import HarnessError
+from harness.kernels import Kernel
 from harness.suites import cargo, guests, lint, selftest
 from harness.suites.result import Result
 
@@ -13,7 +14,7 @@ from harness.suites.result import Result
 Suite = Callable[[str], Iterator[Result]]
 
 
-def run(pattern: str, driver: Driver, jobs: int, *, long: bool = False) -> int:
+def run(pattern: str, driver: Driver, kernel: Kernel, jobs: int, *, long: bool = False) -> int:
     """Runs the tests that `pattern` selects: `TEXT`, `SUITE` or `SUITE/TEXT`.
 
     These are either the `long` guest tests or all others.
@@ -21,7 +22,7 @@ def run(pattern: str, driver: Driver, jobs: int, *, long: bool = False) -> int:
     suites: dict[str, Suite] = {
         "lint": lint.run,
         "cargo": cargo.run,
-        "guest": lambda text: guests.run(text, driver, long=long, jobs=jobs),
+        "guest": lambda text: guests.run(text, driver, long=long, jobs=jobs, kernel=kernel),
         "harness": selftest.run,
     }
     if long:

@@ -21,6 +21,7 @@ from harness.driver import Driver
 from harness.errors import HarnessError
 from harness.follower import Follower
 from harness.guest import Guest
+from harness.kernels import STOCK, Kernel
 from harness.qemu import Machine
 from harness.suites.capture import capture
 from harness.suites.result import Result
@@ -49,7 +50,13 @@ class _Guests:
 
 
 def run(
-    text: str, driver: Driver, source: str = ".", *, long: bool = False, jobs: int = 1
+    text: str,
+    driver: Driver,
+    source: str = ".",
+    *,
+    long: bool = False,
+    jobs: int = 1,
+    kernel: Kernel = STOCK,
 ) -> Iterator[Result]:
     """Runs the tests in the file or folder `source` whose names contain `text`.
 
@@ -65,7 +72,7 @@ def run(
         for test in collection["tests"]:
             if text in test["name"] and test["long"] == long:
                 folder = Path(test["name"].partition("::")[0]).parent
-                guests = _guests(driver, **test["guest"])
+                guests = _guests(driver, kernel, **test["guest"])
                 groups[folder, guests].append(_Test(test["name"], test["timeout"]))
         # With the largest first, the small ones fill the gaps at the end.
         ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
@@ -107,16 +114,19 @@ def _collect(files: Path, source: str) -> None:
 
 def _guests(
     driver: Driver,
+    kernel: Kernel,
     peer: str | None = None,
     cpus: int = Machine.cpus,
     memory: int = Machine.memory,
     icount: bool = False,
 ) -> _Guests:
     """The meaning of the `guest` marker's arguments."""
-    main = Machine(driver, cpus, memory, icount)
+    main = Machine(driver, cpus, memory, icount, kernel=kernel)
     if peer is None:
         return _Guests(main, None)
-    return _Guests(main, Machine(driver if peer == "same" else Driver(peer)))
+    return _Guests(
+        main, Machine(driver, kernel=kernel) if peer == "same" else Machine(Driver(peer))
+    )
 
 
 def _run_group(guests: _Guests, tests: list[_Test], files: Path) -> _Progress:

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernels that the module is built for and that guests boot. `KERNEL=` names one."""
+
+import enum
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import paths, sandbox, setup
+from harness.setup import Stage
+
+
+class Architecture(enum.StrEnum):
+    """By QEMU's names."""
+
+    X86_64 = "x86_64"
+    ARM64 = "aarch64"
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """How to build for one kernel, and how to boot it."""
+
+    name: str
+    #: Makes `build_folder`.
+    prepared: Stage
+    #: Fill `images`, and make the site's /images/root.img.
+    packed: tuple[Stage, ...]
+    #: Holds vmlinux, initramfs.cpio, modules.img and rdma_rxe-c.ko.
+    images: Path = paths.IMAGES
+    architecture: Architecture = Architecture.X86_64
+    #: Where its compilers and its QEMU run.
+    site: sandbox.Site = sandbox.MAIN
+    #: What modules are built against, as the site sees it.
+    build_folder: str = "/kernel/build"
+    #: For Kbuild.
+    variables: tuple[str, ...] = ()
+    #: For its command line.
+    options: str = ""
+
+    def ensure_images(self) -> None:
+        """Makes what a guest boots from."""
+        for stage in self.packed:
+            stage.ensure()
+
+
+STOCK = Kernel("stock", setup.KERNEL_BUILD, (setup.BOOT_IMAGES, setup.ROOT_IMAGE))
+
+BY_NAME = {kernel.name: kernel for kernel in (STOCK,)}
