@@ -6,7 +6,7 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 
 # Settings reach the harness through the environment, so that neither make nor a shell takes
 # their text for code. Only the command line sets them: names like CPUS are common.
-settings := T DRIVER KERNEL JOBS RUN CPUS MEMORY ICOUNT SHARE
+settings := T DRIVER KERNEL JOBS RUN CPUS MEMORY ICOUNT SHARE SECONDS
 unexport $(settings)
 given := $(foreach s,$(settings),$(if $(and $(filter command,$(origin $s)),$(value $s)),$s))
 $(foreach s,$(given),$(eval export RXE_SET_$s := $$(value $s)))
@@ -15,9 +15,11 @@ option = $(if $(filter $2,$(given)),--$1="$$RXE_SET_$2")
 harness := PYTHONPATH=tools python3 -B -m harness
 options := $(call option,match,T) $(call option,driver,DRIVER) $(call option,run,RUN) \
 	$(call option,cpus,CPUS) $(call option,memory,MEMORY) $(call option,icount,ICOUNT) \
-	$(call option,share,SHARE) $(call option,jobs,JOBS) $(call option,kernel,KERNEL)
+	$(call option,share,SHARE) $(call option,jobs,JOBS) $(call option,kernel,KERNEL) \
+	$(call option,seconds,SECONDS)
 
 harness-targets := setup module test test-long format shell demo bench
+harness-targets += fuzz
 .PHONY: modules clean help python $(harness-targets)
 
 modules: export RXE_KDIR := $(KDIR)
@@ -53,6 +55,9 @@ make shell       Open a guest with the driver loaded
 make bench       Measure this driver, the C driver and TCP
                    T=text       only the rows whose name has it
                    DRIVER=rust  only that driver, rust or c
+make fuzz        Fuzz the parsers and the protocol machines
+                   T=text       only the targets whose name has it
+                   SECONDS=60   for that long each
 make module      Build rdma_rxe.ko for the guests' kernel
 make format      Format the Rust and Python sources
 make setup       Fill the cache now; the other commands do so as they need it

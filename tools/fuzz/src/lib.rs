@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the fuzz targets do with an input. Each `check` panics if a property does not hold.
+
+#![forbid(unsafe_code)]
+
+pub mod packets;
+
+#[cfg(test)]
+mod tests {
+    /// Keeps a target in step with the code that it checks, without libFuzzer.
+    fn on_random_inputs(check: fn(&[u8]), count: u64) {
+        for seed in 0..count {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            // Small values make sense more often.
+            let data: Vec<_> = (0..rng.usize(..1024))
+                .map(|_| [0, 0xff, rng.u8(..16), rng.u8(..)][rng.usize(..4)])
+                .collect();
+            let passed = std::panic::catch_unwind(|| check(&data)).is_ok();
+            assert!(passed, "seed {seed} failed");
+        }
+    }
+
+    #[test]
+    fn random_packets() {
+        on_random_inputs(super::packets::check, 20_000);
+    }
+}
