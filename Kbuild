@@ -7,8 +7,10 @@ rxe := drivers/infiniband/sw/rxe
 
 obj-$(if $(KBUILD_EXTMOD),m,$(CONFIG_RDMA_RXE_RUST)) += rdma_rxe.o
 
-helpers := $(addprefix rust/helpers/,base.o net.o rdma.o)
+helpers := $(addprefix rust/helpers/,base.o net.o rdma.o trace.o)
 rdma_rxe-y := rust/bindings/lib.o rust/lib.o $(rxe)/proto/lib.o $(rxe)/rxe.o $(helpers)
+
+ccflags-y := -I$(src)/include
 
 # bindgen takes the helpers' prototypes from their definitions.
 ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations
@@ -35,7 +37,7 @@ export RDMA_SYS_GENERATED := $(abspath $(obj))/rust/bindings/generated.rs
 
 # libclang gets only the flags that decide what the headers declare, since it
 # refuses many of GCC's others.
-bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
+bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflags-y) \
 	-include $(srctree)/include/linux/compiler_types.h \
 	$(filter -D% -std=% -fms-% -funsigned-char -fshort-wchar,$(_c_flags)) \
 	-DMODULE -DKBUILD_MODNAME='"rdma_rxe"' -D__BINDGEN__ -fno-builtin -w

@@ -22,6 +22,10 @@ harness-targets := setup module test test-long format shell demo bench
 harness-targets += fuzz
 .PHONY: modules clean help python $(harness-targets)
 
+.PHONY: test-debug
+test-debug: python
+	@$(harness) test --kernel=debug $(options) --match="guest/$${RXE_SET_T#guest/}"
+
 modules: export RXE_KDIR := $(KDIR)
 modules:
 	@tools/check-kernel.sh "$$RXE_KDIR"
@@ -48,6 +52,7 @@ make test        Run the tests and linters
                    DRIVER=c     run the guest tests on the kernel's C driver
                    JOBS=1       run that many groups of guest tests at once
 make test-long   Run the slow guest tests that make test leaves out; same settings
+make test-debug  Run the guest tests under KASAN, lockdep, kmemleak and kCFI; same settings
 make shell       Open a guest with the driver loaded
                    RUN=command  run that instead of a shell
                    SHARE=folder show that folder as /share

@@ -3,9 +3,10 @@
 //! Sound abstractions of the kernel facilities that a software RDMA driver needs and the `kernel`
 //! crate lacks.
 //!
-//! This crate holds all of the module's hand-written `unsafe` and knows nothing of rxe. [`rdma`]
-//! may use [`net`], never the reverse.
+//! This crate holds all of the module's hand-written `unsafe` and, but for the names in [`trace`],
+//! knows nothing of rxe. [`rdma`] may use [`net`], never the reverse.
 
+pub mod cpu;
 pub mod crc32;
 pub mod net;
 pub mod random;
@@ -14,4 +15,5 @@ pub mod shared;
 pub mod span;
 pub mod sync;
 pub mod time;
+pub mod trace;
 pub mod workqueue;

@@ -6,10 +6,13 @@
 //! the C callbacks that forward to it. An operation may sleep unless it says "any context".
 
 pub mod ah;
+pub mod counters;
 pub mod cq;
+pub mod details;
 pub mod device;
 pub mod dma;
 mod link;
+pub mod method;
 pub mod mr;
 pub mod mw;
 mod object;
@@ -54,6 +57,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
     type Mr: mr::Operations<Self>;
     /// A memory window.
     type Mw: mw::Operations<Self>;
+    /// A set of counters that QPs can be bound to.
+    type CounterSet: counters::Operations<Self>;
+
+    /// Lists the driver's own ioctl methods.
+    fn add_methods(methods: &mut method::Methods<Self>) -> Result;
 
     /// Creates a device on `netdev`, which has none yet.
     fn new_link(&self, netdev: &NetDevice) -> Result<Self::Device>;

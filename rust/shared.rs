@@ -17,11 +17,17 @@ use kernel::{
         flags,
         VmaNew, //
     },
-    page::PAGE_SIZE,
+    page::{
+        BorrowedPage,
+        PAGE_SIZE, //
+    },
     prelude::*,
 };
 
-use crate::span::Span;
+use crate::{
+    cpu::Node,
+    span::Span, //
+};
 
 /// Zeroed pages, charged to the memory cgroup of the task that made them. Dropping them may sleep.
 ///
@@ -41,8 +47,8 @@ unsafe impl Send for SharedMemory {}
 unsafe impl Sync for SharedMemory {}
 
 impl SharedMemory {
-    /// Allocates at least `size` bytes. May sleep.
-    pub fn new(size: usize) -> Result<Self> {
+    /// Allocates at least `size` bytes, on `node` as far as that has them. May sleep.
+    pub fn new(size: usize, node: Option<Node>) -> Result<Self> {
         let size = size
             .max(1)
             .checked_next_multiple_of(PAGE_SIZE)
@@ -51,7 +57,8 @@ impl SharedMemory {
         // SAFETY: The alignment is a power of two, and the size a multiple of it that fits.
         let layout = unsafe { Layout::from_size_align_unchecked(size, PAGE_SIZE) };
         let flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
-        let start = Vmalloc::alloc(layout, flags, NumaNode::NO_NODE)?.cast();
+        let node = node.map_or(Ok(NumaNode::NO_NODE), |node| NumaNode::new(node.get()))?;
+        let start = Vmalloc::alloc(layout, flags, node)?.cast();
         // INVARIANT: Just allocated, with the size padded to a page.
         Ok(Self { start, layout })
     }
@@ -63,6 +70,22 @@ impl SharedMemory {
         unsafe { Span::new(self.start.as_ptr(), self.layout.size(), true) }
     }
 
+    /// Returns the node that has all of the memory, if one does.
+    pub fn node(&self) -> Option<Node> {
+        let mut nodes = self.pages().map(|page| page.nid());
+        let first = nodes.next()?;
+        nodes.all(|node| node == first).then(|| Node::new(first))?
+    }
+
+    fn pages(&self) -> impl Iterator<Item = BorrowedPage<'_>> {
+        (0..self.layout.size() / PAGE_SIZE).map(|index| {
+            // SAFETY: The offset is inside the allocation.
+            let address = unsafe { self.start.add(index.wrapping_mul(PAGE_SIZE)) };
+            // SAFETY: `address` is inside a `Vmalloc` allocation that outlives the page.
+            unsafe { Vmalloc::to_page(address) }
+        })
+    }
+
     /// Maps the start of the memory over `vma`, which must be shared and no larger. May sleep.
     pub fn map(&self, vma: &VmaNew) -> Result {
         let size = vma.end().wrapping_sub(vma.start());
@@ -72,14 +95,11 @@ impl SharedMemory {
         vma.set_dontexpand();
         vma.set_dontdump();
         let vma = vma.set_mixedmap();
-        let mut offset = 0;
-        while offset < size {
-            // SAFETY: `offset` is inside the allocation.
-            let address = unsafe { self.start.add(offset) };
-            // SAFETY: `address` is inside a `Vmalloc` allocation that outlives `page`.
-            let page = unsafe { Vmalloc::to_page(address) };
-            vma.vm_insert_page(vma.start().wrapping_add(offset), &page)?;
-            offset = offset.saturating_add(PAGE_SIZE);
+        for (index, page) in (0..size / PAGE_SIZE).zip(self.pages()) {
+            vma.vm_insert_page(
+                vma.start().wrapping_add(index.wrapping_mul(PAGE_SIZE)),
+                &page,
+            )?;
         }
         Ok(())
     }

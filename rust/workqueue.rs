@@ -75,9 +75,3 @@ impl Drop for Workqueue {
         unsafe { sys::destroy_workqueue(self.0.as_ptr()) };
     }
 }
-
-/// Returns the `index`th online CPU, wrapping around. Any context.
-pub fn spread_cpu(index: u32) -> Option<CpuId> {
-    // SAFETY: The function takes any index, and `NUMA_NO_NODE`.
-    CpuId::from_u32(unsafe { sys::cpumask_local_spread(index, kernel::bindings::NUMA_NO_NODE) })
-}

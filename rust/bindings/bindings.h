@@ -11,6 +11,7 @@
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 #include <rdma/rdma_netlink.h>
+#include <trace/events/rxe.h>
 
 #include "../helpers/base.c"
 #include "../helpers/net.c"

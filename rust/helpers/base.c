@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Inline functions and macros of the core kernel, as symbols that Rust can call. */
 
+#include <linux/cpumask.h>
 #include <linux/gfp.h>
 #include <linux/mm.h>
 #include <linux/scatterlist.h>
 #include <linux/sysfs.h>
+#include <linux/topology.h>
 #include <linux/wait_bit.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
@@ -23,6 +25,16 @@ struct workqueue_struct *rdma_helper_alloc_workqueue(const char *name,
 		unsigned int flags)
 {
 	return alloc_workqueue("%s", flags, 0, name);
+}
+
+bool rdma_helper_cpu_online(unsigned int cpu)
+{
+	return cpu_online(cpu);
+}
+
+int rdma_helper_cpu_to_node(int cpu)
+{
+	return cpu_to_node(cpu);
 }
 
 void rdma_helper_xa_init_flags(struct xarray *xa, gfp_t flags)

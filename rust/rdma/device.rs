@@ -10,17 +10,16 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
+        atomic::Atomic, //
     },
 };
 use rdma_sys as sys;
 
 use super::{
     ah,
+    counters::Descriptions,
     cq,
+    method::Methods,
     mr,
     mw,
     object::{
@@ -76,7 +75,7 @@ pub trait Operations: Send + Sync + 'static {
     /// The names of its counters.
     const COUNTERS: &'static [&'static CStr];
 
-    /// Returns the counter at `index` in [`Self::COUNTERS`].
+    /// Returns the counter at `index` in [`Self::COUNTERS`], less what was counted in sets.
     fn counter(&self, index: usize) -> u64;
 
     /// Returns the switch behind the sysfs file `tx_batching`.
@@ -105,30 +104,21 @@ pub(super) unsafe fn netdev(device: *mut sys::ib_device) -> Result<ARef<NetDevic
 }
 
 /// What all of a driver's devices point to.
-pub(super) struct Tables {
-    counters: KVec<sys::rdma_stat_desc>,
+pub(super) struct Tables<D> {
+    counters: Descriptions,
     files: Pin<KBox<sysfs::Files>>,
+    methods: Methods<D>,
 }
 
-impl Tables {
-    pub(super) fn new<D: Driver>() -> Result<Self> {
-        let mut counters = KVec::with_capacity(D::Device::COUNTERS.len(), GFP_KERNEL)?;
-        for name in D::Device::COUNTERS {
-            let name = name.as_char_ptr();
-            counters.push_within_capacity(sys::rdma_stat_desc {
-                name,
-                ..Default::default()
-            })?;
-        }
+impl<D: Driver> Tables<D> {
+    pub(super) fn new() -> Result<Self> {
         Ok(Self {
-            counters,
+            counters: Descriptions::new::<D>()?,
             files: sysfs::Files::new::<D>()?,
+            methods: Methods::new()?,
         })
     }
 }
-
-/// The descriptions of the counters, which the statistics callback is given no way to find.
-static COUNTERS: Atomic<*const sys::rdma_stat_desc> = Atomic::new(core::ptr::null());
 
 /// # Safety
 ///
@@ -138,9 +128,8 @@ pub(super) unsafe fn register<D: Driver>(
     name: *const c_char,
     netdev: &NetDevice,
     module: &'static ThisModule,
-    tables: &Tables,
+    tables: &Tables<D>,
 ) -> Result {
-    COUNTERS.store(tables.counters.as_ptr(), Relaxed);
     let net = netdev.hold_net()?;
     // SAFETY: The size is at least that of an `ib_device`, and the namespace is held.
     let raw = NonNull::new(unsafe { sys::_ib_alloc_device(Slot::<D>::SIZE, net.as_raw()) })
@@ -152,6 +141,9 @@ pub(super) unsafe fn register<D: Driver>(
     let device = unsafe { &mut *raw };
     describe::<D>(device, netdev);
     install::<D>(&mut device.ops);
+    // SAFETY: Guaranteed by the caller.
+    unsafe { tables.counters.install::<D>(&mut device.ops) };
+    device.driver_def = tables.methods.list();
     device.ops.owner = module.as_ptr().cast();
     device.ops.device_group = tables.files.group();
 
@@ -200,8 +192,7 @@ fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.query_device = Some(query::<D>);
     ops.modify_device = Some(modify);
     ops.get_dev_fw_str = Some(firmware::<D>);
-    ops.alloc_hw_port_stats = Some(alloc_counters::<D>);
-    ops.get_hw_stats = Some(read_counters::<D>);
+
     port::install::<D>(ops);
     udata::install(ops);
     pd::install::<D>(ops);
@@ -332,31 +323,4 @@ unsafe extern "C" fn firmware<D: Driver>(_: *mut sys::ib_device, out: *mut c_cha
     );
     // SAFETY: The core passes a buffer of that size, and the arguments suit the format.
     unsafe { sys::snprintf(out, size, format, major, minor, patch, name.as_char_ptr()) };
-}
-
-extern "C" fn alloc_counters<D: Driver>(_: *mut sys::ib_device, _: u32) -> *mut sys::rdma_hw_stats {
-    let count = D::Device::COUNTERS.len().try_into().unwrap_or(0);
-    // With no lifespan, each read is fresh.
-    // SAFETY: `register` stored that many descriptions, which outlive the device.
-    unsafe { sys::rdma_alloc_hw_stats_struct(COUNTERS.load(Relaxed), count, 0) }
-}
-
-/// # Safety
-///
-/// Only ib_core may call this, as `get_hw_stats`.
-unsafe extern "C" fn read_counters<D: Driver>(
-    device: *mut sys::ib_device,
-    stats: *mut sys::rdma_hw_stats,
-    _: u32,
-    _: c_int,
-) -> c_int {
-    // SAFETY: The core passes a live device.
-    let device = unsafe { state::<D>(device) };
-    // SAFETY: The core passes what `alloc_counters` made.
-    let values = unsafe { &raw mut (*stats).value }.cast::<u64>();
-    for index in 0..D::Device::COUNTERS.len() {
-        // SAFETY: It has a value for each counter, and the core holds its lock.
-        unsafe { values.wrapping_add(index).write(device.counter(index)) };
-    }
-    D::Device::COUNTERS.len().try_into().unwrap_or(0)
 }

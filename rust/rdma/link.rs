@@ -36,7 +36,7 @@ use crate::net::NetDevice;
 struct State<D> {
     driver: D,
     module: &'static ThisModule,
-    tables: Tables,
+    tables: Tables<D>,
     /// Keeps two devices from being added to one interface at once.
     #[pin]
     adding: Mutex<()>,
@@ -64,7 +64,7 @@ unsafe impl<D: Driver> Sync for Registration<D> {}
 impl<D: Driver> Registration<D> {
     /// Registers `driver`. There can be one registration at a time. May sleep.
     pub fn new(driver: D, module: &'static ThisModule) -> Result<Self> {
-        let tables = Tables::new::<D>()?;
+        let tables = Tables::new()?;
         let init = pin_init!(State {
             driver,
             module,

@@ -21,6 +21,7 @@ use rdma_sys as sys;
 
 use super::{
     cq,
+    details::Details,
     device,
     object::{
         errno,
@@ -114,6 +115,9 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Returns its attributes.
     fn query(&self) -> Attributes;
 
+    /// Lists what the attributes do not show.
+    fn describe(&self, details: &mut Details) -> Result;
+
     /// Notes that its process has put requests in the send queue.
     fn ring_doorbell(&self) -> Result;
 
@@ -140,7 +144,7 @@ type Slot<D> = Object<sys::ib_qp, (<D as Driver>::Qp, Owner)>;
 ///
 /// `qp` must be one of `D`'s, and live for `'a`.
 #[inline]
-unsafe fn state<'a, D: Driver>(qp: *mut sys::ib_qp) -> &'a D::Qp {
+pub(super) unsafe fn state<'a, D: Driver>(qp: *mut sys::ib_qp) -> &'a D::Qp {
     // SAFETY: `create` filled it.
     &unsafe { Slot::<D>::get(qp) }.0
 }
@@ -150,6 +154,7 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.create_qp = Some(create::<D>);
     ops.modify_qp = Some(modify::<D>);
     ops.query_qp = Some(query::<D>);
+    ops.fill_res_qp_entry = Some(describe::<D>);
     ops.post_send = Some(post_send::<D>);
     ops.post_recv = Some(post_recv::<D>);
     ops.attach_mcast = Some(attach::<D>);
@@ -258,6 +263,16 @@ unsafe extern "C" fn query<D: Driver>(
     // SAFETY: As above.
     unsafe { init.write(created) };
     0
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, as `fill_res_qp_entry`.
+unsafe extern "C" fn describe<D: Driver>(message: *mut sys::sk_buff, qp: *mut sys::ib_qp) -> c_int {
+    // SAFETY: The core passes a QP whose destruction waits for this call.
+    let qp = unsafe { state::<D>(qp) };
+    // SAFETY: The core passes the message that it is filling.
+    errno(|| unsafe { Details::add_to(message, |details| qp.describe(details)) })
 }
 
 /// # Safety

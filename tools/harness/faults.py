@@ -4,7 +4,7 @@
 import re
 
 _REPORT = re.compile(
-    r"WARNING:|BUG:|kernel BUG at|Oops|Kernel panic|Call Trace:|UBSAN:"
+    r"WARNING:|BUG:|kernel BUG at|Oops|Kernel panic|Call Trace:|UBSAN:|CFI failure"
     r"|detected (expedited )?stall|blocked for more than|unregister_netdevice: waiting"
 )
 _REPORT_LINES = 60

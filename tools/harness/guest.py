@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from harness import driver, faults, paths, progress, qemu
+from harness import driver, faults, library, paths, progress, qemu, sandbox
 from harness.errors import HarnessError
 from harness.follower import Follower
 from harness.qemu import Cable, Machine
@@ -36,14 +36,14 @@ class Guest:
     def __init__(self, machine: Machine, job: Path, cable: Cable | None) -> None:
         self.job = job
         self.output = Follower(job / "output")
-        self._machine = machine
+        self.machine = machine
         self._cable = cable
         self._console = Follower(job / "console")
         self._qemu: subprocess.Popen[bytes] | None = None
 
     def start(self, command: str) -> None:
         """Boots, and returns once the driver is loaded and `command` is about to run."""
-        self._machine.kernel.ensure_images()
+        self.machine.kernel.ensure_images()
         self._write_job(command)
         for seconds in _BOOT_SECONDS:
             self._launch()
@@ -100,18 +100,21 @@ class Guest:
         return int(status.read_text())
 
     def _write_job(self, command: str) -> None:
-        machine = self._machine
+        machine = self.machine
         flags = {"shared": machine.share, "load": machine.load, "interactive": machine.interactive}
         settings = [f"driver={machine.driver}", *(f"{name}=1" for name in flags if flags[name])]
+        settings.append(f"slowness={machine.kernel.slowness}")
         (self.job / "settings").write_text("\n".join(settings))
         (self.job / "command").write_text(command)
         (self.job / "rdma_rxe.ko").write_bytes(driver.module(machine.driver, machine.kernel))
+        if machine.kernel.site is sandbox.MAIN:
+            shutil.copytree(library.staged(), self.job / "root", symlinks=True)
 
     def _launch(self) -> None:
-        terminal = None if self._machine.interactive else subprocess.DEVNULL
+        terminal = None if self.machine.interactive else subprocess.DEVNULL
         with (self.job / "qemu").open("wb") as log:
             self._qemu = subprocess.Popen(
-                qemu.command(self._machine, self.job, self._cable),
+                qemu.command(self.machine, self.job, self._cable),
                 stdin=terminal,
                 stdout=terminal,
                 stderr=log,
@@ -119,7 +122,7 @@ class Guest:
             )
 
     def _reaches(self, marker: str, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + seconds * self.machine.kernel.slowness
         while self.running() and time.monotonic() < deadline and not (self.job / marker).exists():
             time.sleep(POLL_SECONDS)
         return (self.job / marker).exists()

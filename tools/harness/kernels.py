@@ -36,6 +36,8 @@ class Kernel:
     variables: tuple[str, ...] = ()
     #: For its command line.
     options: str = ""
+    #: How many times longer its guests may take.
+    slowness: int = 1
 
     def ensure_images(self) -> None:
         """Makes what a guest boots from."""
@@ -45,4 +47,23 @@ class Kernel:
 
 STOCK = Kernel("stock", setup.KERNEL_BUILD, (setup.BOOT_IMAGES, setup.ROOT_IMAGE))
 
-BY_NAME = {kernel.name: kernel for kernel in (STOCK,)}
+DEBUG = Kernel(
+    "debug",
+    setup.DEBUG_KERNEL,
+    (setup.DEBUG_BOOT_IMAGES, setup.ROOT_IMAGE),
+    images=paths.IMAGES / "debug",
+    build_folder="/kernel/debug",
+    variables=("LLVM=1",),
+    # KASAN would report only its first finding.
+    options="kasan_multi_shot sysctl.kernel.hung_task_timeout_secs=240"
+    " rcupdate.rcu_cpu_stall_timeout=120",
+    slowness=4,
+)
+
+BY_NAME = {
+    kernel.name: kernel
+    for kernel in (
+        STOCK,
+        DEBUG,
+    )
+}

@@ -41,6 +41,8 @@ class Machine:
     #: Whether the job has the terminal.
     interactive: bool = False
     kernel: Kernel = STOCK
+    #: The share of the memory that each NUMA node has. The CPUs are divided evenly.
+    nodes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def command(machine: Machine, job: Path, cable: Cable | None) -> list[str]:
     kernel = machine.kernel
     options = f"{_ARCHITECTURE_OPTIONS[kernel.architecture]} {_KERNEL_OPTIONS} {kernel.options}"
     line = [f"qemu-system-{kernel.architecture}", "-nodefaults", "-display", "none", "-no-reboot"]
-    line += [*_processor(machine), "-m", str(machine.memory)]
+    line += [*_processor(machine), "-m", str(machine.memory), *_nodes(machine)]
     line += ["-kernel", "/run/boot/vmlinux", "-initrd", "/run/boot/initramfs.cpio"]
     line += ["-append", options, "-serial", "file:/run/job/console"]
     for image in ("/images/root.img", "/run/boot/modules.img"):
@@ -106,6 +108,19 @@ def _processor(machine: Machine) -> list[str]:
     if native and capable and os.access("/dev/kvm", os.R_OK | os.W_OK):
         return ["-accel", "kvm", "-cpu", "host", *smp]
     return ["-accel", "tcg,thread=multi", *emulated, *smp]
+
+
+def _nodes(machine: Machine) -> list[str]:
+    if not machine.nodes:
+        return []
+    cpus, line = machine.cpus // len(machine.nodes), ["-smp", f"sockets={len(machine.nodes)}"]
+    for node, share in enumerate(machine.nodes):
+        description = f"node,cpus={node * cpus}-{(node + 1) * cpus - 1}"
+        if size := machine.memory * share // sum(machine.nodes):
+            line += ["-object", f"memory-backend-ram,id=ram{node},size={size}M"]
+            description += f",memdev=ram{node}"
+        line += ["-numa", description]
+    return line
 
 
 def _folder(tag: str, path: str) -> list[str]:

@@ -163,4 +163,30 @@ DEBUG_KERNEL = Stage(
     inputs=(_SCRIPTS / "debug.config", paths.ROOT / "usr/bin/rustc"),
 )
 
-ALL = (BOOT_IMAGES, ROOT_IMAGE, KERNEL_BUILD, LINTERS)
+_DEBUG_SITE = sandbox.Site(
+    paths.ROOT,
+    {
+        "/kernel": paths.KERNEL / "debug-packages",
+        "/kernel/source": paths.KERNEL / "source",
+        "/images": paths.IMAGES / "debug",
+    },
+)
+_DEBUG_MODULES_IMAGE = Stage(
+    "debug-modules-image",
+    "Packing the debug kernel's modules",
+    builds_on=(Stage("debug-install", "Installing the debug kernel", builds_on=(DEBUG_KERNEL,)),),
+    site=_DEBUG_SITE,
+    like="modules-image",
+)
+DEBUG_BOOT_IMAGES = Stage(
+    "debug-boot-images",
+    "Packing the debug kernel's initramfs",
+    builds_on=(_DEBUG_MODULES_IMAGE,),
+    inputs=BOOT_IMAGES.inputs,
+    site=_DEBUG_SITE,
+    like="boot-images",
+)
+
+DAPL = Stage("dapl", "Fetching uDAPL", after=(PACKAGES,), network=True)
+
+ALL = (DAPL, BOOT_IMAGES, ROOT_IMAGE, KERNEL_BUILD, LINTERS)

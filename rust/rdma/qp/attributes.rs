@@ -49,6 +49,19 @@ pub enum State {
 }
 
 impl State {
+    /// Returns its name in `rdma resource show`.
+    pub fn name(self) -> &'static CStr {
+        match self {
+            Self::Reset => c"RESET",
+            Self::Init => c"INIT",
+            Self::Rtr => c"RTR",
+            Self::Rts => c"RTS",
+            Self::SendDrain => c"SQD",
+            Self::SendError => c"SQE",
+            Self::Error => c"ERR",
+        }
+    }
+
     /// Parses a value of the verbs interface.
     #[inline]
     pub fn parse(raw: u32) -> Option<Self> {

@@ -62,11 +62,14 @@ class Row:
     method: Method = Method.PERFTEST
     #: By wall time on two CPUs, instead of the instruction clock.
     wall: bool = False
+    #: Whether QPs keep the express doorbell. Only this driver can do without.
+    express: bool = True
 
     @property
     def has_tcp(self) -> bool:
         """Whether TCP has the operation."""
-        return self.verb == "send" and self.qps == 1 and self.method is Method.PERFTEST
+        plain = self.qps == 1 and self.express and self.method is Method.PERFTEST
+        return plain and self.verb == "send"
 
 
 def _bulk(name: str, verb: str, size: int, qps: int = 1) -> Row:
@@ -86,6 +89,8 @@ HEADLINE = (
     Row("send-64-rate", Metric.RATE, "send", 64, 10000),
     Row("send-64-latency", Metric.LATENCY, "send", 64, 1000),
     Row("read-64-latency", Metric.LATENCY, "read", 64, 1000),
+    Row("send-64-latency-no-express", Metric.LATENCY, "send", 64, 1000, express=False),
+    Row("read-64-latency-no-express", Metric.LATENCY, "read", 64, 1000, express=False),
     Row("send-1m-loopback", Metric.BANDWIDTH, "send", MIB, 40, Network.LOOPBACK),
     _WIRE,
     replace(_WIRE, name="read-64k-wire", verb="read"),

@@ -34,7 +34,10 @@ def run(text: str, drivers: Sequence[Driver], *, tcp: bool) -> None:
         chosen = [row for row in rows if row.wall == wall]
         with ExitStack() as stack:
             # All guests have the same TCP.
-            runs = [_measure(each, chosen, tcp=tcp and each is drivers[-1]) for each in subjects]
+            runs = [
+                _measure(each, _for(each, chosen), tcp=tcp and each is drivers[-1])
+                for each in subjects
+            ]
             for news in zip_longest(*(stack.enter_context(closing(run)) for run in runs)):
                 for subject, lines in zip(subjects, news, strict=True):
                     for measured in map(json.loads, lines or ()):
@@ -58,6 +61,10 @@ def run(text: str, drivers: Sequence[Driver], *, tcp: bool) -> None:
         plots = ["env", "PYTHONPATH=tools", "python3", "-B", "-m", "harness.bench.plots"]
         subprocess.run(sandbox.command(plots), check=True)
         print("Beside it are the plots sizes.png and loss.png")
+
+
+def _for(driver: Driver, rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row.express or driver is Driver.RUST]
 
 
 def _measure(driver: Driver, rows: Sequence[Row], *, tcp: bool) -> Generator[list[str], None, None]:

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs in the guest: the figures that come from moving data."""
 
+import functools
 import json
 import math
 import re
 import time
+from pathlib import Path
 
 from harness.bench.rows import KIB, Metric, Row
 from harness.lab import nvme
-from harness.lab.networks import Pair
+from harness.lab.networks import GUEST, Pair
 from harness.lab.node import Node
 from harness.lab.process import ProgramError
 from harness.lab.programs import exchange, on_tcp, serve
@@ -29,6 +31,14 @@ def _command(program: str, node: Node, *options: object) -> list[object]:
     return [program, "-d", node.device, "-x", node.gid_index(), "-F", *options]
 
 
+@functools.cache
+def _without_express() -> list[object]:
+    """What to put before a program, so that its PDs have no express doorbell."""
+    source, shim = Path(__file__).with_name("no_express.c"), "/tmp/no_express.so"
+    GUEST.run("gcc", "-shared", "-fPIC", "-o", shim, source, "-lrxedv")
+    return ["env", f"LD_PRELOAD={shim}"]
+
+
 def _column(row: Row, nodes: Pair, column: int) -> float:
     options: list[object] = ["-s", row.size, "-n", row.messages]
     # On one CPU the time spent polling would be counted as work. WRITE has no events.
@@ -38,8 +48,9 @@ def _column(row: Row, nodes: Pair, column: int) -> float:
     options += ["--tx-depth", 2] if row.qps >= 1000 else []
     program = f"ib_{row.verb}_{'lat' if row.metric is Metric.LATENCY else 'bw'}"
     server, client = nodes
-    serving = server, _command(program, server, *options)
-    calling = client, _command(program, client, *options, server.ipv4)
+    prefix = [] if row.express else _without_express()
+    serving = server, prefix + _command(program, server, *options)
+    calling = client, prefix + _command(program, client, *options, server.ipv4)
     output = exchange(serving, calling, on_tcp(_PORT), _SECONDS).client
     return _figure(rf"^ *{row.size}(?:\s+\S+){{{column - 2}}}\s+(\S+)", output)
 

@@ -3,7 +3,8 @@
 # A guest's init: sets the system up, runs the host's job and powers off.
 #
 # The job is a folder shared with the host. The host provides `rdma_rxe.ko`, `settings` and
-# `command`; the guest adds `booted`, `ready`, `output` and `status`, in that order.
+# `command`, and may provide files to install in `root`. The guest adds `booted`, `ready`, `output`
+# and `status`, in that order.
 set -eu
 trap 'busybox reboot -f' EXIT
 job=/run/job
@@ -22,6 +23,7 @@ busybox mount -t devpts devpts /dev/pts
 for folder in /tmp /dev/shm; do busybox mount -t tmpfs tmp "$folder"; done
 busybox mount -t cgroup2 cgroup /sys/fs/cgroup
 busybox mount -t debugfs debug /sys/kernel/debug
+busybox mount -t tracefs trace /sys/kernel/tracing
 busybox ln -s /proc/self/fd /dev/fd
 for stream in 0:stdin 1:stdout 2:stderr; do busybox ln -s "fd/${stream%:*}" "/dev/${stream#*:}"; done
 share job "$job"
@@ -38,7 +40,10 @@ modprobe --all ib_uverbs rdma_ucm ib_umad virtio_net
 
 # shellcheck source=/dev/null
 source "$job/settings"
-export RXE_DRIVER=${driver:?}
+export RXE_DRIVER=${driver:?} RXE_SLOWNESS=${slowness:?}
+if [[ -d $job/root ]]; then
+	busybox cp -a "$job/root/usr" /
+fi
 if [[ ${shared:-} ]]; then
 	mkdir /share
 	share share /share

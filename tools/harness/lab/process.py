@@ -11,6 +11,8 @@ import weakref
 from collections.abc import Sequence
 from typing import Self
 
+from harness.lab.waiting import SLOWNESS
+
 
 class ProgramError(Exception):
     """A program failed or did not end."""
@@ -43,12 +45,12 @@ class Process(abc.ABC):
     def stop(self, number: signal.Signals = signal.SIGKILL) -> None:
         """Signals the program and waits for its end."""
         self.send_signal(number)
-        if self.status(30) is None:
+        if self.status(30 * SLOWNESS) is None:
             raise ProgramError(f"{self.command} outlived {number.name}")
 
     def wait(self, timeout: float = 60) -> str:
         """Waits for a successful end, and returns the output."""
-        status = self.status(timeout)
+        status = self.status(timeout * SLOWNESS)
         if status is None:
             self.stop()
             raise ProgramError(f"{self.command} did not end in {timeout} s:\n{self.output()}")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.lab.waiting import SLOWNESS
+
 _SECTION_LINES = 80
 
 
@@ -26,18 +28,26 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Keeps the tests that the host selected; without a host, those that need no peer."""
+    """Keeps the tests that the host selected; without a host, those that any guest can run."""
     if path := config.getoption("selection"):
         by_name = {item.nodeid: item for item in items}
         items[:] = [by_name[name] for name in json.loads(path.read_text())]
     elif not config.getoption("collection"):
-        config.hook.pytest_deselected(items=[item for item in items if "peer" in _guest(item)])
-        items[:] = [item for item in items if "peer" not in _guest(item)]
+        config.hook.pytest_deselected(items=[item for item in items if _is_special(item)])
+        items[:] = [item for item in items if not _is_special(item)]
+    if SLOWNESS != 1:
+        for item in items:
+            item.add_marker(pytest.mark.timeout(_timeout(item) * SLOWNESS), append=False)
 
 
 def _guest(item: pytest.Item) -> dict[str, object]:
     marker = item.get_closest_marker("guest")
     return dict(marker.kwargs) if marker else {}
+
+
+def _is_special(item: pytest.Item) -> bool:
+    needs = {"driver", "peer", "nodes"} & _guest(item).keys()
+    return bool(needs or item.get_closest_marker("debug"))
 
 
 def _timeout(item: pytest.Item) -> float:
@@ -61,6 +71,7 @@ class _CollectionWriter:
                 "guest": _guest(item),
                 "timeout": _timeout(item),
                 "long": item.get_closest_marker("long") is not None,
+                "debug": item.get_closest_marker("debug") is not None,
             }
             for item in session.items
         ]

@@ -11,7 +11,7 @@ import shlex
 import shutil
 import time
 from collections import defaultdict, deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ from harness.driver import Driver
 from harness.errors import HarnessError
 from harness.follower import Follower
 from harness.guest import Guest
-from harness.kernels import STOCK, Kernel
+from harness.kernels import DEBUG, STOCK, Kernel
 from harness.qemu import Machine
 from harness.suites.capture import capture
 from harness.suites.result import Result
@@ -41,6 +41,10 @@ _Progress = Generator[Result | None, None, None]
 class _Test:
     name: str
     timeout: float
+
+
+#: Ends each group on the debug kernel.
+_LEAKS = _Test("test_leaks.py::test_nothing_is_left_after_unloading", 480)
 
 
 @dataclass(frozen=True)
@@ -70,10 +74,19 @@ def run(
 
         groups: dict[tuple[Path, _Guests], list[_Test]] = defaultdict(list)
         for test in collection["tests"]:
-            if text in test["name"] and test["long"] == long:
+            if (
+                text in test["name"]
+                and test["long"] == long
+                and (kernel is DEBUG or not test["debug"])
+            ):
                 folder = Path(test["name"].partition("::")[0]).parent
-                guests = _guests(driver, kernel, **test["guest"])
-                groups[folder, guests].append(_Test(test["name"], test["timeout"]))
+                guests = _guests(kernel, **{"driver": driver} | test["guest"])
+                groups[folder, guests].append(
+                    _Test(test["name"], test["timeout"] * kernel.slowness)
+                )
+        for (_, guests), tests in groups.items():
+            if guests.main.kernel is DEBUG:
+                tests[:] = [*(test for test in tests if test.name != _LEAKS.name), _LEAKS]
         # With the largest first, the small ones fill the gaps at the end.
         ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
         runs = deque(_run_group(guests, tests, files) for (_, guests), tests in ordered)
@@ -103,6 +116,8 @@ def _collect(files: Path, source: str) -> None:
     setup.BOOT_IMAGES.ensure()
     for folder in ("tools/harness", "tools/tests/guest"):
         shutil.copytree(paths.CHECKOUT / folder, files / folder)
+    setup.DAPL.ensure()
+    shutil.copytree(paths.IMAGES / "dapl", files / "dapl")
     collect = [*_PYTEST, "--collect-only", "-qq", "--collection=/run/job/collection", source]
     environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     _, output = capture(
@@ -113,19 +128,22 @@ def _collect(files: Path, source: str) -> None:
 
 
 def _guests(
-    driver: Driver,
     kernel: Kernel,
+    driver: str,
     peer: str | None = None,
     cpus: int = Machine.cpus,
     memory: int = Machine.memory,
     icount: bool = False,
+    nodes: Sequence[int] = (),
 ) -> _Guests:
     """The meaning of the `guest` marker's arguments."""
-    main = Machine(driver, cpus, memory, icount, kernel=kernel)
+    # The C driver is not ours to debug.
+    kernel = STOCK if kernel is DEBUG and driver == Driver.C else kernel
+    main = Machine(Driver(driver), cpus, memory, icount, kernel=kernel, nodes=tuple(nodes))
     if peer is None:
         return _Guests(main, None)
     return _Guests(
-        main, Machine(driver, kernel=kernel) if peer == "same" else Machine(Driver(peer))
+        main, Machine(main.driver, kernel=kernel) if peer == "same" else Machine(Driver(peer))
     )
 
 
@@ -151,7 +169,7 @@ def _watch(main: Guest, peer: Guest | None, tests: list[_Test]) -> _Progress:
     """Takes `tests` off the list as they finish, until none is left or a guest is lost."""
     results = Follower(main.job / "results")
     start = time.monotonic()
-    allowance = _START_SECONDS
+    allowance = _START_SECONDS * main.machine.kernel.slowness
     while tests:
         yield None
         # pytest enforces the time-out itself, unless it is stuck in the kernel.

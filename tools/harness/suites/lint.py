@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import driver, paths, sandbox, setup
+from harness import driver, library, paths, sandbox, setup
 from harness.errors import HarnessError
 from harness.lock import locked
 from harness.suites import cargo, panics
@@ -25,6 +25,15 @@ def run(text: str) -> Iterator[Result]:
         "no-panics": _no_panics,
         "clippy-module": _clippy_module,
         "clippy-workspace": _clippy_workspace,
+        "clippy-librxedv": lambda: _complaints(
+            library.make("librxedv-clippy", "RUSTC=clippy-driver", "RUSTFLAGS=-Dwarnings")
+        ),
+        "man-pages": lambda: _complaints(
+            _tool("mandoc", "-Tlint", "-Wwarning", *map(str, _sources("librxedv/man")))
+        ),
+        "manual": lambda: _complaints(
+            _tool("sphinx-build", "-qWEn", "--keep-going", "Documentation", "/out/manual")
+        ),
         "shellcheck": lambda: _complaints(_tool("shellcheck", *_shell_scripts())),
         "ruff-check": lambda: _complaints(_ruff("check")),
         "ruff-format": lambda: _complaints(_ruff("format", "--diff")),
@@ -58,15 +67,17 @@ def _ruff(*arguments: str) -> list[str]:
 
 
 def _sources(*folders: str) -> list[Path]:
-    """The files under `folders`, less what a cargo run by hand leaves there."""
+    """The files under `folders`, less what a build by hand leaves there."""
     files = (file for folder in folders for file in (paths.CHECKOUT / folder).rglob("*"))
     relative = (file.relative_to(paths.CHECKOUT) for file in files if file.is_file())
-    return sorted(file for file in relative if "target" not in file.parts)
+    return sorted(file for file in relative if not {"target", "build"} & set(file.parts))
 
 
 def _rustfmt(*options: str) -> list[str]:
     # Naming every file covers those that only a macro or a `cfg` reaches.
-    files = (file for file in _sources("rust", "drivers", "tools") if file.suffix == ".rs")
+    files = (
+        file for file in _sources("rust", "drivers", "librxedv", "tools") if file.suffix == ".rs"
+    )
     return _tool("rustfmt", *options, *(str(file) for file in files if not _is_generated(file)))
 
 

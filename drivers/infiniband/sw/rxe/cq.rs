@@ -32,6 +32,7 @@ use kernel::{
     },
 };
 use rdma_kernel::{
+    cpu,
     rdma::{
         cq::{
             Completion,
@@ -43,7 +44,6 @@ use rdma_kernel::{
         udata::Udata,
         wr::Cookie,
     },
-    workqueue::spread_cpu,
 };
 
 use crate::{
@@ -274,7 +274,13 @@ pub(crate) struct Handle {
 }
 
 fn new_ring(entries: u32, udata: &Udata) -> Result<Ring> {
-    let ring = Ring::new(Role::Producer, entries, size_of::<abi::Completion>(), udata)?;
+    let ring = Ring::new(
+        Role::Producer,
+        entries,
+        size_of::<abi::Completion>(),
+        None,
+        udata,
+    )?;
     udata.respond(&ring.mapping())?;
     Ok(ring)
 }
@@ -315,7 +321,7 @@ impl Operations<Rxe> for Handle {
             queue <- new_spinlock_irq!(queue),
             events,
             ignore_overrun: init.ignore_overrun,
-            cpu: spread_cpu(init.vector).filter(|_| udata.is_none()),
+            cpu: cpu::spread(init.vector).filter(|_| udata.is_none()),
             shared: link.device.shared.clone(),
             work <- new_work!("Cq::work"),
             timer <- HrTimer::new(),

@@ -54,7 +54,11 @@ pub(crate) struct Device {
     pub(crate) shared: Arc<Shared>,
     #[pin]
     pub(crate) port: Port,
+    /// What was not counted in a set, the sets that exist, and what all sets have ever counted.
     pub(crate) counters: Counters,
+    #[pin]
+    pub(crate) counter_sets: Table<Arc<Counters>>,
+    pub(crate) counted_in_sets: Counters,
     pub(crate) tx_batching: Atomic<bool>,
     #[pin]
     pub(crate) keys: Keys,
@@ -73,6 +77,16 @@ pub(crate) struct Device {
     pub(crate) held_bytes: Atomic<usize>,
 }
 
+impl Device {
+    /// Returns the port's total of `counter`.
+    pub(crate) fn total(&self, counter: Counter) -> u64 {
+        let index = counter as usize;
+        self.counters
+            .total(index)
+            .wrapping_add(self.counted_in_sets.total(index))
+    }
+}
+
 /// What ib_core holds of a device.
 pub(crate) struct Link {
     pub(crate) device: Arc<Device>,
@@ -87,6 +101,8 @@ impl Link {
             shared: driver.shared.clone(),
             port <- Port::new(),
             counters: Counters::new()?,
+            counter_sets <- Table::new(),
+            counted_in_sets: Counters::new()?,
             tx_batching: Atomic::new(true),
             keys <- Keys::new(),
             addresses <- Table::new(),

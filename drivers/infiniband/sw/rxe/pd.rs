@@ -3,10 +3,12 @@
 //! Protection domains.
 
 use kernel::{
+    new_mutex,
     prelude::*,
     sync::{
         atomic::Relaxed,
-        Arc, //
+        Arc,
+        Mutex, //
     },
 };
 use rdma_kernel::rdma::{
@@ -28,11 +30,13 @@ use crate::{
         Ticket, //
     },
     mr,
+    placement::Preferences,
     Rxe, //
 };
 
 pub(crate) struct Pd {
     pub(crate) domain: Domain,
+    pub(crate) preferences: Pin<KBox<Mutex<Preferences>>>,
     ticket: Ticket,
 }
 
@@ -47,6 +51,7 @@ impl Operations<Rxe> for Pd {
         let ticket = Ticket::take(&link.device, Object::Pd)?;
         Ok(Self {
             domain: Domain(link.device.serial.fetch_add(1, Relaxed)),
+            preferences: KBox::pin_init(new_mutex!(Preferences::default()), GFP_KERNEL_ACCOUNT)?,
             ticket,
         })
     }

@@ -39,7 +39,10 @@ use roce::{
     wire::MAX_OVERHEAD, //
 };
 
-use crate::device::Link;
+use crate::{
+    counters,
+    device::Link, //
+};
 
 /// An entry of the GID table.
 pub(crate) struct Source {
@@ -120,13 +123,7 @@ impl Claims {
 
 impl Operations for Link {
     fn attributes(&self) -> Attributes {
-        let count = |counter: Counter| {
-            self.device
-                .counters
-                .total(counter as usize)
-                .try_into()
-                .unwrap_or(u32::MAX)
-        };
+        let count = |counter| self.device.total(counter).try_into().unwrap_or(u32::MAX);
         Attributes {
             mtu: self.device.port.mtu().code(),
             bad_pkeys: count(Counter::DropPkey),
@@ -178,6 +175,6 @@ impl Operations for Link {
     }
 
     fn performance(&self, attribute: u16, data: &mut [u8; 192]) -> bool {
-        self.device.counters.performance(attribute, data)
+        counters::performance(|counter| self.device.total(counter), attribute, data)
     }
 }

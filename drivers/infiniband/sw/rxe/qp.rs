@@ -3,6 +3,8 @@
 //! Queue pairs: what they consist of, and their creation and destruction.
 
 mod alarm;
+mod cause;
+mod describe;
 mod held;
 mod host;
 mod inbox;
@@ -37,6 +39,7 @@ use rdma_kernel::{
         Socket, //
     },
     rdma::{
+        details::Details,
         qp::{
             Attributes,
             Change,
@@ -65,6 +68,7 @@ use roce::{
 
 pub(crate) use self::run::Context;
 use self::{
+    cause::FirstCause,
     responder::Responding,
     run::{
         Runner,
@@ -75,6 +79,7 @@ use self::{
 use crate::{
     abi,
     ah,
+    counter_set,
     cq::Cq,
     device::Device,
     fifo,
@@ -82,14 +87,17 @@ use crate::{
         Object,
         Ticket, //
     },
+    placement::Placement,
     receives::{
         Receives,
         Store, //
     },
+    ring::Ring,
     sends::{
         Posted,
         Sends, //
     },
+    trace,
     Rxe, //
 };
 
@@ -108,9 +116,13 @@ pub(crate) struct Qp {
     pub(crate) transport: Transport,
     pub(crate) signal_all: bool,
     pub(crate) events: Events,
+    pub(crate) placement: Placement,
+    /// The number of the set that it counts in.
+    pub(crate) counter_set: Atomic<u32>,
     user: bool,
     /// A [`State`]. It changes only while one of the turns is held.
     state: Atomic<u32>,
+    cause: FirstCause,
     /// Whether a congestion notification waits for the responder.
     congested: Atomic<bool>,
     /// The ACK that the responder has left for the sender to take along, or zero.
@@ -150,6 +162,7 @@ impl Qp {
         let mut old = this.state();
         while stops(old) {
             if this.state.cmpxchg(old as u32, new as u32, Full).is_ok() {
+                trace::state(this, old, new);
                 Self::schedule(this, Half::Sender);
                 Self::schedule(this, Half::Responder);
                 return true;
@@ -204,7 +217,7 @@ impl Drop for Number {
 
 /// What ib_core holds of a QP.
 pub(crate) struct Handle {
-    qp: Arc<Qp>,
+    pub(crate) qp: Arc<Qp>,
     number: Number,
     /// Its holder may wait for the turns. The state and the PSNs in it are not kept up to date.
     attributes: Pin<KBox<Mutex<Attributes>>>,
@@ -222,15 +235,20 @@ impl Operations<Rxe> for Handle {
             return Err(EINVAL);
         }
         let number = Number::reserve(Ticket::take(device, Object::Qp)?, init.kind)?;
-        let sends = Sends::new(&mut capacity, udata)?;
+        let mut placement = init.pd.preferences.lock().plan(init.srq.is_none())?;
+        let sends = Sends::new(&mut capacity, placement.sends.node, udata)?;
+        placement.sends.confirm(sends.ring().and_then(Ring::node))?;
         let mut response = abi::CreateQp {
             receives: Default::default(),
-            sends: sends.mapping(),
+            sends: sends.ring().map(Ring::mapping).unwrap_or_default(),
         };
         let receives = match init.srq {
             Some(srq) => srq.receives.clone(),
             None => {
-                let store = Store::new(capacity.receive, udata)?;
+                let store = Store::new(capacity.receive, placement.receives.node, udata)?;
+                placement
+                    .receives
+                    .confirm(store.ring().and_then(Ring::node))?;
                 response.receives = store.mapping();
                 Receives::new(store, init.pd.domain, capacity.receive.sges, None)?
             }
@@ -248,33 +266,37 @@ impl Operations<Rxe> for Handle {
             signal_all,
             ..Default::default()
         };
+        let transport = match init.kind {
+            Kind::Rc => Transport::Rc,
+            Kind::Uc => Transport::Uc,
+            Kind::Ud | Kind::Gsi => Transport::Ud,
+        };
         let qp = pin_init!(Qp {
-                    device: device.clone(),
-                    number: qpn,
-                    serial: device.serial.fetch_add(1, Relaxed),
-                    domain: init.pd.domain,
-                    transport: match init.kind {
-                        Kind::Rc => Transport::Rc,
-                        Kind::Uc => Transport::Uc,
-                        Kind::Ud | Kind::Gsi => Transport::Ud,
-                    },
-                    signal_all,
-                    events,
-                    user,
-                    state: Atomic::new(State::Reset as u32),
-                    congested: Atomic::new(false),
-        ack: Atomic::new(0),
-        last_request: Atomic::new(0),
-        heard: Atomic::new(false),
-                    send_cq: init.send_cq.cq.clone(),
-                    receive_cq: init.receive_cq.cq.clone(),
-                    receives,
-                    sender <- Station::new(),
-                    responder <- Station::new(),
-                    sender_work <- new_work!("Qp::sender_work"),
-                    responder_work <- new_work!("Qp::responder_work"),
-                    pager_work <- new_work!("Qp::pager_work"),
-                });
+            device: device.clone(),
+            number: qpn,
+            serial: device.serial.fetch_add(1, Relaxed),
+            domain: init.pd.domain,
+            transport,
+            signal_all,
+            events,
+            placement,
+            counter_set: Atomic::new(counter_set::UNBOUND),
+            user,
+            state: Atomic::new(State::Reset as u32),
+            cause: FirstCause::new(),
+            congested: Atomic::new(false),
+            ack: Atomic::new(0),
+            last_request: Atomic::new(0),
+            heard: Atomic::new(false),
+            send_cq: init.send_cq.cq.clone(),
+            receive_cq: init.receive_cq.cq.clone(),
+            receives,
+            sender <- Station::new(),
+            responder <- Station::new(),
+            sender_work <- new_work!("Qp::sender_work"),
+            responder_work <- new_work!("Qp::responder_work"),
+            pager_work <- new_work!("Qp::pager_work"),
+        });
         let handle = Self {
             attributes: KBox::pin_init(new_mutex!(attributes), GFP_KERNEL_ACCOUNT)?,
             qp: Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?,
@@ -311,6 +333,11 @@ impl Operations<Rxe> for Handle {
 
     fn query(&self) -> Attributes {
         modify::query(&self.qp, &self.attributes.lock())
+    }
+
+    fn describe(&self, details: &mut Details) -> Result {
+        let _attributes = self.attributes.lock();
+        describe::describe(&self.qp, details)
     }
 
     fn ring_doorbell(&self) -> Result {

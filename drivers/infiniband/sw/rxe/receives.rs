@@ -10,16 +10,19 @@ use kernel::{
         SpinLockIrq, //
     },
 };
-use rdma_kernel::rdma::{
-    srq::{
-        Capacity,
-        Events, //
-    },
-    udata::Udata,
-    wr::{
-        Buffers,
-        Loan,
-        Sge, //
+use rdma_kernel::{
+    cpu::Node,
+    rdma::{
+        srq::{
+            Capacity,
+            Events, //
+        },
+        udata::Udata,
+        wr::{
+            Buffers,
+            Loan,
+            Sge, //
+        },
     },
 };
 use roce::{
@@ -63,20 +66,34 @@ fn buffers(sges: u32) -> Result<Buffers> {
 
 impl Store {
     /// May sleep.
-    pub(crate) fn new(capacity: Capacity, udata: Option<&Udata>) -> Result<Self> {
+    pub(crate) fn new(
+        capacity: Capacity,
+        node: Option<Node>,
+        udata: Option<&Udata>,
+    ) -> Result<Self> {
         limits::check_queue(capacity)?;
         let size = sge_bytes(capacity.sges).saturating_add(size_of::<ReceiveEntry>());
         Ok(match udata {
-            Some(udata) => Self::User(Ring::new(Role::Consumer, capacity.entries, size, udata)?),
+            Some(udata) => Self::User(Ring::new(
+                Role::Consumer,
+                capacity.entries,
+                size,
+                node,
+                udata,
+            )?),
             None => Self::Kernel(Fifo::new(capacity.entries, || buffers(capacity.sges))?),
         })
     }
 
-    pub(crate) fn mapping(&self) -> Mapping {
+    pub(crate) fn ring(&self) -> Option<&Ring> {
         match self {
-            Self::User(ring) => ring.mapping(),
-            _ => Mapping::default(),
+            Self::User(ring) => Some(ring),
+            _ => None,
         }
+    }
+
+    pub(crate) fn mapping(&self) -> Mapping {
+        self.ring().map(Ring::mapping).unwrap_or_default()
     }
 
     /// Returns how many receives it has, and how many it can have.

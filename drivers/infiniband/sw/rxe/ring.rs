@@ -17,6 +17,7 @@ use kernel::{
     },
 };
 use rdma_kernel::{
+    cpu::Node,
     rdma::udata::{
         Offer,
         Udata, //
@@ -51,8 +52,14 @@ pub(crate) struct Ring {
 }
 
 impl Ring {
-    /// Creates a ring for at least `entries` entries of `size` bytes.
-    pub(crate) fn new(role: Role, entries: u32, size: usize, udata: &Udata) -> Result<Self> {
+    /// Creates a ring for at least `entries` entries of `size` bytes, on `node` if it can.
+    pub(crate) fn new(
+        role: Role,
+        entries: u32,
+        size: usize,
+        node: Option<Node>,
+        udata: &Udata,
+    ) -> Result<Self> {
         // One slot stays unused, and none shares a cache line.
         let slots = entries
             .checked_add(1)
@@ -61,7 +68,7 @@ impl Ring {
         let size = size.max(64).checked_next_power_of_two().ok_or(EINVAL)?;
         let bytes = size.saturating_mul(slots as usize).saturating_add(SLOTS);
         let memory = Arc::new(
-            SharedMemory::new(u32::try_from(bytes)? as usize)?,
+            SharedMemory::new(u32::try_from(bytes)? as usize, node)?,
             GFP_KERNEL_ACCOUNT,
         )?;
         let (shift, mask) = (size.trailing_zeros(), slots.wrapping_sub(1));
@@ -83,6 +90,11 @@ impl Ring {
             size,
             reserved: 0,
         }
+    }
+
+    /// Returns the NUMA node that has all of it, if one does.
+    pub(crate) fn node(&self) -> Option<Node> {
+        self.memory.node()
     }
 
     pub(crate) fn capacity(&self) -> u32 {

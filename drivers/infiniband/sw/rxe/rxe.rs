@@ -9,6 +9,7 @@
 
 mod abi;
 mod ah;
+mod counter_set;
 mod counters;
 mod cq;
 mod device;
@@ -17,10 +18,12 @@ mod fifo;
 mod limits;
 mod mcast;
 mod memory;
+mod methods;
 mod mr;
 mod mw;
 mod net;
 mod pd;
+mod placement;
 mod port;
 mod qp;
 mod receives;
@@ -28,6 +31,7 @@ mod region;
 mod ring;
 mod sends;
 mod srq;
+mod trace;
 
 use kernel::{
     prelude::*,
@@ -44,6 +48,7 @@ use rdma_kernel::{
         Tunnel, //
     },
     rdma::{
+        method::Methods,
         Driver,
         Registration, //
     },
@@ -89,6 +94,11 @@ impl Driver for Rxe {
     type Qp = qp::Handle;
     type Mr = mr::Mr;
     type Mw = mw::Mw;
+    type CounterSet = counter_set::CounterSet;
+
+    fn add_methods(table: &mut Methods<Self>) -> Result {
+        methods::add(table)
+    }
 
     fn new_link(&self, netdev: &NetDevice) -> Result<device::Link> {
         device::Link::new(self, netdev)

@@ -10,14 +10,17 @@ use ::kernel::{
     prelude::*,
     sync::Arc, //
 };
-use rdma_kernel::rdma::{
-    ah::Address,
-    qp::Capacity,
-    srq,
-    udata::Udata,
-    wr::{
-        Buffers,
-        Sge, //
+use rdma_kernel::{
+    cpu::Node,
+    rdma::{
+        ah::Address,
+        qp::Capacity,
+        srq,
+        udata::Udata,
+        wr::{
+            Buffers,
+            Sge, //
+        },
     },
 };
 use roce::{
@@ -60,7 +63,6 @@ pub(crate) enum Detail {
 pub(crate) struct Work {
     pub(crate) id: u64,
     pub(crate) buffers: Buffers,
-    pub(crate) detail: Detail,
 }
 
 impl Work {
@@ -68,7 +70,6 @@ impl Work {
         Ok(Self {
             id: 0,
             buffers: Buffers::new(size.try_into()?)?,
-            detail: Detail::None,
         })
     }
 }
@@ -86,14 +87,22 @@ enum Source {
 pub(crate) struct Sends {
     source: Source,
     window: KVVec<Work>,
+    /// Those of the last two requests that were fetched, since no others have yet to begin.
+    details: [Detail; 2],
     pub(crate) cork: Cork,
     /// How far the process had come in its CQ at the last doorbell.
     pub(crate) collected: u32,
+    /// The congestion window that was last traced.
+    pub(crate) traced_window: u32,
 }
 
 impl Sends {
     /// Creates a queue that holds at least `capacity`, and raises that to what it does hold.
-    pub(crate) fn new(capacity: &mut Capacity, udata: Option<&Udata>) -> Result<Self> {
+    pub(crate) fn new(
+        capacity: &mut Capacity,
+        node: Option<Node>,
+        udata: Option<&Udata>,
+    ) -> Result<Self> {
         limits::check_queue(capacity.send)?;
         if capacity.inline > MAX_INLINE {
             return Err(EINVAL);
@@ -109,6 +118,7 @@ impl Sends {
                     Role::Consumer,
                     asked,
                     abi::SendEntry::DATA.wrapping_add(size as usize),
+                    node,
                     udata,
                 )?;
                 (ring.capacity(), Source::User { ring, taken: 0 })
@@ -123,8 +133,10 @@ impl Sends {
         Ok(Self {
             source,
             window: fifo::array(slots as usize, || Work::new(size))?,
+            details: [Detail::None, Detail::None],
             cork: Cork::default(),
             collected: 0,
+            traced_window: 0,
         })
     }
 
@@ -132,10 +144,10 @@ impl Sends {
         self.window.len()
     }
 
-    pub(crate) fn mapping(&self) -> abi::Mapping {
+    pub(crate) fn ring(&self) -> Option<&Ring> {
         match &self.source {
-            Source::User { ring, .. } => ring.mapping(),
-            Source::Kernel(_) => abi::Mapping::default(),
+            Source::User { ring, .. } => Some(ring),
+            Source::Kernel(_) => None,
         }
     }
 
@@ -164,19 +176,17 @@ impl Sends {
     /// Copies the next request to `slot`.
     #[inline]
     pub(crate) fn fetch(&mut self, slot: usize, qp: &Qp) -> Option<Request> {
-        let work = self.window.get_mut(slot)?;
+        let (work, detail) = (self.window.get_mut(slot)?, self.details.get_mut(slot % 2)?);
         let mut request = match &mut self.source {
             Source::User { ring, taken } => {
                 let entry = ring.slot(*taken).filter(|_| *taken < ring.pending())?;
                 *taken = taken.wrapping_add(1);
-                user::parse(entry, work, qp).unwrap_or_else(Request::invalid)
+                user::parse(entry, work, detail, qp).unwrap_or_else(Request::invalid)
             }
-            Source::Kernel(posted) => posted.take(work)?,
+            Source::Kernel(posted) => posted.take(work, detail)?,
         };
         request.signaled |= qp.signal_all;
-        if matches!(work.detail, Detail::Datagram(_))
-            && request.length > qp.device.port.mtu().bytes()
-        {
+        if matches!(detail, Detail::Datagram(_)) && request.length > qp.device.port.mtu().bytes() {
             return Some(Request::invalid(roce::fault::Status::LocalLength));
         }
         Some(request)
@@ -185,6 +195,12 @@ impl Sends {
     #[inline]
     pub(crate) fn work(&self, slot: usize) -> Option<&Work> {
         self.window.get(slot)
+    }
+
+    /// Returns the detail of the request in `slot`, which has not begun or is a datagram.
+    #[inline]
+    pub(crate) fn detail(&self, slot: usize) -> &Detail {
+        self.details.get(slot % 2).unwrap_or(&Detail::None)
     }
 
     /// Frees the place of the oldest request, which is in `slot`, and returns that.

@@ -43,7 +43,7 @@ pub(crate) struct Srq {
 fn new_store(entries: u32, sges: u32, udata: Option<&Udata>) -> Result<Store> {
     match entries {
         0 => Err(EINVAL),
-        _ => Store::new(Capacity { entries, sges }, udata),
+        _ => Store::new(Capacity { entries, sges }, None, udata),
     }
 }
 

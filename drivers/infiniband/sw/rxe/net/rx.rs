@@ -29,6 +29,7 @@ use crate::{
         Context,
         Qp, //
     },
+    trace,
     Shared, //
 };
 
@@ -59,6 +60,7 @@ impl Shared {
                         self.dispatch(current, run, context, rcu);
                     }
                     None => self.count(
+                        current,
                         datagrams.arrival(),
                         Counter::DropNoMemory,
                         index.wrapping_sub(start),
@@ -95,7 +97,7 @@ impl Shared {
             Ok(())
         });
         if let Err(reason) = delivered {
-            self.count(arrival, reason, number, rcu);
+            self.count(destination, arrival, reason, number, rcu);
         }
     }
 
@@ -144,7 +146,16 @@ impl Shared {
     }
 
     #[cold]
-    fn count(&self, arrival: Arrival, reason: Counter, number: u16, rcu: &rcu::Guard) {
+    fn count(
+        &self,
+        destination: Destination,
+        arrival: Arrival,
+        reason: Counter,
+        number: u16,
+        rcu: &rcu::Guard,
+    ) {
+        let qpn = destination.map_or(Qpn::new(0), |(qpn, _)| qpn);
+        trace::counted(&qpn, reason, number.into());
         if let Some(device) = self.device(None, arrival, rcu) {
             device.counters.add(reason, number.into());
         }

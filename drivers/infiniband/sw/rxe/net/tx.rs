@@ -27,9 +27,9 @@ use roce::{
 };
 
 use super::Seeds;
-use crate::{
-    device::Device,
-    qp::Context, //
+use crate::qp::{
+    Context,
+    Qp, //
 };
 
 /// An address, and the UDP source port to use with it.
@@ -67,7 +67,7 @@ pub(crate) enum Failure {
 
 /// A half's way out, for the length of one run.
 pub(crate) struct Output<'a, W: Wake> {
-    device: &'a Device,
+    qp: &'a Qp,
     outlet: &'a mut Outlet<W>,
     context: Context,
     burst: Option<Burst<'a>>,
@@ -75,9 +75,9 @@ pub(crate) struct Output<'a, W: Wake> {
 
 impl<'a, W: Wake> Output<'a, W> {
     #[inline]
-    pub(crate) fn new(device: &'a Device, outlet: &'a mut Outlet<W>, context: Context) -> Self {
+    pub(crate) fn new(qp: &'a Qp, outlet: &'a mut Outlet<W>, context: Context) -> Self {
         Self {
-            device,
+            qp,
             outlet,
             context,
             burst: None,
@@ -104,7 +104,7 @@ impl<'a, W: Wake> Output<'a, W> {
         let Burst {
             batch, flow, seed, ..
         } = self.burst.as_mut().ok_or(Failure::NoMemory)?;
-        let alone = seed.is_some() && !self.device.tx_batching.load(Relaxed);
+        let alone = seed.is_some() && !self.qp.device.tx_batching.load(Relaxed);
         let (count, mut done) = (if alone { 1 } else { count }, 0);
         while done < count {
             let id = flow.id.wrapping_add(batch.count());
@@ -153,7 +153,7 @@ impl<'a, W: Wake> Output<'a, W> {
         };
         let seed = (address.source != address.destination).then(|| self.outlet.seeds.get(&flow));
         self.burst = Some(Burst {
-            batch: Batch::new(&self.device.shared.pool),
+            batch: Batch::new(&self.qp.device.shared.pool),
             path: *path,
             flow,
             seed,
@@ -180,7 +180,7 @@ impl<'a, W: Wake> Output<'a, W> {
         else {
             return;
         };
-        let (device, count) = (self.device, batch.count());
+        let (qp, device, count) = (self.qp, &self.qp.device, batch.count());
         let bytes = flow
             .header_size()
             .wrapping_mul(count.into())
@@ -205,9 +205,9 @@ impl<'a, W: Wake> Output<'a, W> {
                 }),
             });
         if sent.is_none() {
-            return device.counters.add(Counter::SendError, count.into());
+            return qp.count(Counter::SendError, count.into());
         }
-        device.counters.add(Counter::SentPackets, count.into());
-        device.counters.add(Counter::SentBytes, bytes as u64);
+        qp.count(Counter::SentPackets, count.into());
+        qp.count(Counter::SentBytes, bytes as u64);
     }
 }

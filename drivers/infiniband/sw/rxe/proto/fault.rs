@@ -138,6 +138,19 @@ macro_rules! counters {
         impl Counter {
             /// The name of each counter, in the order of their values.
             pub const NAMES: &'static [&'static core::ffi::CStr] = &[$($name,)*];
+
+            /// Returns its name.
+            pub fn name(self) -> &'static core::ffi::CStr {
+                Self::NAMES.get(self as usize).copied().unwrap_or_default()
+            }
+
+            /// Returns whether it counts packets that are dropped here, on their way in or out.
+            pub fn is_drop(self) -> bool {
+                match self {
+                    Self::SendError => true,
+                    _ => self.name().to_bytes().starts_with(b"drop_"),
+                }
+            }
         }
     };
 }
@@ -184,4 +197,9 @@ counters! {
     DropStale c"drop_stale" "Dropped: a response or repeat that nothing waits for.",
     DropNoReceive c"drop_no_receive" "Dropped: an unreliable message found no receive.",
     DropUnreliable c"drop_unreliable" "Dropped: part of an unreliable message that is broken or refused.",
+    RequesterAccessError c"req_remote_access_errors" "Requests whose key, range or right the peer refused.",
+    RequesterInvalidRequest c"req_remote_invalid_request" "Requests that the peer found invalid.",
+    ResponderAccessError c"resp_remote_access_errors" "Requests whose key, range or right was refused here.",
+    ResponderInvalidRequest c"resp_invalid_request" "Requests that were found invalid here.",
+    MtuMismatch c"path_mtu_mismatch" "Packets of a size that the path MTU rules out, and path MTUs above the port's.",
 }

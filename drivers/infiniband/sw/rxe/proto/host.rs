@@ -107,6 +107,8 @@ pub trait Host {
 /// What a [`crate::Sender`] needs. Slots are indices into its window.
 pub trait SenderHost: Host {
     /// Takes the next request off the send queue, and keeps its buffers under `slot`.
+    ///
+    /// At most two requests have been fetched and not begun, and those are in adjacent slots.
     fn fetch(&mut self, slot: usize) -> Option<Request>;
     /// Writes a response's data at `offset` in the buffers of `slot`.
     fn scatter(&mut self, slot: usize, offset: u32, data: &[u8]) -> Result<(), Refusal>;
@@ -118,6 +120,8 @@ pub trait SenderHost: Host {
     fn share_congestion(&mut self);
     /// Keeps the time at which a request left, for [`ResponderHost::last_request`].
     fn note_request(&mut self, now: Time);
+    /// Tells an observer that the sender goes back to `from`, with all before `sent` on the wire.
+    fn note_resend(&mut self, _reason: Counter, _from: Seq, _sent: Seq) {}
 }
 
 /// What a [`crate::Responder`] needs.

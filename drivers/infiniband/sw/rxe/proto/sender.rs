@@ -31,6 +31,7 @@ use crate::{
         Severity, //
     },
     fault::{
+        Counter,
         Event,
         Status, //
     },
@@ -158,6 +159,17 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         self.progress.acked
     }
 
+    /// Returns how many packets may be in flight.
+    #[inline]
+    pub fn congestion_window(&self) -> u32 {
+        self.governor.cubic.window()
+    }
+
+    /// Returns the smoothed round-trip time in nanoseconds, or zero before the first answer.
+    pub fn round_trip(&self) -> u64 {
+        self.governor.rtt.smoothed
+    }
+
     /// Returns whether a request has begun and not yet completed.
     pub fn is_busy(&self) -> bool {
         self.window.has_begun()
@@ -206,6 +218,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// Stops the QP, and has the request that holds `seq` complete with `status`.
     fn fail(&mut self, seq: Seq, status: Status, host: &mut impl SenderHost) {
+        match status {
+            Status::RemoteAccess => host.count(Counter::RequesterAccessError),
+            Status::RemoteInvalidRequest => host.count(Counter::RequesterInvalidRequest),
+            _ => {}
+        }
         if let Some(slot) = self.window.holding(seq) {
             slot.failure.get_or_insert(status);
         }

@@ -19,6 +19,7 @@ use rdma_kernel::{
         Payloads, //
     },
     rdma::{
+        ah::Address,
         cq::Completion,
         qp,
         wr::{
@@ -32,7 +33,8 @@ use roce::{
     access::Access,
     fault::{
         Counter,
-        Event, //
+        Event,
+        Status, //
     },
     host::{
         Host,
@@ -65,6 +67,7 @@ use roce::{
 
 use super::{
     alarm::Waker,
+    cause::Cause,
     held::Held,
     inbox::Inbox,
     run::{
@@ -88,10 +91,8 @@ use crate::{
         },
         Seeds, //
     },
-    sends::{
-        Detail,
-        Work, //
-    },
+    sends::Work,
+    trace,
 };
 
 /// What a packet or a request costs of a budget besides its bytes.
@@ -118,6 +119,8 @@ pub(super) trait Role: Sized + 'static {
     fn cq(qp: &Qp) -> &Arc<Cq>;
     /// Returns the send request in `slot`.
     fn work(queue: &Self::Queue, slot: usize) -> Option<&Work>;
+    /// Returns where the request in `slot` goes, if the QP sends datagrams.
+    fn datagram(queue: &Self::Queue, slot: usize) -> Option<&Address>;
     /// Returns the buffers of the current receive.
     fn receive(queue: &Self::Queue) -> Option<&Buffers>;
 }
@@ -163,7 +166,7 @@ impl<R: Role> Run<'_, R> {
             origin: None,
             budget,
             path: runner.path.as_ref(),
-            output: Output::new(&qp.device, &mut runner.outlet, context),
+            output: Output::new(qp, &mut runner.outlet, context),
             held: &mut runner.held,
             seeds: &mut runner.seeds,
             notify: false,
@@ -240,12 +243,12 @@ impl<R: Role> Run<'_, R> {
         datagrams: &Datagrams,
         again: bool,
     ) -> Option<u16> {
-        let counters = &self.qp.device.counters;
+        let qp = self.qp;
         self.spend(OVERHEAD);
         let flow = match self.admit(datagrams) {
             Ok(origin) => self.origin.insert(origin).flow,
             Err(reason) => {
-                counters.add(reason, datagrams.number().into());
+                qp.count(reason, datagrams.number().into());
                 return None;
             }
         };
@@ -263,6 +266,7 @@ impl<R: Role> Run<'_, R> {
             {
                 let taken = self.place_middles(&mut middles, sink, &mut payloads, seed, id);
                 if taken != 0 {
+                    trace::received_middles(qp, &middles, taken.into());
                     R::handle_middles(machine, &middles);
                     next = next.wrapping_add(taken);
                     packets = packets.wrapping_add(taken.into());
@@ -275,7 +279,7 @@ impl<R: Role> Run<'_, R> {
             let packet = match Packet::parse(payload, flow.traffic_class) {
                 Ok(packet) if intact => packet,
                 parsed => {
-                    counters.add(
+                    qp.count(
                         parsed.err().filter(|_| intact).unwrap_or(Counter::DropIcrc),
                         1,
                     );
@@ -286,6 +290,9 @@ impl<R: Role> Run<'_, R> {
             if let Some(origin) = &mut self.origin {
                 origin.size = payload.len();
             }
+            if !again {
+                trace::received(qp, &packet);
+            }
             match R::handle_packet(machine, &packet, self) {
                 Verdict::Done => {}
                 Verdict::Later => {
@@ -295,14 +302,14 @@ impl<R: Role> Run<'_, R> {
                 Verdict::Hold(seq) if self.held.insert(seq, datagrams, index, !charged) => {
                     charged = true
                 }
-                Verdict::Hold(_) => counters.add(Counter::DropEarly, 1),
+                Verdict::Hold(_) => qp.count(Counter::DropEarly, 1),
             }
             (packets, bytes) = (packets.wrapping_add(1), bytes.wrapping_add(payload.len()));
         }
         self.spend(packets.wrapping_mul(OVERHEAD).wrapping_add(bytes));
         if !again {
-            counters.add(Counter::ReceivedPackets, packets as u64);
-            counters.add(
+            qp.count(Counter::ReceivedPackets, packets as u64);
+            qp.count(
                 Counter::ReceivedBytes,
                 packets.wrapping_mul(flow.header_size()).wrapping_add(bytes) as u64,
             );
@@ -377,14 +384,10 @@ impl<R: Role> Run<'_, R> {
                 match cursor {
                     Some(Ok(cursor)) if cursor.left() >= size => cursor,
                     _ => {
-                        let datagram = match work.detail {
-                            Detail::Datagram(address) => Some(Path {
-                                address,
-                                port: address
-                                    .source_port(self.qp.number.get(), Qpn::MULTICAST.get()),
-                            }),
-                            _ => None,
-                        };
+                        let datagram = R::datagram(self.queue, slot).map(|&address| Path {
+                            address,
+                            port: address.source_port(self.qp.number.get(), Qpn::MULTICAST.get()),
+                        });
                         let path = datagram
                             .as_ref()
                             .map(|path| (path, true))
@@ -410,6 +413,16 @@ impl<R: Role> Run<'_, R> {
         self.budget = self.budget.saturating_sub(cost);
     }
 
+    /// Keeps the `status` of a request that has failed, if that has stopped the QP.
+    #[inline]
+    pub(super) fn note_failure(&self, status: Status) {
+        if let Some(cause) = Cause::of(status) {
+            if matches!(self.state(), State::Error | State::SendError) {
+                self.qp.cause.note(cause);
+            }
+        }
+    }
+
     /// Adds a completion to the half's CQ.
     #[inline]
     pub(super) fn report(
@@ -418,10 +431,12 @@ impl<R: Role> Run<'_, R> {
         completion: Completion,
         solicited: bool,
     ) {
+        trace::completion(self.qp, request.0, &completion);
         match Cq::push(R::cq(self.qp), self.qp, request, completion, solicited) {
             Outcome::Quiet => {}
             Outcome::Notify => self.notify = true,
             Outcome::Overflow => {
+                self.qp.cause.note(Cause::CqOverflow);
                 if Qp::stop(self.qp, qp::State::Error) {
                     self.qp.events.raise(qp::Event::Fatal);
                 }
@@ -461,6 +476,11 @@ impl<R: Role> Host for Run<'_, R> {
     }
 
     fn raise(&mut self, event: Event) {
+        match event {
+            Event::RequestError => self.qp.cause.note(Cause::PeerInvalidRequest),
+            Event::AccessError => self.qp.cause.note(Cause::PeerAccess),
+            _ => {}
+        }
         self.qp.events.raise(match event {
             Event::Established => qp::Event::Established,
             Event::Drained => qp::Event::Drained,
@@ -472,7 +492,7 @@ impl<R: Role> Host for Run<'_, R> {
 
     #[inline]
     fn count(&mut self, counter: Counter) {
-        self.qp.device.counters.add(counter, 1);
+        self.qp.count(counter, 1);
     }
 
     #[inline]
@@ -482,6 +502,7 @@ impl<R: Role> Host for Run<'_, R> {
         }
         match self.send(packet, source) {
             Ok(count) => {
+                trace::sent(self.qp, packet, count);
                 self.spend(
                     OVERHEAD
                         .wrapping_add(packet.payload as usize)

@@ -16,6 +16,7 @@ use rdma_kernel::rdma::qp::{
 };
 use roce::{
     access::Access,
+    fault::Counter,
     psn::Psn,
     qp::{
         Mtu,
@@ -26,11 +27,15 @@ use roce::{
     SavedAtomic, //
 };
 
-use super::Qp;
+use super::{
+    cause::Cause,
+    Qp, //
+};
 use crate::{
     ah,
     limits::LIMITS,
-    net::tx::Path, //
+    net::tx::Path,
+    trace, //
 };
 
 /// The Q_Key of every GSI QP.
@@ -119,6 +124,15 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
             }
             _ => {}
         }
+        match new.state {
+            State::Error => qp.cause.note(Cause::Requested),
+            State::SendError => {}
+            _ => qp.cause.forget(),
+        }
+        if new.path_mtu != old.path_mtu && new.path_mtu > qp.device.port.mtu().code().into() {
+            qp.count(Counter::MtuMismatch, 1);
+        }
+        trace::state(qp, old.state, new.state);
         qp.state.store(new.state as u32, Release);
         *attributes = new;
         Ok(old.state)

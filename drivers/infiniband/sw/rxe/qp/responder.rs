@@ -10,6 +10,7 @@ use kernel::{
     },
 };
 use rdma_kernel::rdma::{
+    ah::Address,
     cq::{
         Completion,
         Network,
@@ -127,6 +128,11 @@ impl Role for Responding {
     }
 
     #[inline]
+    fn datagram(_: &Receive, _: usize) -> Option<&Address> {
+        None
+    }
+
+    #[inline]
     fn receive(queue: &Receive) -> Option<&Buffers> {
         Some(&queue.buffers)
     }
@@ -160,6 +166,7 @@ impl ResponderHost for Run<'_, Responding> {
         if success {
             self.count(Counter::Receives);
         }
+        self.note_failure(received.status);
         let origin = self
             .origin
             .as_ref()

@@ -55,13 +55,16 @@ use super::{
     sender::Sending,
     Qp, //
 };
-use crate::net::{
-    tx::{
-        Outlet,
-        Output,
-        Path, //
+use crate::{
+    net::{
+        tx::{
+            Outlet,
+            Output,
+            Path, //
+        },
+        Seeds, //
     },
-    Seeds, //
+    placement::Flags,
 };
 
 /// The identifiers of a QP's work items.
@@ -155,7 +158,7 @@ impl Runner<Responding> {
         let ack = NonZeroU64::new(qp.ack.xchg(0, Relaxed))
             .and_then(|word| Ack(word).packet(self.machine.peer()));
         if let (Some(ack), Some(path)) = (ack, &self.path) {
-            let mut output = Output::new(&qp.device, &mut self.outlet, Context::Doorbell);
+            let mut output = Output::new(qp, &mut self.outlet, Context::Doorbell);
             let _ = output.push_bare(&ack, path);
             output.flush();
         }
@@ -208,7 +211,7 @@ impl<R: Role> Station<R> {
             }
         }
         if R::HALF == Half::Sender {
-            qp.device.counters.add(Counter::Deferred, 1);
+            qp.count(Counter::Deferred, 1);
         }
         Qp::schedule(qp, R::HALF);
     }
@@ -224,10 +227,10 @@ impl Qp {
     /// Has an engine run `half`. Any context.
     #[inline]
     pub(super) fn schedule(this: &Arc<Self>, half: Half) {
-        let engines = &this.device.shared.engines;
+        let (engines, engine) = (&this.device.shared.engines, this.placement.engine);
         match half {
-            Half::Sender => engines.run::<_, SENDER>(None, this.clone()),
-            Half::Responder => engines.run::<_, RESPONDER>(None, this.clone()),
+            Half::Sender => engines.run::<_, SENDER>(engine, this.clone()),
+            Half::Responder => engines.run::<_, RESPONDER>(engine, this.clone()),
         }
     }
 
@@ -265,10 +268,7 @@ impl Qp {
             }
         };
         if let Err(datagrams) = inbox.push(datagrams) {
-            return this
-                .device
-                .counters
-                .add(Counter::DropBacklog, datagrams.number().into());
+            return this.count(Counter::DropBacklog, datagrams.number().into());
         }
         match (context, half) {
             (None, _) => Self::schedule(this, half),
@@ -277,8 +277,12 @@ impl Qp {
         }
     }
 
-    /// Runs the sender for a process, unless its requests may wait for company.
+    /// Runs the sender for a process, unless it wants an engine to, or its requests may wait for
+    /// company.
     pub(super) fn ring_doorbell(this: &Arc<Self>) {
+        if !this.placement.sends.flags.has(Flags::EXPRESS) {
+            return Self::schedule(this, Half::Sender);
+        }
         let (station, context) = (&this.sender, Context::Doorbell);
         let Some(mut turn) = station.turn.try_take() else {
             return;

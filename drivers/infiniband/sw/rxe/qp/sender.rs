@@ -10,6 +10,7 @@ use kernel::{
     },
 };
 use rdma_kernel::rdma::{
+    ah::Address,
     cq::{
         Completion,
         Opcode, //
@@ -61,6 +62,7 @@ use crate::{
         Sends,
         Work, //
     },
+    trace,
 };
 
 pub(super) struct Sending;
@@ -81,7 +83,11 @@ impl Role for Sending {
 
     #[inline]
     fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time> {
-        machine.poll(run)
+        let deadline = machine.poll(run);
+        trace::window(run.qp, &mut run.queue.traced_window, || {
+            (machine.congestion_window(), machine.round_trip())
+        });
+        deadline
     }
 
     #[inline]
@@ -110,6 +116,14 @@ impl Role for Sending {
     }
 
     #[inline]
+    fn datagram(queue: &Sends, slot: usize) -> Option<&Address> {
+        match queue.detail(slot) {
+            Detail::Datagram(address) => Some(address),
+            _ => None,
+        }
+    }
+
+    #[inline]
     fn receive(_: &Sends) -> Option<&Buffers> {
         None
     }
@@ -131,10 +145,10 @@ impl SenderHost for Run<'_, Sending> {
     }
 
     fn execute(&mut self, slot: usize) -> Result<(), Refusal> {
-        match self.queue.work(slot).map(|work| &work.detail) {
-            Some(Detail::Invalidate(key)) => self.memory.invalidate(*key, false),
-            Some(Detail::Bind(request)) => mw::bind(request, self.qp, &mut self.memory),
-            Some(Detail::Register(request)) => request.execute(self.qp.domain, &mut self.memory),
+        match self.queue.detail(slot) {
+            Detail::Invalidate(key) => self.memory.invalidate(*key, false),
+            Detail::Bind(request) => mw::bind(request, self.qp, &mut self.memory),
+            Detail::Register(request) => request.execute(self.qp.domain, &mut self.memory),
             _ => Err(Refusal::Fault),
         }
     }
@@ -145,7 +159,7 @@ impl SenderHost for Run<'_, Sending> {
             return;
         };
         let name = (work.id, work.buffers.finish());
-        work.detail = Detail::None;
+
         let opcode = match request.operation {
             Operation::Send(_) | Operation::Datagram { .. } | Operation::Invalid(_) => Opcode::Send,
             Operation::Write(..) => Opcode::Write,
@@ -161,6 +175,7 @@ impl SenderHost for Run<'_, Sending> {
         if opcode == Opcode::Send && status == Status::Success {
             self.count(Counter::Sends);
         }
+        self.note_failure(status);
         if request.signaled || status != Status::Success {
             let completion = Completion {
                 status: status as u8,
@@ -181,6 +196,10 @@ impl SenderHost for Run<'_, Sending> {
         if self.qp.user {
             self.qp.last_request.store(now.0, Relaxed);
         }
+    }
+
+    fn note_resend(&mut self, reason: Counter, from: Seq, sent: Seq) {
+        trace::resend(self.qp, reason, from, sent);
     }
 
     fn share_congestion(&mut self) {

@@ -47,14 +47,18 @@ use crate::{
 #[pin_data]
 pub(crate) struct Posted {
     #[pin]
-    queue: SpinLockIrq<Option<Fifo<(Request, Work)>>>,
+    queue: SpinLockIrq<Option<Fifo<(Request, Work, Detail)>>>,
 }
 
 impl Posted {
     /// May sleep.
     pub(super) fn new(entries: u32, size: u32) -> Result<Arc<Self>> {
         let fifo = Fifo::new(entries, || {
-            Ok((Request::invalid(Status::Flushed), Work::new(size)?))
+            Ok((
+                Request::invalid(Status::Flushed),
+                Work::new(size)?,
+                Detail::None,
+            ))
         })?;
         Arc::pin_init(
             pin_init!(Self { queue <- new_spinlock_irq!(Some(fifo)) }),
@@ -75,10 +79,10 @@ impl Posted {
         let mut queue = self.queue.lock();
         Option::as_mut(&mut queue)
             .ok_or(EINVAL)?
-            .push(|(request, work)| {
+            .push(|(request, work, kept)| {
                 loan.store(&mut work.buffers)?;
                 let length = work.buffers.length().try_into()?;
-                (*request, work.detail) = (
+                (*request, *kept) = (
                     Request {
                         operation,
                         length,
@@ -93,10 +97,11 @@ impl Posted {
     }
 
     #[inline]
-    pub(super) fn take(&self, place: &mut Work) -> Option<Request> {
+    pub(super) fn take(&self, place: &mut Work, detail: &mut Detail) -> Option<Request> {
         let mut queue = self.queue.lock();
-        let (request, work) = Option::as_mut(&mut queue)?.pop()?;
+        let (request, work, kept) = Option::as_mut(&mut queue)?.pop()?;
         core::mem::swap(place, work);
+        *detail = core::mem::replace(kept, Detail::None);
         Some(*request)
     }
 

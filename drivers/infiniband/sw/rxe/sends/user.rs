@@ -57,15 +57,20 @@ const MALFORMED: Status = Status::LocalOperation;
 
 /// Copies the entry at the start of `slot` to `work`, and returns what it asks for.
 #[inline]
-pub(super) fn parse(slot: Span<'_>, work: &mut Work, qp: &Qp) -> Result<Request, Status> {
+pub(super) fn parse(
+    slot: Span<'_>,
+    work: &mut Work,
+    detail: &mut Detail,
+    qp: &Qp,
+) -> Result<Request, Status> {
     let (mut entry, mut sizes) = (SendEntry::new_zeroed(), SendSizes::new_zeroed());
     slot.read(entry.as_mut_bytes());
     slot.skip(SendEntry::SIZES)
         .ok_or(MALFORMED)?
         .read(sizes.as_mut_bytes());
-    (work.id, work.detail) = (entry.id, Detail::None);
+    (work.id, *detail) = (entry.id, Detail::None);
     let data = slot.skip(SendEntry::DATA).ok_or(MALFORMED)?;
-    let operation = operation(&entry, data, work, qp)?;
+    let operation = operation(&entry, data, detail, qp)?;
 
     let has = |flag| entry.flags & flag != 0;
     let length = match operation {
@@ -112,7 +117,7 @@ pub(super) fn seems_signaled(slot: Span<'_>) -> bool {
 fn operation(
     entry: &SendEntry,
     data: Span<'_>,
-    work: &mut Work,
+    detail: &mut Detail,
     qp: &Qp,
 ) -> Result<Operation, Status> {
     let target = |key, address| Target {
@@ -133,7 +138,7 @@ fn operation(
             let datagram: abi::DatagramArguments = transmute!(entry.arguments);
             let rcu = rcu::read_lock();
             let found = qp.device.addresses.get(datagram.ah, &rcu);
-            work.detail = Detail::Datagram(
+            *detail = Detail::Datagram(
                 found
                     .filter(|(domain, _)| *domain == qp.domain)
                     .ok_or(MALFORMED)?
@@ -175,11 +180,11 @@ fn operation(
             }
         }
         opcode::INVALIDATE => {
-            work.detail = Detail::Invalidate(Key(entry.value));
+            *detail = Detail::Invalidate(Key(entry.value));
             Operation::Local(Local::Invalidate)
         }
         opcode::BIND => {
-            work.detail = Detail::Bind(transmute!(entry.arguments));
+            *detail = Detail::Bind(transmute!(entry.arguments));
             Operation::Local(Local::Bind)
         }
         _ => return Err(MALFORMED),

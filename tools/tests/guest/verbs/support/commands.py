@@ -57,10 +57,14 @@ def advise(pd, advice, flags, *spans):
     """`ibv_advise_mr`, which the provider lacks before rdma-core 59."""
     sges = sge_list(spans)
     values = (0, pd.handle), (8, advice), (4, flags), (ctypes.sizeof(sges), ctypes.addressof(sges))
-    attributes = b"".join(
-        struct.pack("HHH2xQ", index, size, _MANDATORY, value)
-        for index, (size, value) in enumerate(values)
+    invoke(pd.endpoint, _OBJECT_MR, _METHOD_ADVISE_MR, dict(enumerate(values)))
+
+
+def invoke(endpoint, kind, method, attributes):
+    """Calls an ioctl method. Each attribute is given by its ID, as a size and a value."""
+    body = b"".join(
+        struct.pack("HHH2xQ", id, size, _MANDATORY, value)
+        for id, (size, value) in attributes.items()
     )
-    method = _OBJECT_MR, _METHOD_ADVISE_MR, len(values)
-    header = struct.pack("HHHH8xI4x", 24 + len(attributes), *method, _DRIVER_RXE)
-    fcntl.ioctl(pd.endpoint.context.cmd_fd, _RDMA_VERBS_IOCTL, bytearray(header + attributes))
+    header = struct.pack("HHHH8xI4x", 24 + len(body), kind, method, len(attributes), _DRIVER_RXE)
+    fcntl.ioctl(endpoint.context.cmd_fd, _RDMA_VERBS_IOCTL, bytearray(header + body))

@@ -18,14 +18,14 @@ def gid(address):
 class Device:
     """The device of a harness node."""
 
-    def __init__(self, node):
+    def __init__(self, node, *, addressed=True):
         self.node = node
         self._list = made(lib.ibv_get_device_list(None))
         pointers = takewhile(bool, (self._list[index] for index in count()))
         [self.pointer] = (p for p in pointers if lib.ibv_get_device_name(p).decode() == node.device)
-        gids = node.gids()
+        gids = node.gids() if addressed else None
         #: By IP version.
-        self.gid_index = {version: gids[node.address(version)] for version in (4, 6)}
+        self.gid_index = gids and {version: gids[node.address(version)] for version in (4, 6)}
         self._counters = Path("/sys/class/infiniband", node.device, "ports/1/hw_counters")
 
     def close(self):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Queue pairs and shared receive queues."""
 
+import re
 from ctypes import addressof, byref, c_void_p
 
 from verbs.support import libibverbs as c
@@ -111,6 +112,12 @@ class Qp(Object):
 
     def state(self):
         return State(self.query().state)
+
+    def shown(self):
+        """The names and values in its line of `rdma -dd resource show qp`."""
+        node = self.endpoint.node
+        query = ["resource", "show", "qp", "link", f"{node.device}/1", "lqpn", self.number]
+        return dict(re.findall(r"(\S+) (\S+)", node.run("rdma", "-dd", *query)))
 
     def reaches(self, state):
         """Waits for a state that the QP enters by itself."""

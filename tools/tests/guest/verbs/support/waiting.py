@@ -3,13 +3,15 @@
 
 import time
 
+from harness.lab.waiting import SLOWNESS
+
 #: How long something that must not happen is given to happen, where no later event can prove it.
 QUIET = 0.2
 
 
 def eventually(condition, what, timeout=15):
     """Polls `condition` until its value is true, and returns that value."""
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + timeout * SLOWNESS
     while True:
         late = time.monotonic() > deadline
         if value := condition():

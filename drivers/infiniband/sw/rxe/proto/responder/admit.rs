@@ -180,6 +180,11 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     ) -> Result<Verdict, Counter> {
         let (syndrome, report) = fault.reports();
         let reliable = self.attributes.transport == Transport::Rc;
+        match fault {
+            Fault::Access => host.count(Counter::ResponderAccessError),
+            Fault::Invalid | Fault::ShortReceive => host.count(Counter::ResponderInvalidRequest),
+            Fault::BadReceive(_) => {}
+        }
         self.stream.message = None;
         if reliable || matches!(fault, Fault::BadReceive(_)) {
             host.enter(State::Error);

@@ -17,6 +17,7 @@ use crate::{
         Target, //
     },
     fault::{
+        Counter,
         Fault,
         Status, //
     },
@@ -102,9 +103,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     ) -> Result<u32, Halt> {
         let (opcode, header, mtu) = (packet.opcode, &packet.header, self.attributes.mtu);
         require(opcode.position.first == self.stream.message.is_none())?;
-        require(
-            packet.length() == mtu.bytes() || opcode.position.last && packet.length() < mtu.bytes(),
-        )?;
+        if packet.length() > mtu.bytes() || packet.length() < mtu.bytes() && !opcode.position.last {
+            host.count(Counter::MtuMismatch);
+            return Err(INVALID);
+        }
         self.stream.message = match (opcode.kind, self.stream.message) {
             (Kind::Send, None) if self.attributes.transport == Transport::Ud => {
                 self.place(NETWORK_HEADER, packet, host)?

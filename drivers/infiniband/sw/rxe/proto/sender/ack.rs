@@ -199,6 +199,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             (Operation::Read(_), Kind::ReadResponse) if packet.length() == due => {
                 Some(host.scatter(index, offset, packet.payload))
             }
+            (Operation::Read(_), Kind::ReadResponse) => {
+                host.count(Counter::MtuMismatch);
+                None
+            }
             (Operation::Flush { .. } | Operation::Atomic(_, Atomic::Write(_)), kind) => {
                 (kind == Kind::ReadResponse && packet.payload.is_empty()).then_some(Ok(()))
             }

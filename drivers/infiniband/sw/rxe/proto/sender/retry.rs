@@ -128,8 +128,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
     }
 
-    fn rewind(&mut self, host: &mut impl SenderHost) {
+    fn rewind(&mut self, reason: Counter, host: &mut impl SenderHost) {
         let progress = &mut self.progress;
+        host.note_resend(reason, progress.acked, progress.sent);
         (progress.next, progress.asked) = (progress.acked, progress.acked);
         self.window.seek(progress.acked);
         self.recovery.replay = (progress.acked, progress.sent);
@@ -141,7 +142,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     fn repair(&mut self, span: u32, patient: bool, now: Time, host: &mut impl SenderHost) {
         let (from, until) = (self.progress.acked, self.progress.sent);
         let going_back = self.progress.next < until && self.recovery.repair_end().is_none();
-        self.rewind(host);
+        let reason = if patient {
+            Counter::Probe
+        } else {
+            Counter::ReceivedSequenceNak
+        };
+        self.rewind(reason, host);
         self.recovery.copies = self.recovery.copies.saturating_add(1);
         if !going_back {
             let span = span
@@ -219,7 +225,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         (recovery.timeouts, recovery.waiting_since) = (0, None);
         recovery.paused_until = Some(now.plus(time::rnr_wait(code)));
         self.governor.cubic.restart();
-        self.rewind(host);
+        self.rewind(Counter::ReceivedRnr, host);
     }
 
     #[inline]
@@ -303,10 +309,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             recovery.waiting_since = Some(now);
             self.note_loss(now, host);
             self.governor.cubic.restart();
-            self.rewind(host);
+            self.rewind(Counter::AckTimeout, host);
         } else if self.gap.poll(now, self.progress.acked) || self.half_answered().is_some() {
             self.note_loss(now, host);
-            self.rewind(host);
+            self.rewind(Counter::Retry, host);
         } else {
             host.count(Counter::Probe);
             self.recovery.probes = self.recovery.probes.saturating_add(1);

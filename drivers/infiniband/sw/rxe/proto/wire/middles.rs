@@ -75,6 +75,17 @@ impl Middles {
         fits.then_some(data)
     }
 
+    /// Returns their opcode.
+    pub fn opcode(&self) -> u8 {
+        let [opcode, ..] = self.first_word.to_be_bytes();
+        opcode
+    }
+
+    /// Returns the size of the data in each.
+    pub fn payload(&self) -> usize {
+        self.size
+    }
+
     /// Notes that the data of the next one has been placed.
     #[inline(always)]
     pub fn advance(&mut self) {
@@ -83,7 +94,7 @@ impl Middles {
 
     /// Returns the position of the next one.
     #[inline]
-    pub(crate) fn next(&self) -> Seq {
+    pub fn next(&self) -> Seq {
         self.next
     }
 }

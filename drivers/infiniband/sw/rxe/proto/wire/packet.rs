@@ -215,7 +215,7 @@ impl<'a> Packet<'a> {
 
     /// Returns the size of the payload.
     #[inline]
-    pub(crate) fn length(&self) -> u32 {
+    pub fn length(&self) -> u32 {
         u32::try_from(self.payload.len()).unwrap_or(u32::MAX)
     }
 }

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where the CPUs are. Any context. A CPU may come or go right after the answer.
+
+use kernel::cpu::CpuId;
+use rdma_sys as sys;
+
+/// Returns whether `cpu` is online.
+pub fn is_online(cpu: CpuId) -> bool {
+    // SAFETY: The number is below `nr_cpu_ids`.
+    unsafe { sys::rdma_helper_cpu_online(cpu.as_u32()) }
+}
+
+/// Returns the NUMA node of `cpu`, if that is online.
+pub fn node(cpu: CpuId) -> Option<Node> {
+    // SAFETY: The CPU has been online, so it has its per-CPU data.
+    is_online(cpu).then(|| Node::new(unsafe { sys::rdma_helper_cpu_to_node(cpu.into()) }))?
+}
+
+/// Returns the `index`th online CPU, wrapping around.
+pub fn spread(index: u32) -> Option<CpuId> {
+    // SAFETY: The function takes any index, and `NUMA_NO_NODE`.
+    CpuId::from_u32(unsafe { sys::cpumask_local_spread(index, kernel::bindings::NUMA_NO_NODE) })
+}
+
+/// A NUMA node.
+///
+/// # Invariants
+///
+/// The kernel has named it as that of a CPU or a page, so the page allocator has data for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Node(i32);
+
+impl Node {
+    pub(crate) fn new(number: i32) -> Option<Self> {
+        // INVARIANT: Both callers pass what the kernel has returned.
+        (number >= 0).then_some(Self(number))
+    }
+
+    /// Returns its number.
+    pub fn get(self) -> i32 {
+        self.0
+    }
+}

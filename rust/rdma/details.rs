@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a driver adds to an object's line in `rdma -dd resource show`.
+
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
+use rdma_sys as sys;
+
+/// A list of named values, within a netlink message.
+///
+/// # Invariants
+///
+/// The message is being filled by this task.
+pub struct Details(*mut sys::sk_buff);
+
+impl Details {
+    /// Adds what `describe` lists to `message`. On failure the core takes back the whole object.
+    ///
+    /// # Safety
+    ///
+    /// `message` must be a netlink message that this task is filling.
+    pub(super) unsafe fn add_to(
+        message: *mut sys::sk_buff,
+        describe: impl FnOnce(&mut Self) -> Result,
+    ) -> Result {
+        // SAFETY: Guaranteed by the caller.
+        let start = unsafe { sys::rdma_helper_start_driver_attrs(message) };
+        if start.is_null() {
+            return Err(EMSGSIZE);
+        }
+        // INVARIANT: Guaranteed by the caller.
+        describe(&mut Self(message))?;
+        // SAFETY: `start` is in this message.
+        unsafe { sys::rdma_helper_nla_nest_end(message, start) };
+        Ok(())
+    }
+
+    /// Adds a number.
+    pub fn number(&mut self, name: &CStr, value: impl Into<u64>) -> Result {
+        // SAFETY: The message is ours to fill, and the name is copied.
+        to_result(unsafe { sys::rdma_nl_put_driver_u64(self.0, name.as_char_ptr(), value.into()) })
+    }
+
+    /// Adds a word.
+    pub fn text(&mut self, name: &CStr, value: &CStr) -> Result {
+        let (name, value) = (name.as_char_ptr(), value.as_char_ptr());
+        // SAFETY: The message is ours to fill, and both strings are copied.
+        to_result(unsafe { sys::rdma_nl_put_driver_string(self.0, name, value) })
+    }
+}

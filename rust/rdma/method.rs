@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The methods that a driver adds to the objects of the uverbs ioctl.
+//!
+//! Each takes up to three attributes: its object's handle, a request and a response. The two
+//! structures can grow: a short request is padded with zeros, and so is a long response.
+
+use core::{
+    marker::PhantomData,
+    ptr, //
+};
+
+use kernel::{
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
+    num::casts,
+    prelude::*,
+    types::Opaque,
+};
+use rdma_sys as sys;
+use zerocopy::{
+    FromZeros,
+    Immutable, //
+};
+
+use super::{
+    device,
+    object::errno,
+    pd,
+    qp,
+    Driver, //
+};
+
+/// The first number that is a driver's, for an attribute or a method.
+const FIRST: u16 = 0x1000;
+const HANDLE: u16 = FIRST;
+const REQUEST: u16 = FIRST + 1;
+const RESPONSE: u16 = FIRST + 2;
+
+/// One method. It may sleep, and its object is not destroyed meanwhile.
+pub trait Method<D: Driver> {
+    /// [`OnDevice`], [`OnPd`] or [`OnQp`].
+    type Subject: Subject<D>;
+    /// What it takes, or `()`.
+    type Request: FromBytes;
+    /// What it returns, or `()`.
+    type Response: IntoBytes + Immutable;
+    /// Its place among the driver's methods of that object, from 0 to 7.
+    const NUMBER: u16;
+
+    /// Carries it out.
+    fn call(
+        subject: &<Self::Subject as Subject<D>>::State,
+        request: Self::Request,
+    ) -> Result<Self::Response>;
+}
+
+/// A kind of object that can have methods.
+///
+/// # Safety
+///
+/// [`Self::find`] must return the state of the object that a method of [`Self::OBJECT`] names.
+pub unsafe trait Subject<D: Driver> {
+    /// The driver's state of one.
+    type State;
+    /// The core's number for the kind.
+    const OBJECT: u16;
+
+    /// Returns the object of a call.
+    ///
+    /// # Safety
+    ///
+    /// `call` must be under way for `'a`, and be of a method that [`Methods::add`] made for `Self`.
+    unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a Self::State>;
+}
+
+/// The device of the calling context.
+pub struct OnDevice;
+/// A protection domain.
+pub struct OnPd;
+/// A queue pair.
+pub struct OnQp;
+
+// SAFETY: A context's device is the one whose methods it calls.
+unsafe impl<D: Driver> Subject<D> for OnDevice {
+    type State = D::Device;
+    const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_DEVICE }>();
+
+    unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Device> {
+        // SAFETY: The call is under way.
+        let context = from_err_ptr(unsafe { sys::rdma_helper_ib_uverbs_get_ucontext(call) })?;
+        // SAFETY: The core does not part a context from its device during a call.
+        Ok(unsafe { device::state::<D>((*context).device) })
+    }
+}
+
+// SAFETY: The core has checked that the handle is a domain of the calling context.
+unsafe impl<D: Driver> Subject<D> for OnPd {
+    type State = D::Pd;
+    const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_PD }>();
+
+    unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Pd> {
+        // SAFETY: The call is under way.
+        let pd = from_err_ptr(unsafe { sys::rdma_helper_uverbs_attr_get_obj(call, HANDLE) })?;
+        // SAFETY: The core holds the domain until the call ends.
+        Ok(unsafe { pd::state::<D>(pd.cast()) })
+    }
+}
+
+// SAFETY: The core has checked that the handle is a QP of the calling context. Only XRC, which we
+// lack, gives handles to QPs that the driver has not made.
+unsafe impl<D: Driver> Subject<D> for OnQp {
+    type State = D::Qp;
+    const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_QP }>();
+
+    unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Qp> {
+        // SAFETY: The call is under way.
+        let qp = from_err_ptr(unsafe { sys::rdma_helper_uverbs_attr_get_obj(call, HANDLE) })?;
+        // SAFETY: The core holds the QP until the call ends.
+        Ok(unsafe { qp::state::<D>(qp.cast()) })
+    }
+}
+
+/// What `DECLARE_UVERBS_NAMED_METHOD` and `ADD_UVERBS_METHODS` make. It points into itself.
+struct Definition {
+    attributes: [sys::uverbs_attr_def; 3],
+    attribute_list: [Option<ptr::NonNull<sys::uverbs_attr_def>>; 3],
+    method: sys::uverbs_method_def,
+    method_list: Option<ptr::NonNull<sys::uverbs_method_def>>,
+    object: sys::uverbs_object_def,
+}
+
+/// The most methods that a driver can have.
+const MOST: usize = 8;
+
+/// A driver's methods.
+///
+/// # Invariants
+///
+/// `list` has an entry for each of the `definitions`, which are complete. The rest of it is zero.
+pub struct Methods<D> {
+    definitions: KVec<Pin<KBox<Opaque<Definition>>>>,
+    list: KBox<[sys::uapi_definition; MOST + 1]>,
+    driver: PhantomData<D>,
+}
+
+impl<D: Driver> Methods<D> {
+    pub(super) fn new() -> Result<Self> {
+        // INVARIANT: There are none yet.
+        let mut methods = Self {
+            definitions: KVec::with_capacity(MOST, GFP_KERNEL)?,
+            list: KBox::new(Default::default(), GFP_KERNEL)?,
+            driver: PhantomData,
+        };
+        D::add_methods(&mut methods)?;
+        Ok(methods)
+    }
+
+    /// Returns the value for `ib_device.driver_def`, which is valid as long as `self`.
+    pub(super) fn list(&self) -> *const sys::uapi_definition {
+        self.list.as_ptr()
+    }
+
+    /// Adds `M`. May sleep.
+    pub fn add<M: Method<D>>(&mut self) -> Result {
+        let (object, index) = (M::Subject::OBJECT, self.definitions.len());
+        let entry = self.list.get_mut(index).filter(|_| index < MOST);
+        let entry = entry.ok_or(E2BIG)?;
+
+        let mut handle = attribute(HANDLE, sys::UVERBS_ATTR_TYPE_IDR)?;
+        handle.attr.u.obj = sys::uverbs_attr_spec__bindgen_ty_1__bindgen_ty_2 {
+            obj_type: object,
+            access: casts::u32_into_u8::<{ sys::UVERBS_ACCESS_READ }>(),
+        };
+        let lengths = |len| sys::uverbs_attr_spec__bindgen_ty_1__bindgen_ty_1 { min_len: 1, len };
+        let mut request = attribute(REQUEST, sys::UVERBS_ATTR_TYPE_PTR_IN)?;
+        request.attr.u.ptr = lengths(size_of::<M::Request>().try_into()?);
+        request.attr.set_zero_trailing(1);
+        let mut response = attribute(RESPONSE, sys::UVERBS_ATTR_TYPE_PTR_OUT)?;
+        response.attr.u.ptr = lengths(u16::MAX);
+        let wanted = [
+            object != <OnDevice as Subject<D>>::OBJECT,
+            size_of::<M::Request>() != 0,
+            size_of::<M::Response>() != 0,
+        ];
+
+        let place = KBox::pin(Opaque::<Definition>::uninit(), GFP_KERNEL)?;
+        let raw = place.get();
+        // SAFETY: These only compute addresses within the allocation.
+        let (attributes, attribute_list, method, method_list, tree) = unsafe {
+            (
+                (&raw mut (*raw).attributes).cast::<sys::uverbs_attr_def>(),
+                &raw const (*raw).attribute_list,
+                &raw mut (*raw).method,
+                &raw const (*raw).method_list,
+                &raw const (*raw).object,
+            )
+        };
+        let definition = Definition {
+            attributes: [handle, request, response],
+            // The core skips a null entry.
+            attribute_list: core::array::from_fn(|index| {
+                ptr::NonNull::new(attributes.wrapping_add(index))
+                    .filter(|_| wanted.get(index) == Some(&true))
+            }),
+            method: sys::uverbs_method_def {
+                id: FIRST.checked_add(M::NUMBER).ok_or(EINVAL)?,
+                flags: 0,
+                num_attrs: wanted.len(),
+                attrs: attribute_list.cast(),
+                handler: Some(call::<D, M>),
+            },
+            method_list: ptr::NonNull::new(method),
+            object: sys::uverbs_object_def {
+                id: object,
+                type_attrs: ptr::null(),
+                num_methods: 1,
+                methods: method_list.cast(),
+            },
+        };
+        // SAFETY: Nobody else has the allocation yet.
+        unsafe { raw.write(definition) };
+        self.definitions.push_within_capacity(place)?;
+        // INVARIANT: The definition is complete, and pinned for as long as `self` lives.
+        entry.kind = casts::u32_into_u8::<{ sys::UAPI_DEF_CHAIN_OBJ_TREE }>();
+        entry.__bindgen_anon_1.object_start.object_id = object;
+        entry.__bindgen_anon_2.chain_obj_tree = tree;
+        Ok(())
+    }
+}
+
+fn attribute(id: u16, kind: sys::uverbs_attr_type) -> Result<sys::uverbs_attr_def> {
+    let mut attribute = sys::uverbs_attr_def {
+        id,
+        ..Default::default()
+    };
+    attribute.attr.type_ = kind.try_into()?;
+    attribute.attr.set_mandatory(1);
+    Ok(attribute)
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, as the handler that [`Methods::add`] gave it for `M`.
+unsafe extern "C" fn call<D: Driver, M: Method<D>>(call: *mut sys::uverbs_attr_bundle) -> c_int {
+    errno(|| {
+        let (mut request, size) = (M::Request::new_zeroed(), size_of::<M::Request>());
+        if size != 0 {
+            let place = (&raw mut request).cast();
+            // SAFETY: The function writes `size` bytes, and any bytes are a request.
+            to_result(unsafe {
+                sys::rdma_helper_uverbs_copy_from_or_zero(place, call, REQUEST, size)
+            })?;
+        }
+        // SAFETY: This is such a call, and the subject is not used beyond it.
+        let response = M::call(unsafe { M::Subject::find(call) }?, request)?;
+        let bytes = response.as_bytes();
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let (start, size) = (bytes.as_ptr().cast(), bytes.len());
+        // SAFETY: The function reads at most `size` bytes.
+        to_result(unsafe { sys::uverbs_copy_to_struct_or_zero(call, RESPONSE.into(), start, size) })
+    })
+}
