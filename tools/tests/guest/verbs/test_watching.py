@@ -3,13 +3,14 @@
 
 import json
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pytest
 
 from harness.lab.networks import GUEST
 from harness.lab.tracing import traced
 from verbs.support.connection import PATIENT, Path, aim, carries_data, connect, join
-from verbs.support.constants import RC, UD, State, Status
+from verbs.support.constants import MIB, RC, UD, State, Status
 from verbs.support.requests import read, send, write
 from verbs.support.wire import Op, ScriptedPeer
 
@@ -60,9 +61,18 @@ def test_loss_is_traced(a, b):
     fields = {"reason": "local_ack_timeout_err", "psn": str(HASTY.psn), "outstanding": "1"}
     assert resent == [{"qpn": str(near.number), **fields}] * 2
     assert [event.fields["reason"] for event in of(events, "drop", far)] == ["drop_qp_state"] * 3
-    first, *_, last = (event.number("window") for event in of(events, "window", near))
-    assert last < first
     assert [event.fields["to"] for event in of(events, "qp_state", near)] == ["ERR"]
+
+
+def test_the_window_is_traced_as_it_grows_and_falls(a, b):
+    near, far = connect(a, b, RC, Path(timeout=16, retries=1))
+    with traced("rxe:rxe_window") as events:
+        near.run(write(b.zeroes(MIB), a.noise(MIB)))
+        far.modify(State.RESET)
+        assert near.attempt(send()) == Status.RETRY_EXC_ERR
+    windows = [event.number("window") for event in of(events, "window", near)]
+    assert windows[0] < max(windows) > windows[-1]
+    assert all(one != following for one, following in pairwise(windows))
 
 
 def test_a_packet_for_no_qp_is_traced(a, b, tap):

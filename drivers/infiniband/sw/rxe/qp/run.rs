@@ -65,6 +65,7 @@ use crate::{
         Seeds, //
     },
     placement::Flags,
+    trace,
 };
 
 /// The identifiers of a QP's work items.
@@ -159,7 +160,9 @@ impl Runner<Responding> {
             .and_then(|word| Ack(word).packet(self.machine.peer()));
         if let (Some(ack), Some(path)) = (ack, &self.path) {
             let mut output = Output::new(qp, &mut self.outlet, Context::Doorbell);
-            let _ = output.push_bare(&ack, path);
+            if let Ok(count) = output.push_bare(&ack, path) {
+                trace::sent(qp, &ack, count);
+            }
             output.flush();
         }
     }

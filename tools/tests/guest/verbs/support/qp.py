@@ -117,7 +117,7 @@ class Qp(Object):
         """The names and values in its line of `rdma -dd resource show qp`."""
         node = self.endpoint.node
         query = ["resource", "show", "qp", "link", f"{node.device}/1", "lqpn", self.number]
-        return dict(re.findall(r"(\S+) (\S+)", node.run("rdma", "-dd", *query)))
+        return dict(re.findall(r"(?:drv_)?(\S+) (\S+)", node.run("rdma", "-dd", *query)))
 
     def reaches(self, state):
         """Waits for a state that the QP enters by itself."""
