@@ -67,6 +67,7 @@ def fuzz(target: str, seconds: int) -> None:
             f"Fuzzing {target}",
             f"/out/fuzz/build/{TRIPLE}/release/{target}",
             *_LIMITS,
+            "-len_control=20",
             f"-max_total_time={seconds}",
             f"-artifact_prefix=/run/corpora/{target}/finding-",
             f"/run/corpora/{target}",

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod packets;
+pub mod sequences;
 
 #[cfg(test)]
 mod tests {
@@ -24,5 +25,10 @@ mod tests {
     #[test]
     fn random_packets() {
         on_random_inputs(super::packets::check, 20_000);
+    }
+
+    #[test]
+    fn random_sequences() {
+        on_random_inputs(super::sequences::check, 2_000);
     }
 }

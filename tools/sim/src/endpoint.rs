@@ -11,7 +11,10 @@ use fastrand::Rng;
 use roce::{
     host::Verdict,
     psn::Psn,
-    qp::Attributes,
+    qp::{
+        Attributes,
+        State, //
+    },
     time::{
         earliest,
         Time,
@@ -43,15 +46,16 @@ use crate::{
 
 pub struct Endpoint {
     pub machine: Machine,
-    sender: Sender<Vec<Slot>>,
-    responder: Responder<Vec<SavedAtomic>>,
+    pub sender: Sender<Vec<Slot>>,
+    pub responder: Responder<Vec<SavedAtomic>>,
     inboxes: [VecDeque<Frame>; 2],
     /// When each half must run next.
     deadlines: [Option<Time>; 2],
+    posted: usize,
 }
 
 impl Endpoint {
-    pub(crate) fn new(attributes: Attributes, psn: Psn, rng: Rng) -> Self {
+    pub fn new(attributes: Attributes, psn: Psn, rng: Rng) -> Self {
         let mut sender = Sender::new(attributes, vec![Slot::default(); SLOTS]);
         let mut responder = Responder::new(
             attributes,
@@ -65,6 +69,7 @@ impl Endpoint {
             responder,
             inboxes: Default::default(),
             deadlines: [None; 2],
+            posted: 0,
         }
     }
 
@@ -77,25 +82,63 @@ impl Endpoint {
             solicited: false,
             fence,
         };
+        self.post_request(request, buffer.start);
+    }
+
+    /// Posts any request, with its buffer at `buffer`, and rings the doorbell.
+    pub fn post_request(&mut self, request: Request, buffer: usize) {
         self.machine.sends.push_back(Work {
+            id: self.posted,
             request,
-            buffer: buffer.start,
+            buffer,
         });
-        self.deadlines[Half::Sender as usize] = Some(Time(0));
+        self.posted += 1;
+        self.wake(Half::Sender);
     }
 
-    pub(crate) fn deadline(&self) -> Option<Time> {
-        earliest(self.deadlines[0], self.deadlines[1])
+    /// Moves the QP to `state`. A half that starts does so from `psn`.
+    pub fn modify(&mut self, state: State, attributes: Attributes, psn: Psn) {
+        self.machine.settle(attributes.peer);
+        self.sender.configure(attributes);
+        self.responder.configure(attributes);
+        let old = std::mem::replace(&mut self.machine.state, state);
+        match (old, state) {
+            (_, State::Reset) => {
+                self.sender.restart(psn);
+                self.responder.restart(psn);
+                self.machine.forget();
+                if !attributes.shared_receives {
+                    self.machine.receives.clear();
+                }
+                self.inboxes = Default::default();
+            }
+            (State::Init, State::Rtr) => self.responder.restart(psn),
+            (State::Rtr, State::Rts) => self.sender.restart(psn),
+            (State::Rts, State::SendDrain) => self.sender.announce_drain(true),
+            _ => {}
+        }
+        if old == State::SendDrain || matches!(state, State::SendDrain | State::Error) {
+            self.deadlines = [Some(Time(0)); 2];
+        }
     }
 
-    pub(crate) fn receive(&mut self, frame: Frame) {
-        let (_, half) = wire::peek(&frame.bytes).expect("the core emits valid packets");
-        self.inboxes[half as usize].push_back(frame);
+    /// Has `half` run at the next step.
+    pub fn wake(&mut self, half: Half) {
         self.deadlines[half as usize] = Some(Time(0));
     }
 
+    pub fn deadline(&self) -> Option<Time> {
+        earliest(self.deadlines[0], self.deadlines[1])
+    }
+
+    pub fn receive(&mut self, frame: Frame) {
+        let (_, half) = wire::peek(&frame.bytes).expect("the core emits valid packets");
+        self.inboxes[half as usize].push_back(frame);
+        self.wake(half);
+    }
+
     /// Runs only the halves that are due, so that a deadline which the core forgets shows.
-    pub(crate) fn run(&mut self, now: Time) {
+    pub fn run(&mut self, now: Time) {
         self.machine.now = now;
         for half in [Half::Responder, Half::Sender] {
             if self.deadlines[half as usize].is_some_and(|deadline| deadline <= now) {
@@ -140,11 +183,13 @@ impl Endpoint {
                 Half::Sender => self.sender.middles(machine),
                 Half::Responder => self.responder.middles(machine),
             };
+            let packet = Packet::parse(&frame.bytes, if frame.marked { 3 } else { 2 })
+                .expect("the core emits valid packets");
             if let Some((mut middles, sink)) = middles.filter(|_| !frame.marked) {
-                if middles
-                    .data(&frame.bytes)
-                    .is_some_and(|data| machine.place(sink, data).is_ok())
-                {
+                if middles.data(&frame.bytes).is_some_and(|data| {
+                    assert!(data == packet.payload && data.len() <= middles.bytes());
+                    machine.place(sink, data).is_ok()
+                }) {
                     middles.advance();
                     match half {
                         Half::Sender => self.sender.handle_middles(&middles),
@@ -153,8 +198,6 @@ impl Endpoint {
                     continue;
                 }
             }
-            let packet = Packet::parse(&frame.bytes, if frame.marked { 3 } else { 2 })
-                .expect("the core emits valid packets");
             let verdict = match half {
                 Half::Sender => self.sender.handle_packet(&packet, machine),
                 Half::Responder => self.responder.handle_packet(&packet, machine),

@@ -33,7 +33,10 @@ use roce::{
         Source, //
     },
     psn::Seq,
-    qp::State,
+    qp::{
+        Qpn,
+        State, //
+    },
     time::Time,
     wire::{
         Ack,
@@ -42,6 +45,7 @@ use roce::{
     },
     wqe::{
         Atomic,
+        Operation,
         Received,
         Request, //
     },
@@ -51,18 +55,36 @@ use crate::link::Frame;
 
 /// Opens all of a machine's memory, whose addresses are its offsets.
 pub const KEY: Key = Key(0x1234_5678);
+/// Stands for a receive whose entry makes no sense.
+pub const MALFORMED: Range<usize> = usize::MAX..usize::MAX;
+/// The domain of every QP.
+pub const DOMAIN: Domain = Domain(0);
 pub(crate) const SLOTS: usize = 64;
 
 /// A send request, and the offset of its buffer.
 #[derive(Clone, Copy, Debug)]
 pub struct Work {
+    /// How many requests were posted before it.
+    pub id: usize,
     pub request: Request,
     pub buffer: usize,
+}
+
+/// Memory that the peer has read or changed.
+#[derive(Clone, Debug)]
+pub struct Touch {
+    pub target: Target,
+    pub range: Range<usize>,
+    pub access: Access,
 }
 
 pub struct Machine {
     pub state: State,
     pub memory: Vec<u8>,
+    /// The keys besides [`KEY`], each with the offset of its first byte.
+    pub grants: Vec<(Grant, usize)>,
+    /// Kept only once it is set.
+    pub touches: Option<Vec<Touch>>,
     /// Each time that the peer reads here, all its words are set to a higher number first.
     pub ticking: Range<usize>,
     pub sends: VecDeque<Work>,
@@ -79,7 +101,9 @@ pub struct Machine {
     counters: [u64; Counter::NAMES.len()],
     ticks: u64,
     window: [Option<Work>; SLOTS],
-    receive: Range<usize>,
+    /// Whether the local operation in each slot has been carried out.
+    executed: [bool; SLOTS],
+    receive: Option<Range<usize>>,
     congested: bool,
     ack: Option<Ack>,
     last_request: Time,
@@ -87,7 +111,8 @@ pub struct Machine {
     pub(crate) now: Time,
     pub(crate) half: Half,
     pub(crate) held: [BTreeMap<Seq, Frame>; 2],
-    pub(crate) outbox: Vec<Vec<u8>>,
+    /// The packets that have been sent and not collected.
+    pub outbox: Vec<Vec<u8>>,
     /// Whether both halves must run again soon.
     pub(crate) rerun: bool,
 }
@@ -97,6 +122,8 @@ impl Machine {
         Self {
             state: State::Rts,
             memory: Vec::new(),
+            grants: Vec::new(),
+            touches: None,
             ticking: 0..0,
             sends: VecDeque::new(),
             receives: VecDeque::new(),
@@ -109,7 +136,8 @@ impl Machine {
             counters: [0; Counter::NAMES.len()],
             ticks: 0,
             window: [None; SLOTS],
-            receive: 0..0,
+            executed: [false; SLOTS],
+            receive: None,
             congested: false,
             ack: None,
             last_request: Time(0),
@@ -134,6 +162,20 @@ impl Machine {
         self.counters[counter as usize]
     }
 
+    /// Forgets the requests, the current receive and the packets, as a reset does.
+    pub(crate) fn forget(&mut self) {
+        self.sends.clear();
+        (self.window, self.receive) = ([None; SLOTS], None);
+        self.held = Default::default();
+    }
+
+    /// Sends the ACK that was left with the sender.
+    pub(crate) fn settle(&mut self, peer: Qpn) {
+        if let Some(ack) = self.ack.take().and_then(|ack| ack.packet(peer)) {
+            assert_eq!(self.transmit(&ack, Source::Control), Ok(1));
+        }
+    }
+
     fn transmit_one(
         &mut self,
         packet: &Outgoing,
@@ -147,7 +189,7 @@ impl Machine {
         let from = match source {
             Source::Request { slot, offset } if length != 0 => self.buffer(slot, offset, length)?,
             Source::Memory(target) if length != 0 => {
-                self.open(target, length, Access::REMOTE_READ)?
+                self.touch(target, length, Access::REMOTE_READ)?
             }
             _ => 0..0,
         };
@@ -188,30 +230,61 @@ impl Machine {
     }
 
     fn open(&self, target: Target, length: usize, access: Access) -> Result<Range<usize>, Refusal> {
-        let grant = Grant {
+        let all = Grant {
             key: KEY,
-            domain: Domain(0),
+            domain: DOMAIN,
             access: Access::REMOTE,
             start: 0,
             length: self.memory.len() as u64,
         };
-        let start = grant
-            .check(Domain(0), target, length as u64, access)
-            .ok_or(Refusal::Fault)? as usize;
+        let offset = |(grant, base): &(Grant, usize)| {
+            Some(base + grant.check(DOMAIN, target, length as u64, access)? as usize)
+        };
+        let start = offset(&(all, 0))
+            .or_else(|| self.grants.iter().find_map(offset))
+            .ok_or(Refusal::Fault)?;
         Ok(start..start + length)
+    }
+
+    fn touch(
+        &mut self,
+        target: Target,
+        length: usize,
+        access: Access,
+    ) -> Result<Range<usize>, Refusal> {
+        let range = self.open(target, length, access)?;
+        if let Some(touches) = &mut self.touches {
+            touches.push(Touch {
+                target,
+                range: range.clone(),
+                access,
+            });
+        }
+        Ok(range)
+    }
+
+    /// Returns `length` bytes at `offset` in `buffer`, which the core must never overrun.
+    fn part(
+        &self,
+        buffer: Range<usize>,
+        offset: u32,
+        length: usize,
+    ) -> Result<Range<usize>, Refusal> {
+        assert!(
+            offset as usize + length <= buffer.len(),
+            "a buffer is overrun"
+        );
+        let target = Target {
+            key: KEY,
+            address: buffer.start as u64,
+        };
+        self.open(target.plus(offset), length, Access::NONE)
     }
 
     fn buffer(&self, slot: usize, offset: u32, length: usize) -> Result<Range<usize>, Refusal> {
         let work = self.window[slot].expect("the slot is in use");
-        assert!(offset as usize + length <= work.request.length as usize);
-        self.open(
-            Target {
-                key: KEY,
-                address: (work.buffer + offset as usize) as u64,
-            },
-            length,
-            Access::NONE,
-        )
+        let end = work.buffer + work.request.length as usize;
+        self.part(work.buffer..end, offset, length)
     }
 }
 
@@ -270,6 +343,7 @@ impl SenderHost for Machine {
     fn fetch(&mut self, slot: usize) -> Option<Request> {
         let work = self.sends.pop_front()?;
         assert!(self.window[slot].replace(work).is_none());
+        self.executed[slot] = false;
         Some(work.request)
     }
 
@@ -280,11 +354,16 @@ impl SenderHost for Machine {
         Ok(())
     }
 
-    fn execute(&mut self, _: usize) -> Result<(), Refusal> {
-        self.consent()
+    /// Fails if the request's buffer is outside the memory.
+    fn execute(&mut self, slot: usize) -> Result<(), Refusal> {
+        self.consent()?;
+        assert!(!std::mem::replace(&mut self.executed[slot], true));
+        self.buffer(slot, 0, 0).map(drop)
     }
 
-    fn complete(&mut self, slot: usize, _: &Request, status: Status) {
+    fn complete(&mut self, slot: usize, request: &Request, status: Status) {
+        let local = matches!(request.operation, Operation::Local(_));
+        assert!(self.executed[slot] || !local || status != Status::Success);
         self.sent.push((
             self.window[slot].take().expect("the slot is in use"),
             status,
@@ -302,13 +381,17 @@ impl SenderHost for Machine {
 
 impl ResponderHost for Machine {
     fn fetch(&mut self) -> Option<Result<u32, Status>> {
-        self.receive = self.receives.pop_front()?;
-        Some(Ok(self.receive.len() as u32))
+        let buffer = self.receives.pop_front()?;
+        let size = (buffer != MALFORMED).then_some(buffer.len() as u32);
+        assert_eq!(self.receive.replace(buffer), None, "a receive is lost");
+        Some(size.ok_or(Status::LocalOperation))
     }
 
     fn scatter(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal> {
         self.consent()?;
-        self.memory[self.receive.clone()][offset as usize..][..data.len()].copy_from_slice(data);
+        let buffer = self.receive.clone().expect("there is a receive");
+        let to = self.part(buffer, offset, data.len())?;
+        self.memory[to].copy_from_slice(data);
         self.placed += data.len();
         Ok(())
     }
@@ -318,7 +401,8 @@ impl ResponderHost for Machine {
     }
 
     fn complete(&mut self, received: &Received) {
-        self.received.push((self.receive.clone(), *received));
+        let buffer = self.receive.take().expect("there is a receive");
+        self.received.push((buffer, *received));
     }
 
     fn check(
@@ -334,7 +418,7 @@ impl ResponderHost for Machine {
 
     fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal> {
         self.consent()?;
-        let to = self.open(target, data.len(), Access::REMOTE_WRITE)?;
+        let to = self.touch(target, data.len(), Access::REMOTE_WRITE)?;
         self.memory[to].copy_from_slice(data);
         self.placed += data.len();
         Ok(())
@@ -342,7 +426,12 @@ impl ResponderHost for Machine {
 
     fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal> {
         self.consent()?;
-        let place = self.open(target, 8, Access::REMOTE_ATOMIC)?;
+        let access = match atomic {
+            Atomic::Write(_) => Access::REMOTE_WRITE,
+            _ => Access::REMOTE_ATOMIC,
+        };
+        assert_eq!(target.address % 8, 0);
+        let place = self.touch(target, 8, access)?;
         let word = &mut self.memory[place];
         let old = u64::from_ne_bytes(word.try_into().expect("eight bytes"));
         let new = match atomic {
@@ -355,7 +444,11 @@ impl ResponderHost for Machine {
         Ok(old)
     }
 
-    fn invalidate(&mut self, _: Key) -> Result<(), Refusal> {
+    fn invalidate(&mut self, key: Key) -> Result<(), Refusal> {
+        if let Some(index) = self.grants.iter().position(|(grant, _)| grant.key == key) {
+            self.consent()?;
+            self.grants.remove(index);
+        }
         Ok(())
     }
 

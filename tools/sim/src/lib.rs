@@ -13,11 +13,15 @@ mod world;
 pub use endpoint::Endpoint;
 pub use host::{
     Machine,
+    Touch,
     Work,
-    KEY, //
+    DOMAIN,
+    KEY,
+    MALFORMED, //
 };
 pub use link::{
     Bottleneck,
+    Frame,
     Link,
     Weather, //
 };

@@ -34,10 +34,10 @@ pub struct Weather {
 
 /// A packet on its way to the connection with this index.
 #[derive(Clone)]
-pub(crate) struct Frame {
-    pub(crate) connection: usize,
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) marked: bool,
+pub struct Frame {
+    pub connection: usize,
+    pub bytes: Vec<u8>,
+    pub marked: bool,
 }
 
 #[derive(Default)]
