@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A kernel consumer's send request, once it is parsed.
+
+use super::Loan;
+use crate::rdma::Driver;
+
+/// Memory of the peer.
+#[derive(Clone, Copy)]
+pub struct Remote {
+    /// The address of the first byte.
+    pub address: u64,
+    /// The remote key.
+    pub key: u32,
+}
+
+/// What a kernel consumer's send request does.
+#[expect(missing_docs, reason = "the names of the verbs interface")]
+pub enum Operation<'a, D: Driver> {
+    Send {
+        immediate: Option<[u8; 4]>,
+    },
+    SendWithInvalidate {
+        key: u32,
+    },
+    Datagram {
+        immediate: Option<[u8; 4]>,
+        ah: &'a D::Ah,
+        qpn: u32,
+        qkey: u32,
+    },
+    Write {
+        remote: Remote,
+        immediate: Option<[u8; 4]>,
+    },
+    Read {
+        remote: Remote,
+    },
+    CompareSwap {
+        remote: Remote,
+        compare: u64,
+        swap: u64,
+    },
+    FetchAdd {
+        remote: Remote,
+        add: u64,
+    },
+    Invalidate {
+        key: u32,
+    },
+    Register {
+        mr: &'a D::Mr,
+        key: u32,
+        access: u32,
+        start: u64,
+        length: u64,
+    },
+}
+
+/// A kernel consumer's send request.
+pub struct SendRequest<'a, D: Driver> {
+    /// What it does.
+    pub operation: Operation<'a, D>,
+    /// Whether success makes a completion.
+    pub signaled: bool,
+    /// Whether the receiver is to get a solicited event.
+    pub solicited: bool,
+    /// Whether it is fenced.
+    pub fence: bool,
+    /// Its buffers.
+    pub loan: Loan<'a>,
+}
