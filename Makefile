@@ -19,7 +19,7 @@ options := $(call option,match,T) $(call option,driver,DRIVER) $(call option,run
 	$(call option,seconds,SECONDS)
 
 harness-targets := setup module test test-long format shell demo bench
-harness-targets += fuzz
+harness-targets += fuzz coverage
 .PHONY: modules clean help python $(harness-targets)
 
 .PHONY: test-debug
@@ -63,6 +63,7 @@ make bench       Measure this driver, the C driver and TCP
 make fuzz        Fuzz the parsers and the protocol machines
                    T=text       only the targets whose name has it
                    SECONDS=60   for that long each
+make coverage    Report how many of the protocol core's lines the host tests and fuzzing reach
 make module      Build rdma_rxe.ko for the guests' kernel
 make format      Format the Rust and Python sources
 make setup       Fill the cache now; the other commands do so as they need it

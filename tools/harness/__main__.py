@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import demo, driver, fuzz, kernels, paths, setup, shell, suites
+from harness import coverage, demo, driver, fuzz, kernels, paths, setup, shell, suites
 from harness.bench import runner
 from harness.driver import Driver
 from harness.errors import HarnessError
@@ -25,7 +25,7 @@ def _positive(text: str) -> int:
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="harness", description="See `make help`.")
     targets = ("setup", "module", "test", "test-long", "format", "shell", "demo", "bench", "clean")
-    parser.add_argument("target", choices=(*targets, "fuzz"))
+    parser.add_argument("target", choices=(*targets, "fuzz", "coverage"))
     parser.add_argument("--match", default="", help="run the tests or rows whose name has this")
     parser.add_argument("--driver", choices=[str(each) for each in Driver])
     parser.add_argument("--kernel", choices=kernels.BY_NAME, default=kernels.STOCK.name)
@@ -68,6 +68,8 @@ def _dispatch(options: argparse.Namespace) -> int:
             runner.run(options.match, drivers, tcp=chosen is Driver.C or not options.driver)
         case "fuzz":
             fuzz.run(options.match, options.seconds)
+        case "coverage":
+            coverage.run(options.seconds)
         case "clean":
             if paths.OUTPUT.exists():
                 shutil.rmtree(paths.OUTPUT)
