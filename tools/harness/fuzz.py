@@ -2,7 +2,7 @@
 """`make fuzz`: runs the targets of tools/fuzz under libFuzzer, one after another."""
 
 import re
-import resource
+import sys
 from collections.abc import Mapping
 
 from harness import paths, progress, sandbox, setup
@@ -21,7 +21,8 @@ _TOOLS = setup.Stage(
     privileged=True,
 )
 #: An input that takes more time or memory than this is a finding.
-_LIMITS = ("-timeout=20", "-rss_limit_mb=1024", "-max_len=4096")
+_LIMITS = ("-timeout=20", "-rss_limit_mb=1024", "-max_len=1024")
+_TIMED = ("bash", "-c", 'TIMEFORMAT="CPU %0U"; time "$@"', "-")
 
 
 def targets() -> list[str]:
@@ -61,26 +62,20 @@ def fuzz(target: str, seconds: int) -> None:
     options = ("--sanitizer=none", "--features=link", "--target-dir=/out/fuzz/build", target)
     step(f"Building {target}", "cargo", "fuzz", "build", *options)
     (CORPORA / target).mkdir(exist_ok=True)
-    before = _cpu_seconds()
+    program = f"/out/fuzz/build/{TRIPLE}/release/{target}"
+    corpus = f"/run/corpora/{target}"
+    limits = (*_LIMITS, f"-max_total_time={seconds}", f"-artifact_prefix={corpus}/finding-")
     try:
-        output = step(
-            f"Fuzzing {target}",
-            f"/out/fuzz/build/{TRIPLE}/release/{target}",
-            *_LIMITS,
-            "-len_control=20",
-            f"-max_total_time={seconds}",
-            f"-artifact_prefix=/run/corpora/{target}/finding-",
-            f"/run/corpora/{target}",
-        )
-    except HarnessError as error:
-        raise HarnessError(f"{error}\n/run/corpora is {CORPORA}") from None
-    done = re.search(r"^Done (\d+) runs in (\d+) second", output, re.MULTILINE)
+        output = step(f"Fuzzing {target}", *_TIMED, program, *limits, corpus)
+    except HarnessError:
+        # A finding stays in the corpus, so the target fails until the fault is mended.
+        findings = sorted((CORPORA / target).glob("finding-*"), key=lambda it: it.stat().st_mtime)
+        if findings:
+            print(f"The input is {findings[-1]}", file=sys.stderr)
+            replay = (program, *_LIMITS, f"{corpus}/{findings[-1].name}")
+            step(f"Replaying {target}", *replay, environment={"TRACE": "1"})
+        raise
+    done = re.search(r"^Done (\d+) runs in (\d+) second.*^CPU (\d+)", output, re.M | re.S)
     if not done:
         raise HarnessError(f"The fuzzer of {target} stopped early:\n{output[-2000:]}")
-    cpu = _cpu_seconds() - before
-    print(f"{target}: no finding in {int(done[1]):,} inputs, {done[2]} s, {cpu:.0f} s of CPU")
-
-
-def _cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    print(f"{target}: no finding in {int(done[1]):,} inputs, {done[2]} s, {done[3]} s of CPU")

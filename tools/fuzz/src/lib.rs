@@ -4,8 +4,32 @@
 
 #![forbid(unsafe_code)]
 
+extern crate standin as kernel;
+extern crate standin as rdma_kernel;
+
 pub mod packets;
+pub mod rings;
+mod script;
 pub mod sequences;
+mod surroundings;
+
+#[path = "../../../drivers/infiniband/sw/rxe"]
+#[allow(
+    dead_code,
+    clippy::option_map_unit_fn,
+    reason = "only a part of the driver is here, and it follows the kernel's lints"
+)]
+mod driver {
+    pub(crate) mod abi;
+    pub(crate) mod fifo;
+    pub(crate) mod receives;
+    pub(crate) mod ring;
+    pub(crate) mod sends;
+}
+
+// The driver's files look for each other at the root.
+use driver::*;
+use surroundings::*;
 
 #[cfg(test)]
 mod tests {
@@ -25,6 +49,11 @@ mod tests {
     #[test]
     fn random_packets() {
         on_random_inputs(super::packets::check, 20_000);
+    }
+
+    #[test]
+    fn random_rings() {
+        on_random_inputs(super::rings::check, 2_000);
     }
 
     #[test]

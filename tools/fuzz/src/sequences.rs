@@ -7,13 +7,9 @@
 
 mod keys;
 mod ledger;
-mod script;
 mod side;
+mod steps;
 
-use arbitrary::{
-    Arbitrary,
-    Unstructured, //
-};
 use roce::{
     access::Access,
     psn::Psn,
@@ -47,7 +43,11 @@ use self::{
         Ledger,
         NOWHERE, //
     },
-    script::{
+    side::{
+        Side,
+        QKEY, //
+    },
+    steps::{
         Forgery,
         Post,
         Setup,
@@ -56,13 +56,9 @@ use self::{
         Trailer,
         Verb, //
     },
-    side::{
-        Side,
-        QKEY, //
-    },
 };
+use crate::script::Script;
 
-const MOST_STEPS: usize = 250;
 const MOST_RECEIVES: usize = 32;
 /// On a perfect network all is at rest within this many rounds.
 const MOST_ROUNDS: usize = 10_000;
@@ -323,8 +319,8 @@ impl Connection {
 }
 
 pub fn check(data: &[u8]) {
-    let mut input = Unstructured::new(data);
-    let setup = Setup::arbitrary(&mut input).expect("missing bytes count as zeros");
+    let mut script = Script::new(data);
+    let setup: Setup = script.take();
     let mut connection = Connection {
         sides: [0, 1].map(|seed| Side::new(&setup, seed)),
         ledgers: Default::default(),
@@ -333,21 +329,10 @@ pub fn check(data: &[u8]) {
         honest: true,
         orderly: true,
     };
-    let trace = std::env::var_os("TRACE").is_some();
-    if trace {
-        eprintln!("{setup:?}");
-    }
-    for _ in 0..MOST_STEPS {
-        if input.is_empty() {
-            break;
-        }
-        let (flags, step): (u8, Step) = input.arbitrary().expect("missing bytes count as zeros");
-        let (at, runs) = (usize::from(flags & 1), flags & 6 != 6);
-        if trace {
-            eprintln!("at {at}: {step:?}{}", if runs { "" } else { ", no run" });
-        }
-        connection.step(at, &step);
-        if runs {
+    for (flags, step) in script.steps::<(u8, Step)>() {
+        connection.step(usize::from(flags & 1), &step);
+        // Sometimes several things wait for one run.
+        if flags & 6 != 6 {
             connection.run();
         }
     }

@@ -101,6 +101,9 @@ pub struct Machine {
     counters: [u64; Counter::NAMES.len()],
     ticks: u64,
     window: [Option<Work>; SLOTS],
+    /// The last request fetched to an even slot and to an odd one. The driver keeps the arguments
+    /// of a datagram or a local operation only for these.
+    detailed: [usize; 2],
     /// Whether the local operation in each slot has been carried out.
     executed: [bool; SLOTS],
     receive: Option<Range<usize>>,
@@ -136,6 +139,7 @@ impl Machine {
             counters: [0; Counter::NAMES.len()],
             ticks: 0,
             window: [None; SLOTS],
+            detailed: [0; 2],
             executed: [false; SLOTS],
             receive: None,
             congested: false,
@@ -283,6 +287,9 @@ impl Machine {
 
     fn buffer(&self, slot: usize, offset: u32, length: usize) -> Result<Range<usize>, Refusal> {
         let work = self.window[slot].expect("the slot is in use");
+        if let Operation::Datagram { .. } | Operation::Local(_) = work.request.operation {
+            assert_eq!(self.detailed[slot % 2], work.id, "its arguments are gone");
+        }
         let end = work.buffer + work.request.length as usize;
         self.part(work.buffer..end, offset, length)
     }
@@ -343,7 +350,7 @@ impl SenderHost for Machine {
     fn fetch(&mut self, slot: usize) -> Option<Request> {
         let work = self.sends.pop_front()?;
         assert!(self.window[slot].replace(work).is_none());
-        self.executed[slot] = false;
+        (self.executed[slot], self.detailed[slot % 2]) = (false, work.id);
         Some(work.request)
     }
 

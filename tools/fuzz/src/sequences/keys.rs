@@ -19,7 +19,7 @@ use sim::{
     KEY, //
 };
 
-use super::script::Place;
+use super::steps::Place;
 
 const MOST: usize = 8;
 

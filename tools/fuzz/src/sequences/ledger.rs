@@ -23,14 +23,14 @@ use sim::KEY;
 
 use super::{
     keys::key,
-    script::{
-        Post,
-        Trailer,
-        Verb, //
-    },
     side::{
         Side,
         QKEY, //
+    },
+    steps::{
+        Post,
+        Trailer,
+        Verb, //
     },
 };
 

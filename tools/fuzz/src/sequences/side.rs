@@ -37,7 +37,7 @@ use sim::{
 
 use super::{
     keys::Keys,
-    script::{
+    steps::{
         Setup,
         Size,
         Tuning, //

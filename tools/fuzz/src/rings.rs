@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A process that writes what it likes in its rings, against the driver's own queues.
+//!
+//! The driver must take exactly the entries that a model says, read each byte once, stay inside
+//! the ring, and write nothing there but its index and its completions.
+
+mod completions;
+mod process;
+mod receives;
+mod sends;
+
+use crate::script::Script;
+
+pub fn check(data: &[u8]) {
+    let mut script = Script::new(data);
+    match script.take::<u8>() % 4 {
+        0 => completions::check(script),
+        1 => receives::check(script),
+        _ => sends::check(script),
+    }
+}

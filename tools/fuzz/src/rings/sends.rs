@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A send queue, whose entries must mean what a plain reading of the ABI says.
+
+use std::collections::VecDeque;
+
+use arbitrary::Arbitrary;
+use rdma_kernel::rdma::{
+    ah::Address,
+    qp::Capacity,
+    srq,
+    udata::Udata, //
+};
+use roce::{
+    access::{
+        Domain,
+        Key,
+        Target, //
+    },
+    fault::Status,
+    qp::{
+        Mtu,
+        Qpn,
+        Transport, //
+    },
+    wqe::{
+        Atomic,
+        Extra,
+        Local,
+        Operation,
+        Request, //
+    },
+};
+use zerocopy::IntoBytes;
+
+use super::process::{
+    contents,
+    long,
+    total,
+    word,
+    Abuse,
+    Number,
+    Process,
+    CONSUMER, //
+};
+use crate::{
+    qp::{
+        Addresses,
+        Device,
+        Port,
+        Qp, //
+    },
+    script::Script,
+    sends::{
+        Detail,
+        Sends,
+        Work, //
+    },
+};
+
+const OPCODE: usize = 12;
+const FLAGS: usize = 16;
+const VALUE: usize = 20;
+const ARGUMENTS: usize = 24;
+const AH: usize = ARGUMENTS + 12;
+const LENGTH: usize = 184;
+const COUNT: usize = 196;
+const DATA: usize = 208;
+/// The domains of the address handles. The QP's is 1.
+const HANDLES: [u64; 3] = [1, 2, 1];
+const MTU: u32 = 256;
+
+#[derive(Arbitrary, Debug)]
+struct Setup {
+    datagrams: bool,
+    signal_all: bool,
+    entries: u8,
+    sges: u8,
+    inline: u16,
+}
+
+#[derive(Arbitrary, Debug)]
+struct Post {
+    opcode: Number,
+    flags: Number,
+    length: Number,
+    count: Number,
+    ah: Number,
+    id: u64,
+    /// The immediate data, then the arguments.
+    fields: [u8; 36],
+    data: Vec<[u8; 16]>,
+}
+
+#[derive(Arbitrary, Debug)]
+enum Step {
+    Post(Post),
+    Fetch,
+    Retire,
+    Clear,
+    Abuse(Abuse),
+}
+
+/// What a sound entry asks for.
+struct Meaning<'a> {
+    operation: Operation,
+    length: u32,
+    data: Option<&'a [u8]>,
+}
+
+fn operation(entry: &[u8], datagrams: bool) -> Option<Operation> {
+    let at = |key| Target {
+        key: Key(word(entry, ARGUMENTS + key)),
+        address: long(entry, ARGUMENTS),
+    };
+    let (opcode, value) = (word(entry, OPCODE), word(entry, VALUE));
+    let extra = match opcode {
+        1 | 3 => Extra::Immediate(value.to_ne_bytes()),
+        9 => Extra::Invalidate(Key(value)),
+        _ => Extra::None,
+    };
+    let (compare, swap) = (long(entry, ARGUMENTS + 8), long(entry, ARGUMENTS + 16));
+    Some(match opcode {
+        0 | 1 => Operation::Write(at(8), extra),
+        2 | 3 if datagrams => {
+            HANDLES
+                .get(word(entry, AH) as usize)
+                .filter(|domain| **domain == 1)?;
+            let (qpn, qkey) = (Qpn::new(word(entry, ARGUMENTS)), word(entry, ARGUMENTS + 4));
+            Operation::Datagram { extra, qpn, qkey }
+        }
+        2 | 3 | 9 => Operation::Send(extra),
+        4 => Operation::Read(at(8)),
+        5 => Operation::Atomic(at(24), Atomic::CompareSwap { compare, swap }),
+        6 => Operation::Atomic(at(24), Atomic::FetchAdd(compare)),
+        7 => Operation::Local(Local::Invalidate),
+        8 => Operation::Local(Local::Bind),
+        14 => Operation::Flush {
+            target: at(12),
+            placement: entry[ARGUMENTS + 16],
+            level: entry[ARGUMENTS + 17],
+        },
+        15 => Operation::Atomic(at(8), Atomic::Write(long(entry, DATA))),
+        _ => return None,
+    })
+}
+
+/// Reads an entry that has `room` bytes for SGEs or inline data.
+fn read(entry: &[u8], datagrams: bool, room: usize) -> Result<Meaning<'_>, Status> {
+    let malformed = Status::LocalOperation;
+    let operation = operation(entry, datagrams).ok_or(malformed)?;
+    let (length, count) = (word(entry, LENGTH), word(entry, COUNT) as usize);
+    let data = |size| entry[DATA..][..room].get(..size).ok_or(malformed);
+    let inline = word(entry, FLAGS) & 8 != 0 || count == 0 && length != 0;
+    let (length, data) = match word(entry, OPCODE) {
+        7 | 8 => (0, None),
+        14 => (length.into(), None),
+        15 => (8, None),
+        4..=6 if inline => return Err(malformed),
+        _ if inline => (length.into(), Some(data(length as usize)?)),
+        _ => (total(data(16 * count)?), Some(data(16 * count)?)),
+    };
+    let most = match operation {
+        Operation::Datagram { .. } => MTU,
+        _ => u32::MAX,
+    };
+    let meaning = Meaning {
+        operation,
+        length: length as u32,
+        data,
+    };
+    (length <= most.into())
+        .then_some(meaning)
+        .ok_or(Status::LocalLength)
+}
+
+fn verify(entry: &[u8], request: &Request, work: &Work, setup: &Setup, room: usize) {
+    assert_eq!(work.id, long(entry, 0));
+    let meaning = match read(entry, setup.datagrams, room) {
+        Ok(meaning) => meaning,
+        Err(status) => return assert_eq!(request.operation, Operation::Invalid(status)),
+    };
+    assert_eq!(
+        (request.operation, request.length),
+        (meaning.operation, meaning.length)
+    );
+    let flag = |bit: u32| word(entry, FLAGS) & (1 << bit) != 0;
+    assert_eq!(
+        [request.fence, request.signaled, request.solicited],
+        [flag(0), flag(1) || setup.signal_all, flag(2)]
+    );
+    if let Some(data) = meaning.data {
+        assert_eq!(contents(&work.buffers), data);
+    }
+}
+
+fn verify_detail(entry: &[u8], request: &Request, detail: &Detail) {
+    match (request.operation, detail) {
+        (Operation::Invalid(_), _) => {}
+        (Operation::Datagram { .. }, Detail::Datagram(address)) => {
+            assert_eq!(*address, Address(word(entry, AH)))
+        }
+        (Operation::Local(Local::Invalidate), Detail::Invalidate(key)) => {
+            assert_eq!(key.0, word(entry, VALUE))
+        }
+        (Operation::Local(Local::Bind), Detail::Bind(bind)) => {
+            assert_eq!(bind.as_bytes(), &entry[ARGUMENTS..][..32])
+        }
+        (Operation::Datagram { .. } | Operation::Local(_), _) => panic!("its detail is wrong"),
+        (_, detail) => assert!(matches!(detail, Detail::None)),
+    }
+}
+
+fn qp(setup: &Setup) -> Qp {
+    let handles = HANDLES.into_iter().map(Domain).zip((0..).map(Address));
+    Qp {
+        transport: if setup.datagrams {
+            Transport::Ud
+        } else {
+            Transport::Rc
+        },
+        domain: Domain(1),
+        signal_all: setup.signal_all,
+        device: Device {
+            addresses: Addresses(handles.collect()),
+            port: Port(Mtu::fitting(MTU)),
+        },
+    }
+}
+
+pub(super) fn check(mut script: Script<'_>) {
+    let setup: Setup = script.take();
+    let (entries, sges) = (u32::from(setup.entries % 20), u32::from(setup.sges % 33));
+    let mut capacity = Capacity {
+        send: srq::Capacity { entries, sges },
+        inline: u32::from(setup.inline % 513),
+    };
+    let (qp, udata) = (qp(&setup), Udata::default());
+    let mut queue = Sends::new(&mut capacity, None, Some(&udata)).expect("it is within the limits");
+    let room = capacity.inline as usize;
+    assert!(room >= usize::from(setup.inline % 513).max(16 * sges as usize));
+    let mut process = Process::map(&udata, CONSUMER, entries, DATA + room);
+    // The requests under way: the slot of each, and its entry as it was when it was fetched.
+    let mut window: VecDeque<(usize, Vec<u8>, Request)> = VecDeque::new();
+    for step in script.steps() {
+        let pending = process.pending().len();
+        assert_eq!(
+            queue.load().waiting as usize,
+            pending.saturating_sub(window.len())
+        );
+        match step {
+            Step::Post(post) => process.post(&[
+                (0, &post.id.to_ne_bytes()),
+                (OPCODE, &post.opcode.bytes()),
+                (FLAGS, &post.flags.bytes()),
+                (VALUE, &post.fields),
+                (AH, &post.ah.bytes()),
+                (LENGTH, &post.length.bytes()),
+                (COUNT, &post.count.bytes()),
+                (DATA, post.data.as_flattened()),
+            ]),
+            Step::Fetch if window.len() == queue.slots() => {}
+            Step::Fetch => {
+                let slot = window.back().map_or(0, |(last, ..)| last + 1) % queue.slots();
+                let index = process.driver + window.len() as u32;
+                let request = process.race(None, index, || queue.fetch(slot, &qp));
+                assert_eq!(request.is_some(), window.len() < pending);
+                if let Some(request) = request {
+                    let entry = process.slot(index);
+                    verify_detail(&entry, &request, queue.detail(slot));
+                    window.push_back((slot, entry, request));
+                }
+            }
+            Step::Retire => {
+                if let Some((slot, entry, request)) = window.pop_front() {
+                    process.expect(Some(1), &[], || {
+                        let work = queue.retire(slot).expect("the slot exists");
+                        verify(&entry, &request, work, &setup, room);
+                        assert!(work.buffers.finish().is_none());
+                    });
+                }
+            }
+            Step::Clear => {
+                window.clear();
+                process.expect(Some(pending as u32), &[], || queue.clear());
+            }
+            Step::Abuse(abuse) => process.abuse(abuse),
+        }
+        for (slot, entry, request) in &window {
+            let work = queue.work(*slot).expect("the slot exists");
+            verify(entry, request, work, &setup, room);
+        }
+    }
+}

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! As much of the crates `kernel`, `rdma_sys` and `rdma_kernel` as the driver's rings need on the
+//! host. Whatever decides anything about a process's bytes is the module's own source.
+
+extern crate self as kernel;
+extern crate self as rdma_sys;
+
+pub mod prelude;
+pub mod rdma;
+pub mod shared;
+#[path = "../../../rust/span.rs"]
+pub mod span;
+pub mod sync;
+
+pub mod bindings {
+    pub use crate::shared::memcpy;
+}
+
+pub mod cpu {
+    #[derive(Clone, Copy)]
+    pub enum Node {}
+}
+
+#[allow(non_camel_case_types, reason = "the name in C")]
+pub type ib_sge = [u64; 2];

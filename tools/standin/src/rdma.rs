@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The types of `rdma_kernel::rdma` that the driver's queues name.
+
+#[path = "../../../rust/rdma/wr"]
+#[allow(dead_code, reason = "the parsing of C's requests is left out")]
+pub mod wr {
+    mod buffers;
+    mod request;
+
+    pub use buffers::*;
+    pub use request::*;
+}
+
+pub trait Driver {
+    type Ah;
+    type Mr;
+}
+
+pub mod ah {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub struct Address(pub u32);
+
+    pub trait Operations {
+        fn address(&self) -> &Address;
+    }
+
+    impl Operations for Address {
+        fn address(&self) -> &Address {
+            self
+        }
+    }
+}
+
+pub mod qp {
+    pub struct Capacity {
+        pub send: super::srq::Capacity,
+        pub inline: u32,
+    }
+}
+
+pub mod srq {
+    use std::{
+        cell::Cell,
+        rc::Rc, //
+    };
+
+    #[derive(Clone, Copy)]
+    pub struct Capacity {
+        pub entries: u32,
+        pub sges: u32,
+    }
+
+    /// Counts the events.
+    #[derive(Clone, Default)]
+    pub struct Events(pub Rc<Cell<u32>>);
+
+    impl Events {
+        pub fn limit_reached(&self) {
+            self.0.set(self.0.get() + 1);
+        }
+    }
+}
+
+pub mod udata {
+    use std::{
+        any::Any,
+        cell::Cell, //
+    };
+
+    use crate::prelude::Result;
+
+    #[derive(Default)]
+    pub struct Udata(Cell<Option<Box<dyn Any>>>);
+    pub struct Offer;
+
+    impl Udata {
+        pub fn offer(&self, memory: impl Any) -> Result<Offer> {
+            self.0.set(Some(Box::new(memory)));
+            Ok(Offer)
+        }
+
+        /// Gives the process what was offered last.
+        pub fn map<T: Any>(&self) -> T {
+            let offered = self.0.take().and_then(|any| any.downcast().ok());
+            *offered.expect("memory of this type was offered")
+        }
+    }
+
+    impl Offer {
+        pub fn offset(&self) -> u64 {
+            0
+        }
+    }
+}
