@@ -38,6 +38,7 @@ export RDMA_SYS_GENERATED := $(abspath $(obj))/rust/bindings/generated.rs
 # libclang gets only the flags that decide what the headers declare, since it
 # refuses many of GCC's others.
 bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflags-y) \
+	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) \
 	-include $(srctree)/include/linux/compiler_types.h \
 	$(filter -D% -std=% -fms-% -funsigned-char -fshort-wchar,$(_c_flags)) \
 	-DMODULE -DKBUILD_MODNAME='"rdma_rxe"' -D__BINDGEN__ -fno-builtin -w

@@ -18,24 +18,49 @@ options := $(call option,match,T) $(call option,driver,DRIVER) $(call option,run
 	$(call option,share,SHARE) $(call option,jobs,JOBS) $(call option,kernel,KERNEL) \
 	$(call option,seconds,SECONDS)
 
-harness-targets := setup module test test-long format shell demo bench
-harness-targets += fuzz coverage
-.PHONY: modules clean help python $(harness-targets)
+harness-targets := setup module test test-long test-install format shell demo bench fuzz coverage \
+	deb rustdoc rust-analyzer
+kernel-tests := test-debug test-in-tree test-arm64
+.PHONY: modules library install install-module install-library uninstall uninstall-module \
+	uninstall-library clean help python $(harness-targets) $(kernel-tests)
 
-.PHONY: test-debug
-test-debug: python
-	@$(harness) test --kernel=debug $(options) --match="guest/$${RXE_SET_T#guest/}"
+export RXE_KDIR := $(KDIR)
+# Kbuild takes these from its command line only.
+tools := $(foreach tool,RUSTC BINDGEN,$(if $($(tool)),$(tool)="$$$(tool)"))
 
-modules: export RXE_KDIR := $(KDIR)
 modules:
 	@tools/check-kernel.sh "$$RXE_KDIR"
-	$(MAKE) -C "$$RXE_KDIR" M="$$PWD" modules
+	@kdir=$$RXE_KDIR; \
+	if [ ! -f "$$kdir/rust/libkernel.rmeta" ]; then \
+		kdir=build/kernel; tools/prepare-crates.sh "$$RXE_KDIR" $$kdir $(tools) || exit; \
+	fi; \
+	$(MAKE) -C "$$kdir" --no-print-directory M="$$PWD" $(tools) modules
+
+library:
+	@$(MAKE) -C librxedv --no-print-directory
+
+install: install-module install-library
+
+uninstall: uninstall-module uninstall-library
+
+install-module: modules
+	@tools/install-module.sh install "$$RXE_KDIR"
+
+uninstall-module:
+	@tools/install-module.sh uninstall
+
+install-library uninstall-library: %-library:
+	@$(MAKE) -C librxedv --no-print-directory $*
+	@[ -n "$$DESTDIR" ] || [ ! -w /etc/ld.so.cache ] || /sbin/ldconfig
+
+$(kernel-tests): test-%: python
+	@$(harness) test --kernel=$* $(options) --match="guest/$${RXE_SET_T#guest/}"
 
 $(harness-targets): python
 	@$(harness) $@ $(options)
 
-clean: export RXE_KDIR := $(KDIR)
 clean:
+	@rm -rf build librxedv/build rust-project.json
 	@if [ -e modules.order ] || [ -n "$$(find drivers rust -name '.*.cmd')" ]; then \
 		$(MAKE) -C "$$RXE_KDIR" M="$$PWD" clean; fi
 	@if command -v python3 >/dev/null; then $(harness) clean; fi
@@ -46,6 +71,11 @@ python:
 
 define help
 make             Build rdma_rxe.ko for the running kernel, or for KDIR=folder
+make library     Build librxedv and the rxedv command
+make install     Install both; install-module and install-library do one each
+                   PREFIX=/usr/local  DESTDIR=folder  SIGN_KEY=file SIGN_CERT=file
+make uninstall   Remove both, which brings the kernel's C driver back
+make deb         Build the Debian packages in build/deb
 make demo        Load the driver in a guest and move data with it
 make test        Run the tests and linters
                    T=text       only those whose name has it, as in T=rping or T=lint
@@ -53,6 +83,10 @@ make test        Run the tests and linters
                    JOBS=1       run that many groups of guest tests at once
 make test-long   Run the slow guest tests that make test leaves out; same settings
 make test-debug  Run the guest tests under KASAN, lockdep, kmemleak and kCFI; same settings
+make test-arm64  Run guest tests on arm64 with 16 KiB pages; T=text chooses others
+make test-in-tree  The same for the module as built inside the kernel's source tree
+make test-install  Install from the packages and from a clone, in clean guests
+                   T=packages  T=clone  T=demo
 make shell       Open a guest with the driver loaded
                    RUN=command  run that instead of a shell
                    SHARE=folder show that folder as /share
@@ -65,6 +99,9 @@ make fuzz        Fuzz the parsers and the protocol machines
                    SECONDS=60   for that long each
 make coverage    Report how many of the protocol core's lines the host tests and fuzzing reach
 make module      Build rdma_rxe.ko for the guests' kernel
+                   KERNEL=arm64 or debug or in-tree; also for make shell
+make rustdoc     Build the documentation of the module's crates
+make rust-analyzer  Write rust-project.json for an editor
 make format      Format the Rust and Python sources
 make setup       Fill the cache now; the other commands do so as they need it
 make clean       Remove what was built from this checkout

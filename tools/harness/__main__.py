@@ -8,12 +8,12 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import coverage, demo, driver, fuzz, kernels, paths, setup, shell, suites
+from harness import coverage, deb, demo, driver, fuzz, kernels, paths, rust_analyzer, rustdoc, setup, shell, suites
 from harness.bench import runner
 from harness.driver import Driver
 from harness.errors import HarnessError
 from harness.qemu import Machine
-from harness.suites import lint
+from harness.suites import install, lint
 
 
 def _positive(text: str) -> int:
@@ -25,7 +25,8 @@ def _positive(text: str) -> int:
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="harness", description="See `make help`.")
     targets = ("setup", "module", "test", "test-long", "format", "shell", "demo", "bench", "clean")
-    parser.add_argument("target", choices=(*targets, "fuzz", "coverage"))
+    more = ("fuzz", "coverage", "deb", "test-install", "rustdoc", "rust-analyzer")
+    parser.add_argument("target", choices=(*targets, *more))
     parser.add_argument("--match", default="", help="run the tests or rows whose name has this")
     parser.add_argument("--driver", choices=[str(each) for each in Driver])
     parser.add_argument("--kernel", choices=kernels.BY_NAME, default=kernels.STOCK.name)
@@ -54,6 +55,14 @@ def _dispatch(options: argparse.Namespace) -> int:
         case "test" | "test-long":
             long = options.target == "test-long"
             status = suites.run(options.match, chosen, kernel, options.jobs, long=long)
+        case "test-install":
+            status = suites.report({"install": install.run}, options.match)
+        case "deb":
+            print(*deb.build(), sep="\n")
+        case "rustdoc":
+            print(rustdoc.build())
+        case "rust-analyzer":
+            print(rust_analyzer.write())
         case "format":
             status = lint.reformat()
         case "shell":

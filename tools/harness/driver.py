@@ -8,9 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import paths, sandbox
+from harness import in_tree, paths, sandbox
 from harness.errors import HarnessError
-from harness.kernels import STOCK, Kernel
+from harness.kernels import IN_TREE, STOCK, Kernel
 from harness.lock import locked
 
 
@@ -52,7 +52,7 @@ def output(kernel: Kernel = STOCK) -> Path:
 def build(kernel: Kernel = STOCK) -> bytes:
     """Builds our module from the checkout, and returns its contents."""
     folder = output(kernel).parent
-    command = kbuild(folder.name, kernel=kernel)
+    command = in_tree.command(folder) if kernel is IN_TREE else kbuild(folder.name, kernel=kernel)
     with locked(folder.with_suffix(".lock"), "building the module"):
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False)
         if done.returncode:

@@ -106,6 +106,8 @@ class Guest:
         settings.append(f"slowness={machine.kernel.slowness}")
         (self.job / "settings").write_text("\n".join(settings))
         (self.job / "command").write_text(command)
+        if machine.clean:
+            return
         (self.job / "rdma_rxe.ko").write_bytes(driver.module(machine.driver, machine.kernel))
         if machine.kernel.site is sandbox.MAIN:
             shutil.copytree(library.staged(), self.job / "root", symlinks=True)

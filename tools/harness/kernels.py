@@ -2,10 +2,10 @@
 """The kernels that the module is built for and that guests boot. `KERNEL=` names one."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness import paths, sandbox, setup
+from harness import arm64, paths, sandbox, setup
 from harness.setup import Stage
 
 
@@ -38,6 +38,8 @@ class Kernel:
     options: str = ""
     #: How many times longer its guests may take.
     slowness: int = 1
+    #: Text from the names of the guest tests that run unless others are chosen.
+    sample: tuple[str, ...] = ("",)
 
     def ensure_images(self) -> None:
         """Makes what a guest boots from."""
@@ -60,10 +62,34 @@ DEBUG = Kernel(
     slowness=4,
 )
 
-BY_NAME = {
-    kernel.name: kernel
-    for kernel in (
-        STOCK,
-        DEBUG,
-    )
-}
+#: The stock kernel, with the module that its own source tree builds.
+IN_TREE = replace(
+    STOCK,
+    name="in-tree",
+    sample=("verbs/test_operations.py", "verbs/test_watching.py", "storage/test_nvme.py"),
+)
+
+ARM64 = Kernel(
+    "arm64",
+    arm64.KERNEL_BUILD,
+    (arm64.BOOT_IMAGES,),
+    images=arm64.IMAGES,
+    architecture=Architecture.ARM64,
+    site=arm64.SITE,
+    slowness=2,
+    # What depends on the size of a page or on the order of memory accesses.
+    sample=(
+        "verbs/test_bad_arguments.py",
+        "verbs/test_cpu_atomics.py",
+        "verbs/test_flush.py",
+        "verbs/test_on_demand.py",
+        "verbs/test_operations.py",
+        "verbs/test_resizing.py",
+        "verbs/test_ring_memory.py",
+        "verbs/test_sizes.py",
+        "verbs/test_windows.py",
+        "storage/test_nvme.py",
+    ),
+)
+
+BY_NAME = {kernel.name: kernel for kernel in (STOCK, DEBUG, IN_TREE, ARM64)}

@@ -7,7 +7,7 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import sandbox
+from harness import clean, sandbox
 from harness.driver import Driver
 from harness.kernels import STOCK, Architecture, Kernel
 
@@ -18,6 +18,7 @@ _ARM64_CPU = "neoverse-n1"
 _KERNEL_OPTIONS = (
     "quiet panic=-1 oops=panic cryptomgr.notests sysctl.kernel.hung_task_timeout_secs=60"
 )
+_CLEAN_OPTIONS = "root=/dev/vda rw net.ifnames=0 systemd.run=/usr/local/sbin/job"
 _ARCHITECTURE_OPTIONS = {
     Architecture.X86_64: "console=ttyS0 no_timer_check tsc=reliable",
     Architecture.ARM64: "console=ttyAMA0",
@@ -43,6 +44,8 @@ class Machine:
     kernel: Kernel = STOCK
     #: The share of the memory that each NUMA node has. The CPUs are divided evenly.
     nodes: tuple[int, ...] = ()
+    #: Whether this is the clean guest, which is given no driver and sees only the job's folder.
+    clean: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,18 +83,24 @@ def command(machine: Machine, job: Path, cable: Cable | None) -> list[str]:
     line = [f"qemu-system-{kernel.architecture}", "-nodefaults", "-display", "none", "-no-reboot"]
     line += [*_processor(machine), "-m", str(machine.memory), *_nodes(machine)]
     line += ["-kernel", "/run/boot/vmlinux", "-initrd", "/run/boot/initramfs.cpio"]
-    line += ["-append", options, "-serial", "file:/run/job/console"]
+    line += ["-serial", "file:/run/job/console", *_folder("job", "/run/job")]
+    line += ["-device", "virtio-serial-pci", *_network(cable)]
+    if machine.clean:
+        line += ["-append", f"{options} {_CLEAN_OPTIONS}"]
+        line += ["-drive", "file=/run/boot/disk.img,format=raw,if=virtio,snapshot=on"]
+        return sandbox.command(line, mounts={"/run/job": job, "/run/boot": clean.IMAGES})
+
+    line += ["-append", options]
     for image in ("/images/root.img", "/run/boot/modules.img"):
         line += ["-drive", f"file={image},format=raw,if=virtio,readonly=on"]
 
     mounts = {"/run/job": job, "/run/boot": kernel.images}
-    line += [*_folder("src", "/src,readonly=on"), *_folder("job", "/run/job")]
+    line += _folder("src", "/src,readonly=on")
     line += _folder("kernel", "/kernel,readonly=on")
     if machine.share:
         mounts["/run/share"] = machine.share
         line += _folder("share", "/run/share")
 
-    line += ["-device", "virtio-serial-pci", *_network(cable)]
     if machine.interactive:
         line += ["-chardev", "stdio,id=tty,signal=off", "-device", "virtconsole,chardev=tty"]
     return sandbox.command(line, site=kernel.site, mounts=mounts)

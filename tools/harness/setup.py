@@ -88,6 +88,7 @@ class _HostStage(Stage):
     def _prepare(self) -> list[str]:
         # Debian 12 shipped without the keys of Debian 13; an update of its keyring has them.
         host.install("bubblewrap", "ca-certificates", "debian-archive-keyring", "mmdebstrap")
+        self.site.root.parent.mkdir(exist_ok=True)
         # mmdebstrap outlives a script that is killed. It inherits this lock, so the next one waits.
         lock = ["flock", str(self._stamp.with_name("mmdebstrap.lock"))]
         return host.as_root([*lock, "bash", str(self._script), str(self.site.root)])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from harness.driver import Driver
 from harness.errors import HarnessError
 from harness.kernels import Kernel
-from harness.suites import cargo, guests, lint, selftest
+from harness.suites import cargo, diagnoses, guests, lint, selftest
 from harness.suites.result import Result
 
 #: Yields the results of its tests whose names contain the given text.
@@ -23,10 +23,16 @@ def run(pattern: str, driver: Driver, kernel: Kernel, jobs: int, *, long: bool =
         "lint": lint.run,
         "cargo": cargo.run,
         "guest": lambda text: guests.run(text, driver, long=long, jobs=jobs, kernel=kernel),
+        "diagnoses": diagnoses.run,
         "harness": selftest.run,
     }
     if long:
         suites = {"guest": suites["guest"]}
+    return report(suites, pattern)
+
+
+def report(suites: dict[str, Suite], pattern: str) -> int:
+    """Runs what `pattern` selects from `suites`, and prints each result and their count."""
     prefix, _, text = pattern.partition("/")
     if prefix in suites:
         suites = {prefix: suites[prefix]}

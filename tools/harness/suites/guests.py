@@ -75,7 +75,7 @@ def run(
         groups: dict[tuple[Path, _Guests], list[_Test]] = defaultdict(list)
         for test in collection["tests"]:
             if (
-                text in test["name"]
+                any(part in test["name"] for part in ((text,) if text else kernel.sample))
                 and test["long"] == long
                 and (kernel is DEBUG or not test["debug"])
             ):

@@ -34,7 +34,7 @@ def run(text: str) -> Iterator[Result]:
         "manual": lambda: _complaints(
             _tool("sphinx-build", "-qWEn", "--keep-going", "Documentation", "/out/manual")
         ),
-        "shellcheck": lambda: _complaints(_tool("shellcheck", *_shell_scripts())),
+        "shellcheck": lambda: _complaints(_tool("shellcheck", "-x", *_shell_scripts())),
         "ruff-check": lambda: _complaints(_ruff("check")),
         "ruff-format": lambda: _complaints(_ruff("format", "--diff")),
         "mypy": lambda: _complaints(_tool("env", "--chdir=tools", "mypy", "--cache-dir=/out/mypy")),
@@ -87,8 +87,8 @@ def _is_generated(file: Path) -> bool:
 
 
 def _shell_scripts() -> list[str]:
-    shebang = re.compile(rb"#!.*sh\b")
-    files = _sources(".ci", "rust", "tools")
+    shebang = re.compile(rb"#!.*sh\b|.*\n# shellcheck shell=")
+    files = _sources(".ci", "debian", "rust", "tools")
     return [str(file) for file in files if shebang.match((paths.CHECKOUT / file).read_bytes())]
 
 

@@ -1,0 +1,51 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# `make install` from a clone in the clean guest, with the commands of Documentation/install.rst.
+# shellcheck source=tools/tests/install/steps.sh
+source "${0%/*}/steps.sh"
+export DEBIAN_FRONTEND=noninteractive
+git config --global safe.directory '*'
+git clone --quiet "file://$job/rdma-rxe.git" && cd rdma-rxe || exit
+
+installation() {
+	# The test of the packages lets the build fetch this version instead.
+	apt-get update
+	apt-get install --yes --allow-downgrades \
+		"linux-source-7.3=$(dpkg-query --show --showformat='${Version}' linux-image-amd64)"
+	make -j"$(nproc)"
+	sudo make install
+	[[ ! $(git status --porcelain) ]]
+}
+
+our_driver() {
+	connect
+	runs_on Rust
+}
+
+library() {
+	library_works librxedv/examples/placement.c
+}
+
+signing() {
+	sudo modprobe -r rdma_rxe
+	openssl req -new -x509 -nodes -days 36500 -subj /CN=rdma-rxe -keyout ~/rxe.key -outform DER -out ~/rxe.der
+	sudo make install SIGN_KEY=~/rxe.key SIGN_CERT=~/rxe.der
+	[[ $(modinfo --field signer rdma_rxe) == rdma-rxe ]]
+	sudo modprobe rdma_rxe
+	lock_down
+	refused "the key 'rdma-rxe' is not enrolled.*mokutil" tools/check-load.sh
+}
+
+removal() {
+	sudo make uninstall 2>&1 | tee /tmp/output
+	grep "The Rust driver is still loaded" /tmp/output
+	[[ ! $(find /usr/local /lib/modules/*/ -name '*rxedv*' -o -name rdma-rxe) ]]
+	sudo modprobe -r rdma_rxe
+	runs_on C
+}
+
+step installation
+step our_driver
+step library
+step signing
+step removal
