@@ -3,8 +3,10 @@
 
 #include <linux/cpumask.h>
 #include <linux/gfp.h>
+#include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/scatterlist.h>
+#include <linux/sched/mm.h>
 #include <linux/sysfs.h>
 #include <linux/topology.h>
 #include <linux/wait_bit.h>
@@ -75,6 +77,19 @@ void rdma_helper_put_page(struct page *page)
 void *rdma_helper_page_address(struct page *page)
 {
 	return page_address(page);
+}
+
+/* A fault charges page tables to the current task, which here is a worker. */
+long rdma_helper_pin_page_charged(struct mm_struct *mm, unsigned long address,
+		unsigned int flags, struct page **page)
+{
+	struct mem_cgroup *memcg = get_mem_cgroup_from_mm(mm);
+	struct mem_cgroup *old = set_active_memcg(memcg);
+	long pinned = pin_user_pages_remote(mm, address, 1, flags, page, NULL);
+
+	set_active_memcg(old);
+	mem_cgroup_put(memcg);
+	return pinned;
 }
 
 bool rdma_helper_virt_addr_valid(const void *address)

@@ -61,12 +61,12 @@ fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result {
     if inet.is_null() {
         return Err(ENODEV);
     }
-    let change = if join {
-        sys::ip_mc_inc_group
-    } else {
-        sys::rdma_helper_ip_mc_dec_group
-    };
-    // SAFETY: The RTNL keeps `inet` alive.
-    unsafe { change(inet, u32::from_ne_bytes(group.octets())) };
+    let group = u32::from_ne_bytes(group.octets());
+    if join {
+        // SAFETY: The RTNL is held, which keeps `inet` alive.
+        return to_result(unsafe { sys::rdma_helper_ip_mc_inc_group(inet, group) });
+    }
+    // SAFETY: As above.
+    unsafe { sys::rdma_helper_ip_mc_dec_group(inet, group) };
     Ok(())
 }

@@ -62,13 +62,11 @@ impl OnDemand {
         let lock = process.mmap_read_lock();
         // SAFETY: The address space is alive and locked, and there is room for one page.
         let pinned = unsafe {
-            sys::pin_user_pages_remote(
+            sys::rdma_helper_pin_page_charged(
                 process.as_raw().cast(),
                 address & !(PAGE_SIZE - 1),
-                1,
                 flags,
                 &mut page,
-                ptr::null_mut(),
             )
         };
         drop(lock);

@@ -17,9 +17,10 @@ _PORT = 4420
 
 
 def target(
-    node: Node, size: int = 32 << 20, version: int = 4, *, srq: bool = False
+    node: Node, size: int = 32 << 20, version: int = 4, *, srq: bool = False, anywhere: bool = False
 ) -> AbstractContextManager[None]:
-    """Offers a disk of `size` bytes at the node's address."""
+    """Offers a disk of `size` bytes at the node's address, or `anywhere` that devices come up."""
+    address = {4: "0.0.0.0", 6: "::"}[version] if anywhere else node.address(version)
     subsystem = configfs.ROOT / "nvmet/subsystems" / NAME
     disk = subsystem / "namespaces/1"
     port = configfs.ROOT / "nvmet/ports/1"
@@ -37,7 +38,7 @@ def target(
         folder(port),
         setting(port / "addr_trtype", "rdma"),
         setting(port / "addr_adrfam", f"ipv{version}"),
-        setting(port / "addr_traddr", node.address(version)),
+        setting(port / "addr_traddr", address),
         setting(port / "addr_trsvcid", _PORT),
         link(port / "subsystems" / NAME, subsystem),
     )
@@ -49,19 +50,34 @@ def discover(host: Host, address: str) -> str:
     return host.run("nvme", "discover", *_place(address))
 
 
+def connect(host: Host, address: str, *options: str) -> None:
+    """Connects to the disk at `address`."""
+    host.run("modprobe", "nvme-rdma")
+    # A busy emulator can miss the default keep-alive deadline of 5 s.
+    host.run("nvme", "connect", *_place(address), f"--nqn={NAME}", "--keep-alive-tmo=60", *options)
+
+
+def block_device(host: Host) -> str:
+    """The block device of the connection, once it is there."""
+    return wait_for_disk(host, "/sys/block/nvme*n1")
+
+
+def disconnect(host: Host) -> None:
+    """Ends the connection, if there is one."""
+    host.run("nvme", "disconnect", f"--nqn={NAME}", timeout=120)
+
+
 @contextmanager
 def connected(host: Host, address: str, *options: str) -> Iterator[str]:
     """The block device for the disk at `address`, on a connection that must not break."""
-    host.run("modprobe", "nvme-rdma")
     before = _recoveries(host)
-    # A busy emulator can miss the default keep-alive deadline of 5 s.
-    host.run("nvme", "connect", *_place(address), f"--nqn={NAME}", "--keep-alive-tmo=60", *options)
+    connect(host, address, *options)
     try:
-        yield wait_for_disk(host, "/sys/block/nvme*n1")
+        yield block_device(host)
         if _recoveries(host) != before:
             raise ProgramError("The host had to reconnect")
     finally:
-        host.run("nvme", "disconnect", f"--nqn={NAME}")
+        disconnect(host)
 
 
 def _recoveries(host: Host) -> int:

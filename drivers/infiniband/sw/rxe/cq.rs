@@ -70,6 +70,16 @@ enum Store {
     Kernel(Fifo<Option<Entry>>),
 }
 
+impl Store {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Gone => true,
+            Self::User(ring) => ring.pending() == 0,
+            Self::Kernel(fifo) => fifo.pending() == 0,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Armed {
     No,
@@ -196,6 +206,10 @@ impl Cq {
             }
             _ => false,
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.lock().store.is_empty()
     }
 
     pub(crate) fn notify(this: &Arc<Self>) {
@@ -370,11 +384,7 @@ impl Operations<Rxe> for Handle {
         } else {
             Armed::ForAny
         });
-        match &queue.store {
-            Store::Gone => false,
-            Store::User(ring) => ring.pending() != 0,
-            Store::Kernel(fifo) => fifo.pending() != 0,
-        }
+        !queue.store.is_empty()
     }
 }
 

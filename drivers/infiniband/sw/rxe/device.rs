@@ -37,6 +37,7 @@ use crate::{
         Census,
         LIMITS, //
     },
+    mad::Screen,
     mcast::Groups,
     port::{
         Claims,
@@ -68,6 +69,7 @@ pub(crate) struct Device {
     /// Holds only QP 1, which each device has.
     #[pin]
     pub(crate) gsi: Table<Arc<Qp>>,
+    pub(crate) mads: Screen,
     #[pin]
     pub(crate) groups: Groups,
     pub(crate) census: Census,
@@ -107,6 +109,7 @@ impl Link {
             keys <- Keys::new(),
             addresses <- Table::new(),
             gsi <- Table::new(),
+            mads: Screen::new(),
             groups <- Groups::new(),
             census: Census::new(),
             serial: Atomic::new(0),

@@ -41,7 +41,8 @@ use roce::{
 
 use crate::{
     counters,
-    device::Link, //
+    device::Link,
+    qp::Qp, //
 };
 
 /// An entry of the GID table.
@@ -141,6 +142,7 @@ impl Operations for Link {
 
     fn link_gone(&self) {
         self.claims.lock().home = None;
+        Qp::stop_orphans(&self.device);
     }
 
     fn add_gid(&self, index: u16, address: Ipv6Addr, netdev: &NetDevice) -> Result {

@@ -9,6 +9,7 @@ mod held;
 mod host;
 mod inbox;
 mod modify;
+mod orphans;
 mod responder;
 mod run;
 mod sender;

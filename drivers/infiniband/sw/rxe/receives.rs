@@ -140,6 +140,10 @@ impl Receives {
         self.events.is_some()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.lock().store.load().0 == 0
+    }
+
     /// Returns a place that [`Self::take`] can fill. May sleep.
     pub(crate) fn new_receive(&self) -> Result<Receive> {
         Ok(Receive {

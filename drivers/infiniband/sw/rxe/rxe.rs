@@ -16,6 +16,7 @@ mod device;
 mod engine;
 mod fifo;
 mod limits;
+mod mad;
 mod mcast;
 mod memory;
 mod methods;

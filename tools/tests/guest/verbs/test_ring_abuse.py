@@ -12,18 +12,12 @@ from verbs.support.connection import Path, carries_data, connect, join
 from verbs.support.constants import GRH, RC, UC, UD, Flag, Opcode, State, Status
 from verbs.support.endpoint import Endpoint
 from verbs.support.requests import send
-from verbs.support.rings import HEADER, receive_entry, send_entry, with_rings
+from verbs.support.rings import HEADER, exposed, receive_entry, send_entry, with_rings
 from verbs.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("quiet_kernel")
 
 MALFORMED = Status.LOC_QP_OP_ERR, Status.LOC_LEN_ERR
-
-
-def exposed(endpoint, transport=RC, **options):
-    """A QP, its receive ring and its send ring."""
-    cqs = {"send_cq": endpoint.cq(), "receive_cq": endpoint.cq()} | options
-    return with_rings(lambda: endpoint.qp(transport, **cqs))
 
 
 def test_the_length_of_a_message_is_that_of_its_sges(a, b):

@@ -2,13 +2,11 @@
 """The memory of rings: who can map it, what is in it at first, and who pays for it."""
 
 import errno
-import os
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from verbs.support import commands
+from verbs.support.cgroups import charged, own_cgroup
 from verbs.support.constants import MIB, PAGE
 from verbs.support.endpoint import Endpoint
 from verbs.support.libibverbs import refused
@@ -16,27 +14,11 @@ from verbs.support.memory import map_memory
 from verbs.support.rings import HEADER, Ring, with_rings
 from verbs.support.waiting import eventually
 
-CGROUPS = Path("/sys/fs/cgroup")
 OWNERS = {
     "CQ": lambda endpoint, _, depth: endpoint.cq(depth),
     "SRQ": lambda endpoint, _, depth: endpoint.srq(depth),
     "QP": lambda endpoint, cq, depth: endpoint.qp(depth=depth, send_cq=cq, receive_cq=cq),
 }
-
-
-@contextmanager
-def own_cgroup():
-    """Moves this process to a new cgroup, and yields a gauge of the memory charged to it."""
-    origin = CGROUPS / Path("/proc/self/cgroup").read_text().strip().partition("::/")[2]
-    group = CGROUPS / "rings"
-    (CGROUPS / "cgroup.subtree_control").write_text("+memory")
-    group.mkdir()
-    try:
-        (group / "cgroup.procs").write_text(str(os.getpid()))
-        yield lambda: int((group / "memory.current").read_text())
-    finally:
-        (origin / "cgroup.procs").write_text(str(os.getpid()))
-        group.rmdir()
 
 
 @pytest.mark.parametrize("kind", OWNERS)
@@ -56,16 +38,16 @@ def test_a_new_ring_holds_only_its_geometry(a, kind):
 @pytest.mark.parametrize("kind", OWNERS)
 def test_rings_are_charged_to_the_callers_cgroup(a, kind):
     cq = a.cq()
-    with own_cgroup() as charged:
-        before = charged()
+    with own_cgroup() as group:
+        before = charged(group)
         owners, *rings = with_rings(lambda: [OWNERS[kind](a, cq, 32767) for _ in range(4)])
         size = sum(ring.span.size for ring in rings)
         # Each CPU charges ahead, and Python allocates as well.
-        assert charged() - before > size - MIB > MIB
-        peak = charged()
+        assert charged(group) - before > size - MIB > MIB
+        peak = charged(group)
         for owner in owners:
             owner.destroy()
-        eventually(lambda: charged() < peak - size // 2, "the charge to be returned")
+        eventually(lambda: charged(group) < peak - size // 2, "the charge to be returned")
 
 
 def test_an_offset_works_only_for_its_context_and_size(a):

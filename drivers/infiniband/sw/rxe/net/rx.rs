@@ -2,7 +2,7 @@
 
 //! Finding the QP that each datagram is for. Runs in the receive softirq, or within a local send.
 //!
-//! Only the BTH is looked at here. The rest is checked by whoever runs the QP.
+//! Only the BTH is looked at here, except for QP 1. The rest is checked by whoever runs the QP.
 
 use kernel::sync::{
     rcu,
@@ -88,9 +88,7 @@ impl Shared {
             let flow = || datagrams.flow().ok_or(Counter::DropIpHeader);
             let qp = match qpn {
                 Qpn::MULTICAST => return self.multicast(&flow()?, half, &datagrams, rcu),
-                Qpn::GSI => self
-                    .device(Some(&flow()?), arrival, rcu)
-                    .and_then(|device| device.gsi.get(qpn.get(), rcu)),
+                Qpn::GSI => self.management(&flow()?, &datagrams, rcu)?,
                 _ => self.qps.get(qpn.get(), rcu),
             };
             Qp::receive(qp.ok_or(Counter::DropNoQp)?, half, datagrams, Some(context));
@@ -99,6 +97,23 @@ impl Shared {
         if let Err(reason) = delivered {
             self.count(destination, arrival, reason, number, rcu);
         }
+    }
+
+    /// Returns the QP 1 that may have `datagrams`. They have one sender, and fail together.
+    #[cold]
+    fn management<'a>(
+        &'a self,
+        flow: &Flow,
+        datagrams: &Datagrams,
+        rcu: &'a rcu::Guard,
+    ) -> Result<Option<&'a Arc<Qp>>, Counter> {
+        let device = self
+            .device(Some(flow), datagrams.arrival(), rcu)
+            .ok_or(Counter::DropNoQp)?;
+        datagrams
+            .payloads()
+            .try_for_each(|payload| device.mads.admit(payload))?;
+        Ok(device.gsi.get(Qpn::GSI.get(), rcu))
     }
 
     /// The members run on an engine, so that one packet cannot buy many budgets here.

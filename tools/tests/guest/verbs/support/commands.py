@@ -23,7 +23,8 @@ class UnmappedCq(NamedTuple):
     size: int
 
 
-def _write(endpoint, command, body, reply_size):
+def issue(endpoint, command, body, reply_size):
+    """Writes a command whose `body` follows the address of its reply, and returns the reply."""
     reply = ctypes.create_string_buffer(reply_size)
     words = (16 + len(body)) // 4, reply_size // 4
     header = struct.pack("IHHQ", command, *words, ctypes.addressof(reply))
@@ -33,16 +34,16 @@ def _write(endpoint, command, body, reply_size):
 
 def create_cq(endpoint, entries):
     """A CQ whose ring is not mapped yet."""
-    reply = _write(endpoint, _CREATE_CQ, struct.pack("QIIi4x", 0, entries, 0, -1), 24)
+    reply = issue(endpoint, _CREATE_CQ, struct.pack("QIIi4x", 0, entries, 0, -1), 24)
     return UnmappedCq(*struct.unpack("IIQI4x", reply))
 
 
 def destroy_cq(endpoint, cq):
-    _write(endpoint, _DESTROY_CQ, struct.pack("I4x", cq.handle), 8)
+    issue(endpoint, _DESTROY_CQ, struct.pack("I4x", cq.handle), 8)
 
 
 def ring_doorbell(qp):
-    _write(qp.endpoint, _POST_SEND, struct.pack("IIII", qp.handle, 0, 0, 56), 4)
+    issue(qp.endpoint, _POST_SEND, struct.pack("IIII", qp.handle, 0, 0, 56), 4)
 
 
 def post_through_kernel(qp, request):
@@ -50,7 +51,7 @@ def post_through_kernel(qp, request):
     count = len(request.local)
     body = struct.pack("IIII", qp.handle, 1, count, 56)
     body += struct.pack("QIII36x", request.id, count, request.opcode, request.flags)
-    _write(qp.endpoint, _POST_SEND, body + bytes(sge_list(request.local)), 4)
+    issue(qp.endpoint, _POST_SEND, body + bytes(sge_list(request.local)), 4)
 
 
 def advise(pd, advice, flags, *spans):

@@ -29,7 +29,11 @@ class Endpoint:
         self.objects = []
         self._mappings = []
         self._events = []
-        self.pd = Pd(self)
+        self._abandoned = []
+        with ExitStack() as stack:
+            stack.push(self)
+            self.pd = Pd(self)
+            stack.pop_all()
 
     def __enter__(self):
         return self
@@ -41,7 +45,12 @@ class Endpoint:
                 stack.callback(mapping.unmap)
             stack.callback(lib.ibv_close_device, self.pointer)
             for item in sorted(self.objects, key=lambda item: -item.rank):
-                stack.callback(item.destroy)
+                if item not in self._abandoned:
+                    stack.callback(item.destroy)
+
+    def abandon(self, item):
+        """Leaves an object that unknown ones depend on to the closing of the context."""
+        self._abandoned.append(item)
 
     @cached_property
     def limits(self):

@@ -5,7 +5,7 @@ import ctypes
 import struct
 from pathlib import Path
 
-from verbs.support.constants import Flag
+from verbs.support.constants import RC, Flag
 from verbs.support.memory import Span
 
 HEADER = 384
@@ -44,6 +44,12 @@ def with_rings(create):
     before = _mapped_rings()
     created = create()
     return created, *sorted(map(Ring, _mapped_rings() - before), key=lambda ring: ring.slot_size)
+
+
+def exposed(endpoint, transport=RC, **options):
+    """A QP, its receive ring and its send ring."""
+    cqs = {"send_cq": endpoint.cq(), "receive_cq": endpoint.cq()} | options
+    return with_rings(lambda: endpoint.qp(transport, **cqs))
 
 
 def _buffers(spans, count, length):

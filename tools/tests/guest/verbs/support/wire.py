@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from verbs.support.connection import PATIENT
+from verbs.support.constants import State
 
 ROCE_PORT = 4791
 _ETHERTYPES = {4: b"\x08\x00", 6: b"\x86\xdd"}
@@ -191,12 +192,13 @@ class ScriptedPeer:
     #: No real QP has this number, so the device at `here` ignores what is sent to it.
     QPN = 0xFEDCBA
 
-    def __init__(self, tap, here, qp, path=PATIENT):
+    def __init__(self, tap, here, qp, path=PATIENT, until=State.RTS):
         self._tap, self.qp, self.psn = tap, qp, path.psn
         self._source = here.node.address(path.ip)
         self._destination = qp.endpoint.node.address(path.ip)
         for state, attributes in path.steps(qp, self._source, self.QPN).items():
-            qp.modify(state, **attributes)
+            if state <= until:
+                qp.modify(state, **attributes)
 
     def packet(self, opcode, body=b"", *, ahead=0, qpn=None, source=None, **header):
         """An IP packet for the QP, `ahead` of the connection's first PSN."""

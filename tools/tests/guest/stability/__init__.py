@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The promises of Documentation/promises.rst."""

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Traffic in the background, and gauges of what the kernel holds."""
