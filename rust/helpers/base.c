@@ -79,17 +79,19 @@ void *rdma_helper_page_address(struct page *page)
 	return page_address(page);
 }
 
-/* A fault charges page tables to the current task, which here is a worker. */
-long rdma_helper_pin_page_charged(struct mm_struct *mm, unsigned long address,
-		unsigned int flags, struct page **page)
+struct mem_cgroup *rdma_helper_get_mem_cgroup_from_mm(struct mm_struct *mm)
 {
-	struct mem_cgroup *memcg = get_mem_cgroup_from_mm(mm);
-	struct mem_cgroup *old = set_active_memcg(memcg);
-	long pinned = pin_user_pages_remote(mm, address, 1, flags, page, NULL);
+	return get_mem_cgroup_from_mm(mm);
+}
 
-	set_active_memcg(old);
+struct mem_cgroup *rdma_helper_set_active_memcg(struct mem_cgroup *memcg)
+{
+	return set_active_memcg(memcg);
+}
+
+void rdma_helper_mem_cgroup_put(struct mem_cgroup *memcg)
+{
 	mem_cgroup_put(memcg);
-	return pinned;
 }
 
 bool rdma_helper_virt_addr_valid(const void *address)

@@ -55,19 +55,6 @@ struct in_device *rdma_helper_in_dev_get_rtnl(const struct net_device *dev)
 	return __in_dev_get_rtnl(dev);
 }
 
-/* ip_mc_inc_group() does not tell that it had no memory for the group. */
-int rdma_helper_ip_mc_inc_group(struct in_device *in_dev, __be32 group)
-{
-	struct ip_mc_list *im;
-
-	ip_mc_inc_group(in_dev, group);
-	for (im = rtnl_dereference(in_dev->mc_list); im;
-	     im = rtnl_dereference(im->next_rcu))
-		if (im->multiaddr == group)
-			return 0;
-	return -ENOMEM;
-}
-
 void rdma_helper_ip_mc_dec_group(struct in_device *in_dev, __be32 group)
 {
 	ip_mc_dec_group(in_dev, group);

@@ -62,11 +62,23 @@ fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result {
         return Err(ENODEV);
     }
     let group = u32::from_ne_bytes(group.octets());
-    if join {
+    if !join {
         // SAFETY: The RTNL is held, which keeps `inet` alive.
-        return to_result(unsafe { sys::rdma_helper_ip_mc_inc_group(inet, group) });
+        unsafe { sys::rdma_helper_ip_mc_dec_group(inet, group) };
+        return Ok(());
     }
     // SAFETY: As above.
-    unsafe { sys::rdma_helper_ip_mc_dec_group(inet, group) };
-    Ok(())
+    unsafe { sys::ip_mc_inc_group(inet, group) };
+    // That does not tell if it had no memory for the group.
+    // SAFETY: The list changes only under the RTNL.
+    let mut entry = unsafe { (*inet).mc_list };
+    while !entry.is_null() {
+        // SAFETY: The entry is on that list, and its address is constant.
+        if unsafe { (*entry).multiaddr } == group {
+            return Ok(());
+        }
+        // SAFETY: As above.
+        entry = unsafe { (*entry).__bindgen_anon_1.next };
+    }
+    Err(ENOMEM)
 }

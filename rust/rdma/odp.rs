@@ -59,17 +59,20 @@ impl OnDemand {
         // The last user would otherwise tear the whole process down here.
         let process = MmWithUser::into_mmput_async(self.process.mmget_not_zero()?);
         let (flags, mut page) = (if write { sys::FOLL_WRITE } else { 0 }, ptr::null_mut());
-        let lock = process.mmap_read_lock();
-        // SAFETY: The address space is alive and locked, and there is room for one page.
-        let pinned = unsafe {
-            sys::rdma_helper_pin_page_charged(
-                process.as_raw().cast(),
-                address & !(PAGE_SIZE - 1),
-                flags,
-                &mut page,
-            )
-        };
-        drop(lock);
+        let pinned = charging(&process, || {
+            let _lock = process.mmap_read_lock();
+            // SAFETY: The address space is alive and locked, and there is room for one page.
+            unsafe {
+                sys::pin_user_pages_remote(
+                    process.as_raw().cast(),
+                    address & !(PAGE_SIZE - 1),
+                    1,
+                    flags,
+                    &mut page,
+                    ptr::null_mut(),
+                )
+            }
+        });
         if pinned != 1 {
             return None;
         }
@@ -87,4 +90,18 @@ impl OnDemand {
         unsafe { sys::unpin_user_pages_dirty_lock(&mut page, 1, write) };
         Some(result)
     }
+}
+
+/// Charges what `work` allocates to `process`. A fault would charge its page tables to the worker.
+fn charging<R>(process: &MmWithUser, work: impl FnOnce() -> R) -> R {
+    // SAFETY: The address space is alive.
+    let group = unsafe { sys::rdma_helper_get_mem_cgroup_from_mm(process.as_raw().cast()) };
+    // SAFETY: The group is null, or held until it has been replaced again.
+    let before = unsafe { sys::rdma_helper_set_active_memcg(group) };
+    let result = work();
+    // SAFETY: Whoever set that one still holds it.
+    unsafe { sys::rdma_helper_set_active_memcg(before) };
+    // SAFETY: The reference was taken above.
+    unsafe { sys::rdma_helper_mem_cgroup_put(group) };
+    result
 }

@@ -8,7 +8,20 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import coverage, deb, demo, driver, fuzz, kernels, paths, rust_analyzer, rustdoc, setup, shell, suites
+from harness import (
+    coverage,
+    deb,
+    demo,
+    driver,
+    fuzz,
+    kernels,
+    paths,
+    rust_analyzer,
+    rustdoc,
+    setup,
+    shell,
+    suites,
+)
 from harness.bench import runner
 from harness.driver import Driver
 from harness.errors import HarnessError

@@ -13,6 +13,8 @@ DAPL = Path("/run/job/dapl/usr")
 LIBRARIES = DAPL / "lib/x86_64-linux-gnu"
 #: A server tells its client the name to open, so both ends call theirs the same.
 PROVIDER = "cma"
+#: Where dtest and dtestx exchange their addresses.
+ON_PORT = on_tcp(15828)
 
 
 def command(node, program, *options):
@@ -36,12 +38,12 @@ def run(pair, program, listening, *options):
 
 @pytest.mark.parametrize("options", ["-b 65536 -B 20", "-W -D -b 4096 -B 20"])
 def test_dtest(pair, options):
-    for output in run(pair, "dtest", on_tcp(15828), *options.split()):
+    for output in run(pair, "dtest", ON_PORT, *options.split()):
         assert "Test Complete. PASSED" in output
 
 
 def test_dtestx(pair):
-    output = run(pair, "dtestx", on_cm).client
+    output = run(pair, "dtestx", ON_PORT).client
     for part in ("RDMA_WRITE_WITH_IMMEDIATE_DATA", "CMP_SWAP", "FETCH_ADD"):
         assert f"{part} test - PASSED" in output
 
@@ -61,8 +63,8 @@ def test_dapltest(pair):
     with serve(server, command(server, "dapltest", "-T", "S", "-D", PROVIDER), on_cm) as serving:
         for options, verdict in (
             (f"-T T -i 20 -t 2 -w 2 -V {transfers}", "Total WQE"),
-            ("-T P -i 50 RW 65536 2", "Total MB/sec"),
-            ("-T P -i 50 RR 65536 2", "Total MB/sec"),
+            ("-T P -i 50 RW 65536 2", "Bandwidth"),
+            ("-T P -i 50 RR 65536 2", "Bandwidth"),
         ):
             kind, rest = options.split()[:2], options.split()[2:]
             output = client.run(*command(client, "dapltest", *kind, *common, *rest))

@@ -14,7 +14,7 @@ from verbs.support.cgroups import own_cgroup
 from verbs.support.connection import join
 from verbs.support.constants import HUGE_PAGE, PAGE, UD, Access
 from verbs.support.endpoint import Endpoint
-from verbs.support.libibverbs import check, refused
+from verbs.support.libibverbs import refused
 from verbs.support.memory import libc
 from verbs.support.requests import read
 from verbs.support.waiting import eventually
@@ -62,7 +62,8 @@ def test_the_page_tables_that_a_peer_fills_are_charged(a, b):
     with own_cgroup() as group:
         near, _ = join(a.qp(depth=count, send_cq=a.cq(count)), b.qp())
         memory = b.memory(count * HUGE_PAGE)
-        check(libc.madvise(memory.address, memory.size, mmap.MADV_NOHUGEPAGE))
+        # This fails on a kernel that has no such pages anyway.
+        libc.madvise(memory.address, memory.size, mmap.MADV_NOHUGEPAGE)
         remote = b.register(memory, Access.REMOTE_READ | Access.ON_DEMAND)
 
         def page_tables():

@@ -13,7 +13,7 @@ PAGE = File("/src/Documentation/troubleshooting.rst").read_text()
 #: For each row of the page's table: the counters of the requester, and those of the responder.
 SIGNS = {
     cause: [set(re.findall(r"``(\w+)``", cell)) for cell in cells]
-    for cause, *cells in re.findall(r"\* - `(.+)`_\n +- ((?s:.+?))\n +- ((?s:.+?))\n(?: +\*|\n)", PAGE)
+    for cause, *cells in re.findall(r"\* - `(.+)`_\n +- (.+)\n +- (.+)", PAGE)
 }
 TELLING = set().union(*(names for cells in SIGNS.values() for names in cells))
 HASTY = Path(timeout=14, retries=2, mtu=4096)
