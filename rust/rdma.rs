@@ -34,7 +34,8 @@ use crate::net::NetDevice;
 
 /// A driver, and the state that all its devices share.
 pub trait Driver: Send + Sync + Sized + 'static {
-    /// The number by which rdma-core picks its provider.
+    /// The number by which rdma-core picks its provider. Unloading removes all devices that have
+    /// it, so no other driver that is loaded may.
     const ID: u32;
     /// The version of the interface with that provider.
     const ABI_VERSION: u32;

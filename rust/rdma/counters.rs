@@ -8,6 +8,7 @@ use kernel::{
     prelude::*,
     sync::atomic::{
         Atomic,
+        Full,
         Relaxed, //
     },
     types::Opaque,
@@ -94,6 +95,16 @@ unsafe fn state<'a, D: Driver>(set: *mut sys::rdma_counter) -> &'a mut Option<D:
     unsafe { &mut *Slot::<D>::get(set).0.get() }
 }
 
+/// # Safety
+///
+/// `qp` must be alive for `'a`.
+unsafe fn bound<'a>(qp: *mut sys::ib_qp) -> &'a Atomic<*mut sys::rdma_counter> {
+    // SAFETY: Guaranteed by the caller.
+    let field = unsafe { &raw mut (*qp).counter };
+    // SAFETY: The core only reads the field, and the driver writes it only through this.
+    unsafe { Atomic::from_ptr(field) }
+}
+
 fn count<D: Driver>() -> c_int {
     D::Device::COUNTERS.len().try_into().unwrap_or(0)
 }
@@ -159,17 +170,22 @@ unsafe extern "C" fn bind<D: Driver>(
     errno(|| {
         // SAFETY: The core holds the set's lock.
         let state = unsafe { state::<D>(set) };
+        let mut new = None;
         if state.is_none() {
             // SAFETY: The core has set the device, which is alive.
-            let new = D::CounterSet::create(unsafe { device::state::<D>((*set).device) })?;
+            let device = unsafe { device::state::<D>((*set).device) };
+            let number = new.insert(D::CounterSet::create(device)?).number();
             // SAFETY: The set is not published before its first bind.
-            unsafe { (*set).id = new.number() };
-            *state = Some(new);
+            unsafe { (*set).id = number };
         }
-        // SAFETY: The core passes a live QP of the set's device.
+        // The core looks for an earlier bind without a lock, and would release only one of two.
+        // SAFETY: The core passes a live QP.
+        unsafe { bound(qp) }
+            .cmpxchg(core::ptr::null_mut(), set, Full)
+            .map_err(|_| EINVAL)?;
+        *state = state.take().or(new);
+        // SAFETY: The QP is alive, and of the set's device.
         D::CounterSet::bind(state.as_ref(), unsafe { qp::state::<D>(qp) });
-        // SAFETY: The core leaves this field to the driver, and has counted the reference.
-        unsafe { (&raw mut (*qp).counter).write_volatile(set) };
         Ok(())
     })
 }
@@ -180,8 +196,8 @@ unsafe extern "C" fn bind<D: Driver>(
 unsafe extern "C" fn unbind<D: Driver>(qp: *mut sys::ib_qp, _: u32) -> c_int {
     // SAFETY: The core passes a live QP.
     D::CounterSet::bind(None, unsafe { qp::state::<D>(qp) });
-    // SAFETY: The core leaves this field to the driver.
-    unsafe { (&raw mut (*qp).counter).write_volatile(core::ptr::null_mut()) };
+    // SAFETY: As above.
+    unsafe { bound(qp) }.store(core::ptr::null_mut(), Relaxed);
     0
 }
 

@@ -3,7 +3,7 @@
 //! Kernel memory that a consumer has handed to the device. Any context, unless noted.
 //!
 //! That the consumer keeps it alive for as long as it is registered is trusted, as it is by every
-//! driver.
+//! driver. So is that the driver drops what it has of a region when that is deregistered.
 
 use kernel::{
     page::PAGE_SIZE,

@@ -114,12 +114,18 @@ fn find<D: Driver>(netdev: &NetDevice, with: impl FnOnce(*mut sys::ib_device, &D
     if raw.is_null() {
         return false;
     }
-    // SAFETY: The reference keeps the device registered. Its ID says that it is ours, since a
-    // module with the same ID has the same name.
-    with(raw, unsafe { device::state::<D>(raw) });
+    // SAFETY: Both callers run only while `CURRENT` points at the state.
+    let module = unsafe { &*CURRENT.load(Acquire).cast::<State<D>>() }.module;
+    // Another driver may use the same ID.
+    // SAFETY: The reference keeps the device, whose owner is constant.
+    let ours = unsafe { (*raw).ops.owner } == module.as_ptr().cast();
+    if ours {
+        // SAFETY: The reference keeps the device registered, and it is this module's.
+        with(raw, unsafe { device::state::<D>(raw) });
+    }
     // SAFETY: The reference was taken above.
     unsafe { sys::ib_device_put(raw) };
-    true
+    ours
 }
 
 /// # Safety

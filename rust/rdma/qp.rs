@@ -220,7 +220,8 @@ unsafe extern "C" fn modify<D: Driver>(
     _: *mut sys::ib_udata,
 ) -> c_int {
     errno(|| {
-        // SAFETY: The core passes a live QP, and valid attributes with any address resolved.
+        // SAFETY: The core passes a live QP, and has resolved any address. Fields outside `mask`
+        // may be unset: they are integers that C owns, and their values are discarded.
         let change = unsafe { Change::new((*qp).qp_type, &*raw, mask as u32) };
         // SAFETY: As above.
         unsafe { state::<D>(qp) }.modify(&change)

@@ -15,6 +15,7 @@ from harness.lab.networks import GUEST, Pair
 _METHODS = {
     Method.PERFTEST: traffic.perftest,
     Method.BESIDE_BULK: traffic.beside_bulk,
+    Method.MANY_QPS: traffic.many_qps,
     Method.FIO: traffic.fio,
     Method.QP_MEMORY: objects.qp_memory,
     Method.REGISTRATION: objects.registration,

@@ -38,6 +38,8 @@ class Method(enum.Enum):
     PERFTEST = enum.auto()
     #: The 99th percentile of a latency, while another connection moves bulk data.
     BESIDE_BULK = enum.auto()
+    #: Each message goes over the next connection.
+    MANY_QPS = enum.auto()
     FIO = enum.auto()
     QP_MEMORY = enum.auto()
     REGISTRATION = enum.auto()
@@ -122,7 +124,10 @@ _SWEEP = tuple(
     if size * qps <= 32 * MIB
 )
 _SCALE = (
-    *(Row(f"scale-qps-{n}", Metric.RATE, "read", 64, 5, qps=n) for n in (1000, 10000)),
+    *(
+        Row(f"scale-qps-{n}", Metric.RATE, "read", 64, 20000 // n, qps=n, method=Method.MANY_QPS)
+        for n in (1000, 10000)
+    ),
     *(
         Row(f"scale-memory-depth-{depth}", Metric.MEMORY, "", depth, 1, method=Method.QP_MEMORY)
         for depth in (16, 128, 1024)

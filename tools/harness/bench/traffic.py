@@ -44,8 +44,6 @@ def _column(row: Row, nodes: Pair, column: int) -> float:
     # On one CPU the time spent polling would be counted as work. WRITE has no events.
     options += [] if row.verb == "write" else ["--events"]
     options += ["-q", row.qps] if row.qps > 1 else []
-    # Their queues share one CQ, and the C driver's has at most 32,767 entries.
-    options += ["--tx-depth", 2] if row.qps >= 1000 else []
     program = f"ib_{row.verb}_{'lat' if row.metric is Metric.LATENCY else 'bw'}"
     server, client = nodes
     prefix = [] if row.express else _without_express()
@@ -74,6 +72,15 @@ def beside_bulk(row: Row, nodes: Pair) -> float:
         if stream.status() is not None:
             raise ProgramError(f"The bulk traffic ended early:\n{stream.output()}")
     return figure
+
+
+def many_qps(row: Row, nodes: Pair) -> float:
+    """The rate of messages that each go over another connection."""
+    source, program = Path(__file__).with_name("many_qps.c"), "/tmp/many_qps"
+    GUEST.run("gcc", "-O2", "-o", program, source, "-libverbs")
+    ends = (word for node in nodes for word in (node.device, node.gid_index()))
+    sizes = row.qps, row.size, row.qps * row.messages
+    return float(GUEST.run(program, *ends, *sizes, timeout=_SECONDS)) * 1e-3
 
 
 def fio(row: Row, nodes: Pair) -> float:

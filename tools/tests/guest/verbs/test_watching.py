@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Tracepoints, the counters of a QP, and its line in `rdma resource`."""
 
+import contextlib
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -124,6 +127,29 @@ def test_counters_can_be_bound_automatically(a, b):
         assert {each["qp-type"]: each["rdma_sends"] for each in sets} == {"RC": 2, "UD": 1}
         for near, _ in pairs:
             near.destroy()
+        assert json.loads(GUEST.run(*statistic, "show", *link)) == []
+    finally:
+        GUEST.run(*statistic, "set", *link, "auto", "off")
+
+
+def test_a_qp_that_two_threads_move_at_once_is_bound_once(a):
+    """ib_core would never release the second binding."""
+    statistic, link = ["rdma", "-j", "statistic", "qp"], ["link", f"{a.node.device}/1"]
+    cq, together = a.cq(), threading.Barrier(2)
+
+    def move(qp):
+        together.wait()
+        with contextlib.suppress(OSError):
+            qp.modify(State.INIT, **PATIENT.steps(qp, a.node.ipv4, 17)[State.INIT])
+
+    GUEST.run(*statistic, "set", *link, "auto", "type", "on")
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            for _ in range(200):
+                qp = a.qp(send_cq=cq, receive_cq=cq)
+                list(pool.map(move, [qp, qp]))
+                assert qp.state() == State.INIT
+                qp.destroy()
         assert json.loads(GUEST.run(*statistic, "show", *link)) == []
     finally:
         GUEST.run(*statistic, "set", *link, "auto", "off")

@@ -67,9 +67,15 @@ impl HrTimerCallback for Bell {
 }
 
 /// A timer that is moved only to an earlier time: going off too early merely costs a run.
+///
+/// A busy half shares that cost among many deadlines, so its timer is left running between them.
 pub(super) struct Alarm {
     bell: Arc<Bell>,
-    set: Option<(Time, ArcHrTimerHandle<Bell>)>,
+    timer: Option<ArcHrTimerHandle<Bell>>,
+    /// What the timer was last set to.
+    due: Time,
+    /// Whether the deadline before that one had passed by then.
+    rare: bool,
 }
 
 impl Alarm {
@@ -78,29 +84,37 @@ impl Alarm {
         let bell = pin_init!(Bell { waker, rung: Atomic::new(false), timer <- HrTimer::new() });
         Ok(Self {
             bell: Arc::pin_init(bell, GFP_KERNEL_ACCOUNT)?,
-            set: None,
+            timer: None,
+            due: Time(0),
+            rare: false,
         })
     }
 
     /// Forgets the deadline. The next run sets what it needs.
     #[inline]
     pub(super) fn cancel(&mut self) {
-        self.set = None;
+        self.timer = None;
+    }
+
+    /// Notes that the half has no deadline.
+    #[inline]
+    pub(super) fn rest(&mut self) {
+        if self.rare {
+            self.cancel();
+        }
     }
 
     /// Has the half run at `deadline` or before.
     #[inline]
     pub(super) fn ring_by(&mut self, deadline: Time) {
-        if self.bell.rung.load(Relaxed) || self.set.as_ref().is_none_or(|(set, _)| deadline < *set)
-        {
+        if self.bell.rung.load(Relaxed) || self.timer.is_none() || deadline < self.due {
             // Dropping the old handle would cancel the new timer.
-            self.set = None;
+            self.cancel();
             self.bell.rung.store(false, Relaxed);
-            let wait = deadline
-                .since(Time(time::now()))
-                .try_into()
-                .unwrap_or(i64::MAX);
-            self.set = Some((deadline, self.bell.clone().start(Delta::from_nanos(wait))));
+            let now = Time(time::now());
+            (self.rare, self.due) = (now > self.due, deadline);
+            let wait = deadline.since(now).try_into().unwrap_or(i64::MAX);
+            self.timer = Some(self.bell.clone().start(Delta::from_nanos(wait)));
         }
     }
 }

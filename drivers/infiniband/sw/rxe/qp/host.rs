@@ -185,8 +185,9 @@ impl<R: Role> Run<'_, R> {
         if run.out_of_memory {
             deadline = earliest(deadline, Some(run.now().plus(RETRY_ALLOCATION)));
         }
-        if let Some(deadline) = deadline {
-            runner.alarm.ring_by(deadline);
+        match deadline {
+            Some(deadline) => runner.alarm.ring_by(deadline),
+            None => runner.alarm.rest(),
         }
         run.budget
     }
