@@ -2,7 +2,10 @@
 
 //! Where the CPUs are. Any context. A CPU may come or go right after the answer.
 
-use kernel::cpu::CpuId;
+use kernel::cpu::{
+    self,
+    CpuId, //
+};
 use rdma_sys as sys;
 
 /// Returns whether `cpu` is online.
@@ -19,8 +22,14 @@ pub fn node(cpu: CpuId) -> Option<Node> {
 
 /// Returns the `index`th online CPU, wrapping around.
 pub fn spread(index: u32) -> Option<CpuId> {
-    // SAFETY: The function takes any index, and `NUMA_NO_NODE`.
-    CpuId::from_u32(unsafe { sys::cpumask_local_spread(index, kernel::bindings::NUMA_NO_NODE) })
+    // `cpumask_local_spread` would warn if a CPU went in between.
+    let online = || {
+        (0..cpu::nr_cpu_ids())
+            .filter_map(CpuId::from_u32)
+            .filter(|cpu| is_online(*cpu))
+    };
+    let count = online().fold(0u32, |count, _| count.wrapping_add(1));
+    online().nth(index.checked_rem(count)? as usize)
 }
 
 /// A NUMA node.

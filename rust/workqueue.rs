@@ -60,8 +60,11 @@ impl Workqueue {
         cpu: CpuId,
         work: W,
     ) {
+        if !crate::cpu::is_online(cpu) {
+            return self.enqueue(work);
+        }
         let queue = |work: *mut kernel::bindings::work_struct| {
-            // SAFETY: The queue is alive, `cpu` is a possible CPU and `__enqueue` lends valid work.
+            // SAFETY: The queue is alive, `cpu` has been online and `__enqueue` lends valid work.
             unsafe { sys::queue_work_on(cpu.into(), self.0.as_ptr(), work.cast()) }
         };
         // SAFETY: `work` is `Send` and `'static`, and the closure returns true only if it queued it.

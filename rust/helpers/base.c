@@ -46,7 +46,17 @@ void rdma_helper_xa_init_flags(struct xarray *xa, gfp_t flags)
 
 int rdma_helper_xa_reserve_free(struct xarray *xa, u32 *index, u32 min, u32 max)
 {
-	return xa_alloc(xa, index, NULL, XA_LIMIT(min, max), GFP_KERNEL_ACCOUNT);
+	return xa_alloc_irq(xa, index, NULL, XA_LIMIT(min, max), GFP_KERNEL_ACCOUNT);
+}
+
+void *rdma_helper_xa_store_irq(struct xarray *xa, unsigned long index, void *entry)
+{
+	return xa_store_irq(xa, index, entry, GFP_KERNEL_ACCOUNT);
+}
+
+void *rdma_helper_xa_erase_irq(struct xarray *xa, unsigned long index)
+{
+	return xa_erase_irq(xa, index);
 }
 
 int rdma_helper_xa_err(void *entry)

@@ -11,6 +11,7 @@
 #include <net/addrconf.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_fib.h>
+#include <net/netfilter/nf_conntrack.h>
 #include <net/route.h>
 #include <net/udp_tunnel.h>
 #include <net/xfrm.h>
@@ -68,6 +69,11 @@ bool rdma_helper_ipv6_mod_enabled(void)
 struct sk_buff *rdma_helper_alloc_skb(unsigned int size, gfp_t flags)
 {
 	return alloc_skb(size, flags);
+}
+
+void rdma_helper_dev_consume_skb_any(struct sk_buff *skb)
+{
+	dev_consume_skb_any(skb);
 }
 
 void rdma_helper_skb_reserve(struct sk_buff *skb, int len)
@@ -144,6 +150,16 @@ void rdma_helper_skb_dst_drop(struct sk_buff *skb)
 void rdma_helper_skb_orphan(struct sk_buff *skb)
 {
 	skb_orphan(skb);
+}
+
+void rdma_helper_skb_ext_reset(struct sk_buff *skb)
+{
+	skb_ext_reset(skb);
+}
+
+bool rdma_helper_nf_ct_unconfirmed(const struct sk_buff *skb)
+{
+	return skb_nfct(skb) && !nf_ct_is_confirmed((struct nf_conn *)skb_nfct(skb));
 }
 
 void rdma_helper_nf_reset_ct(struct sk_buff *skb)

@@ -7,7 +7,10 @@ use core::ptr::NonNull;
 use kernel::{
     prelude::*,
     sync::{
-        aref::AlwaysRefCounted,
+        aref::{
+            ARef,
+            AlwaysRefCounted, //
+        },
         rcu, //
     },
     types::Opaque,
@@ -93,6 +96,15 @@ impl NetDevice {
         let net = unsafe { sys::rdma_helper_maybe_get_net(self.net(&rcu::read_lock())) };
         // INVARIANT: The reference was taken above.
         (!net.is_null()).then(|| HeldNet(net)).ok_or(ENODEV)
+    }
+
+    /// Returns the loopback interface of its namespace, whose exit waits for that to be released.
+    pub(super) fn loopback(&self) -> Result<ARef<Self>> {
+        let net = self.hold_net()?;
+        // SAFETY: The namespace is held.
+        let loopback = unsafe { (*net.as_raw()).loopback_dev };
+        // SAFETY: It keeps that interface for as long.
+        Ok(unsafe { Self::from_raw(loopback) }.into())
     }
 
     /// Returns where the interface is now.

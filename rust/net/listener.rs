@@ -3,8 +3,9 @@
 //! Receiving on a UDP port in one network namespace.
 //!
 //! Tunnel sockets own the port. UDP splits a batch before it offers it to such a socket, so a
-//! netfilter hook, the last on the input path, takes batches whole, and lone datagrams that need no
-//! check. Whatever the hook is unsure of goes on to the socket. Both run in the receive softirq.
+//! netfilter hook, with the last priority on the input path, takes batches whole, and lone datagrams
+//! that need no check. Whatever the hook is unsure of goes on to the socket. Both run in the receive
+//! softirq.
 
 use core::{
     mem::ManuallyDrop,
@@ -85,11 +86,14 @@ impl Port {
 
     fn deliver(&self, datagrams: Datagrams, rcu: &rcu::Guard) {
         let skb = datagrams.skb().as_raw();
-        // The buffer may be queued, and must then hold up no interface, namespace or sender.
+        // The buffer may be queued, and must then hold up no interface, namespace, IPsec state or
+        // sender.
         // SAFETY: The buffer is ours.
         unsafe { sys::rdma_helper_skb_dst_drop(skb) };
         // SAFETY: As above.
         unsafe { sys::rdma_helper_nf_reset_ct(skb) };
+        // SAFETY: As above.
+        unsafe { sys::rdma_helper_skb_ext_reset(skb) };
         // SAFETY: As above.
         unsafe { sys::rdma_helper_skb_orphan(skb) };
         self.receiver.receive(datagrams, rcu);
@@ -311,6 +315,11 @@ fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     // In such a lone datagram UDP has nothing to check.
     let plain = || whole == skb.fields().len as usize && (udp.checksum.get() == 0 || verified());
     if udp.destination.get() != port || size == 0 && !plain() || !Flow::is_plain(bytes) {
+        return None;
+    }
+    // Connection tracking keeps a flow only once it has passed a hook that may follow this one.
+    // SAFETY: The buffer is valid.
+    if unsafe { sys::rdma_helper_nf_ct_unconfirmed(skb.as_raw()) } {
         return None;
     }
     // SAFETY: The buffer is a routed packet of this family.

@@ -32,7 +32,6 @@ struct Selector {
     addresses: (Ipv6Addr, Ipv6Addr),
     ports: (u16, u16),
     info: u32,
-    net: *mut sys::net,
 }
 
 /// # Invariants
@@ -45,7 +44,7 @@ struct Route {
     cookie: u32,
 }
 
-// SAFETY: Any thread may use and release a route. The namespace is only compared.
+// SAFETY: Any thread may use and release a route.
 unsafe impl Send for Route {}
 
 impl Drop for Route {
@@ -64,11 +63,13 @@ struct Place {
 
 /// An interface, and a few routes through it.
 ///
-/// A route must be released before its namespace goes, which cannot happen while the interface is
-/// held. So the owner must drop this when the interface is unregistered, which a move implies.
+/// The interface and its namespace wait for this, so the owner must drop it when the interface is
+/// unregistered, which a move implies.
 pub struct Routes {
     places: Pin<KBox<[Place; PLACES]>>,
     device: ARef<NetDevice>,
+    /// Routes must be released before their namespace goes, even if `device` has left that.
+    loopback: ARef<NetDevice>,
 }
 
 impl Routes {
@@ -80,6 +81,7 @@ impl Routes {
         Ok(Self {
             places: KBox::pin_init(places, GFP_KERNEL)?,
             device: device.into(),
+            loopback: device.loopback()?,
         })
     }
 
@@ -90,12 +92,14 @@ impl Routes {
         flow: &Flow,
         rcu: &rcu::Guard,
     ) -> Result<(*mut sys::net, *mut sys::dst_entry)> {
-        let net = self.device.net(rcu);
+        let net = self.loopback.net(rcu);
+        if net != self.device.net(rcu) {
+            return Err(ENODEV);
+        }
         let selector = Selector {
             addresses: (flow.source, flow.destination),
             ports: (flow.source_port, flow.destination_port),
             info: flow.flow_info(),
-            net,
         };
         let [.., last] = flow.destination.octets();
         let place = &self

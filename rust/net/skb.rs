@@ -107,7 +107,7 @@ impl Drop for Skb {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: `self` owns a reference.
-        unsafe { sys::consume_skb(self.as_raw()) };
+        unsafe { sys::rdma_helper_dev_consume_skb_any(self.as_raw()) };
     }
 }
 

@@ -141,7 +141,7 @@ const MOST: usize = 8;
 ///
 /// `list` has an entry for each of the `definitions`, which are complete. The rest of it is zero.
 pub struct Methods<D> {
-    definitions: KVec<Pin<KBox<Opaque<Definition>>>>,
+    definitions: [Option<Pin<KBox<Opaque<Definition>>>>; MOST],
     list: KBox<[sys::uapi_definition; MOST + 1]>,
     driver: PhantomData<D>,
 }
@@ -150,7 +150,7 @@ impl<D: Driver> Methods<D> {
     pub(super) fn new() -> Result<Self> {
         // INVARIANT: There are none yet.
         let mut methods = Self {
-            definitions: KVec::with_capacity(MOST, GFP_KERNEL)?,
+            definitions: Default::default(),
             list: KBox::new(Default::default(), GFP_KERNEL)?,
             driver: PhantomData,
         };
@@ -165,9 +165,9 @@ impl<D: Driver> Methods<D> {
 
     /// Adds `M`. May sleep.
     pub fn add<M: Method<D>>(&mut self) -> Result {
-        let (object, index) = (M::Subject::OBJECT, self.definitions.len());
-        let entry = self.list.get_mut(index).filter(|_| index < MOST);
-        let entry = entry.ok_or(E2BIG)?;
+        let object = M::Subject::OBJECT;
+        let mut places = self.definitions.iter_mut().zip(self.list.iter_mut());
+        let (kept, entry) = places.find(|(kept, _)| kept.is_none()).ok_or(E2BIG)?;
 
         let mut handle = attribute(HANDLE, sys::UVERBS_ATTR_TYPE_IDR)?;
         handle.attr.u.obj = sys::uverbs_attr_spec__bindgen_ty_1__bindgen_ty_2 {
@@ -222,7 +222,7 @@ impl<D: Driver> Methods<D> {
         };
         // SAFETY: Nobody else has the allocation yet.
         unsafe { raw.write(definition) };
-        self.definitions.push_within_capacity(place)?;
+        *kept = Some(place);
         // INVARIANT: The definition is complete, and pinned for as long as `self` lives.
         entry.kind = casts::u32_into_u8::<{ sys::UAPI_DEF_CHAIN_OBJ_TREE }>();
         entry.__bindgen_anon_1.object_start.object_id = object;

@@ -23,7 +23,8 @@ struct Entry<T> {
     value: T,
 }
 
-/// Values by number. Any context may read; changes need process context and may sleep.
+/// Values by number. Any context may read or drop it; changes need process context and
+/// may sleep.
 ///
 /// A removed value is dropped in a softirq after a grace period, so the module must call
 /// [`rcu::rcu_barrier`] before it goes.
@@ -71,9 +72,10 @@ impl<T: Send + Sync> Table<T> {
     pub fn publish(&self, index: u32, value: T) -> Result {
         let retirement = Opaque::uninit();
         let entry = KBox::into_raw(KBox::new(Entry { retirement, value }, GFP_KERNEL_ACCOUNT)?);
-        let flags = sys::RDMA_HELPER_GFP_KERNEL_ACCOUNT;
         // SAFETY: The array is initialised, and `entry` is aligned as its entries must be.
-        let old = unsafe { sys::xa_store(self.array.get(), index as usize, entry.cast(), flags) };
+        let old = unsafe {
+            sys::rdma_helper_xa_store_irq(self.array.get(), index as usize, entry.cast())
+        };
         // SAFETY: `xa_err` takes whatever `xa_store` returns.
         let stored = to_result(unsafe { sys::rdma_helper_xa_err(old) });
         // SAFETY: The array no longer holds the old entry or, on failure, never held the new one.
@@ -84,7 +86,7 @@ impl<T: Send + Sync> Table<T> {
     /// Frees `index`. Readers that found its value may use it until they leave RCU.
     pub fn remove(&self, index: u32) {
         // SAFETY: The array is initialised.
-        let old = unsafe { sys::xa_erase(self.array.get(), index as usize) };
+        let old = unsafe { sys::rdma_helper_xa_erase_irq(self.array.get(), index as usize) };
         // SAFETY: The array no longer holds the entry.
         unsafe { Self::retire(old.cast()) };
     }

@@ -49,6 +49,6 @@ def _parse(saved: str) -> Crate:
     settings = list(takewhile(lambda word: "=" in word, words))
     # Kbuild exports this one.
     environment = {"RDMA_SYS_GENERATED": f"{FOLDER}/rust/bindings/generated.rs"}
-    environment |= (setting.split("=", 1) for setting in settings)
+    environment |= dict(setting.split("=", 1) for setting in settings)
     _compiler, *options, root = words[len(settings) :]
     return Crate(environment, options, root)

@@ -59,13 +59,19 @@ impl Cookie {
     }
 }
 
+/// Most queues need room for one SGE, which is not worth an allocation.
+enum Room {
+    One([u8; size_of::<Sge>()]),
+    More(KVec<u8>),
+}
+
 /// The SGEs or the inline data of one request, in memory that is allocated once.
 ///
 /// # Invariants
 ///
 /// While `cookie` is set and `inline` is not, `used` bytes hold the SGEs of that kernel request.
 pub struct Buffers {
-    bytes: KVec<u8>,
+    room: Room,
     cookie: Option<Cookie>,
     used: u16,
     inline: bool,
@@ -74,9 +80,13 @@ pub struct Buffers {
 impl Buffers {
     /// Allocates room for `size` bytes of either. May sleep.
     pub fn new(size: u16) -> Result<Self> {
-        let bytes = KVec::from_elem(0, size.into(), GFP_KERNEL_ACCOUNT)?;
+        let room = if usize::from(size) == size_of::<Sge>() {
+            Room::One(Default::default())
+        } else {
+            Room::More(KVec::from_elem(0, size.into(), GFP_KERNEL_ACCOUNT)?)
+        };
         Ok(Self {
-            bytes,
+            room,
             cookie: None,
             used: 0,
             inline: false,
@@ -87,14 +97,21 @@ impl Buffers {
     #[inline]
     pub fn refill(&mut self, size: usize, inline: bool) -> Option<&mut [u8]> {
         (self.cookie, self.used, self.inline) = (None, 0, inline);
-        let bytes = self.bytes.get_mut(..size)?;
+        let bytes = match &mut self.room {
+            Room::One(bytes) => bytes.get_mut(..size)?,
+            Room::More(bytes) => bytes.get_mut(..size)?,
+        };
         self.used = size.try_into().ok()?;
         Some(bytes)
     }
 
     #[inline]
     fn contents(&self) -> &[u8] {
-        self.bytes.get(..self.used.into()).unwrap_or(&[])
+        let bytes = match &self.room {
+            Room::One(bytes) => bytes.as_slice(),
+            Room::More(bytes) => bytes,
+        };
+        bytes.get(..self.used.into()).unwrap_or(&[])
     }
 
     /// Returns the data, if it is inline.

@@ -116,6 +116,36 @@ def test_a_container_uses_the_hosts_device_through_a_macvlan():
         assert_data_flows(far, inside)
 
 
+def test_a_namespace_goes_after_an_interface_has_left_it():
+    """The IPv6 routes that were used there belong to the namespace."""
+    with networks.pair() as (host, far):
+        with networks.namespace("c"):
+            inside = Node("c", device=host.device, netdev="top", number=3)
+            host.ip(f"link add top link {host.netdev} netns c type macvlan mode bridge")
+            inside.add_addresses()
+            inside.wait_until_usable()
+            assert_data_flows(far, inside, version=6)
+            inside.ip("link add last type veth peer name witness netns b")
+            GUEST.shell("ip -n c link set top netns a", "ip netns delete c")
+        wait_for(lambda: "witness" not in far.run("ip", "link", "show"), "the namespace to go")
+        assert_data_flows(far, host, version=6)
+
+
+def test_a_firewall_that_tracks_connections_learns_of_ours():
+    with linked():
+        for node in A, B:
+            node.ip("link set low name top")
+        rule = "udp dport 4791 ct state new counter"
+        B.run(
+            "nft",
+            f"table inet wall {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}",
+        )
+        with networks.devices(A, B):
+            assert_cm_connects(A, B)
+        # Each side's flow ends at the port, and each side has a QP 1 and a connected one.
+        assert int(B.run("cat", "/proc/sys/net/netfilter/nf_conntrack_count")) >= 4
+
+
 def test_exclusive_namespaces():
     # Only possible while no other namespace exists, and those of earlier tests take a while to go.
     def switched():

@@ -335,7 +335,7 @@ impl Operations<Rxe> for Handle {
             queue <- new_spinlock_irq!(queue),
             events,
             ignore_overrun: init.ignore_overrun,
-            cpu: cpu::spread(init.vector).filter(|_| udata.is_none()),
+            cpu: udata.is_none().then(|| cpu::spread(init.vector)).flatten(),
             shared: link.device.shared.clone(),
             work <- new_work!("Cq::work"),
             timer <- HrTimer::new(),

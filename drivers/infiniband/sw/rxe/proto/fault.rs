@@ -148,7 +148,7 @@ macro_rules! counters {
             pub fn is_drop(self) -> bool {
                 match self {
                     Self::SendError => true,
-                    _ => self.name().to_bytes().starts_with(b"drop_"),
+                    _ => self.name().to_bytes_with_nul().starts_with(b"drop_"),
                 }
             }
         }
