@@ -326,14 +326,11 @@ unsafe extern "C" fn post_recv<D: Driver>(
     failed: *mut *const sys::ib_recv_wr,
 ) -> c_int {
     // SAFETY: The core passes a live QP, in which this field is constant.
-    if !unsafe { (*qp).uobject }.is_null() {
-        // SAFETY: The core passes room for the pointer.
-        return unsafe { wr::refuse(first, failed) };
-    }
+    let user = !unsafe { (*qp).uobject }.is_null();
     // SAFETY: As above.
     let qp = unsafe { state::<D>(qp) };
-    // SAFETY: The QP is a kernel consumer's.
-    unsafe { wr::post_receives(first, failed, |loan| qp.post_receive(loan)) }
+    // SAFETY: The QP is the one of this call.
+    unsafe { wr::post_receives(user, first, failed, |loan| qp.post_receive(loan)) }
 }
 
 /// # Safety

@@ -184,14 +184,11 @@ unsafe extern "C" fn post<D: Driver>(
     failed: *mut *const sys::ib_recv_wr,
 ) -> c_int {
     // SAFETY: The core passes a live SRQ, in which this field is constant.
-    if !unsafe { (*srq).uobject }.is_null() {
-        // SAFETY: The core passes room for the pointer.
-        return unsafe { wr::refuse(first, failed) };
-    }
+    let user = !unsafe { (*srq).uobject }.is_null();
     // SAFETY: As above.
     let srq = unsafe { state::<D>(srq) };
-    // SAFETY: The SRQ is a kernel consumer's.
-    unsafe { wr::post_receives(first, failed, |loan| srq.post(loan)) }
+    // SAFETY: The SRQ is the one of this call.
+    unsafe { wr::post_receives(user, first, failed, |loan| srq.post(loan)) }
 }
 
 /// # Safety

@@ -134,14 +134,20 @@ impl<D: Driver> SendRequest<'_, D> {
 ///
 /// # Safety
 ///
-/// The arguments must be those of a kernel consumer's call to post receives.
+/// The arguments must be those of a call to post receives, on a queue that belongs to a process if
+/// `user` is set.
 #[inline]
 pub(super) unsafe fn post_receives(
+    user: bool,
     mut next: *const sys::ib_recv_wr,
     failed: *mut *const sys::ib_recv_wr,
     post: impl Fn(Loan<'_>) -> Result,
 ) -> c_int {
     let result = errno(|| {
+        // Requests that a process passes in a command would be trusted as the kernel's.
+        if user {
+            return Err(EINVAL);
+        }
         // SAFETY: The chain is valid during the call.
         while let Some(raw) = unsafe { next.as_ref() } {
             // SAFETY: The request has that many.
@@ -164,15 +170,4 @@ pub(super) unsafe fn post_receives(
         unsafe { failed.write(next) };
     }
     result
-}
-
-/// Refuses requests that a process has passed in a command: they would be trusted as the kernel's.
-///
-/// # Safety
-///
-/// `failed` must be valid for a write.
-pub(super) unsafe fn refuse<T>(first: *const T, failed: *mut *const T) -> c_int {
-    // SAFETY: Guaranteed by the caller.
-    unsafe { failed.write(first) };
-    EINVAL.to_errno()
 }

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from harness.bench import objects, traffic
 from harness.bench.rows import ROWS, Method, Network
 from harness.lab import networks
-from harness.lab.networks import GUEST, Pair
+from harness.lab.networks import Pair
 
 _METHODS = {
     Method.PERFTEST: traffic.perftest,
@@ -36,9 +36,7 @@ def _network(kind: Network, mtu: int) -> Iterator[Pair]:
 def _damaged(damage: str) -> Iterator[None]:
     with ExitStack() as stack:
         for seed, port in enumerate(("pa", "pb") if damage else (), 1):
-            rule = ["netem", *damage.split(), "limit", 20000, "seed", seed]
-            GUEST.run("tc", "qdisc", "add", "dev", port, "root", *rule)
-            stack.callback(GUEST.run, "tc", "qdisc", "delete", "dev", port, "root")
+            stack.enter_context(networks.impaired(port, f"{damage} seed {seed}"))
         yield
 
 

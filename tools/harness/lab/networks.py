@@ -112,6 +112,16 @@ def bridged_pair(mtu: int = 1500) -> Iterator[Pair]:
 
 
 @contextmanager
+def impaired(port: str, rule: str) -> Iterator[None]:
+    """Puts netem on a port of `bridged_pair`'s bridge."""
+    GUEST.run("tc", "qdisc", "add", "dev", port, "root", "netem", "limit", 20000, *rule.split())
+    try:
+        yield
+    finally:
+        GUEST.run("tc", "qdisc", "delete", "dev", port, "root")
+
+
+@contextmanager
 def two_guests() -> Iterator[Pair]:
     """rxea in this guest and rxeb in its peer, on a link that carries single packets."""
     nodes = Pair(

@@ -142,8 +142,8 @@ def test_a_firewall_that_tracks_connections_learns_of_ours():
         )
         with networks.devices(A, B):
             assert_cm_connects(A, B)
-        # Each side's flow ends at the port, and each side has a QP 1 and a connected one.
-        assert int(B.run("cat", "/proc/sys/net/netfilter/nf_conntrack_count")) >= 4
+        # A flow in each direction, since both end at the port.
+        assert B.run("cat", "/proc/sys/net/netfilter/nf_conntrack_count") == "2\n"
 
 
 def test_exclusive_namespaces():

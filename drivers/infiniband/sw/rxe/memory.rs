@@ -2,6 +2,8 @@
 
 //! A QP's access to memory through keys, for the length of one run.
 
+mod place;
+
 use kernel::sync::{
     atomic::Full,
     rcu, //
@@ -11,7 +13,6 @@ use rdma_kernel::{
         mw,
         wr::Buffers, //
     },
-    span::Span,
     sync::{
         Closed,
         Gate,
@@ -33,6 +34,10 @@ use roce::{
     wqe::Atomic,
 };
 
+use self::place::{
+    Cursor,
+    Place, //
+};
 use crate::{
     qp::Qp,
     region::{
@@ -56,94 +61,6 @@ pub(crate) struct Memory<'a> {
     patient: bool,
     /// Whether something was refused because it may not.
     pub(crate) needs_patience: bool,
-}
-
-/// A place in memory that may be used.
-enum Place<'a> {
-    Direct(Span<'a>),
-    Region(&'a Backing),
-}
-
-impl Place<'_> {
-    /// Lends `work` some memory that starts at `offset`.
-    #[inline(always)]
-    fn with_span<R>(
-        &self,
-        offset: u64,
-        write: bool,
-        work: impl FnOnce(Span<'_>) -> Option<R>,
-    ) -> Result<R, Refusal> {
-        let span = match self {
-            Self::Direct(span) => usize::try_from(offset)
-                .ok()
-                .and_then(|offset| span.skip(offset)),
-            Self::Region(Backing::Pinned(memory)) => memory.span(offset),
-            Self::Region(Backing::Fast(memory)) => memory.span(offset),
-            Self::Region(Backing::All(memory)) => memory.span(offset),
-            Self::Region(Backing::OnDemand(memory)) => {
-                return memory.with_span(offset, write, work).flatten().ok_or(Fault)
-            }
-            Self::Region(Backing::Gone | Backing::Window(..)) => None,
-        };
-        span.and_then(work).ok_or(Fault)
-    }
-
-    #[inline(always)]
-    fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<(), Refusal> {
-        while !out.is_empty() {
-            let copied = self.with_span(offset, false, |span| {
-                Some(span.read(out)).filter(|copied| *copied != 0)
-            })?;
-            out = out.get_mut(copied..).ok_or(Fault)?;
-            offset = offset.wrapping_add(copied as u64);
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn write(&self, mut offset: u64, mut data: &[u8]) -> Result<(), Refusal> {
-        while !data.is_empty() {
-            let copied = self.with_span(offset, true, |span| {
-                span.write(data).filter(|copied| *copied != 0)
-            })?;
-            data = data.get(copied..).ok_or(Fault)?;
-            offset = offset.wrapping_add(copied as u64);
-        }
-        Ok(())
-    }
-}
-
-/// Memory that has been checked once, to be copied piece by piece.
-pub(crate) struct Cursor<'a> {
-    place: Place<'a>,
-    offset: u64,
-    left: usize,
-}
-
-impl Cursor<'_> {
-    #[inline]
-    pub(crate) fn left(&self) -> usize {
-        self.left
-    }
-
-    #[inline(always)]
-    fn step(&mut self, size: usize) -> Result<u64, Refusal> {
-        self.left = self.left.checked_sub(size).ok_or(Fault)?;
-        let next = self.offset.wrapping_add(size as u64);
-        Ok(core::mem::replace(&mut self.offset, next))
-    }
-
-    #[inline(always)]
-    pub(crate) fn read(&mut self, out: &mut [u8]) -> Result<(), Refusal> {
-        let offset = self.step(out.len())?;
-        self.place.read(offset, out)
-    }
-
-    #[inline(always)]
-    pub(crate) fn write(&mut self, data: &[u8]) -> Result<(), Refusal> {
-        let offset = self.step(data.len())?;
-        self.place.write(offset, data)
-    }
 }
 
 impl<'a> Memory<'a> {

@@ -30,6 +30,9 @@ def place(single, example):
     """Runs the example on CPU 0, which is in node 0."""
     single.ip(f"neighbour replace {NEIGHBOUR} lladdr 02:00:00:00:00:09 dev {single.netdev}")
 
+    # So that each datagram is an event of its own.
+    single.shell(f"echo 0 >/sys/class/infiniband/{single.device}/tx_batching")
+
     def run(*settings):
         with traced("net:net_dev_queue") as events:
             output = single.run("taskset", "-c", 0, example, single.device, NEIGHBOUR, *settings)

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness.lab.networks import GUEST
+from harness.lab.networks import GUEST, impaired
 from verbs.support.connection import Path, ack_timeout, connect
 from verbs.support.constants import PATH_MTUS, RC, State, Status, With
 from verbs.support.requests import NOWHERE, compare_swap, fetch_add, read, send, write
-from verbs.support.shaping import impaired, statistics
+from verbs.support.shaping import statistics
 
 # On a veth, netem would treat a whole batch as one packet.
 pytestmark = pytest.mark.parametrize("devices", ["bridged"], indirect=True)

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness.lab.networks import GUEST
+from harness.lab.networks import GUEST, impaired
 from verbs.support.connection import Path, connect
 from verbs.support.constants import MIB, RC, Status
 from verbs.support.requests import Chain, read, write
-from verbs.support.shaping import impaired, statistics
+from verbs.support.shaping import statistics
 
 pytestmark = [pytest.mark.long, pytest.mark.guest(icount=True), pytest.mark.timeout(300)]
 bridged = pytest.mark.parametrize("devices", ["bridged"], indirect=True)

@@ -1,23 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One run of one half: feeding its machine, and doing what that asks of the kernel.
+//! One run of one half: what its machine asks of the kernel.
+
+mod feed;
 
 use core::num::NonZeroU64;
 
 use kernel::sync::{
     atomic::Relaxed,
-    rcu,
     Arc, //
 };
 use rdma_kernel::{
-    crc32::crc32_le,
-    net::{
-        Arrival,
-        DatagramQueue,
-        Datagrams,
-        Flow,
-        Payloads, //
-    },
     rdma::{
         ah::Address,
         cq::Completion,
@@ -46,8 +39,7 @@ use roce::{
     psn::Seq,
     qp::{
         Qpn,
-        State,
-        Transport, //
+        State, //
     },
     time::{
         earliest,
@@ -55,21 +47,20 @@ use roce::{
         MILLISECOND, //
     },
     wire::{
-        self,
         Ack,
         Half,
         Middles,
         Outgoing,
-        Packet,
-        Seed, //
+        Packet, //
     },
 };
 
+use self::feed::Origin;
 use super::{
     alarm::Waker,
     cause::Cause,
     held::Held,
-    inbox::Inbox,
+
     run::{
         Context,
         Runner,
@@ -123,15 +114,6 @@ pub(super) trait Role: Sized + 'static {
     fn datagram(queue: &Self::Queue, slot: usize) -> Option<&Address>;
     /// Returns the buffers of the current receive.
     fn receive(queue: &Self::Queue) -> Option<&Buffers>;
-}
-
-/// Where the packet on offer came from.
-#[derive(Clone, Copy)]
-pub(super) struct Origin {
-    pub(super) flow: Flow,
-    pub(super) vlan: Option<u16>,
-    /// The size of its UDP payload.
-    pub(super) size: usize,
 }
 
 pub(super) struct Run<'a, R: Role> {
@@ -190,174 +172,6 @@ impl<R: Role> Run<'_, R> {
             None => runner.alarm.rest(),
         }
         run.budget
-    }
-
-    /// Offers the machine its packets, until there are none or it puts one off.
-    #[inline]
-    fn feed(&mut self, machine: &mut R::Machine, backlog: &mut DatagramQueue, inbox: &Inbox) {
-        let mut emptied = false;
-        while self.budget != 0 {
-            let held = self.held.take(R::expected(machine));
-            let again = held.is_some();
-            let Some(mut datagrams) = held.or_else(|| backlog.pop_front()) else {
-                // Whatever comes after this leaves a note.
-                if core::mem::replace(&mut emptied, true) {
-                    return;
-                }
-                *backlog = inbox.take();
-                continue;
-            };
-            if let Some(index) = self.offer(machine, &datagrams, again) {
-                datagrams.keep(index..u16::MAX);
-                return backlog.push_front(datagrams);
-            }
-        }
-    }
-
-    /// Checks that `datagrams` have come from the QP's peer, and to an address of its device.
-    #[inline]
-    fn admit(&self, datagrams: &Datagrams) -> Result<Origin, Counter> {
-        let flow = datagrams.flow().ok_or(Counter::DropIpHeader)?;
-        let (port, arrival, rcu) = (&self.qp.device.port, datagrams.arrival(), rcu::read_lock());
-        let source = if self.qp.transport == Transport::Ud {
-            let unicast = !flow.destination.to_canonical().is_multicast();
-            port.listener(unicast.then_some(flow.destination), arrival, &rcu)
-        } else {
-            let address = &self.path.ok_or(Counter::DropState)?.address;
-            let ours = flow.source == address.destination && flow.destination == address.source;
-            port.source(address, &rcu)
-                .filter(|source| ours && source.hears(arrival))
-        };
-        Ok(Origin {
-            flow,
-            vlan: source.ok_or(Counter::DropAddress)?.vlan,
-            size: 0,
-        })
-    }
-
-    /// Offers each of `datagrams`, and returns the index of one that was put off. Those that are
-    /// offered `again` have been checked and counted.
-    #[inline]
-    fn offer(
-        &mut self,
-        machine: &mut R::Machine,
-        datagrams: &Datagrams,
-        again: bool,
-    ) -> Option<u16> {
-        let qp = self.qp;
-        self.spend(OVERHEAD);
-        let flow = match self.admit(datagrams) {
-            Ok(origin) => self.origin.insert(origin).flow,
-            Err(reason) => {
-                qp.count(reason, datagrams.number().into());
-                return None;
-            }
-        };
-        let trusted = again || matches!(datagrams.arrival(), Arrival::Direct(_));
-        let seed = (!trusted).then(|| self.seeds.get(&flow));
-        let (mut payloads, mut next, mut charged, mut postponed) =
-            (datagrams.payloads(), 0u16, false, None);
-        let (mut packets, mut bytes) = (0usize, 0usize);
-        while let Some(payload) = payloads.peek() {
-            let (index, id) = (next, flow.id.wrapping_add(next));
-            let middles =
-                R::middles(machine, self).filter(|(middles, _)| middles.data(payload).is_some());
-            if let Some((mut middles, sink)) =
-                middles.filter(|_| !wire::is_congested(flow.traffic_class))
-            {
-                let taken = self.place_middles(&mut middles, sink, &mut payloads, seed, id);
-                if taken != 0 {
-                    trace::received_middles(qp, &middles, taken.into());
-                    R::handle_middles(machine, &middles);
-                    next = next.wrapping_add(taken);
-                    packets = packets.wrapping_add(taken.into());
-                    bytes = bytes.wrapping_add(payload.len().wrapping_mul(taken.into()));
-                    continue;
-                }
-            }
-            (_, next) = (payloads.next(), next.wrapping_add(1));
-            let intact = seed.is_none_or(|seed| seed.verify(id, payload, crc32_le));
-            let packet = match Packet::parse(payload, flow.traffic_class) {
-                Ok(packet) if intact => packet,
-                parsed => {
-                    qp.count(
-                        parsed.err().filter(|_| intact).unwrap_or(Counter::DropIcrc),
-                        1,
-                    );
-                    self.spend(payload.len());
-                    continue;
-                }
-            };
-            if let Some(origin) = &mut self.origin {
-                origin.size = payload.len();
-            }
-            if !again {
-                trace::received(qp, &packet);
-            }
-            match R::handle_packet(machine, &packet, self) {
-                Verdict::Done => {}
-                Verdict::Later => {
-                    postponed = Some(index);
-                    break;
-                }
-                Verdict::Hold(seq) if self.held.insert(seq, datagrams, index, !charged) => {
-                    charged = true
-                }
-                Verdict::Hold(_) => qp.count(Counter::DropEarly, 1),
-            }
-            (packets, bytes) = (packets.wrapping_add(1), bytes.wrapping_add(payload.len()));
-        }
-        self.spend(packets.wrapping_mul(OVERHEAD).wrapping_add(bytes));
-        if !again {
-            qp.count(Counter::ReceivedPackets, packets as u64);
-            qp.count(
-                Counter::ReceivedBytes,
-                packets.wrapping_mul(flow.header_size()).wrapping_add(bytes) as u64,
-            );
-        }
-        postponed
-    }
-
-    /// Takes as many of `payloads` as are intact `middles` and can be placed at once, and returns
-    /// how many. Whatever is wrong with the next is left for the machine to find.
-    #[inline(never)]
-    fn place_middles(
-        &mut self,
-        middles: &mut Middles,
-        sink: Sink,
-        payloads: &mut Payloads<'_>,
-        seed: Option<Seed>,
-        id: u16,
-    ) -> u16 {
-        let (memory, access) = (&mut self.memory, Access::LOCAL_WRITE);
-        let cursor = match sink {
-            Sink::Memory(target) => {
-                Some(memory.remote(target, middles.bytes(), Access::REMOTE_WRITE))
-            }
-            Sink::Receive(offset) => R::receive(self.queue)
-                .map(|buffers| memory.local(buffers, self.qp.receives.domain, access, offset)),
-            Sink::Request { slot, offset } => R::work(self.queue, slot)
-                .map(|work| memory.local(&work.buffers, self.qp.domain, access, offset)),
-        };
-        let (Some(Ok(mut cursor)), mut taken) = (cursor, 0u16) else {
-            return 0;
-        };
-        while let Some(payload) = payloads.peek() {
-            let intact = |_: &&[u8]| {
-                seed.is_none_or(|seed| seed.verify(id.wrapping_add(taken), payload, crc32_le))
-            };
-            if middles
-                .data(payload)
-                .filter(intact)
-                .is_none_or(|data| cursor.write(data).is_err())
-            {
-                break;
-            }
-            middles.advance();
-            payloads.next();
-            taken = taken.wrapping_add(1);
-        }
-        taken
     }
 
     /// Sends a packet that may have a payload.

@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The packets of each kind of request.
+
+use core::ops::DerefMut;
+
+use super::{
+    Round,
+    Sender,
+    Slot,
+    Stop, //
+};
+use crate::{
+    fault::Status,
+    host::{
+        SenderHost,
+        Source, //
+    },
+    qp::{
+        Transport,
+        MAX_READS, //
+    },
+    wire::{
+        Header,
+        Kind,
+        Opcode,
+        Outgoing,
+        Position,
+        Trailer, //
+    },
+    wqe::{
+        Atomic,
+        Extra,
+        Operation, //
+    },
+};
+
+/// An ACK is asked for at least this often, in bytes.
+const MAX_ACK_INTERVAL: u32 = 256 << 10;
+/// A Q_Key with this bit in a request stands for the QP's own.
+const OWN_QKEY: u32 = 1 << 31;
+
+impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+    /// Sends packets of a SEND or WRITE.
+    #[inline]
+    pub(super) fn send_data(
+        &mut self,
+        index: usize,
+        slot: &Slot,
+        round: &Round,
+        host: &mut impl SenderHost,
+    ) -> Result<(), Stop> {
+        let (request, attributes) = (&slot.request, self.attributes);
+        let mut header = Header {
+            qpn: attributes.peer,
+            length: request.length,
+            ..Header::default()
+        };
+        let kind = match request.operation {
+            Operation::Send(extra) => {
+                header.extra = extra;
+                Kind::Send
+            }
+            Operation::Write(target, extra) => {
+                (header.target, header.extra) = (target, extra);
+                Kind::Write
+            }
+            Operation::Datagram { extra, qpn, qkey } => {
+                (header.extra, header.qpn, header.source) = (extra, qpn, attributes.qpn);
+                header.qkey = if qkey & OWN_QKEY == 0 {
+                    qkey
+                } else {
+                    attributes.qkey
+                };
+                Kind::Send
+            }
+            _ => return Err(Stop::Fail(Status::LocalOperation)),
+        };
+        let trailer = match header.extra {
+            Extra::None => Trailer::None,
+            Extra::Immediate(_) => Trailer::Immediate,
+            Extra::Invalidate(_) => Trailer::Invalidate,
+        };
+        let solicits = request.solicited && (kind == Kind::Send || trailer != Trailer::None);
+        let opcode = |first, last| {
+            let trailer = if last { trailer } else { Trailer::None };
+            Opcode::find(
+                attributes.transport,
+                kind,
+                Position { first, last },
+                trailer,
+            )
+            .ok_or(Stop::Fail(Status::LocalOperation))
+        };
+
+        let reliable = attributes.transport == Transport::Rc;
+        let mut stop = self
+            .recovery
+            .repair_end()
+            .unwrap_or(slot.end())
+            .min(slot.end());
+        let limited = reliable && self.room() < stop.since(self.progress.next);
+        if limited {
+            stop = self.progress.next.plus(self.room());
+        }
+        let mtu = attributes.mtu;
+        let interval = match self.recovery.repair_end() {
+            // By this the peer tells a repair from going back N.
+            Some(_) => 0,
+            None => (self.governor.cubic.window() / 2).min(mtu.packets(MAX_ACK_INTERVAL)),
+        };
+        let mut packet = Outgoing {
+            opcode: opcode(true, true)?,
+            header,
+            payload: 0,
+            count: 1,
+        };
+        while self.progress.next < stop {
+            if !self.governor.pacer.admits(round.now) {
+                if limited {
+                    self.note_limited();
+                }
+                return Err(Stop::Wait);
+            }
+            let seq = self.progress.next;
+            let offset = mtu.span(seq.since(slot.first));
+            let (left, last) = (
+                request.length.wrapping_sub(offset),
+                seq.plus(1) == slot.end(),
+            );
+            packet.opcode = opcode(offset == 0, last)?;
+            packet.payload = left.min(mtu.bytes());
+
+            let cost = self
+                .governor
+                .rate
+                .cost(packet.size(), &attributes)
+                .max(round.spacing);
+
+            // How many packets can leave before one that must ask for an ACK.
+            let unasked = seq.since(self.progress.asked);
+            let mut quiet = if reliable {
+                interval.saturating_sub(unasked)
+            } else {
+                u32::MAX
+            };
+            let few = unasked < slot.packets.saturating_mul(self.window.capacity() / 4);
+            if !(last && reliable && few && self.is_followed(host)) {
+                quiet = quiet.min(stop.since(seq.plus(1)));
+            }
+            let run = quiet.min(self.governor.pacer.allowance(cost, round.now));
+            packet.count = if offset == 0 || last { 1 } else { run.max(1) };
+            packet.header.psn = seq.psn();
+            packet.header.solicited = last && solicits;
+            packet.header.ack_request = reliable && quiet == 0;
+
+            let count = host.transmit(
+                &packet,
+                Source::Request {
+                    slot: index,
+                    offset,
+                },
+            )?;
+            self.governor
+                .pacer
+                .charge(cost.saturating_mul(count.into()), round.now);
+            self.governor.rate.record(packet.size(), count);
+            if last && reliable {
+                self.progress.unasked = Some(seq);
+            }
+            self.advance(count, packet.header.ack_request, round.now);
+        }
+        if limited {
+            self.note_limited();
+            return Err(Stop::Wait);
+        }
+        Ok(())
+    }
+
+    /// Sends one packet of a request that is answered by more than an ACK.
+    pub(super) fn send_question(
+        &mut self,
+        index: usize,
+        slot: &Slot,
+        round: &Round,
+        host: &mut impl SenderHost,
+    ) -> Result<(), Stop> {
+        let (seq, mtu) = (self.progress.next, self.attributes.mtu);
+        let depth = self.attributes.max_reads.clamp(1, MAX_READS);
+        let repeat = self.reads.end_of(seq).filter(|_| seq < self.progress.sent);
+        let end = repeat.unwrap_or_else(|| {
+            // With two parts to a window, one is asked for while the other arrives.
+            let part = self
+                .governor
+                .cubic
+                .window()
+                .wrapping_shr((depth > 1).into());
+            slot.end().min(seq.plus(part))
+        });
+        let packets = end.since(seq);
+        if repeat.is_none() && self.reads.count() >= depth {
+            return Err(Stop::Wait);
+        }
+        if seq != self.progress.acked && packets > self.room() {
+            self.note_limited();
+            return Err(Stop::Wait);
+        }
+        if !self.governor.pacer.admits(round.now) {
+            return Err(Stop::Wait);
+        }
+
+        let mut header = Header {
+            qpn: self.attributes.peer,
+            psn: seq.psn(),
+            ack_request: true,
+            ..Header::default()
+        };
+        let kind = match slot.request.operation {
+            Operation::Read(target) => {
+                let offset = mtu.span(seq.since(slot.first));
+                header.target = target.plus(offset);
+                header.length = slot
+                    .request
+                    .length
+                    .wrapping_sub(offset)
+                    .min(mtu.span(packets));
+                Kind::Read
+            }
+            Operation::Flush {
+                target,
+                placement,
+                level,
+            } => {
+                (header.target, header.length) = (target, slot.request.length);
+                header.flush = (level << 4) | placement;
+                Kind::Flush
+            }
+            Operation::Atomic(target, atomic) => {
+                let kind;
+                (kind, header.value, header.compare) = match atomic {
+                    Atomic::CompareSwap { compare, swap } => (Kind::CompareSwap, swap, compare),
+                    Atomic::FetchAdd(add) => (Kind::FetchAdd, add, 0),
+                    Atomic::Write(value) => (Kind::AtomicWrite, value, 0),
+                };
+                (header.target, header.length) = (target, 8);
+                kind
+            }
+            _ => return Err(Stop::Fail(Status::LocalOperation)),
+        };
+        let packet = Outgoing::bare(kind, header).ok_or(Stop::Fail(Status::LocalOperation))?;
+        host.transmit(
+            &packet,
+            Source::Request {
+                slot: index,
+                offset: 0,
+            },
+        )?;
+        let cost = self.governor.rate.cost(packet.size(), &self.attributes);
+        self.governor.pacer.charge(
+            round.spacing.saturating_mul(packets.into()).max(cost),
+            round.now,
+        );
+        if repeat.is_none() {
+            self.reads.push(end);
+        }
+        self.advance(packets, true, round.now);
+        if end < slot.end() {
+            self.note_limited();
+        }
+        Ok(())
+    }
+}
