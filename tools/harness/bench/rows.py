@@ -140,7 +140,7 @@ _SCALE = (
 _WALL = (
     Row("wall-write-64k", Metric.BANDWIDTH, "write", 64 * KIB, 1000, wall=True),
     Row("wall-write-latency", Metric.LATENCY, "write", 64, 2000, wall=True),
-    Row("wall-p99", Metric.LATENCY, "send", 64, 1000, method=Method.BESIDE_BULK, wall=True),
+    Row("wall-p99", Metric.LATENCY, "send", 64, 5000, method=Method.BESIDE_BULK, wall=True),
     *(
         Row(
             f"wall-nvme-{verb}",
