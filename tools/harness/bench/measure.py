@@ -4,6 +4,7 @@
 import argparse
 import itertools
 import json
+import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -51,7 +52,8 @@ def _main() -> None:
         with _network(kind, mtu) as nodes:
             for row in group:
                 with _damaged(row.damage):
-                    figures = {"name": row.name, "rdma": _METHODS[row.method](row, nodes)}
+                    runs = (_METHODS[row.method](row, nodes) for _ in range(row.runs))
+                    figures = {"name": row.name, "rdma": statistics.median(runs)}
                     if options.tcp and row.has_tcp:
                         figures["tcp"] = traffic.tcp(row, nodes)
                 print(json.dumps(figures), flush=True)

@@ -66,6 +66,8 @@ class Row:
     wall: bool = False
     #: Whether QPs keep the express doorbell. Only this driver can do without.
     express: bool = True
+    #: The figure is the median of so many. Whatever else the kernel does can spoil a short run.
+    runs: int = 1
 
     @property
     def has_tcp(self) -> bool:
@@ -79,16 +81,16 @@ def _bulk(name: str, verb: str, size: int, qps: int = 1) -> Row:
     return Row(name, Metric.BANDWIDTH, verb, size, messages, qps=qps)
 
 
-_SEND = Row("send-64k", Metric.BANDWIDTH, "send", 64 * KIB, 500)
+_SEND = Row("send-64k", Metric.BANDWIDTH, "send", 64 * KIB, 500, runs=3)
 _READ = replace(_SEND, name="read-64k", verb="read")
-_WIRE = replace(_SEND, name="send-64k-wire", network=Network.WIRE)
+_WIRE = replace(_SEND, name="send-64k-wire", network=Network.WIRE, runs=1)
 
 HEADLINE = (
     _SEND,
     _READ,
     replace(_SEND, name="send-64k-mtu9000", mtu=9000),
     replace(_READ, name="read-64k-mtu9000", mtu=9000),
-    Row("send-64-rate", Metric.RATE, "send", 64, 10000),
+    Row("send-64-rate", Metric.RATE, "send", 64, 10000, runs=3),
     Row("send-64-latency", Metric.LATENCY, "send", 64, 1000),
     Row("read-64-latency", Metric.LATENCY, "read", 64, 1000),
     Row("send-64-latency-no-express", Metric.LATENCY, "send", 64, 1000, express=False),

@@ -87,8 +87,8 @@ impl Cork {
             *self.since.insert(now)
         };
         // A doorbell ends the wait more cheaply than the timer does.
-        (now.since(since) < self.cost.wrapping_mul(12))
-            .then(|| since.plus(self.cost.wrapping_mul(14)))
+        (now.since(since) < self.cost.wrapping_mul(16))
+            .then(|| since.plus(self.cost.wrapping_mul(18)))
     }
 
     /// Notes a doorbell that was not held back, and returns whether earlier ones were.
