@@ -21,10 +21,19 @@ _SYSTEM = Stage(
     privileged=True,
     site=_SITE,
 )
+_CRATES = Stage(
+    "clean/crates",
+    "Preparing the kernel's Rust crates for a clone",
+    builds_on=(_SYSTEM,),
+    inputs=(paths.CHECKOUT / "tools/prepare-crates.sh",),
+    network=True,
+    privileged=True,
+    site=_SITE,
+)
 DISK = Stage(
     "clean/disk",
     "Packing the clean guest's disk",
-    builds_on=(_SYSTEM,),
+    builds_on=(_CRATES,),
     inputs=(paths.HARNESS / "boot/job.sh",),
     privileged=True,
     site=_SITE,

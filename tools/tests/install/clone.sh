@@ -3,16 +3,13 @@
 # `make install` from a clone in the clean guest, with the commands of Documentation/install.rst.
 # shellcheck source=tools/tests/install/steps.sh
 source "${0%/*}/steps.sh"
-export DEBIAN_FRONTEND=noninteractive
 git config --global safe.directory '*'
 git clone --quiet "file://$job/rdma-rxe.git" && cd rdma-rxe || exit
 
 installation() {
-	# The test of the packages lets the build fetch this version instead.
-	apt-get update
-	apt-get install --yes --allow-downgrades \
-		"linux-source-7.3=$(dpkg-query --show --showformat='${Version}' linux-image-amd64)"
-	make -j"$(nproc)"
+	# See stages/clean/crates.sh.
+	mkdir build && mv /srv/crates build/kernel
+	make
 	sudo make install
 	[[ ! $(git status --porcelain) ]]
 }

@@ -1,0 +1,17 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Does the first step of `make` in a clone, which takes an emulated guest half an hour, and leaves
+# the result in /srv/crates. The test of the packages lets a guest do it.
+set -euo pipefail
+build=/root/rdma-rxe/build/kernel
+# With this version installed the build uses it. The guest is left with apt's own choice.
+apt=(apt-get --yes --allow-downgrades --no-install-recommends -o Acquire::Retries=3)
+before=$(dpkg-query --show --showformat='${Version}' linux-source-7.3)
+"${apt[@]}" install /srv/archive/linux-source-*.deb
+
+rm -rf /srv/crates /root/rdma-rxe
+tools/prepare-crates.sh /lib/modules/*/build $build -j"$(nproc)"
+mv $build /srv/crates
+rm -r /root/rdma-rxe
+"${apt[@]}" install "linux-source-7.3=$before"
+"${apt[@]}" clean
