@@ -124,7 +124,9 @@ class Guest:
             )
 
     def _reaches(self, marker: str, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds * self.machine.kernel.slowness
+        # The clean guest starts a whole system.
+        slowness = self.machine.kernel.slowness * (4 if self.machine.clean else 1)
+        deadline = time.monotonic() + seconds * slowness
         while self.running() and time.monotonic() < deadline and not (self.job / marker).exists():
             time.sleep(POLL_SECONDS)
         return (self.job / marker).exists()
