@@ -28,9 +28,11 @@ fi
 
 "${config[@]}" --disable RDMA_RXE --module RDMA_RXE_RUST
 "${make[@]}" olddefconfig
-# The rest of the kernel is not built, so modpost takes its symbols from Debian's list.
+# The rest of the kernel is not built, so modpost takes its symbols from Debian's list, and there
+# is no BTF to add to.
 # shellcheck disable=SC2016
-"${make[@]}" cmd_modpost='$(MODPOST) $(modpost-args) -i /run/stock/build/Module.symvers' $folder/rdma_rxe.ko
+"${make[@]}" cmd_modpost='$(MODPOST) $(modpost-args) -i /run/stock/build/Module.symvers' \
+	CONFIG_DEBUG_INFO_BTF_MODULES= $folder/rdma_rxe.ko
 
 if [[ $(modinfo --field intree /kernel/build/$folder/rdma_rxe.ko) != Y ]]; then
 	echo "The module is not marked as a part of the kernel"

@@ -26,5 +26,6 @@ def _command(crate: crates.Crate) -> list[str]:
     options = [option for option in crate.options if not option.startswith("--emit")]
     options[options.index("--out-dir") + 1] = "/out/rustdoc"
     line = ["env", f"--chdir={crates.FOLDER}", "rustdoc", *options]
-    line += ["--document-private-items", "-Dwarnings", crate.root]
+    line += ["--document-private-items", "-Dwarnings", "-Arustdoc::private_intra_doc_links"]
+    line.append(crate.root)
     return sandbox.command(line, environment={**crate.environment, "RUSTC_BOOTSTRAP": "1"})
