@@ -25,7 +25,8 @@ BATCH = 32
 def count(tmp_path_factory):
     library = tmp_path_factory.mktemp("counter") / "counter.so"
     source = Path(__file__).parent / "support/counter.c"
-    subprocess.run(["gcc", "-O1", "-shared", "-nostdlib", "-o", library, source], check=True)
+    options = ["-O1", "-shared", "-nostdlib", "-o", library, source, "-lgcc"]
+    subprocess.run(["gcc", *options], check=True)
     function = ctypes.CDLL(library).count
     function.restype, function.argtypes = ctypes.c_uint64, [ctypes.c_void_p] * 2
     return function

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """The enumerations of <infiniband/verbs.h>, without their prefixes."""
 
+import mmap
 from enum import IntEnum, IntFlag
 
-PAGE = 4096
+PAGE = mmap.PAGESIZE
 MIB = 1 << 20
-HUGE_PAGE = 2 * MIB
+#: What one page of page-table entries maps.
+HUGE_PAGE = PAGE * (PAGE // 8)
 #: The network header at the start of a datagram's receive buffer.
 GRH = 40
 PATH_MTUS = (256, 512, 1024, 2048, 4096)

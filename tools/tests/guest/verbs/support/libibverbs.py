@@ -53,7 +53,7 @@ def _function(result, *arguments):
 
 Gid = u8 * 16
 # A pthread mutex and a condition variable.
-_Locks = u64 * 11
+_Locks = u64 * {"x86_64": 11, "aarch64": 12}[os.uname().machine]
 
 DeviceAttr = _layout(
     "DeviceAttr",
