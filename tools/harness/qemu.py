@@ -17,6 +17,8 @@ _EMULATED_CPU = "max,la57=off,erms=off,fsrm=off,fsrs=off,fzrm=off,fsrc=off"
 _ARM64_CPU = "neoverse-n1"
 _KERNEL_OPTIONS = (
     "quiet panic=-1 oops=panic cryptomgr.notests sysctl.kernel.hung_task_timeout_secs=60"
+    # ib_core can find no IPv6 neighbour while a new interface's link-local address is tentative.
+    " sysctl.net.ipv6.conf.default.accept_dad=0 sysctl.net.core.devconf_inherit_init_net=1"
 )
 _CLEAN_OPTIONS = "root=/dev/vda rw net.ifnames=0 systemd.run=/usr/local/sbin/job"
 _ARCHITECTURE_OPTIONS = {
