@@ -132,6 +132,8 @@ pub(crate) struct Qp {
     last_request: Atomic<u64>,
     /// Whether a request has arrived since the last doorbell.
     heard: Atomic<bool>,
+    /// How many halves are in the run in which they stop the QP.
+    stopping: Atomic<u32>,
     send_cq: Arc<Cq>,
     receive_cq: Arc<Cq>,
     receives: Arc<Receives>,
@@ -289,6 +291,7 @@ impl Operations<Rxe> for Handle {
             ack: Atomic::new(0),
             last_request: Atomic::new(0),
             heard: Atomic::new(false),
+            stopping: Atomic::new(0),
             send_cq: init.send_cq.cq.clone(),
             receive_cq: init.receive_cq.cq.clone(),
             receives,

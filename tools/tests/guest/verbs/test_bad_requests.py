@@ -3,7 +3,7 @@
 
 import pytest
 
-from verbs.support.connection import carries_data, connect
+from verbs.support.connection import carries_data, connect, join
 from verbs.support.constants import GRH, PAGE, RC, UC, UD, Access, Flag, Opcode, State, Status
 from verbs.support.objects import Pd
 from verbs.support.requests import Request, fetch_add, read, send, write
@@ -50,6 +50,26 @@ def test_a_bad_local_buffer(a, b, fault):
     assert remote.is_zero()
     assert bad.holds(contents)
     assert carries_data(*neighbours)
+
+
+@pytest.mark.parametrize("queue", ["send", "receive"])
+def test_a_failure_comes_before_the_flushes_of_the_other_queue(a, b, queue):
+    """The two queues are served at once. Programs report the first error on their CQ."""
+    good, cq = a.noise(8), a.cq()
+    bad, source = good.but(lkey=0), b.noise(8)
+    for _ in range(100):
+        near, far = join(a.qp(send_cq=cq, receive_cq=cq), b.qp())
+        if queue == "send":
+            near.receive(good, id=2)
+            near.post(send(bad, id=1))
+        else:
+            near.receive(bad, id=1)
+            # It waits, as the peer has no receive.
+            near.post(send(good, id=2))
+            far.post(send(source))
+        assert cq.outcomes(2) == [(1, Status.LOC_PROT_ERR), (2, Status.WR_FLUSH_ERR)]
+        near.destroy()
+        far.destroy()
 
 
 def test_a_bad_key_in_a_later_sge(a, b):

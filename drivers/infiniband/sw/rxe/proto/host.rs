@@ -89,6 +89,11 @@ pub trait Host {
     fn state(&self) -> State;
     /// Moves the QP to one of the two error states, and has both halves run.
     fn enter(&mut self, state: State);
+    /// Returns false while the other half has stopped the QP and not yet reported why, which a
+    /// flush must not overtake. This half is then run again.
+    fn may_flush(&self) -> bool {
+        true
+    }
     /// Tells the QP's owner.
     fn raise(&mut self, event: Event);
     /// Adds one to `counter`.

@@ -163,7 +163,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             }
         }
         if host.state() == State::Error {
-            self.flush(host);
+            if host.may_flush() {
+                self.flush(host);
+            }
             return None;
         }
         if self.stream.notifier.is_owed() {

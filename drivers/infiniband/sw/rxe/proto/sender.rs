@@ -194,7 +194,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 self.announce_drain = false;
                 host.raise(Event::Drained);
             }
-            State::Error | State::SendError => self.flush(host),
+            State::Error | State::SendError if host.may_flush() => self.flush(host),
             _ => {}
         }
         let deadline = earliest(self.recovery_deadline(), self.governor.pacer.deadline());

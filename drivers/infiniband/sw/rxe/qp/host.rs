@@ -7,7 +7,11 @@ mod feed;
 use core::num::NonZeroU64;
 
 use kernel::sync::{
-    atomic::Relaxed,
+    atomic::{
+        Acquire,
+        Full,
+        Relaxed, //
+    },
     Arc, //
 };
 use rdma_kernel::{
@@ -129,6 +133,8 @@ pub(super) struct Run<'a, R: Role> {
     seeds: &'a mut Seeds,
     notify: bool,
     out_of_memory: bool,
+    /// Whether this run counts in [`Qp::stopping`].
+    stopping: bool,
 }
 
 impl<R: Role> Run<'_, R> {
@@ -153,6 +159,7 @@ impl<R: Role> Run<'_, R> {
             seeds: &mut runner.seeds,
             notify: false,
             out_of_memory: false,
+            stopping: false,
         };
         run.feed(&mut runner.machine, &mut runner.backlog, &station.inbox);
         let mut deadline = R::poll(&mut runner.machine, &mut run);
@@ -161,6 +168,11 @@ impl<R: Role> Run<'_, R> {
             Cq::notify(R::cq(qp));
         }
         run.output.flush();
+        if run.stopping {
+            qp.stopping.fetch_sub(1, Full);
+            Qp::schedule(qp, Half::Sender);
+            Qp::schedule(qp, Half::Responder);
+        }
         if run.memory.needs_patience {
             Qp::schedule_patient(qp, R::HALF);
         }
@@ -279,7 +291,14 @@ impl<R: Role> Host for Run<'_, R> {
         }
     }
 
+    fn may_flush(&self) -> bool {
+        self.stopping || self.qp.stopping.load(Acquire) == 0
+    }
+
     fn enter(&mut self, state: State) {
+        if !core::mem::replace(&mut self.stopping, true) {
+            self.qp.stopping.fetch_add(1, Full);
+        }
         Qp::stop(
             self.qp,
             if state == State::SendError {
