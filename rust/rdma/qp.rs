@@ -304,7 +304,7 @@ unsafe extern "C" fn post_send<D: Driver>(
             let request = unsafe { SendRequest::parse(next, datagram) }?;
             // A request may be freed as soon as it is queued, by the handler of its completion.
             // SAFETY: As above.
-            let following = unsafe { (*next).next };
+            let following = unsafe { next.read_unaligned().next };
             qp.post_send(request)?;
             next = following;
         }

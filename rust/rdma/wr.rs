@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The work requests of kernel consumers. All of this works in any context.
+//!
+//! A request need not be aligned: the iSER target keeps its own in a packed structure.
 
 mod buffers;
 mod request;
@@ -35,7 +37,7 @@ impl<D: Driver> SendRequest<'_, D> {
     #[inline]
     pub(super) unsafe fn parse(raw: *const sys::ib_send_wr, datagram: bool) -> Result<Self> {
         // SAFETY: Guaranteed by the caller.
-        let head = unsafe { &*raw };
+        let head = unsafe { raw.read_unaligned() };
         // SAFETY: Both members are plain integers.
         let (id, value) = unsafe { (head.__bindgen_anon_1.wr_id, head.ex.invalidate_rkey) };
         let with_data = matches!(
@@ -46,7 +48,7 @@ impl<D: Driver> SendRequest<'_, D> {
         let operation = match head.opcode {
             sys::IB_WR_SEND | sys::IB_WR_SEND_WITH_IMM if datagram => {
                 // SAFETY: Such a request is the start of this structure.
-                let ud = unsafe { &*raw.cast::<sys::ib_ud_wr>() };
+                let ud = unsafe { raw.cast::<sys::ib_ud_wr>().read_unaligned() };
                 if ud.ah.is_null() {
                     return Err(EINVAL);
                 }
@@ -63,7 +65,7 @@ impl<D: Driver> SendRequest<'_, D> {
             sys::IB_WR_SEND_WITH_INV => Operation::SendWithInvalidate { key: value },
             sys::IB_WR_RDMA_WRITE | sys::IB_WR_RDMA_WRITE_WITH_IMM | sys::IB_WR_RDMA_READ => {
                 // SAFETY: Such a request is the start of this structure.
-                let rdma = unsafe { &*raw.cast::<sys::ib_rdma_wr>() };
+                let rdma = unsafe { raw.cast::<sys::ib_rdma_wr>().read_unaligned() };
                 let remote = Remote {
                     address: rdma.remote_addr,
                     key: rdma.rkey,
@@ -75,7 +77,7 @@ impl<D: Driver> SendRequest<'_, D> {
             }
             sys::IB_WR_ATOMIC_CMP_AND_SWP | sys::IB_WR_ATOMIC_FETCH_AND_ADD => {
                 // SAFETY: Such a request is the start of this structure.
-                let atomic = unsafe { &*raw.cast::<sys::ib_atomic_wr>() };
+                let atomic = unsafe { raw.cast::<sys::ib_atomic_wr>().read_unaligned() };
                 let remote = Remote {
                     address: atomic.remote_addr,
                     key: atomic.rkey,
@@ -95,7 +97,7 @@ impl<D: Driver> SendRequest<'_, D> {
             sys::IB_WR_LOCAL_INV => Operation::Invalidate { key: value },
             sys::IB_WR_REG_MR => {
                 // SAFETY: Such a request is the start of this structure.
-                let register = unsafe { &*raw.cast::<sys::ib_reg_wr>() };
+                let register = unsafe { raw.cast::<sys::ib_reg_wr>().read_unaligned() };
                 // SAFETY: The consumer keeps a region of this device, and has set its range.
                 let (start, length) = unsafe { ((*register.mr).iova, (*register.mr).length) };
                 // SAFETY: As above.
@@ -148,20 +150,20 @@ pub(super) unsafe fn post_receives(
         if user {
             return Err(EINVAL);
         }
-        // SAFETY: The chain is valid during the call.
-        while let Some(raw) = unsafe { next.as_ref() } {
+        while !next.is_null() {
+            // SAFETY: The chain is valid during the call. This is a copy, since a request may be
+            // freed as soon as it is queued, by the handler of its completion.
+            let raw = unsafe { next.read_unaligned() };
             // SAFETY: The request has that many.
             let sges = unsafe { Sge::list(raw.sg_list, raw.num_sge.try_into()?) };
             // SAFETY: Both members are plain integers.
             let id = unsafe { raw.__bindgen_anon_1.wr_id };
-            // A request may be freed as soon as it is queued, by the handler of its completion.
-            let following = raw.next;
             post(Loan {
                 id,
                 sges,
                 inline: false,
             })?;
-            next = following;
+            next = raw.next;
         }
         Ok(())
     });
