@@ -7,9 +7,13 @@ import pytest
 
 from harness.lab.networks import Pair
 from harness.lab.programs import exchange, on_cm, on_tcp
+from harness.lab.waiting import SLOWNESS
 
 AGAINST_C = pytest.mark.guest(peer="c")
 ON_PORT = on_tcp(18515)
+# A slow kernel takes longer over a burst than the programs' ACK timeout of 67 ms. perftest can
+# be given another, and ibv_srq_pingpong a smaller burst.
+PATIENCE, SRQ_PAIRS = (["-u", 20], 2) if SLOWNESS > 1 else ([], 16)
 
 
 @pytest.fixture(
@@ -32,7 +36,7 @@ PINGPONGS = {
     "rc_wr_api": "rc -N",
     "uc": "uc -s 16384",
     "ud": "ud -s 1024",
-    "srq": "srq",
+    "srq": f"srq -q {SRQ_PAIRS}",
 }
 
 
@@ -121,6 +125,7 @@ def test_perftest(ends, case):
             "-F",
             "-n",
             20,
+            *PATIENCE,
             *options,
         ]
 

@@ -71,7 +71,7 @@ def test_moderation_lets_completions_share_a_notification(single):
     single.add_device()
     single.wait_until_usable()
     single.run("rdma", "dev", "set", single.device, "adaptive-moderation", "on")
-    trace = Path("/sys/kernel/debug/tracing")
+    trace = Path("/sys/kernel/tracing")
     (trace / "events/rdma_core/cq_modify/enable").write_text("1")
     try:
         with nvme.target(single), nvme.connected(single, single.ipv4) as disk:

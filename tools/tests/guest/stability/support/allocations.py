@@ -7,10 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from stability.support.gauges import BOOKKEEPING
+
 _TRACING = Path("/sys/kernel/tracing/instances/allocations")
 _EVENTS = "kmalloc", "kmem_cache_alloc", "kfree", "kmem_cache_free"
 #: Functions that allocate with the flags of their caller.
-_ALLOCATOR = re.compile(r"^_*(trace_|kv?(m|re)alloc|kmem_cache_alloc|xas?_)|6kernel5alloc")
+_ALLOCATOR = re.compile(
+    r"^_*(rust_helper_)?((do_)?trace_|kv?(m|re)alloc|kmem_cache_alloc|xas?_)|6kernel5alloc"
+)
 
 
 class Allocation(NamedTuple):
@@ -26,17 +30,20 @@ class Allocation(NamedTuple):
 
 def _parse(trace):
     live = {}
-    stack = []
+    # An interrupt can put its events between another and that one's stack.
+    stack, awaited = [], []
     for line in trace.splitlines():
         if line.startswith(" => "):
             stack.append(line[4:])
+        elif line.endswith("<stack trace>"):
+            stack = awaited.pop() if awaited else []
         elif event := re.search(r": (\w+): call_site=.* ptr=(\w+)(.*)", line):
             name, address, rest = event.groups()
-            stack = []
+            awaited.append([])
             live.pop(address, None)
-            if "free" not in name:
+            if "free" not in name and f"name={BOOKKEEPING}" not in rest:
                 size = int(re.search(r"bytes_alloc=(\d+)", rest)[1])
-                live[address] = Allocation(size, "accounted=true" in rest, stack)
+                live[address] = Allocation(size, "accounted=true" in rest, awaited[-1])
     return list(live.values())
 
 

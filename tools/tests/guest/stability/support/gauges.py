@@ -12,7 +12,7 @@ from harness.lab.networks import GUEST
 from harness.lab.waiting import SLOWNESS
 
 #: The debug kernel's records of other allocations.
-_BOOKKEEPING = "kmemleak_"
+BOOKKEEPING = "kmemleak_"
 
 
 def objects(device):
@@ -31,6 +31,8 @@ def available_memory():
 
 
 def pinned_pages():
+    # Each CPU keeps a share of these counts to itself for a while.
+    Path("/proc/sys/vm/stat_refresh").read_text()
     events = _numbers("/proc/vmstat")
     return events["nr_foll_pin_acquired"] - events["nr_foll_pin_released"]
 
@@ -48,7 +50,7 @@ def kernel_memory():
     held = {
         name: int(live) * int(size)
         for name, live, _, size, *_ in rows
-        if not name.startswith(_BOOKKEEPING)
+        if not name.startswith(BOOKKEEPING)
     }
     vmalloc = _numbers("/proc/meminfo")["VmallocUsed"] * 1024
     return held | {"vmalloc": vmalloc, "pinned": pinned_pages() * PAGE}
