@@ -5,12 +5,12 @@ set -euo pipefail
 wanted=$PWD/${0%/*}/debug.config
 make=(make -C /kernel/source -j"$(nproc)" O=/kernel/debug LLVM=1)
 
-# Lockdep takes the mutex of nvmet's listener for that of a connection. It would report a cycle
-# whenever a command overtakes the end of a handshake, on any device, and then check nothing more.
-nvmet=/kernel/source/drivers/nvme/target/core.c
-exempt='lockdep_set_novalidate_class(&nvmet_config_sem);'
-grep -qF "$exempt" $nvmet || sed -i "/^\tnvmet_ana_group_enabled.NVMET_DEFAULT_ANA_GRPID. = 1;/a $exempt" $nvmet
-grep -qF "$exempt" $nvmet
+# Lockdep takes the handler mutexes of all rdma_cm IDs for one. The NVMe target and RDS hold those
+# of two, so it would report a deadlock, on any device, and then check nothing more.
+cma=/kernel/source/drivers/infiniband/core/cma.c
+exempt='lockdep_set_novalidate_class(&id_priv->handler_mutex);'
+grep -qF "$exempt" $cma || sed -i "/mutex_init(&id_priv->handler_mutex);/a $exempt" $cma
+grep -qF "$exempt" $cma
 
 "${make[@]}" KCONFIG_ALLCONFIG="$wanted" allnoconfig
 if grep ^CONFIG_ "$wanted" | grep -vxFf /kernel/debug/.config; then

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.lab import nvme
-from harness.lab.waiting import wait_for
+from harness.lab.waiting import SLOWNESS, wait_for
 from storage.disks import MIB, verify
 
 
@@ -80,7 +80,9 @@ def test_moderation_lets_completions_share_a_notification(single):
                 verify(single, disk, "--bsrange=4k-4k", "--iodepth=64", size=4 * MIB)
                 return re.search(r"cq_modify.* comps=([2-9]|\d\d)", (trace / "trace").read_text())
 
-            wait_for(moderated, "ib_core to try moderation", 90)
+            # It counts whole completions a millisecond, and so sees no gain on a slow kernel.
+            if SLOWNESS == 1:
+                wait_for(moderated, "ib_core to try moderation", 90)
             verify(single, disk)
     finally:
         (trace / "events/rdma_core/cq_modify/enable").write_text("0")
