@@ -146,13 +146,18 @@ def test_a_firewall_that_tracks_connections_learns_of_ours():
         assert B.run("cat", "/proc/sys/net/netfilter/nf_conntrack_count") == "2\n"
 
 
-def test_exclusive_namespaces():
-    # Only possible while no other namespace exists, and those of earlier tests take a while to go.
+def set_namespace_mode(mode):
+    """Only possible while no other namespace exists, and deleted ones take a while to go."""
+
     def switched():
-        with GUEST.start("rdma", "system", "set", "netns", "exclusive") as change:
+        with GUEST.start("rdma", "system", "set", "netns", mode) as change:
             return change.status(60) == 0
 
-    wait_for(switched, "the exclusive mode")
+    wait_for(switched, f"the {mode} mode")
+
+
+def test_exclusive_namespaces():
+    set_namespace_mode("exclusive")
     try:
         with linked():
             for node in A, B:
@@ -162,7 +167,7 @@ def test_exclusive_namespaces():
                 assert B.device not in A.run("rdma", "link", "show")
                 assert_cm_connects(A, B)
     finally:
-        GUEST.run("rdma", "system", "set", "netns", "shared")
+        set_namespace_mode("shared")
 
 
 def test_late_addresses_fill_the_gid_table_and_work():
