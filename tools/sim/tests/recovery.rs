@@ -109,6 +109,25 @@ fn a_read_is_asked_for_again_from_the_lowest_missing_packet() {
 }
 
 #[test]
+fn a_gap_that_shows_as_the_timeout_ends_costs_no_second_resend() {
+    let timeout = time::ack_timeout(rc().timeout).expect("it has one");
+    let weather = Weather {
+        delay: timeout / 2,
+        ..Weather::default()
+    };
+    let mut world = World::new(0, weather);
+    for end in world.connect(rc(), 0) {
+        end.machine.allocate(1 << 20);
+    }
+    world.links[1].victims = vec![0];
+    assert_eq!(
+        transfer(&mut world, Operation::Read(START), 2),
+        (Status::Success, 2 * timeout)
+    );
+    assert_eq!(machine(&mut world, 0).counter(Counter::Retry), 1);
+}
+
+#[test]
 fn a_probe_mends_a_lost_tail_without_using_a_retry() {
     for (side, victim) in [(0, 3), (1, 0)] {
         let mut world = warm(Attributes { retries: 0, ..rc() });

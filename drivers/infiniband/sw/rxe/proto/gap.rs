@@ -62,6 +62,13 @@ impl Gap {
         self.phase = Phase::Closed;
     }
 
+    /// Forgets an open gap, because all from the expected packet on is asked for again anyway.
+    pub(crate) fn waive(&mut self) {
+        if let Phase::Open(_) = self.phase {
+            self.phase = Phase::Closed;
+        }
+    }
+
     /// Returns when the gap will count as loss.
     #[inline]
     pub(crate) fn deadline(&self) -> Option<Time> {

@@ -139,6 +139,13 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         host.discard_held();
     }
 
+    /// Goes back N from the smallest window.
+    fn start_over(&mut self, reason: Counter, host: &mut impl SenderHost) {
+        self.governor.cubic.restart();
+        self.gap.waive();
+        self.rewind(reason, host);
+    }
+
     fn repair(&mut self, span: u32, patient: bool, now: Time, host: &mut impl SenderHost) {
         let (from, until) = (self.progress.acked, self.progress.sent);
         let going_back = self.progress.next < until && self.recovery.repair_end().is_none();
@@ -224,8 +231,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         // The peer is alive, so the count of timeouts starts again.
         (recovery.timeouts, recovery.waiting_since) = (0, None);
         recovery.paused_until = Some(now.plus(time::rnr_wait(code)));
-        self.governor.cubic.restart();
-        self.rewind(Counter::ReceivedRnr, host);
+        self.start_over(Counter::ReceivedRnr, host);
     }
 
     #[inline]
@@ -308,8 +314,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             recovery.copies = recovery.copies.saturating_add(1);
             recovery.waiting_since = Some(now);
             self.note_loss(now, host);
-            self.governor.cubic.restart();
-            self.rewind(Counter::AckTimeout, host);
+            self.start_over(Counter::AckTimeout, host);
         } else if self.gap.poll(now, self.progress.acked) || self.half_answered().is_some() {
             self.note_loss(now, host);
             self.rewind(Counter::Retry, host);
