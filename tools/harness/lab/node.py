@@ -97,10 +97,14 @@ class Node(Host):
         self.run("rdma", "link", "delete", self.device)
 
     def wait_until_usable(self) -> None:
-        """Waits for an active port that has a GID for each address."""
+        """Waits for an active port that has a GID for each address, and for IPv6 to answer."""
         wait_for(lambda: self.state() == "ACTIVE", f"{self.device} to be active")
         wanted = {self.ipv4, self.ipv6}
         wait_for(lambda: wanted <= self.gids().keys(), f"the GIDs of {self.device}")
+        # IPv6 starts on the kernel's delayed carrier event, which adds this address. ib_core waits
+        # only a second for a neighbour.
+        link_local = ("-6", "address", "show", "dev", self.netdev, "scope", "link", "-tentative")
+        wait_for(lambda: self.run("ip", *link_local), f"IPv6 on {self.netdev}")
 
     def state(self) -> str:
         """The port's state, such as ACTIVE or DOWN."""

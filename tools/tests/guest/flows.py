@@ -20,9 +20,6 @@ def assert_data_flows(server, client, version=4):
         place = ["-d", node.device, "-g", node.gid_index(version)]
         return ["ibv_rc_pingpong", *place, "--chk", "-s", MESSAGE_SIZE, "-n", MESSAGES]
 
-    if version == 6:
-        # A new interface is slow to answer over IPv6, and ib_core waits only a second for that.
-        server.run("ping", "-c", 1, "-w", 30, client.ipv6)
     programs = (server, command(server)), (client, [*command(client), server.ipv4])
     for output in exchange(*programs, on_tcp(18515)):
         assert f"{MESSAGES} iters in" in output

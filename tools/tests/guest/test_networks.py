@@ -15,7 +15,7 @@ from harness.lab import networks
 from harness.lab.networks import GUEST
 from harness.lab.node import Node
 from harness.lab.programs import exchange, on_tcp
-from harness.lab.waiting import wait_for
+from harness.lab.waiting import SLOWNESS, wait_for
 
 TUNSETIFF = 0x400454CA
 IFF_TUN_WITHOUT_INFORMATION = 0x1001
@@ -189,7 +189,7 @@ def test_late_addresses_fill_the_gid_table_and_work():
 
 def test_a_short_outage_is_ridden_out():
     with networks.bridged_pair() as (a, b):
-        options = ["-s", 4096, "-D", 4, "-u", 17, "-F"]
+        options = ["-s", 4096, "-D", 4 * SLOWNESS, "-u", 17, "-F"]
 
         def command(node):
             return ["ib_write_bw", "-d", node.device, "-x", node.gid_index(), *options]
