@@ -29,8 +29,8 @@ def pytest_runtest_makereport(
     if report.when == "teardown":
         log = "\n".join(item.stash[_LOG].read())
         report.sections.append(("Kernel log", log))
-        if faults.find(log):
-            _fail(report, f"{report.longreprtext}\nThe kernel reported a fault.".strip())
+        if fault := faults.find(log):
+            _fail(report, f"{report.longreprtext}\nThe kernel reported a fault:\n{fault}".strip())
     return report
 
 

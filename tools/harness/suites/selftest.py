@@ -12,7 +12,7 @@ _SPECIMENS = "specimens.py"
 _EXPECTED = {
     "test_assertion": "AssertionError",
     "test_skip": "A skip counts as a failure",
-    "test_warning": "The kernel reported a fault",
+    "test_warning": "The kernel reported a fault:\nWARNING:",
     "test_wrong_driver": "is the c driver, not the rust one",
     "test_time_out": "Timeout",
     "test_hang": "The guest hung",
