@@ -179,6 +179,8 @@ REFUSABLE = (
     *(create_comp_channel, create_cq, resize_cq, create_srq, modify_srq),
     *(create_qp, create_ud_qp, modify_qp, query_qp, attach_mcast, attach_ipv6_mcast),
 )
+#: A slab that has to grow shifts the count, so that a single sweep can step over an allocation.
+TRIES = 3
 
 
 def try_once(devices, script, nth):
@@ -201,12 +203,12 @@ def test_each_allocation_fails(devices, script):
     before, refusals = held(), 0
     with sparing_nothing():
         for nth in count(1):
-            attempt = try_once(devices, script, nth)
-            if not attempt.fired:
+            attempts = [try_once(devices, script, nth) for _ in range(TRIES)]
+            if not any(attempt.fired for attempt in attempts):
                 break
-            refusals += attempt.refused
+            refusals += sum(attempt.refused for attempt in attempts)
 
-    print(f"{nth - 1} faults, {refusals} refusals")
+    print(f"{nth - 1} allocations, {refusals} refusals")
     assert nth > 1, "No fault fired"
     assert refusals or script not in REFUSABLE
     assert eventually(lambda: held() == before, "the objects to go")
