@@ -12,8 +12,10 @@ from harness.errors import HarnessError
 _LEAST = 90
 _CORE = "/src/drivers/infiniband/sw/rxe/proto/"
 _PROFILE = "/out/coverage/all.profdata"
+# Otherwise the core's generic code is counted under a second spelling of its files' names.
+_ONE_SPELLING = "--remap-path-prefix=roce/../..=/src --remap-path-prefix=/src/tools/roce/../..=/src"
 _ENVIRONMENT = {
-    "RUSTFLAGS": "-Cinstrument-coverage",
+    "RUSTFLAGS": f"-Cinstrument-coverage {_ONE_SPELLING}",
     "CARGO_TARGET_DIR": "/out/coverage/build",
     "LLVM_PROFILE_FILE": "/out/coverage/raw/%p-%m.profraw",
 }
