@@ -46,9 +46,11 @@ def kernel_memory():
     for cache in Path("/sys/kernel/slab").iterdir():
         if not cache.is_symlink():
             (cache / "shrink").write_text("1")
+    # vmalloc keeps the records of freed areas until tens of MiB of addresses are due.
+    freed = {"vmap_area": Path("/proc/vmallocinfo").read_text().count("unpurged vm_area")}
     rows = map(str.split, Path("/proc/slabinfo").read_text().splitlines()[2:])
     held = {
-        name: int(live) * int(size)
+        name: (int(live) - freed.get(name, 0)) * int(size)
         for name, live, _, size, *_ in rows
         if not name.startswith(BOOKKEEPING)
     }
