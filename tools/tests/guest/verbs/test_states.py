@@ -2,13 +2,18 @@
 """The states of a QP: what each allows, and how it is entered and left."""
 
 import errno
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from verbs.support.connection import QKEY, Path, aim, carries_data, connect, join, steps_to
 from verbs.support.constants import GRH, RC, UC, UD, Access, Flag, State, Status
+from verbs.support.cq import Channel
 from verbs.support.libibverbs import refused
 from verbs.support.requests import read, send, write
+from verbs.support.waiting import QUIET
 
 FLUSHED = Status.WR_FLUSH_ERR
 TRANSPORTS = pytest.mark.parametrize("transport", [RC, UC, UD])
@@ -112,6 +117,30 @@ def test_the_error_state_flushes_everything_in_order(a, b):
         near.send_cq.outcomes(3) == near.receive_cq.outcomes(3) == [(i, FLUSHED) for i in range(3)]
     )
     assert target.is_zero()
+
+
+def test_what_was_answered_before_the_error_state_is_not_flushed(a, b):
+    """As when the peer disconnects on receipt, while the posting thread has lost its CPU."""
+    channel = Channel(b)
+    near, far = join(a.qp(), b.qp(receive_cq=b.cq(channel=channel)))
+    source, target = b.noise(64), a.zeroes(64)
+    far.receive()
+    far.receive_cq.arm()
+
+    def disconnect():
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        assert channel.take()
+        near.modify(State.ERR)
+
+    # Both threads share a CPU, so the second takes it from the first within the post.
+    with ThreadPoolExecutor(2, initializer=os.sched_setaffinity, initargs=(0, {0})) as threads:
+        disconnecting = threads.submit(disconnect)
+        time.sleep(QUIET)
+        threads.submit(near.post, read(source, target, id=1), send(id=2)).result()
+        disconnecting.result()
+
+    assert near.send_cq.outcomes(2) == [(1, Status.SUCCESS), (2, Status.SUCCESS)]
+    assert target.holds(source)
 
 
 @TRANSPORTS

@@ -53,6 +53,10 @@ impl Inbox {
         core::mem::take(&mut waiting.queue)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.lock().queue.is_empty()
+    }
+
     pub(super) fn set_open(&self, open: bool) {
         self.waiting.lock().open = open;
     }

@@ -68,6 +68,10 @@ pub(super) fn settings(qp: &Qp, attributes: &Attributes) -> roce::qp::Attributes
 }
 
 pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Result {
+    // What has arrived by now meets the old state. A peer may disconnect right after its ACK, and
+    // the request that it answers must not be flushed.
+    qp.responder.catch_up(qp);
+    qp.sender.catch_up(qp);
     let changed = Qp::pause(qp, |sender, responder| {
         let old = Attributes {
             state: qp.state(),

@@ -78,6 +78,7 @@ pub(super) const PAGER: u64 = 2;
 pub(crate) enum Context {
     /// By the arrival of a packet, within this many other runs. It may not sleep.
     Packet(u8),
+    /// Within a verb.
     Doorbell,
     Engine,
     Pager,
@@ -217,6 +218,18 @@ impl<R: Role> Station<R> {
             qp.count(Counter::Deferred, 1);
         }
         Qp::schedule(qp, R::HALF);
+    }
+
+    /// Waits for a run that is under way, and runs the half once more if that has left packets.
+    pub(super) fn catch_up(&self, qp: &Arc<Qp>) {
+        let (mut turn, context) = (self.turn.wait(), Context::Doorbell);
+        let spent = turn.as_deref_mut().is_some_and(|runner| {
+            let behind = !runner.backlog.is_empty() || !self.inbox.is_empty();
+            behind && Run::go(qp, self, runner, context, context.budget()) == 0
+        });
+        if turn.release() || spent {
+            Qp::schedule(qp, R::HALF);
+        }
     }
 
     fn resume(qp: &Arc<Qp>, turn: TurnGuard<'_, Option<KBox<Runner<R>>>>) {
