@@ -40,18 +40,24 @@ const START: Target = Target {
 const WRITE: Operation = Operation::Write(START, Extra::None);
 const DELAY: u64 = 100 * MICROSECOND;
 
-/// A connection that has measured its round trip, on links whose counts are back at zero.
-fn warm(attributes: Attributes) -> World {
+/// A new connection, on links that lose nothing and take `delay` each way.
+fn cold(attributes: Attributes, delay: u64) -> World {
     let mut world = World::new(
         0,
         Weather {
-            delay: DELAY,
+            delay,
             ..Weather::default()
         },
     );
     for end in world.connect(attributes, 0xff_fffa) {
         end.machine.allocate(1 << 20);
     }
+    world
+}
+
+/// A connection that has measured its round trip, on links whose counts are back at zero.
+fn warm(attributes: Attributes) -> World {
+    let mut world = cold(attributes, DELAY);
     transfer(&mut world, WRITE, 1);
     world.links.iter_mut().for_each(|link| link.offered = 0);
     world
@@ -111,14 +117,7 @@ fn a_read_is_asked_for_again_from_the_lowest_missing_packet() {
 #[test]
 fn a_gap_that_shows_as_the_timeout_ends_costs_no_second_resend() {
     let timeout = time::ack_timeout(rc().timeout).expect("it has one");
-    let weather = Weather {
-        delay: timeout / 2,
-        ..Weather::default()
-    };
-    let mut world = World::new(0, weather);
-    for end in world.connect(rc(), 0) {
-        end.machine.allocate(1 << 20);
-    }
+    let mut world = cold(rc(), timeout / 2);
     world.links[1].victims = vec![0];
     assert_eq!(
         transfer(&mut world, Operation::Read(START), 2),
