@@ -202,4 +202,5 @@ counters! {
     ResponderAccessError c"resp_remote_access_errors" "Requests whose key, range or right was refused here.",
     ResponderInvalidRequest c"resp_invalid_request" "Requests that were found invalid here.",
     MtuMismatch c"path_mtu_mismatch" "Packets of a size that the path MTU rules out, and path MTUs above the port's.",
+    DuplicateMismatch c"duplicate_mismatch" "Duplicates that differed from the original, and so stopped their QP.",
 }

@@ -8,6 +8,7 @@
 mod admit;
 mod courier;
 mod execute;
+mod history;
 mod reply;
 
 use core::ops::DerefMut;
@@ -15,6 +16,7 @@ use core::ops::DerefMut;
 use self::{
     courier::Courier,
     execute::Message,
+    history::History,
     reply::Reply, //
 };
 use crate::{
@@ -73,6 +75,7 @@ struct Stream {
     courier: Courier,
     /// The position after the last duplicate.
     after_duplicate: Seq,
+    history: History,
     gap: Gap,
     /// Whether the last gap was reported, and the peer waits to hear of the next.
     mending: bool,

@@ -92,6 +92,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             Ok(packets) => {
                 let stream = &mut self.stream;
                 (stream.expected, stream.not_ready) = (stream.expected.plus(packets), false);
+                if transport == Transport::Rc {
+                    stream.history.record(seq, packet);
+                }
                 if !stream.gap.is_closed() {
                     // A repair asks for an ACK, so this peer is going back N. It will send the
                     // rest again, and the C driver loses its place if that is acknowledged first.
@@ -132,6 +135,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         packet: &Packet<'_>,
         host: &mut impl ResponderHost,
     ) -> Result<Verdict, Counter> {
+        if self.stream.history.contradicts(seq, packet) {
+            host.count(Counter::DuplicateMismatch);
+            return self.handle_fault(seq, Fault::Invalid, host);
+        }
         self.stream.gap.handle_duplicate(seq);
         host.count(Counter::DuplicateRequest);
         if !matches!(packet.opcode.kind, Kind::Send | Kind::Write) {

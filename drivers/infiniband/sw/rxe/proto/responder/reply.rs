@@ -95,6 +95,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         self.recall_ack(host);
         if let Some(packet) = Outgoing::bare(Kind::Ack, self.header(seq, syndrome)) {
             let _ = host.transmit(&packet, Source::Control);
+            if syndrome == Syndrome::Ack && self.stream.history.needs_two_acks(seq) {
+                let _ = host.transmit(&packet, Source::Control);
+            }
         }
     }
 
@@ -104,7 +107,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         let (stream, spoke) = (&mut self.stream, host.last_request());
         let news = seq.plus(1) == stream.expected && stream.acked < seq && stream.message.is_none();
         stream.acked = stream.acked.max(seq);
-        if news && spoke != Time(0) && stream.courier.may_wait(host.now(), spoke) {
+        // The sender would send only one copy.
+        let single = !stream.history.needs_two_acks(seq);
+        if news && single && spoke != Time(0) && stream.courier.may_wait(host.now(), spoke) {
             (stream.ack, stream.courier.waiting) = (None, Some(seq));
             host.swap_ack(Some(Ack::new(seq.psn(), stream.msn)));
         } else {

@@ -51,6 +51,8 @@ pub struct Header {
     pub psn: Psn,
     /// BTH: the receiver is to get a solicited event.
     pub solicited: bool,
+    /// BTH: MigReq is clear. The C driver leaves it so, although it has no alternate path.
+    pub unmigrated: bool,
     /// BTH: the receiver is to acknowledge.
     pub ack_request: bool,
     /// DETH: the Q_Key.
@@ -198,6 +200,7 @@ impl<'a> Packet<'a> {
             qpn: Qpn::new(u32::from_be_bytes([0, q0, q1, q2])),
             psn: Psn::new(u32::from_be_bytes([0, p0, p1, p2])),
             solicited: flags & SOLICITED != 0,
+            unmigrated: flags & MIGRATED == 0 && opcode.kind != Kind::Cnp,
             ack_request: request & ACK_REQUEST != 0,
             ..Header::default()
         };
@@ -304,7 +307,8 @@ impl Outgoing {
     #[inline(always)]
     pub fn emit<'a>(&self, index: u32, bytes: &'a mut [u8]) -> Option<&'a mut [u8]> {
         let (header, opcode) = (&self.header, self.opcode);
-        let flags = MIGRATED | (self.padding() << 4) | if header.solicited { SOLICITED } else { 0 };
+        let migrated = if header.unmigrated { 0 } else { MIGRATED };
+        let flags = migrated | (self.padding() << 4) | if header.solicited { SOLICITED } else { 0 };
         let (flags, marks) = if opcode.kind == Kind::Cnp {
             (0, BECN)
         } else {

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the latest PSNs held, for a requester that may renumber its requests.
+//!
+//! If the ACK of a message's last packet reaches the C driver while that is resending the message,
+//! it moves past the message without completing it. Should it go back once more, it sends what is
+//! left of the message, which is nothing, under the next PSN, and all later packets under a PSN
+//! that is one higher than before. Taken at face value, those would be delivered twice.
+//!
+//! A second copy of the ACK makes it complete the message. Where that copy is lost, a duplicate
+//! that differs from the original gives the shift away.
+//!
+//! Only a peer that clears MigReq, as the C driver does, pays for either.
+
+use crate::{
+    psn::Seq,
+    wire::{
+        Kind,
+        Opcode,
+        Packet, //
+    },
+};
+
+/// The C driver sends up to 129 PSNs that are not acknowledged. This is the next power of two.
+const DEPTH: u32 = 256;
+/// The bits that an RC opcode takes.
+const OPCODE_BITS: u32 = 5;
+/// How many sizes besides zero the other bits of a [`Shape`] tell apart.
+const SIZES: u32 = (1 << (u16::BITS - OPCODE_BITS)) - 1;
+
+/// The opcode and the size of a packet. Its data may rightly differ when it is sent again.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Shape(u16);
+
+impl Shape {
+    fn new(code: u8, length: u32) -> Self {
+        let size = length
+            .checked_sub(1)
+            .map_or(0, |rest| (rest % SIZES).wrapping_add(1));
+        Self(((size << OPCODE_BITS) as u16) | u16::from(code))
+    }
+
+    fn of(packet: &Packet<'_>) -> Self {
+        Self::new(packet.opcode.code, packet.length())
+    }
+
+    /// Returns the shape of the PSNs that can follow `packet` without being recorded: the middle
+    /// packets of its message, or the rest of a READ, from which that may be asked for again.
+    fn after(packet: &Packet<'_>) -> Self {
+        let opcode = packet.opcode;
+        // The opcode of a middle packet follows that of the first.
+        let step = opcode.kind != Kind::Read && opcode.position.first;
+        Self::new(opcode.code.wrapping_add(step.into()), packet.length())
+    }
+
+    fn opcode(self) -> Option<&'static Opcode> {
+        Opcode::parse((self.0 % (1 << OPCODE_BITS)) as u8)
+    }
+}
+
+pub(super) struct History {
+    /// The first position that was recorded, and the one after the last.
+    known: Option<(Seq, Seq)>,
+    /// What the positions since then have held.
+    since: Shape,
+    shapes: [Shape; DEPTH as usize],
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self {
+            known: None,
+            since: Shape::default(),
+            shapes: [Shape::default(); DEPTH as usize],
+        }
+    }
+}
+
+fn index(seq: Seq) -> usize {
+    (seq.psn().get() % DEPTH) as usize
+}
+
+impl History {
+    /// Notes that `packet` was carried out at `seq`. Middle packets may be left out.
+    #[inline]
+    pub(super) fn record(&mut self, seq: Seq, packet: &Packet<'_>) {
+        if packet.header.unmigrated {
+            self.append(seq, packet);
+        } else {
+            self.known = None;
+        }
+    }
+
+    fn append(&mut self, seq: Seq, packet: &Packet<'_>) {
+        let (start, end) = self.known.unwrap_or((seq, seq));
+        for skipped in 0..seq.since(end).min(DEPTH) {
+            self.set(end.plus(skipped), self.since);
+        }
+        self.set(seq, Shape::of(packet));
+        (self.known, self.since) = (Some((start, seq.plus(1))), Shape::after(packet));
+    }
+
+    fn set(&mut self, seq: Seq, shape: Shape) {
+        if let Some(place) = self.shapes.get_mut(index(seq)) {
+            *place = shape;
+        }
+    }
+
+    /// Returns what `seq` held, which must be before the expected position.
+    #[inline]
+    fn get(&self, seq: Seq) -> Option<Shape> {
+        let (start, end) = self.known?;
+        if seq >= end {
+            return Some(self.since);
+        }
+        let kept = seq >= start && end.since(seq) <= DEPTH;
+        self.shapes.get(index(seq)).copied().filter(|_| kept)
+    }
+
+    /// Returns whether the duplicate `packet` is known to differ from what `seq` held.
+    pub(super) fn contradicts(&self, seq: Seq, packet: &Packet<'_>) -> bool {
+        self.get(seq).is_some_and(|held| held != Shape::of(packet))
+    }
+
+    /// Returns whether an ACK of `seq` must be sent twice: it ends a message of several packets.
+    #[inline]
+    pub(super) fn needs_two_acks(&self, seq: Seq) -> bool {
+        self.get(seq)
+            .and_then(Shape::opcode)
+            .is_some_and(|opcode| opcode.position.last && !opcode.position.first)
+    }
+}

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A requester that may renumber its requests, as the C driver does.
+
+use roce::{
+    fault::{
+        Counter,
+        Event,
+        Status, //
+    },
+    qp::State,
+};
+
+use crate::script::*;
+
+fn assert_refused(script: &mut Script, delivered: usize) {
+    script.answers();
+    let machine = &script.end.machine;
+    assert_eq!(machine.state, State::Error);
+    assert_eq!(machine.events, [Event::RequestError]);
+    assert_eq!(machine.counter(Counter::DuplicateMismatch), 1);
+    let statuses = machine.received.iter().map(|(_, got)| got.status);
+    let successes = statuses.filter(|status| *status == Status::Success);
+    assert_eq!(successes.count(), delivered);
+}
+
+#[test]
+fn only_the_ack_that_ends_several_packets_is_doubled_and_only_without_migreq() {
+    for (unmigrated, acks) in [(true, &[2, 2][..]), (false, &[2])] {
+        let mut script = Script::new(unmigrated);
+        for _original_and_duplicate in 0..2 {
+            script.send(0, 3);
+            assert_eq!(script.answers(), acks);
+        }
+        script.arrive(3, SEND_ONLY, 8);
+        assert_eq!(script.answers(), [3]);
+    }
+}
+
+#[test]
+fn a_shifted_stream_is_refused_even_if_its_empty_message_is_lost() {
+    for lost in [false, true] {
+        let mut script = Script::new(true);
+        script.send(0, 3);
+        script.arrive(3, SEND_FIRST, MTU);
+        script.arrive(4, SEND_MIDDLE, MTU);
+        if !lost {
+            script.arrive(3, SEND_ONLY, 0);
+        }
+        script.send(4, 3);
+        assert_refused(&mut script, 1);
+    }
+}
+
+#[test]
+fn a_duplicate_of_another_size_is_refused_for_256_psns() {
+    let mut script = Script::new(true);
+    (0..257).for_each(|psn| script.arrive(psn, SEND_ONLY, 8 + psn));
+    script.arrive(0, SEND_ONLY, 0);
+    script.answers();
+    assert_eq!(script.end.machine.state, State::Rts);
+    script.arrive(1, SEND_ONLY, 0);
+    assert_refused(&mut script, 257);
+}
+
+#[test]
+fn a_long_read_does_not_hide_what_came_before_it() {
+    let mut script = Script::new(true);
+    script.arrive(0, SEND_ONLY, 8);
+    script.arrive(1, READ, 1000 * MTU);
+    script.arrive(0, SEND_ONLY, 0);
+    assert_refused(&mut script, 1);
+}
+
+#[test]
+fn true_duplicates_pass() {
+    let mut script = Script::new(true);
+    for _original_and_duplicate in 0..2 {
+        script.send(0, 300);
+        script.arrive(300, READ, 10 * MTU);
+        script.arrive(304, READ, 6 * MTU);
+        script.send(310, 5);
+        script.answers();
+    }
+    let machine = &script.end.machine;
+    assert_eq!(machine.state, State::Rts);
+    assert_eq!(machine.counter(Counter::DuplicateRequest), 308);
+}
