@@ -92,8 +92,10 @@ fn take(bytes: &mut &[u8], size: usize) -> Option<u64> {
 /// Returns the headers and the payload of a valid packet.
 fn read(packet: &[u8]) -> Option<(Header, &[u8])> {
     let (rest, mut header) = (&mut { packet }, Header::default());
-    let (parts, flags, pkey) = (parts(take(rest, 1)? as u8)?, take(rest, 1)?, take(rest, 2)?);
+    let (code, flags, pkey) = (take(rest, 1)? as u8, take(rest, 1)?, take(rest, 2)?);
+    let parts = parts(code)?;
     header.solicited = flags >> 7 == 1;
+    header.unmigrated = flags & 0x40 == 0 && code != CNP;
     header.qpn = Qpn::new(take(rest, 4)? as u32);
     header.ack_request = take(rest, 1)? >> 7 == 1;
     header.psn = Psn::new(take(rest, 3)? as u32);

@@ -15,6 +15,7 @@ ROCE_PORT = 4791
 _ETHERTYPES = {4: b"\x08\x00", 6: b"\x86\xdd"}
 _ETH_P_ALL = 3
 _SO_RCVBUFFORCE = 33
+_MIGRATED = 0x40
 
 
 class Op(IntEnum):
@@ -53,7 +54,7 @@ def transport_packet(
 ):
     """A BTH, then `body` and its padding."""
     padding = -len(body) % 4
-    flags = (padding if pad is None else pad) << 4 | version
+    flags = _MIGRATED | (padding if pad is None else pad) << 4 | version
     return (
         struct.pack("!BBHII", opcode, flags, pkey, qpn, ack_request << 31 | psn)
         + body
