@@ -93,6 +93,7 @@ make shell       Open a guest with the driver loaded
                    DRIVER=c  CPUS=2  MEMORY=2048 (MiB)  ICOUNT=1 (instruction clock)
 make bench       Measure this driver, the C driver and TCP
                    T=text       only the rows whose name has it
+                   T=gate       only the hostile situations; fails if we are behind in one
                    DRIVER=rust  only that driver, rust or c
 make fuzz        Fuzz the parsers and the protocol machines
                    T=text       only the targets whose name has it

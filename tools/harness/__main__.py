@@ -87,7 +87,8 @@ def _dispatch(options: argparse.Namespace) -> int:
             status = demo.run(chosen)
         case "bench":
             drivers = [chosen] if options.driver else list(Driver)
-            runner.run(options.match, drivers, tcp=chosen is Driver.C or not options.driver)
+            tcp = chosen is Driver.C or not options.driver
+            status = runner.run(options.match, drivers, tcp=tcp)
         case "fuzz":
             fuzz.run(options.match, options.seconds)
         case "coverage":

@@ -12,6 +12,8 @@ from itertools import zip_longest
 
 from harness import guest, paths, sandbox
 from harness.bench import report
+from harness.bench.gate import runner as gate_runner
+from harness.bench.gate.rows import ROWS as GATE_ROWS
 from harness.bench.rows import HEADLINE, ROWS, USUAL, Row
 from harness.driver import Driver
 from harness.errors import HarnessError
@@ -22,12 +24,20 @@ _ROW_SECONDS = 600
 _MEMORY = 4096
 
 
-def run(text: str, drivers: Sequence[Driver], *, tcp: bool) -> None:
-    """Measures the rows whose names contain `text`, then prints the figures and saves them."""
+def run(text: str, drivers: Sequence[Driver], *, tcp: bool) -> int:
+    """Measures the rows whose names contain `text`. Returns 1 if one of the gate's is behind."""
     rows = [row for row in ROWS if text in row.name] if text else list(USUAL)
-    if not rows:
-        raise HarnessError(f"No row matches {text!r}. The rows: {' '.join(r.name for r in ROWS)}")
+    gate = [row for row in GATE_ROWS if text in row.name]
+    if not rows and not gate:
+        names = [row.name for row in ROWS] + [row.name for row in GATE_ROWS]
+        raise HarnessError(f"No row matches {text!r}. The rows: {' '.join(names)}")
+    if rows:
+        _compare(rows, drivers, tcp=tcp, usual=not text)
+    return 1 if gate and not gate_runner.run(gate, drivers, tcp=tcp) else 0
 
+
+def _compare(rows: Sequence[Row], drivers: Sequence[Driver], *, tcp: bool, usual: bool) -> None:
+    """Measures `rows`, then prints the figures and saves them. The `usual` ones are plotted."""
     figures: dict[str, dict[str, float]] = {each: {} for each in drivers}
 
     def gather(subjects: Sequence[Driver], *, wall: bool) -> None:
@@ -55,9 +65,9 @@ def run(text: str, drivers: Sequence[Driver], *, tcp: bool) -> None:
     saved = paths.OUTPUT / "bench.json"
     saved.write_text(json.dumps(figures, indent=2))
     print(
-        f"\n{report.table(rows if text else HEADLINE, figures)}\nThe figures are saved in {saved}"
+        f"\n{report.table(HEADLINE if usual else rows, figures)}\nThe figures are saved in {saved}"
     )
-    if not text:
+    if usual:
         plots = ["env", "PYTHONPATH=tools", "python3", "-B", "-m", "harness.bench.plots"]
         subprocess.run(sandbox.command(plots), check=True)
         print("Beside it are the plots sizes.png and loss.png")

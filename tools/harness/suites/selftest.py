@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Shows that the harness can fail: on each way in which a guest test goes wrong, and on a panic."""
+"""Shows that the harness can fail.
+
+It must on each way in which a guest test goes wrong, on a panic, and on a row of the benchmark's
+gate that is behind.
+"""
 
 from collections.abc import Iterator
 
-from harness import setup
+from harness import sandbox, setup
 from harness.driver import Driver
 from harness.suites import guests, panics
+from harness.suites.capture import capture
 from harness.suites.result import Result
 
 _SPECIMENS = "specimens.py"
@@ -25,6 +30,8 @@ def run(text: str) -> Iterator[Result]:
     """Runs the specimens whose names contain `text`."""
     if text in "panic-gate":
         yield Result("panic-gate", _check_panic_gate())
+    if text in "bench-gate":
+        yield Result("bench-gate", _check_bench_gate())
     if not any(text in f"{_SPECIMENS}::{name}" for name in _EXPECTED):
         return
     for result in guests.run(text, Driver.C, _SPECIMENS):
@@ -33,6 +40,14 @@ def run(text: str) -> Iterator[Result]:
             yield Result(result.name, None, result.seconds)
         else:
             yield Result(result.name, f"Expected {expected!r}, got: {result.failure or 'a pass'}")
+
+
+def _check_bench_gate() -> str | None:
+    setup.PACKAGES.ensure()
+    pytest = ["python3", "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "tools/tests/bench"]
+    environment = {"PYTHONPATH": "tools", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    passed, output = capture(sandbox.command(pytest, environment=environment))
+    return None if passed else output
 
 
 def _check_panic_gate() -> str | None:

@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs in the guest: measures the rows named on the command line, and prints a line for each.
+
+It stops after a program that crashed or hung, as the next row would start from what that left.
+"""
+
+import argparse
+import json
+import math
+from dataclasses import asdict
+
+from harness.bench.gate.rows import ROWS, Metric, Row
+from harness.bench.gate.verdict import Outcome
+from harness.bench.gate.workloads import PATH_MTU, Transfer, program_name
+from harness.lab import networks
+from harness.lab.networks import GUEST, Pair
+from harness.lab.process import ProgramError
+
+#: The ports of the bridge that lead to the responder and to the requester.
+_OUT, _BACK = "pb", "pa"
+#: What a program may take beyond its work, to connect and to end. It is generous because the
+#: instruction clock leaps ahead while the guest waits for its disk.
+_SPARE_SECONDS = 3600
+
+
+def _prepare(nodes: Pair) -> dict[str, object]:
+    """Keeps each row from affecting the next. Returns the settings that name the nodes."""
+    settings: dict[str, object] = {}
+    for end, node, peer in (("near", nodes.a, nodes.b), ("far", nodes.b, nodes.a)):
+        # Loss must not make a neighbour unreachable, nor may TCP remember an earlier path.
+        mac = peer.run("cat", f"/sys/class/net/{peer.netdev}/address").strip()
+        node.ip(f"neighbour replace {peer.ipv4} lladdr {mac} dev {node.netdev} nud permanent")
+        node.shell("echo 1 >/proc/sys/net/ipv4/tcp_no_metrics_save")
+        settings |= {
+            f"{end}_device": node.device,
+            f"{end}_gid_index": node.gid_index(),
+            f"{end}_address": node.ipv4,
+            f"{end}_namespace": f"/run/netns/{node.namespace}",
+        }
+    return settings
+
+
+def _packets_per_packet(workload: Transfer, messages: int) -> float:
+    """The qdisc is as old as the measurement, and has been offered every data packet."""
+    port = _BACK if workload.verb == "read" else _OUT
+    qdisc = json.loads(GUEST.run("tc", "-j", "-s", "qdisc", "show", "dev", port))[0]
+    offered: int = qdisc["packets"] + qdisc["drops"] + qdisc["qlen"]
+    return offered / (messages * math.ceil(workload.size / PATH_MTU))
+
+
+def _measure(row: Row, program: str, nodes: dict[str, object]) -> Outcome:
+    rules = {port: rule for port, rule in ((_OUT, row.route.out), (_BACK, row.route.back)) if rule}
+    impair = " && ".join(f"tc qdisc add dev {port} root {rule}" for port, rule in rules.items())
+    settings = nodes | asdict(row.workload) | {"impair": impair}
+    environment = (f"{name.upper()}={value}" for name, value in settings.items())
+    seconds = row.workload.seconds + _SPARE_SECONDS
+    printed = json.loads(GUEST.run("env", *environment, program, timeout=seconds))
+
+    if failure := printed.get("failure"):
+        outcome = Outcome(failure=failure)
+    elif row.metric is Metric.PACKETS and isinstance(row.workload, Transfer):
+        outcome = Outcome(_packets_per_packet(row.workload, printed["messages"]))
+    else:
+        outcome = Outcome(printed[row.metric.name.lower()])
+    # The packets that still wait go with the qdisc.
+    GUEST.shell(*(f"tc qdisc delete dev {port} root" for port in rules))
+    return outcome
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+", metavar="SUBJECT:ROW")
+    rows = {row.name: row for row in ROWS}
+    runs = [run.split(":") for run in parser.parse_args().runs]
+
+    with networks.bridged_pair() as nodes:
+        settings = _prepare(nodes)
+        print("ready", flush=True)
+        for subject, name in runs:
+            row = rows[name]
+            program = f"/run/job/{program_name(row.workload.sources_for(subject))}"
+            try:
+                print(json.dumps(asdict(_measure(row, program, settings))), flush=True)
+            except ProgramError as error:
+                # The command is long, and the same for both drivers.
+                failure = str(error).rpartition(f"{program} ")[2].strip()
+                print(json.dumps({"failure": f"The program {failure}", "spoilt": True}), flush=True)
+                return
+
+
+if __name__ == "__main__":
+    _main()
