@@ -387,10 +387,13 @@ impl SenderHost for Machine {
 }
 
 impl ResponderHost for Machine {
-    fn fetch(&mut self) -> Option<Result<u32, Status>> {
-        let buffer = self.receives.pop_front()?;
-        let size = (buffer != MALFORMED).then_some(buffer.len() as u32);
-        assert_eq!(self.receive.replace(buffer), None, "a receive is lost");
+    fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>> {
+        let buffer = self.receives.front()?;
+        let size = (*buffer != MALFORMED).then_some(buffer.len() as u32);
+        assert_eq!(self.receive, None, "a receive is lost");
+        if size.is_none_or(|size| size >= least) {
+            self.receive = self.receives.pop_front();
+        }
         Some(size.ok_or(Status::LocalOperation))
     }
 

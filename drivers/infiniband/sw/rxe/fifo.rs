@@ -61,6 +61,11 @@ impl<T> Fifo<T> {
         Ok(())
     }
 
+    #[inline]
+    pub(crate) fn oldest(&self) -> Option<&T> {
+        self.entries.get(self.first).filter(|_| self.count != 0)
+    }
+
     /// Frees the oldest entry, and lends it to the caller.
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<&mut T> {

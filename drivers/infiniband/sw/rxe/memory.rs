@@ -283,6 +283,7 @@ impl<'a> Memory<'a> {
     }
 
     /// Invalidates a fast registration or a window of type 2, for the peer or for the QP's owner.
+    /// A window must have been bound through this QP.
     pub(crate) fn invalidate(&mut self, key: Key, remote: bool) -> Result<(), Refusal> {
         let qp = self.qp;
         let allowed = |region: &Region| {
@@ -290,7 +291,7 @@ impl<'a> Memory<'a> {
                 // Kernel consumers change the key's byte before or after they invalidate it.
                 Backing::Fast(_) => !remote || region.grant.key == key,
                 Backing::Window(mw::Kind::Two, Some(binding)) => {
-                    region.grant.key == key && (!remote || binding.qp == Some(qp.serial))
+                    region.grant.key == key && binding.qp == Some(qp.serial)
                 }
                 _ => false,
             };

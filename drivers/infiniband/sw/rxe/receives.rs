@@ -171,9 +171,12 @@ impl Receives {
         }
     }
 
-    /// Moves the oldest receive to `receive`, and returns its size or what is wrong with it.
+    /// Moves the oldest receive to `receive`, and returns its size or what is wrong with it. One
+    /// whose size is below `least` stays in the queue.
     #[inline]
-    pub(crate) fn take(&self, receive: &mut Receive) -> Option<Result<u32, Status>> {
+    pub(crate) fn take(&self, receive: &mut Receive, least: u32) -> Option<Result<u32, Status>> {
+        let size = |buffers: &Buffers| buffers.length().try_into().unwrap_or(u32::MAX);
+        let too_short = |buffers: &Buffers| (least != 0).then(|| size(buffers)).filter(|size| *size < least);
         let mut queue = self.queue.lock();
         let sound = match &mut queue.store {
             Store::Gone => return None,
@@ -187,10 +190,16 @@ impl Receives {
                     slot.skip(size_of::<ReceiveEntry>())
                         .map(|sges| sges.read(room))
                 });
+                if let Some(size) = sound.and_then(|_| too_short(&receive.buffers)) {
+                    return Some(Ok(size));
+                }
                 ring.advance(1);
                 sound.is_some()
             }
             Store::Kernel(fifo) => {
+                if let Some(size) = too_short(fifo.oldest()?) {
+                    return Some(Ok(size));
+                }
                 core::mem::swap(fifo.pop()?, &mut receive.buffers);
                 true
             }
@@ -200,8 +209,7 @@ impl Receives {
             drop(queue);
             self.events.as_ref().map(Events::limit_reached);
         }
-        let size = receive.buffers.length().try_into().unwrap_or(u32::MAX);
-        Some(sound.then_some(size).ok_or(Status::LocalOperation))
+        Some(sound.then(|| size(&receive.buffers)).ok_or(Status::LocalOperation))
     }
 
     /// Moves the receives to `store`, if there is one, and sets the limit, or does neither.

@@ -102,7 +102,12 @@ impl Owner {
     /// Gives `backing` a key, which is `valid` or not, and puts that in `grant`. May sleep.
     pub(crate) fn new(ticket: Ticket, grant: Grant, backing: Backing, valid: bool) -> Result<Self> {
         let keys = &ticket.device.keys;
-        let key = keys.reserve()?;
+        let key = match backing {
+            // The provider does not note the byte that a bind chooses, so programs choose zero and
+            // go on using the window's first key. Until it is bound, that key opens nothing.
+            Backing::Window(mw::Kind::Two, _) => keys.reserve()?.with_byte_of(Key(0)),
+            _ => keys.reserve()?,
+        };
         let region = Region {
             grant: Grant { key, ..grant },
             backing,

@@ -67,11 +67,11 @@ pub(super) fn check(mut script: Script<'_>) {
                 (SGES, list.as_flattened()),
             ]),
             Step::Take if pending == 0 => {
-                assert_eq!(process.expect(None, &[], || queue.take(&mut receive)), None)
+                assert_eq!(process.expect(None, &[], || queue.take(&mut receive, 0)), None)
             }
             Step::Take => {
                 let entry = process.slot(process.driver);
-                let taken = process.race(Some(1), process.driver, || queue.take(&mut receive));
+                let taken = process.race(Some(1), process.driver, || queue.take(&mut receive, 0));
                 let count = word(&entry, COUNT);
                 let list = (count <= sges).then(|| &entry[SGES..][..16 * count as usize]);
                 let size = list.map(|list| total(list).min(u32::MAX.into()) as u32);
@@ -103,5 +103,5 @@ pub(super) fn check(mut script: Script<'_>) {
         assert_eq!((capacity.entries, armed), (process.mask, limit));
     }
     queue.close();
-    assert_eq!(queue.take(&mut receive), None);
+    assert_eq!(queue.take(&mut receive, 0), None);
 }

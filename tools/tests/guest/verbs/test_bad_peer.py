@@ -62,13 +62,22 @@ def test_an_access_violation_raises_an_event(a, b, right):
     assert b.reports(Event.QP_ACCESS_ERR, far)
 
 
+def test_a_refused_write_with_immediate_data_fails_its_receive(a, b):
+    near, far = connect(a, b)
+    far.receive(id=1)
+    far.receive(id=2)
+    request = write(b.zeroes(8).but(rkey=0xFFFFFF00), a.noise(8), imm=1)
+    assert near.attempt(request) == Status.REM_ACCESS_ERR
+    assert far.receive_cq.outcomes(2) == [(1, Status.LOC_ACCESS_ERR), (2, Status.WR_FLUSH_ERR)]
+    assert far.shown()["error"] == "peer_access_error"
+
+
 @pytest.mark.parametrize("right", OPERATIONS)
 def test_an_operation_that_the_qp_does_not_allow(a, b, right):
     near, far = connect(a, b, RC, Path(access=Access.REMOTE & ~right))
     remote = b.zeroes(8)
-    status = near.attempt(OPERATIONS[right](remote, a.noise(8)))
-    # NICs differ on which NAK this is.
-    assert status in (Status.REM_INV_REQ_ERR, Status.REM_ACCESS_ERR)
+    assert near.attempt(OPERATIONS[right](remote, a.noise(8))) == Status.REM_INV_REQ_ERR
+    assert b.reports(Event.QP_REQ_ERR, far)
     assert far.reaches(State.ERR)
     assert remote.is_zero()
 

@@ -118,12 +118,12 @@ def test_a_datagram_longer_than_the_mtu_is_not_sent(a, b):
     assert far.receive_cq.stays_empty()
 
 
-def test_a_datagram_does_not_overrun_a_short_receive(a, b):
+def test_a_datagram_that_is_too_long_is_dropped_and_the_receive_stays(a, b):
     near, far = connect(a, b, UD)
-    witness = connect(a, b, UD)
-    memory = b.zeroes(256)
-    far.receive(memory.part(0, GRH + 99))
-    near.run(send(a.noise(100)))
-    assert carries_data(*witness)
-    assert [got.status for got in far.receive_cq.poll()] in ([], [Status.LOC_LEN_ERR])
+    memory, before = b.zeroes(256), b.device.counter("drop_unreliable")
+    far.receive(memory.part(0, GRH + 99), id=1)
+    near.run(send(a.noise(100)), send(a.noise(99)))
+    got = far.received()
+    assert (got.id, got.size) == (1, GRH + 99)
+    assert b.device.counter("drop_unreliable") == before + 1
     assert memory.part(GRH + 99).is_zero()

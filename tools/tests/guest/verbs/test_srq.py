@@ -4,7 +4,7 @@
 import pytest
 
 from verbs.support.connection import Path, join
-from verbs.support.constants import RC, UC, UD, State, Status
+from verbs.support.constants import GRH, RC, UC, UD, State, Status
 from verbs.support.objects import Pd
 from verbs.support.requests import send, write
 from verbs.support.waiting import eventually
@@ -66,4 +66,17 @@ def test_a_failed_qp_leaves_the_receives_to_the_others(a, b):
     failed.modify(State.ERR)
     assert failed.receive_cq.stays_empty()
     near.run(send())
+    assert far.received().id == 1
+
+
+def test_a_datagram_that_is_too_long_leaves_the_receive_to_the_others(a, b):
+    srq = b.srq()
+    (stranger, _), (near, far) = (join(a.qp(UD), b.qp(UD, srq=srq)) for _ in range(2))
+    srq.receive(b.zeroes(GRH + 8), id=1)
+    srq.arm(1)
+    before = b.device.counter("drop_unreliable")
+    stranger.run(send(a.noise(9)))
+    eventually(lambda: b.device.counter("drop_unreliable") > before, "the drop")
+    assert srq.query().srq_limit == 1
+    near.run(send(a.noise(8)))
     assert far.received().id == 1

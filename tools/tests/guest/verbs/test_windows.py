@@ -9,7 +9,7 @@ from verbs.support.connection import connect
 from verbs.support.constants import PAGE, Access, Status, With
 from verbs.support.libibverbs import refused
 from verbs.support.objects import Pd
-from verbs.support.requests import fetch_add, invalidate, read, send, write
+from verbs.support.requests import bind, fetch_add, invalidate, read, send, write
 
 pytestmark = pytest.mark.usefixtures("quiet_kernel")
 
@@ -44,6 +44,24 @@ def test_type_2_belongs_to_the_qp_that_bound_it(a, b, kind, status):
     (_, binder), (other, _) = connect(a, b), connect(a, b)
     view = b.window(kind).bind(binder, b.zeroes(64))
     assert other.attempt(write(view, a.noise(64))) == status
+
+
+def test_only_the_qp_that_bound_type_2_can_invalidate_it(a, b):
+    (near, binder), (_, other) = connect(a, b), connect(a, b)
+    view = b.window(2).bind(binder, b.zeroes(64))
+    assert other.attempt(invalidate(view.rkey)) == Status.MW_BIND_ERR
+    near.run(write(view, a.noise(64)))
+
+
+def test_type_2_keeps_its_first_key_if_it_is_bound_with_a_byte_of_zero(a, b):
+    """Two windows, since a random byte is zero now and then."""
+    near, far = connect(a, b)
+    for window in b.window(2), b.window(2):
+        view, source = b.zeroes(64, PRIVATE).but(rkey=window.rkey), a.noise(64)
+        assert connect(a, b)[0].attempt(write(view, source)) == Status.REM_ACCESS_ERR
+        far.run(bind(window, 0, view))
+        near.run(write(view, source))
+        assert view.holds(source)
 
 
 def test_a_zero_based_window(a, b):

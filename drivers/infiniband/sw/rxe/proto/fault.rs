@@ -16,10 +16,12 @@ pub enum Status {
     LocalProtection = 4,
     /// The QP had stopped.
     Flushed = 5,
-    /// A window could not be bound.
+    /// A window could not be bound, or a key could not be invalidated.
     Bind = 6,
     /// The response does not suit the request.
     BadResponse = 7,
+    /// The WRITE with immediate data that took this receive could not use its memory.
+    LocalAccess = 8,
     /// The peer found the request invalid.
     RemoteInvalidRequest = 9,
     /// The remote key does not open the memory.
@@ -92,10 +94,12 @@ impl Syndrome {
 /// Why a responder cannot carry out a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
-    /// The opcode, a length or an alignment is wrong.
+    /// The opcode, a length or an alignment is wrong, or the QP does not allow the operation.
     Invalid,
-    /// The key, the range or a right is wrong.
+    /// The key, the range or a right of the memory is wrong.
     Access,
+    /// The same, in a WRITE with immediate data that has taken its receive.
+    AccessWithReceive,
     /// The receive is too short.
     ShortReceive,
     /// The receive is malformed, or its memory cannot be written.
@@ -117,6 +121,7 @@ impl Fault {
                 Report::Event(Event::RequestError),
             ),
             Self::Access => (Status::RemoteAccess, Report::Event(Event::AccessError)),
+            Self::AccessWithReceive => (Status::RemoteAccess, Report::Receive(Status::LocalAccess)),
             Self::ShortReceive => (
                 Status::RemoteInvalidRequest,
                 Report::Receive(Status::LocalLength),

@@ -131,8 +131,9 @@ pub trait SenderHost: Host {
 
 /// What a [`crate::Responder`] needs.
 pub trait ResponderHost: Host {
-    /// Takes the next receive, and returns its size or what is wrong with it.
-    fn fetch(&mut self) -> Option<Result<u32, Status>>;
+    /// Returns the size of the next receive or what is wrong with it, and takes it unless that
+    /// size is below `least`.
+    fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>>;
     /// Writes at `offset` in the current receive.
     fn scatter(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal>;
     /// Returns the IP header of the packet on offer, in the form that starts a datagram's receive.

@@ -210,7 +210,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             host.complete(&flushed);
         }
         if !self.attributes.shared_receives {
-            while host.fetch().is_some() {
+            while host.fetch(0).is_some() {
                 host.complete(&flushed);
             }
         } else if !core::mem::replace(&mut self.stream.flushed, true) {

@@ -48,6 +48,7 @@ impl Cause {
             Status::LocalProtection => Self::LocalProtection,
             Status::Bind => Self::Bind,
             Status::BadResponse => Self::BadResponse,
+            Status::LocalAccess => Self::PeerAccess,
             Status::RemoteInvalidRequest => Self::RemoteInvalidRequest,
             Status::RemoteAccess => Self::RemoteAccess,
             Status::RemoteOperation => Self::RemoteOperation,

@@ -140,12 +140,12 @@ impl Role for Responding {
 
 impl ResponderHost for Run<'_, Responding> {
     #[inline]
-    fn fetch(&mut self) -> Option<Result<u32, Status>> {
+    fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>> {
         // Only a flush may be cut short: to a packet, no receive would mean an RNR NAK.
         if self.state() == State::Error {
             (self.budget != 0).then(|| self.spend(OVERHEAD))?;
         }
-        self.qp.receives.take(self.queue)
+        self.qp.receives.take(self.queue, least)
     }
 
     #[inline]

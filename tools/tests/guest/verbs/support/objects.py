@@ -60,6 +60,10 @@ class Window(Object):
         self.kind = kind
         self._c = c.Mw.from_address(self.pointer)
 
+    @property
+    def rkey(self):
+        return self._c.rkey
+
     def next_key(self):
         return self._c.rkey & ~0xFF | (self._c.rkey + 1) & 0xFF
 

@@ -188,7 +188,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         let (syndrome, report) = fault.reports();
         let reliable = self.attributes.transport == Transport::Rc;
         match fault {
-            Fault::Access => host.count(Counter::ResponderAccessError),
+            Fault::Access | Fault::AccessWithReceive => host.count(Counter::ResponderAccessError),
             Fault::Invalid | Fault::ShortReceive => host.count(Counter::ResponderInvalidRequest),
             Fault::BadReceive(_) => {}
         }

@@ -189,25 +189,25 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         }
     }
 
+    /// An operation that the QP does not allow is an invalid request, whatever its key.
     #[inline]
     fn allow(&self, access: Access) -> Result<(), Halt> {
-        match self.attributes.access.allows(access) {
-            true => Ok(()),
-            false => Err(Halt::Fault(Fault::Access)),
-        }
+        require(self.attributes.access.allows(access))
     }
 
-    /// Returns the size of the current receive, which it takes if there is none.
+    /// Returns the size of the current receive. If there is none, that is the next one, which it
+    /// takes unless it is shorter than `least`.
     #[inline]
-    fn receive(&mut self, host: &mut impl ResponderHost) -> Result<u32, Halt> {
+    fn receive(&mut self, least: u32, host: &mut impl ResponderHost) -> Result<u32, Halt> {
         if let Some(size) = self.stream.receive {
             return Ok(size);
         }
         let size = host
-            .fetch()
+            .fetch(least)
             .ok_or(Halt::NotReady)?
             .map_err(|status| Halt::Fault(Fault::BadReceive(status)))?;
-        Ok(*self.stream.receive.insert(size))
+        self.stream.receive = (size >= least).then_some(size);
+        Ok(size)
     }
 
     #[inline]
@@ -237,11 +237,12 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         host: &mut impl ResponderHost,
     ) -> Result<Option<Message>, Halt> {
         let end = offset.saturating_add(packet.length());
-        if end > self.receive(host)?.min(MAX_MESSAGE) {
-            return Err(Halt::Fault(Fault::ShortReceive));
-        }
         if self.attributes.transport == Transport::Ud {
+            // Anyone can send a datagram, so one that is too long must not use up a receive.
+            require(end <= self.receive(end, host)?)?;
             host.scatter(0, &host.network_header()).map_err(local)?;
+        } else if end > self.receive(0, host)?.min(MAX_MESSAGE) {
+            return Err(Halt::Fault(Fault::ShortReceive));
         }
         host.scatter(offset, packet.payload).map_err(local)?;
         if !packet.opcode.position.last {
@@ -271,12 +272,17 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         require(if last { end == length } else { end < length })?;
         let notifies = packet.header.extra != Extra::None;
         if notifies {
-            self.receive(host)?;
+            self.receive(0, host)?;
         }
         // The key of an empty WRITE is not checked (C9-88).
         if !packet.payload.is_empty() {
+            // UC drops the message, and keeps the receive for the next.
+            let consumes = notifies && self.attributes.transport == Transport::Rc;
             host.write(target.plus(offset), packet.payload)
-                .map_err(remote)?;
+                .map_err(|refusal| match refusal {
+                    Refusal::Fault if consumes => Halt::Fault(Fault::AccessWithReceive),
+                    _ => remote(refusal),
+                })?;
         }
         if notifies {
             self.complete(length, packet, host);

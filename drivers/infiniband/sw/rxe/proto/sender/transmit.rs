@@ -204,8 +204,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         host.execute(index)
             .map_err(|refusal| match (refusal, local) {
                 (Refusal::Later, _) => Stop::Wait,
-                (Refusal::Fault, Local::Bind) => Stop::Fail(Status::Bind),
-                (Refusal::Fault, _) => Stop::Fail(Status::LocalOperation),
+                (Refusal::Fault, Local::Bind | Local::Invalidate) => Stop::Fail(Status::Bind),
+                (Refusal::Fault, Local::Register) => Stop::Fail(Status::LocalOperation),
             })
     }
 
