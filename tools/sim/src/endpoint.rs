@@ -98,7 +98,6 @@ impl Endpoint {
 
     /// Moves the QP to `state`. A half that starts does so from `psn`.
     pub fn modify(&mut self, state: State, attributes: Attributes, psn: Psn) {
-        self.machine.settle(attributes.peer);
         self.sender.configure(attributes);
         self.responder.configure(attributes);
         let old = std::mem::replace(&mut self.machine.state, state);

@@ -33,10 +33,7 @@ use roce::{
         Source, //
     },
     psn::Seq,
-    qp::{
-        Qpn,
-        State, //
-    },
+    qp::State,
     time::Time,
     wire::{
         Ack,
@@ -109,7 +106,6 @@ pub struct Machine {
     receive: Option<Range<usize>>,
     congested: bool,
     ack: Option<Ack>,
-    last_request: Time,
     rng: Rng,
     pub(crate) now: Time,
     pub(crate) half: Half,
@@ -144,7 +140,6 @@ impl Machine {
             receive: None,
             congested: false,
             ack: None,
-            last_request: Time(0),
             rng,
             now: Time(0),
             half: Half::Sender,
@@ -169,15 +164,8 @@ impl Machine {
     /// Forgets the requests, the current receive and the packets, as a reset does.
     pub(crate) fn forget(&mut self) {
         self.sends.clear();
-        (self.window, self.receive) = ([None; SLOTS], None);
+        (self.window, self.receive, self.ack) = ([None; SLOTS], None, None);
         self.held = Default::default();
-    }
-
-    /// Sends the ACK that was left with the sender.
-    pub(crate) fn settle(&mut self, peer: Qpn) {
-        if let Some(ack) = self.ack.take().and_then(|ack| ack.packet(peer)) {
-            assert_eq!(self.transmit(&ack, Source::Control), Ok(1));
-        }
     }
 
     fn transmit_one(
@@ -333,10 +321,6 @@ impl Host for Machine {
         Ok(1 + more.count() as u32)
     }
 
-    fn swap_ack(&mut self, ack: Option<Ack>) -> Option<Ack> {
-        std::mem::replace(&mut self.ack, ack)
-    }
-
     fn first_held(&self) -> Option<Seq> {
         self.held[self.half as usize].keys().next().copied()
     }
@@ -377,8 +361,8 @@ impl SenderHost for Machine {
         ));
     }
 
-    fn note_request(&mut self, now: Time) {
-        self.last_request = now;
+    fn take_ack(&mut self) -> Option<Ack> {
+        self.ack.take()
     }
 
     fn share_congestion(&mut self) {
@@ -462,8 +446,12 @@ impl ResponderHost for Machine {
         Ok(())
     }
 
-    fn last_request(&self) -> Time {
-        self.last_request
+    fn share_ack(&mut self, ack: Ack) {
+        self.ack = Some(ack);
+    }
+
+    fn withdraw_ack(&mut self) {
+        self.ack = None;
     }
 
     fn take_congestion(&mut self) -> bool {

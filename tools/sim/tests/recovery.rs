@@ -233,40 +233,6 @@ fn uc_loses_only_the_message_with_the_gap() {
     assert_eq!(lengths, [3 * 1024, 5 * 1024]);
 }
 
-/// Has each end answer a message with one of its own, and returns how many of the last hundred
-/// were acknowledged before they were answered.
-fn converse(world: &mut World, pause: u64) -> usize {
-    let rounds = (0..200).map(|round| {
-        let (near, far) = (round % 2, 1 - round % 2);
-        machine(world, far).receives.push_back(0..8);
-        let before = world.links[far].offered;
-        world.connections[0][near].post(SEND, 0..8, false);
-        world.run_until(SECOND, |world| machine(world, far).received.pop().is_some());
-        let answer = world.now.plus(pause);
-        world.run(pause);
-        world.now = answer;
-        world.links[far].offered > before
-    });
-    rounds.collect::<Vec<_>>()[100..]
-        .iter()
-        .filter(|alone| **alone)
-        .count()
-}
-
-#[test]
-fn an_ack_waits_for_an_answer_only_if_that_is_prompt() {
-    assert_eq!(converse(&mut warm(rc()), 200 * MICROSECOND), 100);
-
-    let mut world = warm(rc());
-    assert_eq!(converse(&mut world, 10 * MICROSECOND), 0);
-    // The last message gets no answer.
-    world.run(MILLISECOND + DELAY);
-    assert_eq!(
-        [0, 1].map(|side| machine(&mut world, side).sent.len()),
-        [100, 100]
-    );
-}
-
 #[test]
 fn a_request_is_acknowledged_although_the_next_one_fails() {
     let mut world = warm(Attributes { timeout: 0, ..rc() });

@@ -115,8 +115,14 @@ fn an_operation_that_the_qp_does_not_allow_is_an_invalid_request() {
     for (operation, right) in [
         (Operation::Read(GOOD), Access::REMOTE_READ),
         (Operation::Write(GOOD, Extra::None), Access::REMOTE_WRITE),
-        (Operation::Atomic(GOOD, Atomic::Write(1)), Access::REMOTE_WRITE),
-        (Operation::Atomic(GOOD, Atomic::FetchAdd(1)), Access::REMOTE_ATOMIC),
+        (
+            Operation::Atomic(GOOD, Atomic::Write(1)),
+            Access::REMOTE_WRITE,
+        ),
+        (
+            Operation::Atomic(GOOD, Atomic::FetchAdd(1)),
+            Access::REMOTE_ATOMIC,
+        ),
         (flush, Access::FLUSH_GLOBAL),
     ] {
         let attributes = Attributes {
@@ -124,7 +130,11 @@ fn an_operation_that_the_qp_does_not_allow_is_an_invalid_request() {
             ..World::attributes(Transport::Rc)
         };
         let [near, far] = outcome(attributes, &[(operation, 8)]);
-        assert_eq!(near.sent[0].1, Status::RemoteInvalidRequest, "{operation:?}");
+        assert_eq!(
+            near.sent[0].1,
+            Status::RemoteInvalidRequest,
+            "{operation:?}"
+        );
         assert_eq!(far.events, [Event::RequestError]);
     }
 }

@@ -9,6 +9,7 @@ mod held;
 mod host;
 mod inbox;
 mod modify;
+mod order;
 mod orphans;
 mod responder;
 mod run;
@@ -70,6 +71,10 @@ use roce::{
 pub(crate) use self::run::Context;
 use self::{
     cause::FirstCause,
+    order::{
+        Precedence,
+        SharedAck, //
+    },
     responder::Responding,
     run::{
         Runner,
@@ -126,10 +131,8 @@ pub(crate) struct Qp {
     cause: FirstCause,
     /// Whether a congestion notification waits for the responder.
     congested: Atomic<bool>,
-    /// The ACK that the responder has left for the sender to take along, or zero.
-    ack: Atomic<u64>,
-    /// When the sender last sent.
-    last_request: Atomic<u64>,
+    ack: SharedAck,
+    precedence: Precedence,
     /// Whether a request has arrived since the last doorbell.
     heard: Atomic<bool>,
     /// How many halves are in the run in which they stop the QP.
@@ -288,8 +291,8 @@ impl Operations<Rxe> for Handle {
             state: Atomic::new(State::Reset as u32),
             cause: FirstCause::new(),
             congested: Atomic::new(false),
-            ack: Atomic::new(0),
-            last_request: Atomic::new(0),
+            ack: SharedAck::new(),
+            precedence: Precedence::new(),
             heard: Atomic::new(false),
             stopping: Atomic::new(0),
             send_cq: init.send_cq.cq.clone(),
@@ -410,9 +413,7 @@ impl Drop for Handle {
             qp.device.groups.detach_all(qp.number);
         }
         qp.sender.close();
-        if let Some(mut responder) = qp.responder.close() {
-            responder.settle(qp);
-        }
+        qp.responder.close();
         if !qp.receives.is_shared() {
             qp.receives.close();
         }

@@ -176,7 +176,11 @@ impl Receives {
     #[inline]
     pub(crate) fn take(&self, receive: &mut Receive, least: u32) -> Option<Result<u32, Status>> {
         let size = |buffers: &Buffers| buffers.length().try_into().unwrap_or(u32::MAX);
-        let too_short = |buffers: &Buffers| (least != 0).then(|| size(buffers)).filter(|size| *size < least);
+        let too_short = |buffers: &Buffers| {
+            (least != 0)
+                .then(|| size(buffers))
+                .filter(|size| *size < least)
+        };
         let mut queue = self.queue.lock();
         let sound = match &mut queue.store {
             Store::Gone => return None,
@@ -209,7 +213,11 @@ impl Receives {
             drop(queue);
             self.events.as_ref().map(Events::limit_reached);
         }
-        Some(sound.then(|| size(&receive.buffers)).ok_or(Status::LocalOperation))
+        Some(
+            sound
+                .then(|| size(&receive.buffers))
+                .ok_or(Status::LocalOperation),
+        )
     }
 
     /// Moves the receives to `store`, if there is one, and sets the limit, or does neither.

@@ -67,14 +67,24 @@ pub(super) fn check(mut script: Script<'_>) {
                 (SGES, list.as_flattened()),
             ]),
             Step::Take if pending == 0 => {
-                assert_eq!(process.expect(None, &[], || queue.take(&mut receive, 0)), None)
+                assert_eq!(
+                    process.expect(None, &[], || queue.take(&mut receive, 0)),
+                    None
+                )
             }
             Step::Take => {
                 let entry = process.slot(process.driver);
-                let taken = process.race(Some(1), process.driver, || queue.take(&mut receive, 0));
                 let count = word(&entry, COUNT);
                 let list = (count <= sges).then(|| &entry[SGES..][..16 * count as usize]);
                 let size = list.map(|list| total(list).min(u32::MAX.into()) as u32);
+                if let Some(least) = size.and_then(|size| size.checked_add(1)) {
+                    let left =
+                        process.race(None, process.driver, || queue.take(&mut receive, least));
+                    assert_eq!(left, size.map(Ok));
+                }
+                let least = size.unwrap_or(u32::MAX);
+                let taken =
+                    process.race(Some(1), process.driver, || queue.take(&mut receive, least));
                 assert_eq!(taken, Some(size.ok_or(Status::LocalOperation)));
                 assert_eq!(receive.id, long(&entry, 0));
                 assert_eq!(contents(&receive.buffers), list.unwrap_or_default());

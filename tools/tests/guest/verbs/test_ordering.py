@@ -3,9 +3,10 @@
 
 import pytest
 
-from verbs.support.connection import Path, connect
-from verbs.support.constants import RC, UC, UD, Flag, Status
+from verbs.support.connection import Path, aim, connect
+from verbs.support.constants import RC, UC, UD, Done, Flag, Status
 from verbs.support.requests import fetch_add, read, send, write
+from verbs.support.wire import Op, ScriptedPeer
 
 FENCED = Flag.FENCE | Flag.SIGNALED
 
@@ -32,6 +33,29 @@ def test_a_fenced_write_does_not_overtake_a_read(a, b):
     near.run(read(shared, copy), write(shared.part(99_900), replacement, flags=FENCED))
     assert copy.holds(original)
     assert shared.part(99_900).holds(replacement)
+
+
+def test_an_ack_leaves_before_the_answer_even_if_it_was_not_asked_for(a, b, tap):
+    peer = ScriptedPeer(tap, a, b.qp())
+    peer.qp.receive()
+    peer.say(Op.SEND_ONLY, ack_request=False)
+    peer.qp.received()
+    peer.qp.post(send())
+    first, second = peer.hear(), peer.hear()
+    assert (first.is_ack, first.psn, second.opcode) == (True, peer.psn, Op.SEND_ONLY)
+
+
+def test_a_request_completes_before_a_message_that_arrived_after_its_ack(a):
+    """A QP that is its own peer gets that ACK and that message while its sender is busy."""
+    cq = a.cq()
+    qp = a.qp(send_cq=cq, receive_cq=cq)
+    aim(qp, qp)
+    for id in (1, 2):
+        qp.receive(a.zeroes(100), id=id)
+    # The fence has the first ask for an ACK, and the longer second cannot join its batch.
+    qp.post(send(a.noise(8), id=1), send(a.noise(100), id=2, flags=FENCED))
+    order = [(done.opcode, done.id) for done in cq.successes(4)]
+    assert order == [(Done.RECV, 1), (Done.SEND, 1), (Done.RECV, 2), (Done.SEND, 2)]
 
 
 @pytest.mark.parametrize("reads", [1, 3, 128])

@@ -101,8 +101,6 @@ pub trait Host {
     /// Sends a run of packets, or at least its first, and returns how many. Whatever happens to
     /// those afterwards is loss.
     fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<u32, Refusal>;
-    /// Puts `ack` in the place that the two halves share, and returns what was there.
-    fn swap_ack(&mut self, ack: Option<Ack>) -> Option<Ack>;
     /// Returns the lowest position among the packets held for this half.
     fn first_held(&self) -> Option<Seq>;
     /// Frees the packets held for this half.
@@ -123,8 +121,8 @@ pub trait SenderHost: Host {
     fn complete(&mut self, slot: usize, request: &Request, status: Status);
     /// Passes a congestion notification on to the responder, which sends READ data.
     fn share_congestion(&mut self);
-    /// Keeps the time at which a request left, for [`ResponderHost::last_request`].
-    fn note_request(&mut self, now: Time);
+    /// Takes what [`ResponderHost::share_ack`] has left, unless that has been withdrawn.
+    fn take_ack(&mut self) -> Option<Ack>;
     /// Tells an observer that the sender goes back to `from`, with all before `sent` on the wire.
     fn note_resend(&mut self, _reason: Counter, _from: Seq, _sent: Seq) {}
 }
@@ -151,6 +149,9 @@ pub trait ResponderHost: Host {
     fn invalidate(&mut self, key: Key) -> Result<(), Refusal>;
     /// Returns whether [`SenderHost::share_congestion`] was called since the last time.
     fn take_congestion(&mut self) -> bool;
-    /// Returns when the sender last sent. While that stays zero, no ACK is left with it.
-    fn last_request(&self) -> Time;
+    /// Leaves `ack` for the sender, in place of any other. It must not overtake a packet that this
+    /// half has transmitted.
+    fn share_ack(&mut self, ack: Ack);
+    /// Takes that back, once all that this half transmits in this run has left.
+    fn withdraw_ack(&mut self);
 }

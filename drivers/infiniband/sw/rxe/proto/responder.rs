@@ -6,7 +6,6 @@
 //! responses are always in the order of their PSNs.
 
 mod admit;
-mod courier;
 mod execute;
 mod history;
 mod reply;
@@ -14,7 +13,6 @@ mod reply;
 use core::ops::DerefMut;
 
 use self::{
-    courier::Courier,
     execute::Message,
     history::History,
     reply::Reply, //
@@ -39,13 +37,9 @@ use crate::{
     },
     qp::{
         Attributes,
-        Qpn,
         State, //
     },
-    time::{
-        earliest,
-        Time, //
-    },
+    time::Time,
     wqe::Received,
 };
 
@@ -70,9 +64,6 @@ struct Stream {
     last_plain: Seq,
     /// What the next ACK names, if one is owed.
     ack: Option<Seq>,
-    /// The highest that an ACK has named.
-    acked: Seq,
-    courier: Courier,
     /// The position after the last duplicate.
     after_duplicate: Seq,
     history: History,
@@ -129,15 +120,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     pub fn restart(&mut self, psn: Psn) {
         self.stream = Stream {
             expected: Seq::start(psn),
-            acked: Psn::new(psn.get().wrapping_sub(1)).near(Seq::start(psn)),
             ..Stream::default()
         };
         self.saved.fill(SavedAtomic::default());
-    }
-
-    /// Returns the number of the connected QP.
-    pub fn peer(&self) -> Qpn {
-        self.attributes.peer
     }
 
     /// Returns the position of the next request.
@@ -155,13 +140,6 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             // While holes are being mended, a partial ACK would make the peer go back N.
             let withheld = self.stream.mending && self.stream.gap.deadline().is_some();
             if let Some(seq) = self.stream.ack.filter(|_| !withheld) {
-                self.poll_ack(seq, host);
-            }
-        }
-        let overdue = |deadline| deadline <= host.now() || host.state() == State::Error;
-        if self.stream.courier.deadline().is_some_and(overdue) {
-            if let Some(seq) = self.recall_ack(host) {
-                self.stream.courier.handle_miss();
                 self.acknowledge(seq, Syndrome::Ack, host);
             }
         }
@@ -176,11 +154,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                 .notifier
                 .poll(host.now(), &self.attributes, host);
         }
-        let deadline = match self.stream.reply {
+        match self.stream.reply {
             Some(_) => self.stream.pacer.deadline(),
             None => self.stream.gap.deadline(),
-        };
-        earliest(deadline, self.stream.courier.deadline())
+        }
     }
 
     #[inline]

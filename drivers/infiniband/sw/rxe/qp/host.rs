@@ -4,13 +4,10 @@
 
 mod feed;
 
-use core::num::NonZeroU64;
-
 use kernel::sync::{
     atomic::{
         Acquire,
-        Full,
-        Relaxed, //
+        Full, //
     },
     Arc, //
 };
@@ -127,6 +124,8 @@ pub(super) struct Run<'a, R: Role> {
     pub(super) origin: Option<Origin>,
     /// Once this is zero, no more work is begun, and an engine goes on.
     pub(super) budget: usize,
+    /// Whether the shared ACK is to be withdrawn once this run's packets have left.
+    pub(super) acknowledged: bool,
     path: Option<&'a Path>,
     output: Output<'a, Waker>,
     held: &'a mut Held,
@@ -153,6 +152,7 @@ impl<R: Role> Run<'_, R> {
             memory: Memory::new(qp, qp.is_patient(context)),
             origin: None,
             budget,
+            acknowledged: false,
             path: runner.path.as_ref(),
             output: Output::new(qp, &mut runner.outlet, context),
             held: &mut runner.held,
@@ -168,6 +168,9 @@ impl<R: Role> Run<'_, R> {
             Cq::notify(R::cq(qp));
         }
         run.output.flush();
+        if run.acknowledged {
+            qp.ack.set(None);
+        }
         if run.stopping {
             qp.stopping.fetch_sub(1, Full);
             Qp::schedule(qp, Half::Sender);
@@ -233,6 +236,14 @@ impl<R: Role> Run<'_, R> {
             true,
             |payload| cursor.read(payload),
         )
+    }
+
+    /// Lets the sender send `ack`, which must not overtake the responses that are gathered here.
+    #[inline]
+    pub(super) fn publish(&mut self, ack: Ack) {
+        self.output.flush();
+        self.acknowledged = false;
+        self.qp.ack.set(Some(ack));
     }
 
     #[inline]
@@ -350,13 +361,6 @@ impl<R: Role> Host for Run<'_, R> {
                 Err(Refusal::Later)
             }
         }
-    }
-
-    #[inline]
-    fn swap_ack(&mut self, ack: Option<Ack>) -> Option<Ack> {
-        let word = ack.map_or(0, |ack| ack.0.get());
-        (word != 0 || self.qp.ack.load(Relaxed) != 0)
-            .then(|| NonZeroU64::new(self.qp.ack.xchg(word, Relaxed)).map(Ack))?
     }
 
     #[inline]

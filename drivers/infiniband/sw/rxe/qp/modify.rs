@@ -69,9 +69,9 @@ pub(super) fn settings(qp: &Qp, attributes: &Attributes) -> roce::qp::Attributes
 
 pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Result {
     // What has arrived by now meets the old state. A peer may disconnect right after its ACK, and
-    // the request that it answers must not be flushed.
-    qp.responder.catch_up(qp);
+    // the request that it answers must not be flushed. The responder may be waiting for the sender.
     qp.sender.catch_up(qp);
+    qp.responder.catch_up(qp);
     let changed = Qp::pause(qp, |sender, responder| {
         let old = Attributes {
             state: qp.state(),
@@ -101,7 +101,6 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
             )?);
         }
 
-        responder.settle(qp);
         let settings = settings(qp, &new);
         sender.machine.configure(settings);
         responder.machine.configure(settings);
@@ -114,6 +113,7 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
             (_, State::Reset) => {
                 sender.machine.restart(Psn::default());
                 responder.machine.restart(Psn::default());
+                qp.ack.set(None);
                 sender.queue.clear();
                 if !qp.receives.is_shared() {
                     qp.receives.clear();

@@ -45,6 +45,7 @@ use roce::{
         SECOND, //
     },
     wire::{
+        Ack,
         Half,
         Middles,
         Packet, //
@@ -222,8 +223,13 @@ impl ResponderHost for Run<'_, Responding> {
     }
 
     #[inline]
-    fn last_request(&self) -> Time {
-        Time(self.qp.last_request.load(Relaxed))
+    fn share_ack(&mut self, ack: Ack) {
+        self.publish(ack);
+    }
+
+    #[inline]
+    fn withdraw_ack(&mut self) {
+        self.acknowledged = true;
     }
 
     #[inline]

@@ -4,8 +4,6 @@
 //!
 //! Whoever has work for a half tries to take its turn. The loser leaves a note and goes on.
 
-use core::num::NonZeroU64;
-
 use kernel::{
     prelude::*,
     sync::{
@@ -34,10 +32,7 @@ use rdma_kernel::{
 use roce::{
     fault::Counter,
     time::Time,
-    wire::{
-        Ack,
-        Half, //
-    },
+    wire::Half, //
 };
 
 use super::{
@@ -59,13 +54,11 @@ use crate::{
     net::{
         tx::{
             Outlet,
-            Output,
             Path, //
         },
         Seeds, //
     },
     placement::Flags,
-    trace,
 };
 
 /// The identifiers of a QP's work items.
@@ -154,21 +147,6 @@ impl<R: Role> Runner<R> {
     }
 }
 
-impl Runner<Responding> {
-    /// Sends the ACK that was left with the sender, before the QP is changed or destroyed.
-    pub(super) fn settle(&mut self, qp: &Qp) {
-        let ack = NonZeroU64::new(qp.ack.xchg(0, Relaxed))
-            .and_then(|word| Ack(word).packet(self.machine.peer()));
-        if let (Some(ack), Some(path)) = (ack, &self.path) {
-            let mut output = Output::new(qp, &mut self.outlet, Context::Doorbell);
-            if let Ok(count) = output.push_bare(&ack, path) {
-                trace::sent(qp, &ack, count);
-            }
-            output.flush();
-        }
-    }
-}
-
 /// One half of a QP.
 #[pin_data]
 pub(super) struct Station<R: Role> {
@@ -190,10 +168,11 @@ impl<R: Role> Station<R> {
     }
 
     /// Waits for a run that is under way, and allows no more.
-    pub(super) fn close(&self) -> Option<KBox<Runner<R>>> {
+    pub(super) fn close(&self) {
         self.inbox.set_open(false);
         drop(self.inbox.take());
-        self.turn.wait().take()
+        let runner = self.turn.wait().take();
+        drop(runner);
     }
 
     /// Runs the half until it has nothing to do or has spent its budget.
@@ -285,6 +264,10 @@ impl Qp {
         };
         if let Err(datagrams) = inbox.push(datagrams) {
             return this.count(Counter::DropBacklog, datagrams.number().into());
+        }
+        // Completions on two CQs have no order, so there the halves stay independent.
+        if half == Half::Sender && Arc::ptr_eq(&this.send_cq, &this.receive_cq) {
+            this.precedence.note_arrival();
         }
         match (context, half) {
             (None, _) => Self::schedule(this, half),

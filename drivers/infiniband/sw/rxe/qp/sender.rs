@@ -32,6 +32,7 @@ use roce::{
     psn::Seq,
     time::Time,
     wire::{
+        Ack,
         Half,
         Middles,
         Packet, //
@@ -190,12 +191,9 @@ impl SenderHost for Run<'_, Sending> {
         }
     }
 
-    /// An ACK left with a kernel consumer's QP could not be sent from its destroy.
     #[inline]
-    fn note_request(&mut self, now: Time) {
-        if self.qp.user {
-            self.qp.last_request.store(now.0, Relaxed);
-        }
+    fn take_ack(&mut self) -> Option<Ack> {
+        self.qp.ack.take()
     }
 
     fn note_resend(&mut self, reason: Counter, from: Seq, sent: Seq) {

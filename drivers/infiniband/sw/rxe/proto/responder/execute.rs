@@ -31,6 +31,7 @@ use crate::{
         MAX_MESSAGE, //
     },
     wire::{
+        Ack,
         Header,
         Kind,
         Middles,
@@ -213,7 +214,13 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     #[inline]
     fn complete(&mut self, length: u32, packet: &Packet<'_>, host: &mut impl ResponderHost) {
         let datagram = self.attributes.transport == Transport::Ud;
-        self.stream.receive = None;
+        let stream = &mut self.stream;
+        // The owner may answer before our ACK has left, or the peer may have asked for none yet.
+        // While holes are being mended, though, a partial ACK would make the peer go back N.
+        if self.attributes.transport == Transport::Rc && !stream.mending {
+            host.share_ack(Ack::new(stream.expected.psn(), stream.msn.wrapping_add(1)));
+        }
+        stream.receive = None;
         host.complete(&Received {
             status: Status::Success,
             length,
@@ -339,7 +346,6 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         self.stream.msn = self.stream.msn.wrapping_add(1);
         // A response acknowledges all before it.
         (self.stream.reply, self.stream.ack) = (Some(reply), None);
-        self.recall_ack(host);
         Ok(if packet.opcode.kind == Kind::Read {
             self.attributes.mtu.packets(header.length)
         } else {

@@ -24,9 +24,7 @@ use crate::{
     },
     psn::Seq,
     qp::Transport,
-    time::Time,
     wire::{
-        Ack,
         Header,
         Kind,
         Opcode,
@@ -92,40 +90,13 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         host: &mut impl ResponderHost,
     ) {
         self.stream.ack = None;
-        self.recall_ack(host);
+        host.withdraw_ack();
         if let Some(packet) = Outgoing::bare(Kind::Ack, self.header(seq, syndrome)) {
             let _ = host.transmit(&packet, Source::Control);
             if syndrome == Syndrome::Ack && self.stream.history.needs_two_acks(seq) {
                 let _ = host.transmit(&packet, Source::Control);
             }
         }
-    }
-
-    /// Sends the ACK that is owed, or leaves it with the sender.
-    #[inline]
-    pub(super) fn poll_ack(&mut self, seq: Seq, host: &mut impl ResponderHost) {
-        let (stream, spoke) = (&mut self.stream, host.last_request());
-        let news = seq.plus(1) == stream.expected && stream.acked < seq && stream.message.is_none();
-        stream.acked = stream.acked.max(seq);
-        // The sender would send only one copy.
-        let single = !stream.history.needs_two_acks(seq);
-        if news && single && spoke != Time(0) && stream.courier.may_wait(host.now(), spoke) {
-            (stream.ack, stream.courier.waiting) = (None, Some(seq));
-            host.swap_ack(Some(Ack::new(seq.psn(), stream.msn)));
-        } else {
-            self.acknowledge(seq, Syndrome::Ack, host);
-        }
-    }
-
-    /// Takes back the ACK that was left with the sender, and returns what it names if it has not
-    /// left.
-    #[inline]
-    pub(super) fn recall_ack(&mut self, host: &mut impl ResponderHost) -> Option<Seq> {
-        self.stream
-            .courier
-            .waiting
-            .take()
-            .filter(|_| host.swap_ack(None).is_some())
     }
 
     /// Goes on with the reply, and returns whether none is left.
@@ -146,6 +117,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                     None
                 }
             };
+            if self.stream.reply.is_none() {
+                host.withdraw_ack();
+            }
         }
         self.stream.reply.is_none()
     }

@@ -84,15 +84,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
         }
         if sent && self.attributes.transport == Transport::Rc {
-            let now = host.now();
-            self.recovery.handle_sent(now);
-            host.note_request(now);
-            if let Some(ack) = host
-                .swap_ack(None)
-                .and_then(|ack| ack.packet(self.attributes.peer))
-            {
-                let _ = host.transmit(&ack, Source::Control);
-            }
+            self.recovery.handle_sent(host.now());
         }
     }
 
@@ -139,6 +131,13 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     #[inline]
     fn fetch(&mut self, host: &mut impl SenderHost) -> Option<()> {
         let request = host.fetch(self.window.vacancy()?)?;
+        // This may be the answer to a message, whose ACK must leave first.
+        if let Some(ack) = host
+            .take_ack()
+            .and_then(|ack| ack.packet(self.attributes.peer))
+        {
+            let _ = host.transmit(&ack, Source::Control);
+        }
         let packets = self.attributes.mtu.packets(request.length);
         let failure = match request.operation {
             Operation::Datagram { .. } if packets > 1 => Some(Status::LocalLength),

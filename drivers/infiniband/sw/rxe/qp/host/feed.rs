@@ -23,6 +23,7 @@ use roce::{
     qp::Transport,
     wire::{
         self,
+        Half,
         Middles,
         Packet,
         Seed, //
@@ -35,7 +36,10 @@ use super::{
     OVERHEAD, //
 };
 use crate::{
-    qp::inbox::Inbox,
+    qp::{
+        inbox::Inbox,
+        Qp, //
+    },
     trace, //
 };
 
@@ -49,7 +53,7 @@ pub(in crate::qp) struct Origin {
 }
 
 impl<R: Role> Run<'_, R> {
-    /// Offers the machine its packets, until there are none or it puts one off.
+    /// Offers the machine its packets, until there are none or one must wait.
     #[inline]
     pub(super) fn feed(
         &mut self,
@@ -57,16 +61,25 @@ impl<R: Role> Run<'_, R> {
         backlog: &mut DatagramQueue,
         inbox: &Inbox,
     ) {
-        let mut emptied = false;
+        let (qp, mut emptied) = (self.qp, false);
         while self.budget != 0 {
+            if R::HALF == Half::Responder
+                && !backlog.is_empty()
+                && !qp.precedence.admits_responder()
+            {
+                return;
+            }
             let held = self.held.take(R::expected(machine));
             let again = held.is_some();
             let Some(mut datagrams) = held.or_else(|| backlog.pop_front()) else {
+                if R::HALF == Half::Sender && qp.precedence.note_handled() {
+                    Qp::schedule(qp, Half::Responder);
+                }
                 // Whatever comes after this leaves a note.
                 if core::mem::replace(&mut emptied, true) {
                     return;
                 }
-                *backlog = inbox.take();
+                *backlog = qp.precedence.take(R::HALF, inbox);
                 continue;
             };
             if let Some(index) = self.offer(machine, &datagrams, again) {

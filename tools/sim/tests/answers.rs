@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ACK of a message leaves before the answer to it.
+
+use roce::{
+    access::Target,
+    host::Verdict,
+    qp::Transport,
+    time::{
+        MICROSECOND,
+        SECOND, //
+    },
+    wire::{
+        Kind,
+        Packet, //
+    },
+    wqe::{
+        Extra,
+        Operation, //
+    },
+};
+use sim::{
+    Frame,
+    Weather,
+    World,
+    KEY, //
+};
+
+const SEND: Operation = Operation::Send(Extra::None);
+const READ: Operation = Operation::Read(Target {
+    key: KEY,
+    address: 0,
+});
+
+fn connected() -> World {
+    let weather = Weather {
+        delay: 10 * MICROSECOND,
+        ..Weather::default()
+    };
+    let mut world = World::new(0, weather);
+    for end in world.connect(World::attributes(Transport::Rc), 0) {
+        end.machine.allocate(8);
+        end.machine.receives.extend(vec![0..8; 100]);
+    }
+    world
+}
+
+/// Posts `operations` together at the near end, and returns the packets that leave.
+fn ask(world: &mut World, operations: &[Operation]) -> Vec<Vec<u8>> {
+    let near = &mut world.connections[0][0];
+    for &operation in operations {
+        near.post(operation, 0..8, false);
+    }
+    near.run(world.now);
+    std::mem::take(&mut near.machine.outbox)
+}
+
+fn deliver(world: &mut World, bytes: &[u8]) {
+    let far = &mut world.connections[0][1];
+    far.receive(Frame {
+        connection: 0,
+        bytes: bytes.to_vec(),
+        marked: false,
+    });
+    far.run(world.now);
+}
+
+/// Posts a SEND at the far end, and returns the kind and the PSN of all that has left there.
+fn answer(world: &mut World) -> Vec<(Kind, u32)> {
+    let far = &mut world.connections[0][1];
+    far.post(SEND, 0..8, false);
+    far.run(world.now);
+    let packets = far.machine.outbox.iter().map(|bytes| parse(bytes));
+    packets
+        .map(|packet| (packet.opcode.kind, packet.header.psn.get()))
+        .collect()
+}
+
+fn parse(bytes: &[u8]) -> Packet<'_> {
+    Packet::parse(bytes, 0).expect("the core emits valid packets")
+}
+
+#[test]
+fn a_request_completes_before_its_answer_arrives_however_prompt_that_is() {
+    let mut world = connected();
+    for round in 0..200 {
+        let (near, far, count) = (round % 2, 1 - round % 2, round / 2 + 1);
+        world.connections[0][near].post(SEND, 0..8, false);
+        world.run_until(SECOND, |world| {
+            world.connections[0][far].machine.received.len() == count
+        });
+        let machine = &world.connections[0][far].machine;
+        assert_eq!(machine.sent.len(), round.div_ceil(2));
+        // The ACK is on the wire by the time that the owner can answer.
+        assert_eq!(world.links[far].offered as usize, round + 1);
+    }
+}
+
+#[test]
+fn an_answer_that_overtakes_the_responder_takes_the_ack_along() {
+    let mut world = connected();
+    let packets = ask(&mut world, &[SEND]);
+    // The responder has completed the receive, and has yet to be polled.
+    let far = &mut world.connections[0][1];
+    let verdict = far
+        .responder
+        .handle_packet(&parse(&packets[0]), &mut far.machine);
+    assert_eq!((verdict, far.machine.received.len()), (Verdict::Done, 1));
+    assert_eq!(answer(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
+}
+
+#[test]
+fn a_message_that_asked_for_no_ack_gets_one_before_its_answer() {
+    let mut world = connected();
+    let packets = ask(&mut world, &[SEND, SEND]);
+    assert!(!parse(&packets[0]).header.ack_request);
+    deliver(&mut world, &packets[0]);
+    assert_eq!(answer(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
+}
+
+#[test]
+fn what_the_responder_has_acknowledged_is_not_acknowledged_again() {
+    let mut world = connected();
+    let packets = ask(&mut world, &[SEND]);
+    deliver(&mut world, &packets[0]);
+    assert_eq!(answer(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
+}
+
+#[test]
+fn a_response_stands_for_the_ack() {
+    let mut world = connected();
+    let packets = ask(&mut world, &[SEND, READ]);
+    let far = &mut world.connections[0][1];
+    for bytes in &packets {
+        let verdict = far.responder.handle_packet(&parse(bytes), &mut far.machine);
+        assert_eq!(verdict, Verdict::Done);
+    }
+    far.responder.poll(&mut far.machine);
+    assert_eq!(
+        answer(&mut world),
+        [(Kind::ReadResponse, 1), (Kind::Send, 0)]
+    );
+}
