@@ -14,6 +14,9 @@ use kernel::{
 };
 use rdma_sys as sys;
 
+/// Leaves it to the kernel how many items of a queue run at once.
+const DEFAULT_ACTIVE: i32 = 0;
+
 /// An owned workqueue. Dropping it runs what is still queued, and so may sleep.
 ///
 /// # Invariants
@@ -30,17 +33,24 @@ impl Workqueue {
     /// Creates a queue with high-priority workers bound to each CPU, which makes progress when
     /// memory is short. Its work must not wait for reclaim. May sleep.
     pub fn per_cpu(name: &CStr) -> Result<Self> {
-        Self::new(name, sys::WQ_PERCPU | sys::WQ_HIGHPRI | sys::WQ_MEM_RECLAIM)
+        let flags = sys::WQ_PERCPU | sys::WQ_HIGHPRI | sys::WQ_MEM_RECLAIM;
+        Self::new(name, flags, DEFAULT_ACTIVE)
     }
 
     /// Creates a queue for work that may wait for anything. May sleep.
     pub fn unbound(name: &CStr) -> Result<Self> {
-        Self::new(name, sys::WQ_UNBOUND)
+        Self::new(name, sys::WQ_UNBOUND, DEFAULT_ACTIVE)
     }
 
-    fn new(name: &CStr, flags: u32) -> Result<Self> {
+    /// Creates a queue that runs one item at a time, at normal priority and on any CPU, and makes
+    /// progress when memory is short. Its work must not wait for reclaim. May sleep.
+    pub fn single(name: &CStr) -> Result<Self> {
+        Self::new(name, sys::WQ_UNBOUND | sys::WQ_MEM_RECLAIM, 1)
+    }
+
+    fn new(name: &CStr, flags: u32, active: i32) -> Result<Self> {
         // SAFETY: `name` is a C string, and the queue keeps a copy of it.
-        let queue = unsafe { sys::rdma_helper_alloc_workqueue(name.as_char_ptr(), flags) };
+        let queue = unsafe { sys::rdma_helper_alloc_workqueue(name.as_char_ptr(), flags, active) };
         // INVARIANT: The queue was just made.
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }

@@ -24,9 +24,9 @@ void rdma_helper_wake_waiters(atomic_t *word)
 }
 
 struct workqueue_struct *rdma_helper_alloc_workqueue(const char *name,
-		unsigned int flags)
+		unsigned int flags, int max_active)
 {
-	return alloc_workqueue("%s", flags, 0, name);
+	return alloc_workqueue("%s", flags, max_active, name);
 }
 
 bool rdma_helper_cpu_online(unsigned int cpu)

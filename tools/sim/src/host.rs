@@ -365,6 +365,10 @@ impl SenderHost for Machine {
         self.ack.take()
     }
 
+    fn random(&mut self) -> u8 {
+        self.rng.u8(..)
+    }
+
     fn share_congestion(&mut self) {
         self.congested = true;
     }

@@ -209,12 +209,58 @@ fn the_static_rate_is_met() {
 
 #[test]
 fn one_loss_in_a_hundred_leaves_most_of_a_short_path() {
-    for (operation, least) in [(WRITE, 650.0), (READ, 650.0)] {
+    for (operation, least) in [(WRITE, 900.0), (READ, 850.0)] {
         let weather = Weather {
             loss: 0.01,
             ..shaped(10 * MICROSECOND, 1000, SECOND, u64::MAX)
         };
         let (rates, _) = saturate(weather, rc(), operation, 1, SECOND / 2);
         assert!(rates[0] > least, "{operation:?}: {rates:?}");
+    }
+}
+
+/// Has `count` new connections each move eight messages of 16 KiB at once, and returns how many
+/// failed, and the share of the bottleneck's rate that was used until the last had finished.
+fn incast(
+    weather: Weather,
+    attributes: Attributes,
+    operation: Operation,
+    count: usize,
+) -> (usize, f64) {
+    const LENGTH: usize = 16 << 10;
+    let mut world = World::new(count as u64, weather);
+    for _ in 0..count {
+        let [near, far] = world.connect(attributes, 0);
+        near.machine.allocate(LENGTH);
+        far.machine.allocate(LENGTH);
+        (0..8).for_each(|_| near.post(operation, 0..LENGTH, false));
+    }
+    let start = world.now;
+    world.run_until(600 * SECOND, |world| {
+        let mut ends = world.connections.iter();
+        ends.all(|[near, _]| near.machine.sent.len() == 8)
+    });
+    let ends = world.connections.iter();
+    let failed = ends.filter(|[near, _]| near.machine.state != State::Rts);
+    let rate = (count * 8 * LENGTH) as f64 * 8000.0 / world.now.since(start) as f64 / EFFICIENCY;
+    let hop = weather.bottleneck.expect("an incast has one");
+    (failed.count(), rate / hop.rate as f64)
+}
+
+#[test]
+fn no_connection_fails_in_an_incast() {
+    // In each case the queue holds less than one packet of each connection.
+    for (operation, count, retries, rate, queue) in [
+        (WRITE, 128, 6, 100, 10 * MILLISECOND),
+        (WRITE, 128, 7, 10, 10 * MILLISECOND),
+        (WRITE, 128, 7, 2, 100 * MILLISECOND),
+        (READ, 64, 7, 100, MILLISECOND),
+    ] {
+        let weather = shaped(20 * MICROSECOND, rate, queue, u64::MAX);
+        let (failed, used) = incast(weather, Attributes { retries, ..rc() }, operation, count);
+        assert!(
+            failed == 0 && used > 0.5,
+            "{operation:?}, {count} at {rate} Mbit/s: {failed} failed, {used} used"
+        );
     }
 }

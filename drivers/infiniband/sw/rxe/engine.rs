@@ -6,15 +6,35 @@ use kernel::{
     cpu::CpuId,
     prelude::*,
     revocable::Revocable,
-    workqueue::RawWorkItem, //
+    time::{
+        delay::fsleep,
+        Delta, //
+    },
+    workqueue::RawWorkItem,
 };
 use rdma_kernel::workqueue::Workqueue;
+use roce::time::MILLISECOND;
 
 struct Queues {
     /// One worker for each CPU. Storage writes back through these, so they never wait for memory.
     engines: Workqueue,
     /// Workers that may wait for a page fault, and so for I/O that the engines carry.
     pagers: Workqueue,
+    /// One worker, at a process's priority, for all RNR retries. What ends those is a process that
+    /// posts a receive, so they must leave it the CPU.
+    retries: Workqueue,
+}
+
+/// The worker for RNR retries sleeps for this many times as long as a retry took, and so uses at
+/// most an eighth of a CPU, however slow that is and however many QPs wait.
+const REST_FACTOR: u64 = 7;
+/// A longer run was preempted, which is no reason to hold up other QPs.
+const MAX_REST: u64 = 4 * MILLISECOND;
+
+/// Pays for an RNR retry that took `duration` and has not succeeded. Sleeps.
+pub(crate) fn rest_after_retry(duration: u64) {
+    let rest = duration.saturating_mul(REST_FACTOR).min(MAX_REST);
+    fsleep(Delta::from_nanos(rest as i64));
 }
 
 #[pin_data]
@@ -29,6 +49,7 @@ impl Engines {
             Ok::<_, Error>(Queues {
                 engines: Workqueue::per_cpu(c"rxe")?,
                 pagers: Workqueue::unbound(c"rxe_pager")?,
+                retries: Workqueue::single(c"rxe_rnr")?,
             })
         };
         try_pin_init!(Self { queues <- Revocable::new::<Error>(queues()) })
@@ -51,6 +72,12 @@ impl Engines {
     pub(crate) fn page<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, work: W) {
         self.queues
             .try_access_with(|queues| queues.pagers.enqueue(work));
+    }
+
+    /// Has `work` run behind the other RNR retries.
+    pub(crate) fn retry<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, work: W) {
+        self.queues
+            .try_access_with(|queues| queues.retries.enqueue(work));
     }
 
     /// Finishes the work that is queued, and ignores any more.

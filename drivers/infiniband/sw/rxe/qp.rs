@@ -150,6 +150,8 @@ pub(crate) struct Qp {
     responder_work: Work<Self, { run::RESPONDER }>,
     #[pin]
     pager_work: Work<Self, { run::PAGER }>,
+    #[pin]
+    rnr_work: Work<Self, { run::RNR_RETRY }>,
 }
 
 impl Qp {
@@ -303,6 +305,7 @@ impl Operations<Rxe> for Handle {
             sender_work <- new_work!("Qp::sender_work"),
             responder_work <- new_work!("Qp::responder_work"),
             pager_work <- new_work!("Qp::pager_work"),
+            rnr_work <- new_work!("Qp::rnr_work"),
         });
         let handle = Self {
             attributes: KBox::pin_init(new_mutex!(attributes), GFP_KERNEL_ACCOUNT)?,

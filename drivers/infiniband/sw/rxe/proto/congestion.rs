@@ -10,7 +10,10 @@ mod ecn;
 mod pacer;
 mod rtt;
 
-pub(crate) use cubic::Cubic;
+pub(crate) use cubic::{
+    Checkpoint,
+    Cubic, //
+};
 pub(crate) use ecn::{
     Notifier,
     Rate,

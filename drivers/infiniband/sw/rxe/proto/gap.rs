@@ -96,6 +96,12 @@ impl Gap {
         true
     }
 
+    /// Notes that the packet last reported may be resent twice, so that a duplicate proves nothing.
+    /// Learning from it would delay the next reports until probes overtake them, for good.
+    pub(crate) fn forget_report(&mut self) {
+        self.suspect = None;
+    }
+
     /// Learns from a packet that has arrived for the second time.
     pub(crate) fn handle_duplicate(&mut self, seq: Seq) {
         if let Some((_, missing)) = self.suspect.take_if(|(suspect, _)| *suspect == seq) {

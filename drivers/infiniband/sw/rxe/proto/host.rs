@@ -123,6 +123,8 @@ pub trait SenderHost: Host {
     fn share_congestion(&mut self);
     /// Takes what [`ResponderHost::share_ack`] has left, unless that has been withdrawn.
     fn take_ack(&mut self) -> Option<Ack>;
+    /// Returns a random number, for the jitter of timers.
+    fn random(&mut self) -> u8;
     /// Tells an observer that the sender goes back to `from`, with all before `sent` on the wire.
     fn note_resend(&mut self, _reason: Counter, _from: Seq, _sent: Seq) {}
 }

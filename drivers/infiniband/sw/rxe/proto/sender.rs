@@ -7,6 +7,7 @@
 
 mod ack;
 mod retry;
+mod timers;
 mod transmit;
 mod window;
 
@@ -100,6 +101,8 @@ pub struct Sender<S> {
     /// The gap in the responses.
     gap: Gap,
     notifier: Notifier,
+    /// Whether the peer has shown that it is not the C driver, which never sets MigReq.
+    peer_sets_migreq: bool,
     /// Whether to raise an event once the send queue has drained.
     announce_drain: bool,
 }
@@ -118,6 +121,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             recovery: Recovery::default(),
             gap: Gap::default(),
             notifier: Notifier::default(),
+            peer_sets_migreq: false,
             announce_drain: false,
         }
     }
@@ -145,6 +149,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         self.governor = Governor::default();
         self.recovery = Recovery::default();
         self.gap = Gap::default();
+        self.peer_sets_migreq = false;
         self.announce_drain = false;
     }
 
@@ -173,6 +178,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     /// Returns whether a request has begun and not yet completed.
     pub fn is_busy(&self) -> bool {
         self.window.has_begun()
+    }
+
+    /// Returns whether the peer has had no receive for the oldest request, and has not yet taken it.
+    #[inline]
+    pub fn peer_is_not_ready(&self) -> bool {
+        self.recovery.is_not_ready()
     }
 
     /// Says whether [`Event::Drained`] is wanted, as the QP enters [`State::SendDrain`].

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What wakes a half: its timer, and room in the queues below. Both only schedule an engine.
+//! What wakes a half: its timer, and room in the queues below. Both only schedule a worker.
 
 use kernel::{
     impl_has_hr_timer,
@@ -50,6 +50,8 @@ impl Wake for Waker {
 struct Bell {
     waker: Waker,
     rung: Atomic<bool>,
+    /// Whether the run that it starts is an RNR retry, which has a worker of its own.
+    rnr_retry: Atomic<bool>,
     #[pin]
     timer: HrTimer<Self>,
 }
@@ -61,7 +63,10 @@ impl HrTimerCallback for Bell {
 
     fn run(this: ArcBorrow<'_, Self>, _: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
         this.rung.store(true, Relaxed);
-        this.waker.wake();
+        match this.rnr_retry.load(Relaxed) {
+            true => Qp::schedule_rnr_retry(&this.waker.0),
+            false => this.waker.wake(),
+        }
         HrTimerRestart::NoRestart
     }
 }
@@ -81,7 +86,12 @@ pub(super) struct Alarm {
 impl Alarm {
     /// May sleep.
     pub(super) fn new(waker: Waker) -> Result<Self> {
-        let bell = pin_init!(Bell { waker, rung: Atomic::new(false), timer <- HrTimer::new() });
+        let bell = pin_init!(Bell {
+            waker,
+            rung: Atomic::new(false),
+            rnr_retry: Atomic::new(false),
+            timer <- HrTimer::new(),
+        });
         Ok(Self {
             bell: Arc::pin_init(bell, GFP_KERNEL_ACCOUNT)?,
             timer: None,
@@ -99,9 +109,16 @@ impl Alarm {
     /// Notes that the half has no deadline.
     #[inline]
     pub(super) fn rest(&mut self) {
+        self.set_rnr_retry(false);
         if self.rare {
             self.cancel();
         }
+    }
+
+    /// Says whether the next deadline is that of an RNR retry.
+    #[inline]
+    pub(super) fn set_rnr_retry(&mut self, rnr_retry: bool) {
+        self.bell.rnr_retry.store(rnr_retry, Relaxed);
     }
 
     /// Has the half run at `deadline` or before.

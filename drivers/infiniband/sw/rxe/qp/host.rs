@@ -105,6 +105,10 @@ pub(super) trait Role: Sized + 'static {
         run: &mut Run<'_, Self>,
     ) -> Verdict;
     fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time>;
+    /// Returns whether the half is retrying after an RNR NAK.
+    fn peer_is_not_ready(_: &Self::Machine) -> bool {
+        false
+    }
     fn expected(machine: &Self::Machine) -> Seq;
     fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, Sink)>;
     fn handle_middles(machine: &mut Self::Machine, middles: &Middles);
@@ -183,7 +187,11 @@ impl<R: Role> Run<'_, R> {
             deadline = earliest(deadline, Some(run.now().plus(RETRY_ALLOCATION)));
         }
         match deadline {
-            Some(deadline) => runner.alarm.ring_by(deadline),
+            Some(deadline) => {
+                let rnr = R::peer_is_not_ready(&runner.machine);
+                runner.alarm.set_rnr_retry(rnr);
+                runner.alarm.ring_by(deadline);
+            }
             None => runner.alarm.rest(),
         }
         run.budget

@@ -51,6 +51,7 @@ use super::{
     Qp, //
 };
 use crate::{
+    engine,
     net::{
         tx::{
             Outlet,
@@ -65,6 +66,7 @@ use crate::{
 pub(super) const SENDER: u64 = 0;
 pub(super) const RESPONDER: u64 = 1;
 pub(super) const PAGER: u64 = 2;
+pub(super) const RNR_RETRY: u64 = 3;
 
 /// Where a half is run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -211,6 +213,18 @@ impl<R: Role> Station<R> {
         }
     }
 
+    /// Returns whether the half is idle, and waits for its peer to have a receive.
+    fn peer_is_not_ready(&self, qp: &Arc<Qp>) -> bool {
+        let Some(turn) = self.turn.try_take() else {
+            return false;
+        };
+        let waits = turn
+            .as_deref()
+            .is_some_and(|runner| R::peer_is_not_ready(&runner.machine));
+        Self::resume(qp, turn);
+        waits
+    }
+
     fn resume(qp: &Arc<Qp>, turn: TurnGuard<'_, Option<KBox<Runner<R>>>>) {
         if turn.release() {
             Qp::schedule(qp, R::HALF);
@@ -227,6 +241,12 @@ impl Qp {
             Half::Sender => engines.run::<_, SENDER>(engine, this.clone()),
             Half::Responder => engines.run::<_, RESPONDER>(engine, this.clone()),
         }
+    }
+
+    /// Has the sender run when that does not hold up the process that is to post a receive.
+    pub(super) fn schedule_rnr_retry(this: &Arc<Self>) {
+        let engines = &this.device.shared.engines;
+        engines.retry::<_, RNR_RETRY>(this.clone());
     }
 
     /// Has `half` run where it may wait. Only a process's memory can make that wait for I/O.
@@ -328,6 +348,7 @@ impl_has_work! {
     impl HasWork<Self, SENDER> for Qp { self.sender_work }
     impl HasWork<Self, RESPONDER> for Qp { self.responder_work }
     impl HasWork<Self, PAGER> for Qp { self.pager_work }
+    impl HasWork<Self, RNR_RETRY> for Qp { self.rnr_work }
 }
 
 impl WorkItem<SENDER> for Qp {
@@ -343,6 +364,20 @@ impl WorkItem<RESPONDER> for Qp {
 
     fn run(this: Arc<Self>) {
         this.responder.run(&this, Context::Engine);
+    }
+}
+
+impl WorkItem<RNR_RETRY> for Qp {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        let began = Time(time::now());
+        this.sender.run(&this, Context::Engine);
+        let again = this.sender.peer_is_not_ready(&this);
+        drop(this);
+        if again {
+            engine::rest_after_retry(Time(time::now()).since(began));
+        }
     }
 }
 

@@ -9,13 +9,16 @@ use kernel::{
         Arc, //
     },
 };
-use rdma_kernel::rdma::{
-    ah::Address,
-    cq::{
-        Completion,
-        Opcode, //
+use rdma_kernel::{
+    random,
+    rdma::{
+        ah::Address,
+        cq::{
+            Completion,
+            Opcode, //
+        },
+        wr::Buffers,
     },
-    wr::Buffers,
 };
 use roce::{
     fault::{
@@ -89,6 +92,11 @@ impl Role for Sending {
             (machine.congestion_window(), machine.round_trip())
         });
         deadline
+    }
+
+    #[inline]
+    fn peer_is_not_ready(machine: &Self::Machine) -> bool {
+        machine.peer_is_not_ready()
     }
 
     #[inline]
@@ -194,6 +202,10 @@ impl SenderHost for Run<'_, Sending> {
     #[inline]
     fn take_ack(&mut self) -> Option<Ack> {
         self.qp.ack.take()
+    }
+
+    fn random(&mut self) -> u8 {
+        random::next_u32() as u8
     }
 
     fn note_resend(&mut self, reason: Counter, from: Seq, sent: Seq) {

@@ -11,6 +11,7 @@ use crate::{
 };
 
 const INITIAL: u32 = 16;
+/// Losses that the peer reports leave this much, so that the next one is reported too.
 const MIN: u32 = 4;
 /// The cubic constant, 0.4 packets per second cubed, as milliseconds cubed per packet.
 const MS_CUBED_PER_PACKET: u64 = 2_500_000_000;
@@ -38,6 +39,14 @@ pub(crate) struct Cubic {
     epoch: Option<Epoch>,
 }
 
+/// The state before a timeout, in case that proves spurious.
+#[derive(Clone, Copy)]
+pub(crate) struct Checkpoint {
+    window: u32,
+    threshold: u32,
+    peak: u32,
+}
+
 impl Default for Cubic {
     fn default() -> Self {
         Self {
@@ -53,6 +62,12 @@ impl Cubic {
     #[inline]
     pub(crate) fn window(&self) -> u32 {
         self.window
+    }
+
+    /// Returns whether a reported loss would leave the window as it is.
+    #[inline]
+    pub(crate) fn is_smallest(&self) -> bool {
+        self.window <= MIN
     }
 
     /// Returns the time between packets that spreads a window over a little less than `rtt`.
@@ -122,15 +137,39 @@ impl Cubic {
             true => self.window.saturating_add(kept) / 2,
             false => self.window,
         };
-        self.window = kept.max(MIN);
-        self.threshold = self.window;
+        self.threshold = kept.max(MIN);
+        self.window = self.window.min(self.threshold);
         self.epoch = None;
     }
 
-    /// Starts slowly again, up to the present window, since nothing is in flight to clock it.
+    /// Starts like a new connection, up to the present window, since nothing is in flight to clock
+    /// that.
     pub(crate) fn restart(&mut self) {
+        self.start_slowly(self.window.min(INITIAL));
+    }
+
+    /// Starts from a single packet, since nothing at all gets through.
+    pub(crate) fn collapse(&mut self) {
+        self.start_slowly(1);
+    }
+
+    fn start_slowly(&mut self, window: u32) {
         self.threshold = self.threshold.max(self.window);
-        self.window = MIN;
+        (self.window, self.epoch) = (window, None);
+    }
+
+    pub(crate) fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            window: self.window,
+            threshold: self.threshold,
+            peak: self.peak,
+        }
+    }
+
+    /// Takes back all reductions since `checkpoint`.
+    pub(crate) fn undo(&mut self, checkpoint: Checkpoint) {
+        self.window = self.window.max(checkpoint.window);
+        (self.threshold, self.peak) = (checkpoint.threshold, checkpoint.peak);
         self.epoch = None;
     }
 }

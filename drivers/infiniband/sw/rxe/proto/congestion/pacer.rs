@@ -52,6 +52,13 @@ impl Pacer {
         }
     }
 
+    /// Lets no packet leave before `until`, unless one is waiting already.
+    pub(crate) fn pause(&mut self, until: Time) {
+        if !self.waiting {
+            self.resume = self.resume.max(until);
+        }
+    }
+
     /// Forgets that a packet was refused.
     #[inline]
     pub(crate) fn stop_waiting(&mut self) {

@@ -7,21 +7,60 @@ use crate::{
     time::Time, //
 };
 
+#[derive(Clone, Copy)]
+struct Timed {
+    seq: Seq,
+    left: Time,
+    /// Whether it is a copy of a packet that was reported missing.
+    copy: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Rtt {
-    /// The packet whose answer is being timed, and when it left.
-    timed: Option<(Seq, Time)>,
+    /// The packet whose answer is being timed.
+    timed: Option<Timed>,
     /// Zero until the first sample.
     pub(crate) smoothed: u64,
-    pub(crate) variation: u64,
+    variation: u64,
     pub(crate) least: u64,
+    /// How long answers may take for all that is known, if no sample has followed a timeout.
+    assumed: u64,
 }
 
 impl Rtt {
+    /// Returns the time within which the samples say that an answer comes, or zero without any.
+    #[inline]
+    pub(crate) fn measured_limit(&self) -> u64 {
+        let margin = self.variation.saturating_mul(4).max(self.smoothed);
+        self.smoothed.saturating_add(margin)
+    }
+
+    /// Returns the time before which no timer should go off.
+    #[inline]
+    pub(crate) fn limit(&self) -> u64 {
+        self.measured_limit().max(self.assumed)
+    }
+
+    /// Raises [`Self::limit`] until the next sample.
+    pub(crate) fn assume(&mut self, limit: u64) {
+        self.assumed = limit;
+    }
+
     /// Notes a packet that is sent for the first time and will be answered at once.
     #[inline]
-    pub(crate) fn start(&mut self, seq: Seq, now: Time) {
-        self.timed.get_or_insert((seq, now));
+    pub(crate) fn start(&mut self, seq: Seq, left: Time) {
+        let copy = false;
+        self.timed.get_or_insert(Timed { seq, left, copy });
+    }
+
+    /// Notes a packet that is resent because the peer lacks it. The answer is to this copy, unless
+    /// the original was merely late, so it is timed only while a sample is badly needed. Where
+    /// every window has a loss, there are no better ones.
+    pub(crate) fn start_copy(&mut self, seq: Seq, left: Time) {
+        if self.smoothed == 0 || self.assumed != 0 {
+            let copy = true;
+            self.timed.get_or_insert(Timed { seq, left, copy });
+        }
     }
 
     /// Gives up the sample, since the answer could be to either copy of a resent packet.
@@ -32,17 +71,20 @@ impl Rtt {
     /// Notes that everything before `acked` has been answered.
     #[inline]
     pub(crate) fn handle_ack(&mut self, acked: Seq, now: Time) {
-        let Some((_, sent)) = self.timed.take_if(|(seq, _)| *seq < acked) else {
+        let Some(timed) = self.timed.take_if(|timed| timed.seq < acked) else {
             return;
         };
-        let sample = now.since(sent).max(1);
+        let sample = now.since(timed.left).max(1);
+        let new_path = core::mem::take(&mut self.assumed) != 0 && sample > self.measured_limit();
+        if !timed.copy && (sample < self.least || self.least == 0 || new_path) {
+            self.least = sample;
+        }
         if self.smoothed == 0 {
-            (self.smoothed, self.variation, self.least) = (sample, sample / 2, sample);
+            (self.smoothed, self.variation) = (sample, sample / 2);
             return;
         }
         let error = self.smoothed.abs_diff(sample);
         self.variation = self.variation.saturating_mul(3).saturating_add(error) / 4;
         self.smoothed = self.smoothed.saturating_mul(7).saturating_add(sample) / 8;
-        self.least = self.least.min(sample);
     }
 }

@@ -101,6 +101,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                     if stream.gap.is_reported() && !packet.header.ack_request {
                         host.discard_held();
                     }
+                    // Few originals ask for an ACK, and every repair and probe does.
+                    if stream.gap.is_reported() && packet.header.ack_request {
+                        stream.gap.forget_report();
+                    }
                     stream.gap.close(host.now());
                 }
                 Ok(Verdict::Done)

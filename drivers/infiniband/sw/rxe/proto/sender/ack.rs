@@ -71,8 +71,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             if kind != Kind::Ack {
                 self.gap.handle_duplicate(seq);
             }
+            self.handle_stale(seq);
             return Err(Counter::DropStale);
         }
+        self.peer_sets_migreq = !packet.header.unmigrated;
         match (kind, Syndrome::parse(packet.header.syndrome)) {
             (Kind::Ack, Some(syndrome)) => self.handle_ack(seq, syndrome, host),
             (_, Some(Syndrome::Ack)) => return self.handle_response(seq, packet, host),
@@ -128,6 +130,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     fn slow_down(&mut self) {
         let governor = &mut self.governor;
         if self.progress.acked >= governor.reduced_until {
+            self.recovery.forget_undo();
             governor.cubic.reduce(governor.severity.tighten());
             governor.reduced_until = self.progress.sent.plus(1);
             governor.round_until = governor.reduced_until;
@@ -249,7 +252,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// Draws the conclusions from all that was acknowledged since the last poll.
     #[inline]
-    pub(super) fn digest_progress(&mut self, now: Time, host: &impl SenderHost) {
+    pub(super) fn digest_progress(&mut self, now: Time, host: &mut impl SenderHost) {
         let acked = self.progress.acked;
         let before = core::mem::replace(&mut self.polled, acked);
         if acked == before || self.attributes.transport != Transport::Rc {
@@ -259,8 +262,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             self.progress.next = acked;
             self.window.seek(acked);
         }
+        self.governor.rtt.handle_ack(acked, now);
+        self.handle_progress(now);
         let governor = &mut self.governor;
-        governor.rtt.handle_ack(acked, now);
         if before < governor.limited_until && before >= governor.reduced_until {
             governor
                 .cubic
@@ -270,7 +274,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             governor.severity.relax();
             governor.round_until = self.progress.sent;
         }
-        self.recovery.handle_progress(acked, now);
+        self.pause_at_random(now, host);
         let missing = acked < self.progress.executed && host.first_held() != Some(acked);
         if missing && !self.is_replaying() {
             self.gap.open(now);

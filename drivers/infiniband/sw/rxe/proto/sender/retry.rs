@@ -8,10 +8,18 @@
 use core::ops::DerefMut;
 
 use super::{
+    timers::{
+        self,
+        Timers, //
+    },
     Sender,
     Slot, //
 };
 use crate::{
+    congestion::{
+        Checkpoint,
+        Pacer, //
+    },
     fault::{
         Counter,
         Status, //
@@ -19,21 +27,12 @@ use crate::{
     host::SenderHost,
     psn::Seq,
     time::{
-        self,
         earliest,
-        Time,
-        MICROSECOND,
-        MILLISECOND,
-        SECOND, //
+        Time, //
     },
 };
 
 const UNLIMITED_RNR_RETRIES: u8 = 7;
-/// The least wait before a probe. It is long on a clean path, to keep the timer quiet, and short
-/// for [`LOSSY_FOR`] after a loss.
-const CLEAN_PROBE_WAIT: u64 = 10 * MILLISECOND;
-const LOSSY_PROBE_WAIT: u64 = 100 * MICROSECOND;
-const LOSSY_FOR: u64 = SECOND;
 
 #[derive(Clone, Copy)]
 struct Repair {
@@ -49,20 +48,28 @@ struct Repair {
     patient: bool,
 }
 
+/// A silence that has collapsed the window, and that may yet prove to have been no loss.
+#[derive(Clone, Copy)]
+struct Undo {
+    checkpoint: Checkpoint,
+    /// The packets from the first position to the second were resent. All before the third had left.
+    from: Seq,
+    resent: Seq,
+    sent: Seq,
+}
+
 #[derive(Default)]
 pub(super) struct Recovery {
-    /// When the ACK timeout began, and when something last left or was answered.
-    waiting_since: Option<Time>,
-    quiet_since: Time,
-    lossy_until: Time,
+    pub(super) timers: Timers,
+    /// When the first RNR NAK for the oldest packet came, and when the wait for the last one ends.
+    not_ready_since: Option<Time>,
     paused_until: Option<Time>,
     repair: Option<Repair>,
+    undo: Option<Undo>,
     /// The last resending began at the first position, with all before the second sent.
     replay: (Seq, Seq),
     /// What has been used up since the last progress.
-    timeouts: u8,
     rnr_retries: u8,
-    probes: u8,
     /// Copies of the oldest packet besides the one that counts, and RNR NAKs still due for them.
     copies: u8,
     echoes: u8,
@@ -74,6 +81,16 @@ impl Recovery {
         self.paused_until.is_some()
     }
 
+    #[inline]
+    pub(super) fn is_not_ready(&self) -> bool {
+        self.not_ready_since.is_some()
+    }
+
+    /// Notes congestion that is certain, so that no earlier reduction is taken back.
+    pub(super) fn forget_undo(&mut self) {
+        self.undo = None;
+    }
+
     /// Returns where the resending of a repair stops.
     #[inline]
     pub(super) fn repair_end(&self) -> Option<Seq> {
@@ -83,26 +100,45 @@ impl Recovery {
 
     #[inline]
     pub(super) fn handle_sent(&mut self, now: Time) {
-        self.quiet_since = now;
-        self.waiting_since.get_or_insert(now);
-    }
-
-    #[inline]
-    pub(super) fn handle_progress(&mut self, acked: Seq, now: Time) {
-        (self.waiting_since, self.quiet_since, self.paused_until) = (Some(now), now, None);
-        (
-            self.timeouts,
-            self.rnr_retries,
-            self.probes,
-            self.copies,
-            self.echoes,
-        ) = (0, 0, 0, 0, 0);
-        self.repair
-            .take_if(|repair| !repair.pending && acked >= repair.until);
+        self.timers.handle_sent(now);
     }
 }
 
 impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+    /// Notes that the oldest packet has been answered.
+    #[inline]
+    pub(super) fn handle_progress(&mut self, now: Time) {
+        let (recovery, acked) = (&mut self.recovery, self.progress.acked);
+        recovery
+            .timers
+            .handle_answer(now, &self.attributes, &mut self.governor.rtt);
+        (recovery.not_ready_since, recovery.paused_until) = (None, None);
+        (recovery.rnr_retries, recovery.copies, recovery.echoes) = (0, 0, 0);
+        recovery
+            .repair
+            .take_if(|repair| !repair.pending && acked >= repair.until);
+        // As in F-RTO (RFC 5682): a packet has arrived that was never resent.
+        if let Some(undo) = recovery.undo.take_if(|undo| acked > undo.resent) {
+            if undo.sent > undo.resent {
+                self.undo(undo);
+            }
+        }
+    }
+
+    /// Notes a second answer to `seq`. If that was resent after a silence, both copies arrived.
+    pub(super) fn handle_stale(&mut self, seq: Seq) {
+        let resent = |undo: &mut Undo| (undo.from..undo.resent).contains(&seq);
+        if let Some(undo) = self.recovery.undo.take_if(resent) {
+            self.undo(undo);
+        }
+    }
+
+    fn undo(&mut self, undo: Undo) {
+        let governor = &mut self.governor;
+        governor.cubic.undo(undo.checkpoint);
+        governor.reduced_until = governor.reduced_until.min(undo.from);
+    }
+
     /// Returns whether responses to two copies of a request may be on their way.
     #[inline]
     pub(super) fn is_replaying(&self) -> bool {
@@ -139,21 +175,13 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         host.discard_held();
     }
 
-    /// Goes back N from the smallest window.
-    fn start_over(&mut self, reason: Counter, host: &mut impl SenderHost) {
-        self.governor.cubic.restart();
-        self.gap.waive();
-        self.rewind(reason, host);
+    fn is_going_back(&self) -> bool {
+        self.progress.next < self.progress.sent && self.recovery.repair_end().is_none()
     }
 
-    fn repair(&mut self, span: u32, patient: bool, now: Time, host: &mut impl SenderHost) {
+    fn repair(&mut self, span: u32, reason: Counter, now: Time, host: &mut impl SenderHost) {
         let (from, until) = (self.progress.acked, self.progress.sent);
-        let going_back = self.progress.next < until && self.recovery.repair_end().is_none();
-        let reason = if patient {
-            Counter::Probe
-        } else {
-            Counter::ReceivedSequenceNak
-        };
+        let going_back = self.is_going_back();
         self.rewind(reason, host);
         self.recovery.copies = self.recovery.copies.saturating_add(1);
         if !going_back {
@@ -166,7 +194,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 span,
                 pending: true,
                 until,
-                patient,
+                patient: reason != Counter::ReceivedSequenceNak,
             });
         }
     }
@@ -174,7 +202,28 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     /// Backs off, once for all the losses of a window.
     fn note_loss(&mut self, now: Time, host: &mut impl SenderHost) {
         host.count(Counter::Retry);
-        self.recovery.lossy_until = now.plus(LOSSY_FOR);
+        self.recovery.timers.handle_loss(now);
+        self.recovery.undo = None;
+        self.reduce_window();
+        self.pause_at_random(now, host);
+    }
+
+    /// Spreads the smallest windows over more time, by up to half a round trip.
+    ///
+    /// An ACK clocks a packet into just the room that has come free in a full queue. Without this
+    /// pause a few connections would keep that queue to themselves, and the probes of all others
+    /// would be dropped (Floyd and Jacobson, "On Traffic Phase Effects", 1992).
+    #[inline]
+    pub(super) fn pause_at_random(&mut self, now: Time, host: &mut impl SenderHost) {
+        let governor = &mut self.governor;
+        // On a shorter path there is no standing queue, and the pacer could not keep the time.
+        if governor.cubic.is_smallest() && governor.rtt.smoothed > Pacer::BURST {
+            let pause = (governor.rtt.smoothed / 512).saturating_mul(host.random().into());
+            governor.pacer.pause(now.plus(pause));
+        }
+    }
+
+    fn reduce_window(&mut self) {
         if self.progress.acked >= self.governor.reduced_until {
             self.governor.cubic.handle_loss();
             self.governor.reduced_until = self.progress.sent;
@@ -191,6 +240,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let span = match &mut self.recovery.repair {
             _ if paused => return,
             Some(repair) if repair.from == acked => {
+                self.recovery.undo = None;
                 // This NAK has crossed the repair.
                 if now.since(repair.at) < self.governor.rtt.smoothed {
                     return;
@@ -207,7 +257,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             None => 1,
         };
         self.note_loss(now, host);
-        self.repair(span, false, now, host);
+        self.repair(span, Counter::ReceivedSequenceNak, now, host);
     }
 
     pub(super) fn handle_rnr_nak(&mut self, code: u8, host: &mut impl SenderHost) {
@@ -229,18 +279,22 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             recovery.echoes = core::mem::take(&mut recovery.copies);
         }
         // The peer is alive, so the count of timeouts starts again.
-        (recovery.timeouts, recovery.waiting_since) = (0, None);
-        recovery.paused_until = Some(now.plus(time::rnr_wait(code)));
-        self.start_over(Counter::ReceivedRnr, host);
+        let timers = &mut recovery.timers;
+        timers.handle_answer(now, &self.attributes, &mut self.governor.rtt);
+        timers.stop();
+        let waited = now.since(*recovery.not_ready_since.get_or_insert(now));
+        recovery.paused_until = Some(now.plus(timers::rnr_wait(code, waited, host.random())));
+        recovery.undo = None;
+        self.governor.cubic.restart();
+        self.gap.waive();
+        self.rewind(Counter::ReceivedRnr, host);
     }
 
     #[inline]
     fn ack_deadline(&self) -> Option<Time> {
-        Some(
-            self.recovery
-                .waiting_since?
-                .plus(time::ack_timeout(self.attributes.timeout)?),
-        )
+        self.recovery
+            .timers
+            .ack_deadline(&self.attributes, &self.governor.rtt)
     }
 
     /// Returns the repair that has been answered, but not in full.
@@ -255,26 +309,14 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     /// Returns when silence calls for a probe, or shows that the peer has kept nothing more.
     #[inline]
     fn silence_deadline(&self) -> Option<Time> {
-        let (rtt, recovery) = (&self.governor.rtt, &self.recovery);
+        let (rtt, timers) = (&self.governor.rtt, &self.recovery.timers);
         if self.half_answered().is_some_and(|repair| !repair.patient) {
-            return Some(recovery.waiting_since?.plus(rtt.smoothed / 4));
+            return Some(timers.waiting_since()?.plus(rtt.smoothed / 4));
         }
         let idle = self.progress.next == self.progress.acked;
-        if rtt.smoothed == 0 || self.attributes.timeout == 0 || idle {
-            return None;
-        }
-        let lossy = recovery.quiet_since < recovery.lossy_until;
-        let margin = rtt.variation.saturating_mul(4).max(rtt.smoothed);
-        let wait = rtt.smoothed.saturating_add(margin).max(if lossy {
-            LOSSY_PROBE_WAIT
-        } else {
-            CLEAN_PROBE_WAIT
-        });
-        Some(
-            recovery
-                .quiet_since
-                .plus(wait.saturating_mul(1u64.wrapping_shl(recovery.probes.min(20).into()))),
-        )
+        timers
+            .probe_deadline(&self.attributes, rtt)
+            .filter(|_| !idle)
     }
 
     #[inline]
@@ -291,7 +333,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     #[inline]
     pub(super) fn poll_recovery(&mut self, now: Time, host: &mut impl SenderHost) {
         if self.progress.acked == self.progress.sent {
-            (self.recovery.waiting_since, self.recovery.repair) = (None, None);
+            self.recovery.timers.stop();
+            self.recovery.repair = None;
         } else if self.recovery.is_paused() {
             self.recovery.paused_until.take_if(|until| *until <= now);
         } else if self
@@ -305,23 +348,55 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     fn handle_deadline(&mut self, now: Time, host: &mut impl SenderHost) {
         if self.ack_deadline().is_some_and(|deadline| deadline <= now) {
             host.count(Counter::AckTimeout);
-            if self.recovery.timeouts >= self.attributes.retries {
+            let (timers, rtt) = (&mut self.recovery.timers, &self.governor.rtt);
+            if !timers.handle_timeout(now, &self.attributes, rtt, host.random()) {
                 host.count(Counter::RetryExceeded);
                 return self.fail(self.progress.acked, Status::RetryExceeded, host);
             }
-            let recovery = &mut self.recovery;
-            recovery.timeouts = recovery.timeouts.saturating_add(1);
-            recovery.copies = recovery.copies.saturating_add(1);
-            recovery.waiting_since = Some(now);
-            self.note_loss(now, host);
-            self.start_over(Counter::AckTimeout, host);
+            host.count(Counter::Retry);
+            self.gap.waive();
+            self.probe(Counter::AckTimeout, now, host);
         } else if self.gap.poll(now, self.progress.acked) || self.half_answered().is_some() {
             self.note_loss(now, host);
             self.rewind(Counter::Retry, host);
         } else {
             host.count(Counter::Probe);
-            self.recovery.probes = self.recovery.probes.saturating_add(1);
-            self.repair(1, true, now, host);
+            self.recovery.timers.handle_probe(host.random());
+            self.probe(Counter::Probe, now, host);
         }
+    }
+
+    /// Sends the oldest packet again. As with TCP's tail loss probe (RFC 8985), the first time
+    /// leaves the window alone.
+    fn probe(&mut self, reason: Counter, now: Time, host: &mut impl SenderHost) {
+        if self.recovery.timers.expiries() == 2 {
+            self.collapse_window();
+        }
+        self.gap.forget_report();
+        self.repair(1, reason, now, host);
+    }
+
+    fn collapse_window(&mut self) {
+        let (from, sent) = (self.progress.acked, self.progress.sent);
+        let reading = self
+            .window
+            .oldest()
+            .is_some_and(|(_, slot)| slot.request.operation.is_answered());
+        let resent = self.reads.end_of(from).filter(|_| reading);
+        let undo = Undo {
+            checkpoint: self.governor.cubic.checkpoint(),
+            from,
+            resent: resent.unwrap_or(from.plus(1)),
+            sent,
+        };
+        let reported = from < self.governor.reduced_until || self.is_going_back();
+        self.recovery.undo = Some(undo).filter(|_| !reported);
+        // The silence says nothing of the path's capacity if the window was mostly unused, or if
+        // the peer has never answered, and may not have been connected yet.
+        let used = sent.since(from) >= self.governor.cubic.window() / 2;
+        if used && self.governor.rtt.smoothed != 0 {
+            self.reduce_window();
+        }
+        self.governor.cubic.collapse();
     }
 }

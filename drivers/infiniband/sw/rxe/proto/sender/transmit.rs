@@ -174,6 +174,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         if slot.failure.is_some() || fresh && slot.request.fence && self.reads.count() != 0 {
             return Err(Stop::Wait);
         }
+        if fresh && !self.peer_sets_migreq && self.reads.would_be_spoilt_by(&slot.request) {
+            return Err(Stop::Wait);
+        }
         match slot.request.operation {
             Operation::Local(local) if fresh => self.execute(index, &slot, local, host)?,
             Operation::Local(_) => {}
@@ -212,7 +215,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     #[inline]
     fn room(&self) -> u32 {
         let in_flight = self.progress.next.since(self.progress.acked);
-        self.governor.cubic.window().saturating_sub(in_flight)
+        // A peer that still has no receive would drop all but the first.
+        let window = match self.recovery.is_not_ready() {
+            true => 1,
+            false => self.governor.cubic.window(),
+        };
+        window.saturating_sub(in_flight)
     }
 
     #[inline]
@@ -228,6 +236,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             (progress.asked, progress.unasked) = (progress.next, None);
             if progress.next == progress.sent {
                 self.governor.rtt.start(progress.next, now);
+            } else if self.recovery.timers.expiries() == 0 {
+                self.governor.rtt.start_copy(progress.next, now);
             }
         }
         progress.next = progress.next.plus(packets);

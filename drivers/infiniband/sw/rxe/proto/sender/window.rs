@@ -11,7 +11,11 @@ use crate::{
         Seq, //
     },
     qp::MAX_READS,
-    wqe::Request,
+    wqe::{
+        Atomic,
+        Operation,
+        Request, //
+    },
 };
 
 /// A place for one request in a [`super::Sender`]'s window.
@@ -181,6 +185,8 @@ pub(super) struct Reads {
     ends: [Psn; MAX_READS as usize],
     first: u8,
     count: u8,
+    /// Whether the READs among them are empty. `None` if all are atomics or flushes.
+    empty: Option<bool>,
 }
 
 impl Default for Reads {
@@ -189,6 +195,7 @@ impl Default for Reads {
             ends: [Psn::default(); MAX_READS as usize],
             first: 0,
             count: 0,
+            empty: None,
         }
     }
 }
@@ -208,8 +215,29 @@ impl Reads {
         usize::from(self.first.wrapping_add(offset) % MAX_READS)
     }
 
+    /// Returns whether `request` must wait for the READs on the wire.
+    ///
+    /// The C driver's responder serves a repeated READ by the length in the last RETH that it
+    /// executed. It fails the QP if one of the two is zero and the other is not.
     #[inline]
-    pub(super) fn push(&mut self, end: Seq) {
+    pub(super) fn would_be_spoilt_by(&self, request: &Request) -> bool {
+        let empty = match request.operation {
+            _ if self.count == 0 => return false,
+            Operation::Read(_) | Operation::Write(..) | Operation::Flush { .. } => {
+                request.length == 0
+            }
+            Operation::Atomic(_, Atomic::Write(_)) => false,
+            _ => return false,
+        };
+        self.empty == Some(!empty)
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, end: Seq, request: &Request) {
+        self.empty = match request.operation {
+            Operation::Read(_) => Some(request.length == 0),
+            _ => self.empty.filter(|_| self.count != 0),
+        };
         let index = self.index(self.count);
         if let Some(place) = self.ends.get_mut(index) {
             *place = end.psn();

@@ -195,7 +195,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 .cubic
                 .window()
                 .wrapping_shr((depth > 1).into());
-            slot.end().min(seq.plus(part))
+            slot.end().min(seq.plus(part.max(1)))
         });
         let packets = end.since(seq);
         if repeat.is_none() && self.reads.count() >= depth {
@@ -261,7 +261,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             round.now,
         );
         if repeat.is_none() {
-            self.reads.push(end);
+            self.reads.push(end, &slot.request);
         }
         self.advance(packets, true, round.now);
         if end < slot.end() {

@@ -2,6 +2,8 @@
 
 //! What is resent, and when, for chosen losses.
 
+mod timers;
+
 use roce::{
     access::Target,
     fault::{
@@ -119,10 +121,15 @@ fn a_gap_that_shows_as_the_timeout_ends_costs_no_second_resend() {
     let timeout = time::ack_timeout(rc().timeout).expect("it has one");
     let mut world = cold(rc(), timeout / 2);
     world.links[1].victims = vec![0];
-    assert_eq!(
-        transfer(&mut world, Operation::Read(START), 2),
-        (Status::Success, 2 * timeout)
-    );
+    // The probes are lost, so that only the timeout's request is answered.
+    world.connections[0][0].post(Operation::Read(START), 0..2048, false);
+    let start = world.now;
+    world.run(MILLISECOND);
+    world.links[0].weather.loss = 1.0;
+    world.run(timeout - 2 * MILLISECOND);
+    world.links[0].weather.loss = 0.0;
+    world.run_until(SECOND, |world| !machine(world, 0).sent.is_empty());
+    assert_eq!(world.now.since(start), 2 * timeout);
     assert_eq!(machine(&mut world, 0).counter(Counter::Retry), 1);
 }
 
@@ -135,21 +142,6 @@ fn a_probe_mends_a_lost_tail_without_using_a_retry() {
         assert_eq!(status, Status::Success);
         assert!(time < 25 * MILLISECOND, "{time}");
         assert_eq!(machine(&mut world, 0).counter(Counter::AckTimeout), 0);
-    }
-}
-
-#[test]
-fn probes_do_not_put_off_the_end_of_a_dead_connection() {
-    for retries in [0, 3, 7] {
-        let mut world = warm(Attributes { retries, ..rc() });
-        world.links[0].weather.loss = 1.0;
-        let expected = time::ack_timeout(14).unwrap() * (u64::from(retries) + 1);
-        assert_eq!(
-            transfer(&mut world, WRITE, 4),
-            (Status::RetryExceeded, expected)
-        );
-        assert!(machine(&mut world, 0).counter(Counter::Probe) > 0);
-        assert_eq!(machine(&mut world, 0).state, State::Error);
     }
 }
 
