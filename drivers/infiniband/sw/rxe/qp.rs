@@ -3,6 +3,7 @@
 //! Queue pairs: what they consist of, and their creation and destruction.
 
 mod alarm;
+mod backlog;
 mod cause;
 mod describe;
 mod held;

@@ -86,3 +86,15 @@ fn true_duplicates_pass() {
     assert_eq!(machine.state, State::Rts);
     assert_eq!(machine.counter(Counter::DuplicateRequest), 308);
 }
+
+#[test]
+fn a_duplicate_before_a_long_read_is_not_acknowledged_without_migreq() {
+    for (unmigrated, size, acks) in [(true, 2, &[][..]), (true, 1, &[0]), (false, 2, &[0])] {
+        let mut script = Script::new(unmigrated);
+        script.arrive(0, SEND_ONLY, 8);
+        script.arrive(1, READ, size * MTU);
+        script.answers();
+        script.arrive(0, SEND_ONLY, 8);
+        assert_eq!(script.answers(), acks);
+    }
+}

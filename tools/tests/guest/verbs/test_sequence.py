@@ -4,8 +4,9 @@
 import pytest
 
 from verbs.support.connection import Path
-from verbs.support.constants import UC, Status
+from verbs.support.constants import MIB, UC, Status
 from verbs.support.requests import read, send
+from verbs.support.waiting import eventually
 from verbs.support.wire import Nak, Op, ScriptedPeer, aeth, atomic_eth, icrc, reth
 
 ACK = 0x1F
@@ -59,6 +60,26 @@ def test_a_repeated_read_sees_fresh_memory(a, b, tap):
     for _ in range(2):
         reply = peer.ask(Op.READ, reth(source.scramble()))
         assert (reply.opcode, reply.body[4:]) == (Op.READ_RESPONSE_ONLY, source.load())
+
+
+def test_atomic_results_are_kept_for_a_depth_that_is_rounded_up(a, b, tap):
+    peer, word = ScriptedPeer(tap, a, b.qp(), Path(reads=3)), b.zeroes(8)
+    for ahead in (0, 1, 2, 3, 0):
+        reply = peer.ask(Op.FETCH_ADD, atomic_eth(word, 1), ahead=ahead)
+        assert int.from_bytes(reply.body[4:]) == ahead
+
+
+def test_a_repeated_read_does_not_wait_for_stale_responses(a, b, tap):
+    peer, source = ScriptedPeer(tap, a, b.qp()), b.zeroes(16 * MIB)
+    packets, before = source.size // 1024, b.device.counter("drop_superseded")
+    requests = [peer.packet(Op.READ, reth(source), ahead=index * packets) for index in range(16)]
+    repeat = peer.packet(Op.READ, reth(source.part(0, 8)))
+    sent = b.device.counter("sent_pkts")
+    for packet in (*requests, repeat):
+        tap.inject(packet)
+
+    eventually(lambda: b.device.counter("drop_superseded") > before, "the waiting READs to go")
+    assert b.device.counter("sent_pkts") - sent < 8 * packets
 
 
 def test_a_nak_acknowledges_what_came_before_and_rewinds(a, b, tap):

@@ -208,4 +208,5 @@ counters! {
     ResponderInvalidRequest c"resp_invalid_request" "Requests that were found invalid here.",
     MtuMismatch c"path_mtu_mismatch" "Packets of a size that the path MTU rules out, and path MTUs above the port's.",
     DuplicateMismatch c"duplicate_mismatch" "Duplicates that differed from the original, and so stopped their QP.",
+    DropSuperseded c"drop_superseded" "Dropped: waiting behind a READ's responses when the peer went back.",
 }

@@ -42,7 +42,8 @@ pub enum Refusal {
 pub enum Verdict {
     /// Free it.
     Done,
-    /// Offer it again at the next run, before any other.
+    /// Offer it again at the next run, before any other, unless it is superseded: see
+    /// [`crate::Responder::replying`].
     Later,
     /// It is early. Keep it if there is room, and offer it again once the machine's `expected`
     /// equals this position. Free it once that has passed.

@@ -23,6 +23,7 @@ pub mod wire;
 pub mod wqe;
 
 pub use responder::{
+    Replying,
     Responder,
     SavedAtomic, //
 };

@@ -9,9 +9,11 @@ mod admit;
 mod execute;
 mod history;
 mod reply;
+mod supersede;
 
 use core::ops::DerefMut;
 
+pub use self::supersede::Replying;
 use self::{
     execute::Message,
     history::History,
@@ -46,6 +48,18 @@ use crate::{
 /// The result of an atomic, kept in case the request comes again.
 #[derive(Clone, Copy, Default)]
 pub struct SavedAtomic(Option<(Seq, u64)>);
+
+impl SavedAtomic {
+    /// Returns how many to keep for a peer that may have `depth` READs and atomics outstanding.
+    ///
+    /// ConnectX NICs and the C driver round their depth up to a power of two, and use all of that.
+    pub fn places(depth: u8) -> usize {
+        match depth {
+            0 => 0,
+            _ => usize::from(depth).next_power_of_two(),
+        }
+    }
+}
 
 /// All that a reset forgets.
 #[derive(Default)]

@@ -112,6 +112,10 @@ pub(super) trait Role: Sized + 'static {
     fn expected(machine: &Self::Machine) -> Seq;
     fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, Sink)>;
     fn handle_middles(machine: &mut Self::Machine, middles: &Middles);
+    /// Returns the READ responses, if any, for which the machine puts packets off.
+    fn replying(_: &Self::Machine) -> Option<roce::Replying> {
+        None
+    }
     fn cq(qp: &Qp) -> &Arc<Cq>;
     /// Returns the send request in `slot`.
     fn work(queue: &Self::Queue, slot: usize) -> Option<&Work>;

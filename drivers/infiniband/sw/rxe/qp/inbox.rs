@@ -12,7 +12,8 @@ use rdma_kernel::net::{
     Datagrams, //
 };
 
-/// The most memory that may wait here. As much again may be with the runner.
+/// The most memory that may wait here. The runner's backlog has one such load, and what a
+/// search has passed.
 const LIMIT: usize = 8 << 20;
 
 #[derive(Default)]

@@ -96,7 +96,7 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
         if new.max_peer_reads != old.max_peer_reads {
             responder.machine.set_depth(KVec::from_elem(
                 SavedAtomic::default(),
-                new.max_peer_reads.into(),
+                SavedAtomic::places(new.max_peer_reads),
                 GFP_KERNEL_ACCOUNT,
             )?);
         }

@@ -55,6 +55,7 @@ use roce::{
         Extra,
         Received, //
     },
+    Replying,
     Responder,
     SavedAtomic, //
 };
@@ -116,6 +117,11 @@ impl Role for Responding {
     #[inline]
     fn handle_middles(machine: &mut Self::Machine, middles: &Middles) {
         machine.handle_middles(middles);
+    }
+
+    #[inline]
+    fn replying(machine: &Self::Machine) -> Option<Replying> {
+        machine.replying()
     }
 
     #[inline]

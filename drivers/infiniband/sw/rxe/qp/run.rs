@@ -17,7 +17,6 @@ use kernel::{
 };
 use rdma_kernel::{
     net::{
-        DatagramQueue,
         Datagrams,
         Socket,
         Writer, //
@@ -40,6 +39,7 @@ use super::{
         Alarm,
         Waker, //
     },
+    backlog::Backlog,
     held::Held,
     host::{
         Role,
@@ -108,8 +108,7 @@ pub(super) struct Runner<R: Role> {
     /// The way to the peer of a connected QP.
     pub(super) path: Option<Path>,
     pub(super) outlet: Outlet<Waker>,
-    /// Packets that have left the inbox and not been taken by the machine.
-    pub(super) backlog: DatagramQueue,
+    pub(super) backlog: Backlog,
     pub(super) held: Held,
     pub(super) seeds: Seeds,
     pub(super) alarm: Alarm,
@@ -134,7 +133,7 @@ impl<R: Role> Runner<R> {
                 next_id: u16::from_ne_bytes([low, high]),
                 seeds: Seeds::default(),
             },
-            backlog: DatagramQueue::default(),
+            backlog: Backlog::default(),
             held: Held::new(qp.device.clone()),
             seeds: Seeds::default(),
             alarm: Alarm::new(Waker(qp.clone(), R::HALF))?,
@@ -144,7 +143,7 @@ impl<R: Role> Runner<R> {
 
     pub(super) fn forget_packets(&mut self, station: &Station<R>) {
         drop(station.inbox.take());
-        self.backlog = DatagramQueue::default();
+        self.backlog = Backlog::default();
         self.held.clear();
     }
 }

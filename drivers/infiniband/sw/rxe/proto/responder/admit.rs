@@ -55,6 +55,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         if packet.opcode.transport != Some(transport) || packet.opcode.half() != Half::Responder {
             return Err(Counter::DropTransport);
         }
+        self.supersede(packet);
         if !self.send_reply(host) {
             self.stream.stalled = true;
             return Ok(Verdict::Later);
@@ -93,7 +94,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                 let stream = &mut self.stream;
                 (stream.expected, stream.not_ready) = (stream.expected.plus(packets), false);
                 if transport == Transport::Rc {
-                    stream.history.record(seq, packet);
+                    stream.history.record(seq, packets, packet);
                 }
                 if !stream.gap.is_closed() {
                     // A repair asks for an ACK, so this peer is going back N. It will send the
@@ -150,7 +151,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         }
         let stream = &mut self.stream;
         let going_back = core::mem::replace(&mut stream.after_duplicate, seq.plus(1)) == seq;
-        if !packet.header.ack_request {
+        if !packet.header.ack_request || stream.history.forbids_ack(seq) {
             return Ok(Verdict::Done);
         }
         if going_back {

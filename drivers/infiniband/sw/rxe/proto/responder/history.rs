@@ -10,7 +10,10 @@
 //! A second copy of the ACK makes it complete the message. Where that copy is lost, a duplicate
 //! that differs from the original gives the shift away.
 //!
-//! Only a peer that clears MigReq, as the C driver does, pays for either.
+//! The C driver also takes any ACK for the end of the READ responses that it is receiving, and
+//! fails at the next of them. So it gets no ACK for what a long READ has followed.
+//!
+//! Only a peer that clears MigReq, as the C driver does, pays for any of this.
 
 use crate::{
     psn::Seq,
@@ -64,6 +67,8 @@ pub(super) struct History {
     /// What the positions since then have held.
     since: Shape,
     shapes: [Shape; DEPTH as usize],
+    /// The last READ that has several responses.
+    long_read: Option<Seq>,
 }
 
 impl Default for History {
@@ -72,6 +77,7 @@ impl Default for History {
             known: None,
             since: Shape::default(),
             shapes: [Shape::default(); DEPTH as usize],
+            long_read: None,
         }
     }
 }
@@ -81,10 +87,12 @@ fn index(seq: Seq) -> usize {
 }
 
 impl History {
-    /// Notes that `packet` was carried out at `seq`. Middle packets may be left out.
+    /// Notes that `packet` was carried out at `seq`, and takes up `psns`. Middle packets may be left
+    /// out.
     #[inline]
-    pub(super) fn record(&mut self, seq: Seq, packet: &Packet<'_>) {
+    pub(super) fn record(&mut self, seq: Seq, psns: u32, packet: &Packet<'_>) {
         if packet.header.unmigrated {
+            self.long_read = (psns > 1).then_some(seq).or(self.long_read);
             self.append(seq, packet);
         } else {
             self.known = None;
@@ -120,6 +128,12 @@ impl History {
     /// Returns whether the duplicate `packet` is known to differ from what `seq` held.
     pub(super) fn contradicts(&self, seq: Seq, packet: &Packet<'_>) -> bool {
         self.get(seq).is_some_and(|held| held != Shape::of(packet))
+    }
+
+    /// Returns whether an ACK of `seq` could arrive among the responses to a later READ. The peer
+    /// goes on to repeat that READ, and its responses acknowledge `seq`.
+    pub(super) fn forbids_ack(&self, seq: Seq) -> bool {
+        self.known.is_some() && self.long_read > Some(seq)
     }
 
     /// Returns whether an ACK of `seq` must be sent twice: it ends a message of several packets.

@@ -38,7 +38,7 @@ use crate::{
 /// What remains of the responses to a READ.
 #[derive(Clone, Copy)]
 pub(super) struct Data {
-    seq: Seq,
+    pub(super) seq: Seq,
     target: Target,
     left: u32,
     first: bool,

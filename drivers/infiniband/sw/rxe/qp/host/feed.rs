@@ -7,7 +7,6 @@ use rdma_kernel::{
     crc32::crc32_le,
     net::{
         Arrival,
-        DatagramQueue,
         Datagrams,
         Flow,
         Payloads, //
@@ -28,6 +27,7 @@ use roce::{
         Packet,
         Seed, //
     },
+    Replying,
 };
 
 use super::{
@@ -37,6 +37,7 @@ use super::{
 };
 use crate::{
     qp::{
+        backlog::Backlog,
         inbox::Inbox,
         Qp, //
     },
@@ -55,12 +56,7 @@ pub(in crate::qp) struct Origin {
 impl<R: Role> Run<'_, R> {
     /// Offers the machine its packets, until there are none or one must wait.
     #[inline]
-    pub(super) fn feed(
-        &mut self,
-        machine: &mut R::Machine,
-        backlog: &mut DatagramQueue,
-        inbox: &Inbox,
-    ) {
+    pub(super) fn feed(&mut self, machine: &mut R::Machine, backlog: &mut Backlog, inbox: &Inbox) {
         let (qp, mut emptied) = (self.qp, false);
         while self.budget != 0 {
             if R::HALF == Half::Responder
@@ -79,14 +75,38 @@ impl<R: Role> Run<'_, R> {
                 if core::mem::replace(&mut emptied, true) {
                     return;
                 }
-                *backlog = qp.precedence.take(R::HALF, inbox);
+                backlog.refill(|| qp.precedence.take(R::HALF, inbox));
                 continue;
             };
             if let Some(index) = self.offer(machine, &datagrams, again) {
                 datagrams.keep(index..u16::MAX);
-                return backlog.push_front(datagrams);
+                backlog.push_front(datagrams);
+                if !R::replying(machine).is_some_and(|reply| self.skip(reply, backlog, inbox)) {
+                    return;
+                }
             }
         }
+    }
+
+    /// Looks for a packet that supersedes `reply`. If there is one, drops all before it.
+    #[inline(never)]
+    fn skip(&mut self, reply: Replying, backlog: &mut Backlog, inbox: &Inbox) -> bool {
+        let qp = self.qp;
+        let supersedes = |(_, payload): &(u16, &[u8])| {
+            Packet::parse(payload, 0).is_ok_and(|packet| reply.is_superseded_by(&packet))
+        };
+        let more = || qp.precedence.take(R::HALF, inbox);
+        let dropped = backlog.skip_to(more, |datagrams| {
+            let (index, payload) = (0..u16::MAX).zip(datagrams.payloads()).find(supersedes)?;
+            let flow = self.admit(datagrams).ok()?.flow;
+            let id = flow.id.wrapping_add(index);
+            let intact = matches!(datagrams.arrival(), Arrival::Direct(_))
+                || self.seeds.get(&flow).verify(id, payload, crc32_le);
+            intact.then_some(index)
+        });
+        dropped
+            .inspect(|count| qp.count(Counter::DropSuperseded, *count))
+            .is_some()
     }
 
     /// Checks that `datagrams` have come from the QP's peer, and to an address of its device.
