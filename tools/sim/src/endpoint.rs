@@ -9,7 +9,11 @@ use std::{
 
 use fastrand::Rng;
 use roce::{
-    host::Verdict,
+    fault::Counter,
+    host::{
+        Host,
+        Verdict, //
+    },
     psn::Psn,
     qp::{
         Attributes,
@@ -36,6 +40,7 @@ use roce::{
 };
 
 use crate::{
+    foreign::Peer,
     host::{
         Machine,
         Work,
@@ -48,6 +53,12 @@ pub struct Endpoint {
     pub machine: Machine,
     pub sender: Sender<Vec<Slot>>,
     pub responder: Responder<Vec<SavedAtomic>>,
+    /// Runs in place of those two, if it is set.
+    pub foreign: Option<Peer>,
+    /// Until then nothing runs, and packets wait.
+    pub stalled_until: Time,
+    /// All that has arrived. Kept only once it is set.
+    pub arrivals: Option<Vec<Frame>>,
     inboxes: [VecDeque<Frame>; 2],
     /// When each half must run next.
     deadlines: [Option<Time>; 2],
@@ -59,7 +70,7 @@ impl Endpoint {
         let mut sender = Sender::new(attributes, vec![Slot::default(); SLOTS]);
         let mut responder = Responder::new(
             attributes,
-            vec![SavedAtomic::default(); attributes.max_reads.into()],
+            vec![SavedAtomic::default(); SavedAtomic::places(attributes.max_reads)],
         );
         sender.restart(psn);
         responder.restart(psn);
@@ -67,6 +78,9 @@ impl Endpoint {
             machine: Machine::new(rng),
             sender,
             responder,
+            foreign: None,
+            stalled_until: Time(0),
+            arrivals: None,
             inboxes: Default::default(),
             deadlines: [None; 2],
             posted: 0,
@@ -127,26 +141,28 @@ impl Endpoint {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        earliest(self.deadlines[0], self.deadlines[1])
+        earliest(self.deadlines[0], self.deadlines[1]).map(|time| time.max(self.stalled_until))
     }
 
     pub fn receive(&mut self, frame: Frame) {
         let (_, half) = wire::peek(&frame.bytes).expect("the core emits valid packets");
+        if let Some(arrivals) = &mut self.arrivals {
+            arrivals.push(frame.clone());
+        }
         self.inboxes[half as usize].push_back(frame);
         self.wake(half);
     }
 
     /// Runs only the halves that are due, so that a deadline which the core forgets shows.
     pub fn run(&mut self, now: Time) {
+        if now < self.stalled_until {
+            return;
+        }
         self.machine.now = now;
         for half in [Half::Responder, Half::Sender] {
             if self.deadlines[half as usize].is_some_and(|deadline| deadline <= now) {
                 self.machine.half = half;
-                self.feed(half);
-                let deadline = match half {
-                    Half::Sender => self.sender.poll(&mut self.machine),
-                    Half::Responder => self.responder.poll(&mut self.machine),
-                };
+                let deadline = self.run_half(half);
                 assert!(
                     deadline.is_none_or(|deadline| deadline > now),
                     "{half:?} would spin"
@@ -158,6 +174,17 @@ impl Endpoint {
             self.deadlines = self
                 .deadlines
                 .map(|deadline| earliest(deadline, Some(now.plus(MICROSECOND))));
+        }
+    }
+
+    fn run_half(&mut self, half: Half) -> Option<Time> {
+        if let Some(peer) = &mut self.foreign {
+            return peer.run(half, &mut self.inboxes[half as usize], &mut self.machine);
+        }
+        self.feed(half);
+        match half {
+            Half::Sender => self.sender.poll(&mut self.machine),
+            Half::Responder => self.responder.poll(&mut self.machine),
         }
     }
 
@@ -203,7 +230,22 @@ impl Endpoint {
             };
             let held = &mut machine.held[half as usize];
             match verdict {
-                Verdict::Later => return inbox.push_front(frame),
+                Verdict::Later => {
+                    inbox.push_front(frame);
+                    let reply = self.responder.replying();
+                    let supersedes = |frame: &Frame| {
+                        let packet = Packet::parse(&frame.bytes, 0).ok();
+                        reply
+                            .zip(packet)
+                            .is_some_and(|(reply, packet)| reply.is_superseded_by(&packet))
+                    };
+                    let Some(index) = inbox.iter().position(supersedes) else {
+                        return;
+                    };
+                    inbox
+                        .drain(..index)
+                        .for_each(|_| machine.count(Counter::DropSuperseded));
+                }
                 Verdict::Hold(seq) if held.len() < machine.hold_limit => {
                     held.entry(seq).or_insert(frame);
                 }

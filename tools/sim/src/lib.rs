@@ -5,6 +5,7 @@
 //! Everything random comes from one seed, so a run can be repeated exactly.
 
 mod endpoint;
+pub mod foreign;
 mod host;
 mod link;
 pub mod mixed;

@@ -47,12 +47,40 @@ enum Check {
 
 /// One direction's requests, and what must come of them.
 #[derive(Default)]
-struct Plan {
+pub(crate) struct Plan {
     requests: usize,
-    checks: Vec<Check>,
+    /// Each with the number of the request that it waits for.
+    checks: Vec<(usize, Check)>,
     /// The receives, and the length and extra of the message for each.
-    receives: Vec<(Range<usize>, u32, Extra)>,
+    pub(crate) receives: Vec<(Range<usize>, u32, Extra)>,
     placed: usize,
+}
+
+/// What a plan may have besides SENDs, WRITEs, READs and the two atomics that every NIC has.
+#[derive(Clone, Copy)]
+pub(crate) struct Repertoire {
+    /// Messages of no bytes.
+    pub(crate) empty: bool,
+    /// ATOMIC_WRITE, FLUSH and local operations.
+    pub(crate) extensions: bool,
+}
+
+impl Check {
+    /// Returns whether it holds, as far as it can be judged alone.
+    fn holds(&self, near: &[u8], far: &[u8]) -> bool {
+        match self {
+            Self::Same(local, remote) => near[local.clone()] == far[remote.clone()],
+            Self::Holds(local, value) => near[local.clone()] == value.to_ne_bytes(),
+            Self::RemoteHolds(remote, value) => far[remote.clone()] == value.to_ne_bytes(),
+            // A word that is no tick is one that the READ left out.
+            Self::Ticks(local) => words(&near[local.clone()]).all(|tick| tick < 1 << 32),
+        }
+    }
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> + '_ {
+    let word = |word: &[u8]| u64::from_ne_bytes(word.try_into().expect("eight bytes"));
+    bytes.chunks(8).map(word)
 }
 
 fn at(range: &Range<usize>) -> Target {
@@ -62,7 +90,13 @@ fn at(range: &Range<usize>) -> Target {
     }
 }
 
-fn plan(rng: &mut Rng, mtu: usize, near: &mut Endpoint, far: &mut Endpoint) -> Plan {
+pub(crate) fn plan(
+    rng: &mut Rng,
+    mtu: usize,
+    repertoire: Repertoire,
+    near: &mut Endpoint,
+    far: &mut Endpoint,
+) -> Plan {
     let mut plan = Plan {
         requests: rng.usize(1..60),
         ..Plan::default()
@@ -70,13 +104,14 @@ fn plan(rng: &mut Rng, mtu: usize, near: &mut Endpoint, far: &mut Endpoint) -> P
     let (counter, mut count) = (far.machine.allocate(8), 0);
     far.machine.memory[counter.clone()].fill(0);
     far.machine.ticking = far.machine.allocate(6 * mtu);
-    for _ in 0..plan.requests {
+    for number in 0..plan.requests {
         let size = match rng.u8(..10) {
             0 => 0,
             1 => mtu * rng.usize(1..4),
             2 => rng.usize(..40 * mtu),
             _ => rng.usize(..3 * mtu),
-        };
+        }
+        .max((!repertoire.empty).into());
         let immediate = if rng.bool() {
             Extra::Immediate(rng.u32(..).to_ne_bytes())
         } else {
@@ -84,7 +119,7 @@ fn plan(rng: &mut Rng, mtu: usize, near: &mut Endpoint, far: &mut Endpoint) -> P
         };
         let (mut local, remote) = (near.machine.allocate(size), far.machine.allocate(size));
         let same = Check::Same(local.clone(), remote.clone());
-        let (operation, check) = match rng.u8(..12) {
+        let (operation, check) = match rng.u8(..if repertoire.extensions { 12 } else { 10 }) {
             0..=2 => {
                 let extra = if rng.u8(..4) == 0 {
                     Extra::Invalidate(Key(rng.u32(..)))
@@ -146,15 +181,16 @@ fn plan(rng: &mut Rng, mtu: usize, near: &mut Endpoint, far: &mut Endpoint) -> P
                 None,
             ),
         };
-        plan.checks.extend(check);
+        plan.checks.extend(check.map(|check| (number, check)));
         near.post(operation, local, rng.u8(..10) == 0);
     }
-    plan.checks.push(Check::RemoteHolds(counter, count));
+    plan.checks
+        .push((plan.requests - 1, Check::RemoteHolds(counter, count)));
     plan
 }
 
 /// A network that reorders can swap a replay with the original, and no receiver can tell.
-fn verify(plan: &Plan, near: &Endpoint, far: &Endpoint, ordered: bool) {
+pub(crate) fn verify(plan: &Plan, near: &Endpoint, far: &Endpoint, ordered: bool) {
     let (near, far) = (&near.machine, &far.machine);
     let statuses: Vec<_> = near.sent.iter().map(|(_, status)| *status).collect();
     assert_eq!(statuses, vec![Status::Success; plan.requests]);
@@ -170,36 +206,40 @@ fn verify(plan: &Plan, near: &Endpoint, far: &Endpoint, ordered: bool) {
     assert_eq!(received, plan.receives);
     assert_eq!(far.placed, plan.placed, "some bytes were placed twice");
     let mut ticks = Vec::new();
-    for check in &plan.checks {
-        match check {
-            Check::Same(local, remote) => {
-                assert!(near.memory[local.clone()] == far.memory[remote.clone()])
-            }
-            Check::Holds(local, value) => {
-                assert_eq!(near.memory[local.clone()], value.to_ne_bytes())
-            }
-            Check::RemoteHolds(remote, value) => {
-                assert_eq!(far.memory[remote.clone()], value.to_ne_bytes())
-            }
-            Check::Ticks(local) => {
-                let words = near.memory[local.clone()].chunks(8);
-                let mut read: Vec<_> = words
-                    .map(|word| u64::from_ne_bytes(word.try_into().expect("eight bytes")))
-                    .collect();
-                // The bytes of one READ may be fetched in any order.
-                read.sort_unstable();
-                ticks.extend(read);
-            }
+    for (number, check) in &plan.checks {
+        let holds = check.holds(&near.memory, &far.memory);
+        assert!(holds, "request {number} has the wrong data");
+        if let Check::Ticks(local) = check {
+            let mut read: Vec<_> = words(&near.memory[local.clone()]).collect();
+            // The bytes of one READ may be fetched in any order.
+            read.sort_unstable();
+            ticks.extend(read);
         }
     }
-    assert!(
-        ticks.iter().all(|tick| *tick < 1 << 32),
-        "a READ left bytes out"
-    );
     assert!(
         !ordered || ticks.is_sorted(),
         "a later READ returned older data"
     );
+}
+
+/// Returns whether all that has succeeded at either end is right, in a run that was cut short.
+pub(crate) fn successes_are_right(plan: &Plan, near: &Endpoint, far: &Endpoint) -> bool {
+    let (near, far) = (&near.machine, &far.machine);
+    let successes = far
+        .received
+        .iter()
+        .filter(|(_, got)| got.status == Status::Success);
+    let received: Vec<_> = successes
+        .map(|(buffer, got)| (buffer.clone(), got.length, got.extra))
+        .collect();
+    let is_due = |(number, check): &&(usize, Check)| {
+        let filled = |remote| received.iter().any(|(buffer, ..)| buffer == remote);
+        near.sent.get(*number).map(|(_, status)| *status) == Some(Status::Success)
+            || matches!(check, Check::Same(_, remote) if filled(remote))
+    };
+    let mut due = plan.checks.iter().filter(is_due);
+    plan.receives.starts_with(&received)
+        && due.all(|(_, check)| check.holds(&near.memory, &far.memory))
 }
 
 /// Runs the scenario that `seed` stands for, and panics if anything is wrong.
@@ -237,7 +277,14 @@ pub fn run(seed: u64) {
         end.machine.hold_limit = [0, 3, usize::MAX, usize::MAX][rng.usize(..4)];
     }
     let mtu = attributes.mtu.bytes() as usize;
-    let plans = [plan(&mut rng, mtu, a, b), plan(&mut rng, mtu, b, a)];
+    let all = Repertoire {
+        empty: true,
+        extensions: true,
+    };
+    let plans = [
+        plan(&mut rng, mtu, all, a, b),
+        plan(&mut rng, mtu, all, b, a),
+    ];
 
     // Receives are posted in a few lots, so some messages come too soon.
     let mut waiting =

@@ -2,5 +2,7 @@
 
 //! Other implementations as the peer.
 
+mod mixed;
+mod reads;
 mod renumbering;
 mod script;

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a NIC makes of an answer: each acknowledges all before it, and one that passes a missing
+//! response is an implied NAK.
+
+use roce::{
+    fault::{
+        Status,
+        Syndrome, //
+    },
+    psn::Seq,
+    time,
+    wire::{
+        Kind,
+        Packet, //
+    },
+};
+
+use super::Requester;
+use crate::Machine;
+
+impl Requester {
+    pub(super) fn answer_as_nic(&mut self, seq: Seq, packet: &Packet<'_>, machine: &mut Machine) {
+        if seq < self.acked {
+            return;
+        }
+        let (before, plain) = (self.acked, packet.opcode.kind == Kind::Ack);
+        let syndrome = Syndrome::parse(packet.header.syndrome).expect("the syndrome is valid");
+        let executed = seq.plus((plain && syndrome == Syndrome::Ack).into());
+        self.acknowledge(executed, machine);
+        let missing = self.acked < executed;
+        if !plain && !missing {
+            match self.place(packet, machine) {
+                Ok(false) => {}
+                Ok(true) => self.complete(Status::Success, machine),
+                Err(status) => return self.complete(status, machine),
+            }
+            self.acked = seq.plus(1);
+        }
+        if self.acked > before {
+            (self.retries, self.timeout_at) = (0, None);
+        }
+        // What is acknowledged is not sent again.
+        if self.next < self.acked {
+            self.go_back();
+        }
+        match syndrome {
+            Syndrome::Refused(status) => self.complete(status, machine),
+            _ if missing => self.retry_once(machine),
+            Syndrome::Ack => {}
+            Syndrome::Sequence => self.retry_once(machine),
+            Syndrome::NotReady(code) => {
+                self.retries = 0;
+                self.rnr_until = Some(machine.now.plus(time::rnr_wait(code)));
+            }
+        }
+    }
+
+    /// Completes the SENDs and WRITEs before `executed`, up to the first missing response.
+    fn acknowledge(&mut self, executed: Seq, machine: &mut Machine) {
+        while self.acked < executed {
+            let entry = &self.entries[self.oldest];
+            let (_, last) = entry.span.expect("only what was sent is acknowledged");
+            if entry.is_answered() {
+                return;
+            }
+            self.acked = executed.min(last.plus(1));
+            if self.acked > last {
+                self.complete(Status::Success, machine);
+            }
+        }
+    }
+}

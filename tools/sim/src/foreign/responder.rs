@@ -1,0 +1,323 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A responder that drops all that is early. A request that no correct peer sends is a panic.
+
+use std::{
+    collections::VecDeque,
+    ops::Range, //
+};
+
+use roce::{
+    access::Target,
+    fault::{
+        Event,
+        Status,
+        Syndrome, //
+    },
+    host::{
+        Host,
+        ResponderHost,
+        Source, //
+    },
+    psn::Seq,
+    qp::{
+        State,
+        Transport, //
+    },
+    wire::{
+        Header,
+        Kind,
+        Opcode,
+        Outgoing,
+        Packet,
+        Position,
+        Trailer, //
+    },
+    wqe::{
+        Atomic,
+        Extra,
+        Received, //
+    },
+};
+
+use super::{
+    Model,
+    Settings, //
+};
+use crate::{
+    Frame,
+    Machine, //
+};
+
+/// The syndrome of a NIC's ACKs, which has a credit count.
+const CREDITS: u8 = 0x0e;
+
+/// The responses to a READ that have yet to leave.
+struct Reading {
+    seq: Seq,
+    target: Target,
+    left: u32,
+    first: bool,
+}
+
+/// What is kept of a request with a response of its own, in case it comes again.
+struct Resource {
+    psns: Range<Seq>,
+    request: Header,
+    /// The lowest address that the C driver still reads for it.
+    floor: u64,
+    original: u64,
+}
+
+pub(super) struct Responder {
+    settings: Settings,
+    expected: Seq,
+    msn: u32,
+    /// Whether it has sent a NAK, and is silent about early packets.
+    silent: bool,
+    /// The first header of the message that has begun, and how much of that has been placed.
+    message: Option<(Kind, Header, u32)>,
+    reading: Option<Reading>,
+    resources: VecDeque<Resource>,
+    /// What an ACK for a duplicate names.
+    last_acked: Seq,
+    /// Whether the last RETH of a new request had a length of zero.
+    last_empty: bool,
+}
+
+impl Responder {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            expected: settings.start,
+            msn: 0,
+            silent: false,
+            message: None,
+            reading: None,
+            resources: VecDeque::new(),
+            last_acked: settings.start,
+            last_empty: false,
+        }
+    }
+
+    fn is_c_driver(&self) -> bool {
+        self.settings.model == Model::CDriver
+    }
+
+    /// Takes requests until it has sent a packet.
+    pub(super) fn step(&mut self, inbox: &mut VecDeque<Frame>, machine: &mut Machine) {
+        let before = machine.outbox.len();
+        while machine.outbox.len() == before {
+            if let Some(reading) = self.reading.take() {
+                return self.read(reading, machine);
+            }
+            let Some(frame) = inbox.pop_front() else {
+                return;
+            };
+            let packet = Packet::parse(&frame.bytes, 0).expect("the core emits valid packets");
+            let seq = packet.header.psn.near(self.expected);
+            if seq < self.expected {
+                self.repeat(seq, &packet, machine);
+            } else if seq == self.expected {
+                self.silent = false;
+                self.execute(&packet, machine);
+            } else if !std::mem::replace(&mut self.silent, true) {
+                self.acknowledge(self.expected, Syndrome::Sequence, machine);
+            }
+        }
+    }
+
+    fn packet(&self, kind: Kind, position: Position, seq: Seq, syndrome: Syndrome) -> Outgoing {
+        let counts = syndrome == Syndrome::Ack && !self.is_c_driver();
+        Outgoing {
+            opcode: Opcode::find(Transport::Rc, kind, position, Trailer::None).expect("it exists"),
+            header: Header {
+                qpn: self.settings.attributes.peer,
+                psn: seq.psn(),
+                unmigrated: self.is_c_driver(),
+                syndrome: if counts { CREDITS } else { syndrome.emit() },
+                msn: self.msn,
+                ..Header::default()
+            },
+            payload: 0,
+            count: 1,
+        }
+    }
+
+    fn acknowledge(&self, seq: Seq, syndrome: Syndrome, machine: &mut Machine) {
+        let packet = self.packet(Kind::Ack, Position::ONLY, seq, syndrome);
+        assert_eq!(machine.transmit(&packet, Source::Control), Ok(1));
+    }
+
+    /// Answers a request of `kind` that is not a READ, but has a response of its own.
+    fn respond(&self, kind: Kind, seq: Seq, original: u64, machine: &mut Machine) {
+        let response = match kind {
+            Kind::FetchAdd | Kind::CompareSwap => Kind::AtomicAck,
+            _ => Kind::ReadResponse,
+        };
+        let mut packet = self.packet(response, Position::ONLY, seq, Syndrome::Ack);
+        packet.header.value = original;
+        assert_eq!(machine.transmit(&packet, Source::Control), Ok(1));
+    }
+
+    fn read(&mut self, reading: Reading, machine: &mut Machine) {
+        let size = reading.left.min(self.settings.attributes.mtu.bytes());
+        let position = Position {
+            first: reading.first,
+            last: size == reading.left,
+        };
+        let mut packet = self.packet(Kind::ReadResponse, position, reading.seq, Syndrome::Ack);
+        packet.payload = size;
+        let source = Source::Memory(reading.target);
+        assert_eq!(machine.transmit(&packet, source), Ok(1));
+        self.reading = (!position.last).then(|| Reading {
+            seq: reading.seq.plus(1),
+            target: reading.target.plus(size),
+            left: reading.left - size,
+            first: false,
+        });
+    }
+
+    fn execute(&mut self, packet: &Packet<'_>, machine: &mut Machine) {
+        let (opcode, header, seq) = (packet.opcode, packet.header, self.expected);
+        assert_eq!(opcode.position.first, self.message.is_none());
+        let takes_receive = match opcode.kind {
+            Kind::Send => opcode.position.first,
+            _ => opcode.trailer == Trailer::Immediate,
+        };
+        if takes_receive && ResponderHost::fetch(machine, 0).is_none() {
+            // The C driver follows this with a sequence NAK for the next packet.
+            self.silent = !self.is_c_driver();
+            let syndrome = Syndrome::NotReady(self.settings.attributes.rnr_timer);
+            return self.acknowledge(seq, syndrome, machine);
+        }
+        self.msn += u32::from(opcode.position.last);
+        let has_reth = !matches!(opcode.kind, Kind::Send | Kind::FetchAdd | Kind::CompareSwap);
+        if has_reth && opcode.position.first {
+            self.last_empty = header.length == 0;
+        }
+        let packets = match opcode.kind {
+            Kind::Send | Kind::Write => self.place(packet, machine),
+            _ => self.answer(packet, machine),
+        };
+        self.expected = seq.plus(packets);
+        if opcode.kind != Kind::Read || !self.is_c_driver() {
+            self.last_acked = seq.plus(packets - 1);
+        }
+    }
+
+    /// Carries out a packet of a SEND or WRITE, and returns how many PSNs it takes.
+    fn place(&mut self, packet: &Packet<'_>, machine: &mut Machine) -> u32 {
+        let (opcode, extra) = (packet.opcode, packet.header.extra);
+        let (kind, first, offset) = self.message.unwrap_or((opcode.kind, packet.header, 0));
+        let (length, last) = (offset + packet.length(), opcode.position.last);
+        assert_eq!(kind, opcode.kind);
+        assert!(last || packet.length() == self.settings.attributes.mtu.bytes());
+        if kind == Kind::Send {
+            ResponderHost::scatter(machine, offset, packet.payload).expect("it fits");
+        } else {
+            assert_eq!(last, length == first.length);
+            let target = first.target.plus(offset);
+            assert!(length == 0 || machine.write(target, packet.payload).is_ok());
+        }
+        self.message = (!last).then_some((kind, first, length));
+        if last && (kind == Kind::Send || extra != Extra::None) {
+            let received = Received {
+                length,
+                written: kind == Kind::Write,
+                extra,
+                ..Received::failed(Status::Success)
+            };
+            ResponderHost::complete(machine, &received);
+        }
+        if packet.header.ack_request {
+            self.acknowledge(self.expected, Syndrome::Ack, machine);
+        }
+        1
+    }
+
+    /// Carries out a request with a response of its own, and returns how many PSNs it takes.
+    fn answer(&mut self, packet: &Packet<'_>, machine: &mut Machine) -> u32 {
+        let (kind, mut request, seq) = (packet.opcode.kind, packet.header, self.expected);
+        let atomic = match kind {
+            Kind::FetchAdd => Some(Atomic::FetchAdd(request.value)),
+            Kind::CompareSwap => Some(Atomic::CompareSwap {
+                compare: request.compare,
+                swap: request.value,
+            }),
+            Kind::AtomicWrite => Some(Atomic::Write(u64::from_ne_bytes(
+                packet.payload.try_into().expect("eight bytes"),
+            ))),
+            _ => None,
+        };
+        let original = atomic.map_or(0, |atomic| {
+            machine.atomic(request.target, atomic).expect("it is open")
+        });
+        let mut packets = 1;
+        if kind == Kind::Read {
+            packets = self.settings.attributes.mtu.packets(request.length);
+            self.begin_read(seq, &request, true);
+        } else {
+            self.respond(kind, seq, original, machine);
+        }
+        // The C driver does not keep the key of an empty READ.
+        if request.length == 0 {
+            request.target.key.0 = 0;
+        }
+        if self.resources.len() == self.settings.depth() {
+            self.resources.pop_front();
+        }
+        self.resources.push_back(Resource {
+            psns: seq..seq.plus(packets),
+            request,
+            floor: request.target.address,
+            original,
+        });
+        packets
+    }
+
+    fn begin_read(&mut self, seq: Seq, request: &Header, first: bool) {
+        self.reading = Some(Reading {
+            seq,
+            target: request.target,
+            left: request.length,
+            first,
+        });
+    }
+
+    fn repeat(&mut self, seq: Seq, packet: &Packet<'_>, machine: &mut Machine) {
+        let (kind, header, c_driver) = (packet.opcode.kind, &packet.header, self.is_c_driver());
+        if matches!(kind, Kind::Send | Kind::Write) {
+            if c_driver || header.ack_request {
+                self.acknowledge(self.last_acked, Syndrome::Ack, machine);
+            }
+            return;
+        }
+        let mut resources = self.resources.iter_mut();
+        let Some(resource) = resources.find(|resource| resource.psns.contains(&seq)) else {
+            return;
+        };
+        if kind != Kind::Read {
+            let original = resource.original;
+            return self.respond(kind, seq, original, machine);
+        }
+        let packets = self.settings.attributes.mtu.packets(header.length);
+        assert!(seq.plus(packets) <= resource.psns.end, "a READ has grown");
+        let from_start = seq == resource.psns.start;
+        if !c_driver {
+            return self.begin_read(seq, header, true);
+        }
+        let (target, key) = (header.target, resource.request.target.key);
+        if target.address < resource.floor || target.key != key {
+            return;
+        }
+        resource.floor = target.address;
+        // It judges by the last new request whether this one needs a memory region.
+        if from_start && self.last_empty != (header.length == 0) {
+            self.acknowledge(seq, Syndrome::Refused(Status::RemoteAccess), machine);
+            machine.raise(Event::AccessError);
+            return machine.enter(State::Error);
+        }
+        self.begin_read(seq, header, from_start);
+    }
+}

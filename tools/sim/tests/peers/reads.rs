@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! READs and atomics from a NIC, which asks for more at once than the core's sender does.
+
+use roce::{
+    access::Target,
+    fault::{
+        Counter,
+        Status, //
+    },
+    qp::{
+        Attributes,
+        Transport, //
+    },
+    time::{
+        MICROSECOND,
+        SECOND, //
+    },
+    wqe::{
+        Atomic,
+        Operation, //
+    },
+};
+use sim::{
+    foreign::{
+        Model,
+        Peer, //
+    },
+    Weather,
+    World,
+    KEY, //
+};
+
+use crate::script::*;
+
+const START: Target = Target {
+    key: KEY,
+    address: 0,
+};
+
+/// Has a NIC post `count` times `operation` of `size` bytes, and loses the response `victim`.
+fn serve(
+    attributes: Attributes,
+    operation: Operation,
+    (count, size): (usize, usize),
+    victim: u64,
+) -> World {
+    let weather = Weather {
+        delay: 50 * MICROSECOND,
+        ..Weather::default()
+    };
+    let mut world = World::new(0, weather);
+    world.links[0].victims.push(victim);
+    let [ours, nic] = world.connect(attributes, 0);
+    nic.foreign = Some(Peer::new(Model::Nic, attributes, 0, MICROSECOND));
+    ours.machine.allocate(size);
+    let buffer = nic.machine.allocate(size);
+    (0..count).for_each(|_| nic.post(operation, buffer.clone(), false));
+    world.run(10 * SECOND);
+    let sent = &world.connections[0][1].machine.sent;
+    let statuses: Vec<_> = sent.iter().map(|(_, status)| *status).collect();
+    assert_eq!(statuses, vec![Status::Success; count]);
+    world
+}
+
+#[test]
+fn a_repeated_read_does_not_wait_for_stale_responses() {
+    let attributes = Attributes {
+        static_rate: 100,
+        ..World::attributes(Transport::Rc)
+    };
+    // Either takes longer to send than the NIC's retries last.
+    for (count, size) in [(16, 1 << 19), (1, 1 << 23)] {
+        let world = serve(attributes, Operation::Read(START), (count, size), 10);
+        let [ours, nic] = &world.connections[0];
+        assert!(ours.machine.memory == nic.machine.memory);
+        assert!(world.links[0].offered < 8192 + 100);
+        let dropped = ours.machine.counter(Counter::DropSuperseded);
+        assert_eq!(dropped, count as u64 - 1);
+    }
+}
+
+#[test]
+fn a_repeated_send_or_a_later_read_leaves_the_responses_alone() {
+    let mut script = Script::new(false);
+    script.arrive(0, SEND_ONLY, 8);
+    script.arrive(1, READ, 2 * MTU);
+    script.arrive(3, READ, 2 * MTU);
+    assert_eq!(script.answers(), [1, 2, 3, 4]);
+    // The host puts off the responses to the first of these.
+    script.end.machine.reluctance = 0.5;
+    script.arrive(1, READ, 2 * MTU);
+    script.arrive(0, SEND_ONLY, 8);
+    script.arrive(3, READ, 2 * MTU);
+    let mut answers = Vec::new();
+    for _ in 0..100 {
+        script.now = script.now.plus(MICROSECOND);
+        answers.extend(script.answers());
+    }
+    answers.retain(|psn| *psn != 0);
+    assert_eq!(answers, [1, 2, 3, 4]);
+}
+
+#[test]
+fn atomic_results_are_kept_for_a_depth_that_is_rounded_up() {
+    let attributes = Attributes {
+        max_reads: 3,
+        ..World::attributes(Transport::Rc)
+    };
+    let add = Operation::Atomic(START, Atomic::FetchAdd(1));
+    let world = serve(attributes, add, (4, 8), 0);
+    let machine = &world.connections[0][0].machine;
+    assert_eq!(machine.counter(Counter::DuplicateRequest), 4);
+}
