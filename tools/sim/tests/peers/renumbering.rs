@@ -8,8 +8,17 @@ use roce::{
         Event,
         Status, //
     },
-    qp::State,
+    qp::{
+        Attributes,
+        State,
+        Transport, //
+    },
+    wqe::{
+        Extra,
+        Operation, //
+    },
 };
+use sim::World;
 
 use crate::script::*;
 
@@ -97,4 +106,35 @@ fn a_duplicate_before_a_long_read_is_not_acknowledged_without_migreq() {
         script.arrive(0, SEND_ONLY, 8);
         assert_eq!(script.answers(), acks);
     }
+}
+
+#[test]
+fn packets_with_the_old_numbers_are_not_taken_after_an_empty_write() {
+    let mut script = Script::new(true);
+    // The first of two messages is lost. Both then come with higher PSNs.
+    script.arrive(1, SEND_ONLY, 20);
+    script.arrive(0, WRITE_ONLY, 0);
+    script.arrive(1, SEND_ONLY, 10);
+    script.arrive(2, SEND_ONLY, 20);
+    script.answers();
+    let received = &script.end.machine.received;
+    let lengths: Vec<_> = received.iter().map(|(_, got)| got.length).collect();
+    assert_eq!(lengths, [10, 20]);
+}
+
+#[test]
+fn an_answer_brings_no_ack_among_read_responses_without_migreq() {
+    let mut script = Script::new(true);
+    let slow = Attributes {
+        static_rate: 10,
+        ..World::attributes(Transport::Rc)
+    };
+    script.end.responder.configure(slow);
+    script.arrive(0, SEND_ONLY, 8);
+    script.arrive(1, SEND_ONLY, 8);
+    script.arrive(2, READ, 20 * MTU);
+    assert_eq!(script.answers()[..3], [0, 1, 2]);
+    script.end.post(Operation::Send(Extra::None), 0..0, false);
+    // Only our own request, which has the first PSN too.
+    assert_eq!(script.answers(), [0]);
 }

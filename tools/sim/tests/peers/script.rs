@@ -28,6 +28,7 @@ pub const SEND_FIRST: u8 = 0x00;
 pub const SEND_MIDDLE: u8 = 0x01;
 pub const SEND_LAST: u8 = 0x02;
 pub const SEND_ONLY: u8 = 0x04;
+pub const WRITE_ONLY: u8 = 0x0a;
 pub const READ: u8 = 0x0c;
 
 pub struct Script {

@@ -157,4 +157,6 @@ pub trait ResponderHost: Host {
     fn share_ack(&mut self, ack: Ack);
     /// Takes that back, once all that this half transmits in this run has left.
     fn withdraw_ack(&mut self);
+    /// Lets all that this half has transmitted leave now, if the host gathers packets.
+    fn flush(&mut self) {}
 }

@@ -78,6 +78,8 @@ struct Stream {
     last_plain: Seq,
     /// What the next ACK names, if one is owed.
     ack: Option<Seq>,
+    /// Whether the packet that is being carried out has had its ACK already.
+    acknowledged: bool,
     /// The position after the last duplicate.
     after_duplicate: Seq,
     history: History,

@@ -250,6 +250,10 @@ impl<R: Role> Run<'_, R> {
         )
     }
 
+    pub(super) fn flush_output(&mut self) {
+        self.output.flush();
+    }
+
     /// Lets the sender send `ack`, which must not overtake the responses that are gathered here.
     #[inline]
     pub(super) fn publish(&mut self, ack: Ack) {

@@ -238,6 +238,10 @@ impl ResponderHost for Run<'_, Responding> {
         self.acknowledged = true;
     }
 
+    fn flush(&mut self) {
+        self.flush_output();
+    }
+
     #[inline]
     fn take_congestion(&mut self) -> bool {
         self.qp.congested.load(Relaxed) && self.qp.congested.xchg(false, Relaxed)

@@ -6,6 +6,7 @@ use core::ops::DerefMut;
 
 use super::{
     execute::Halt,
+    history,
     Responder,
     SavedAtomic, //
 };
@@ -99,7 +100,8 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                 if !stream.gap.is_closed() {
                     // A repair asks for an ACK, so this peer is going back N. It will send the
                     // rest again, and the C driver loses its place if that is acknowledged first.
-                    if stream.gap.is_reported() && !packet.header.ack_request {
+                    let going_back = stream.gap.is_reported() && !packet.header.ack_request;
+                    if going_back || history::may_begin_shift(packet) {
                         host.discard_held();
                     }
                     // Few originals ask for an ACK, and every repair and probe does.

@@ -31,7 +31,6 @@ use crate::{
         MAX_MESSAGE, //
     },
     wire::{
-        Ack,
         Header,
         Kind,
         Middles,
@@ -137,7 +136,9 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         let stream = &mut self.stream;
         stream.msn = stream.msn.wrapping_add(opcode.position.last.into());
         stream.last_plain = stream.expected;
-        if (header.ack_request || stream.ack.is_some())
+        if core::mem::take(&mut stream.acknowledged) {
+            stream.ack = None;
+        } else if (header.ack_request || stream.ack.is_some())
             && self.attributes.transport == Transport::Rc
         {
             stream.ack = Some(stream.expected);
@@ -214,13 +215,12 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     #[inline]
     fn complete(&mut self, length: u32, packet: &Packet<'_>, host: &mut impl ResponderHost) {
         let datagram = self.attributes.transport == Transport::Ud;
-        let stream = &mut self.stream;
         // The owner may answer before our ACK has left, or the peer may have asked for none yet.
         // While holes are being mended, though, a partial ACK would make the peer go back N.
-        if self.attributes.transport == Transport::Rc && !stream.mending {
-            host.share_ack(Ack::new(stream.expected.psn(), stream.msn.wrapping_add(1)));
+        if self.attributes.transport == Transport::Rc && !self.stream.mending {
+            self.acknowledge_ahead(packet, host);
         }
-        stream.receive = None;
+        self.stream.receive = None;
         host.complete(&Received {
             status: Status::Success,
             length,

@@ -82,6 +82,14 @@ impl Default for History {
     }
 }
 
+/// Returns whether `packet` could be the empty message that begins a shift. Packets that were held
+/// before it would then have the old numbers.
+pub(super) fn may_begin_shift(packet: &Packet<'_>) -> bool {
+    packet.header.unmigrated
+        && matches!(packet.opcode.kind, Kind::Send | Kind::Write)
+        && packet.payload.is_empty()
+}
+
 fn index(seq: Seq) -> usize {
     (seq.psn().get() % DEPTH) as usize
 }

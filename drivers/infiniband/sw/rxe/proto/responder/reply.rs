@@ -25,6 +25,7 @@ use crate::{
     psn::Seq,
     qp::Transport,
     wire::{
+        Ack,
         Header,
         Kind,
         Opcode,
@@ -97,6 +98,24 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                 let _ = host.transmit(&packet, Source::Control);
             }
         }
+    }
+
+    /// Sees to it that the ACK of the message that `packet` ends leaves before any answer to that.
+    #[inline]
+    pub(super) fn acknowledge_ahead(&mut self, packet: &Packet<'_>, host: &mut impl ResponderHost) {
+        let ack = Ack::new(self.stream.expected.psn(), self.stream.msn.wrapping_add(1));
+        if !packet.header.unmigrated {
+            return host.share_ack(ack);
+        }
+        // The sender would send one copy, and perhaps among READ responses: see `history`.
+        if let Some(ack) = ack.packet(self.attributes.peer) {
+            let _ = host.transmit(&ack, Source::Control);
+            if !packet.opcode.position.first {
+                let _ = host.transmit(&ack, Source::Control);
+            }
+        }
+        host.flush();
+        self.stream.acknowledged = true;
     }
 
     /// Goes on with the reply, and returns whether none is left.
