@@ -56,15 +56,6 @@ pub(crate) struct Plan {
     placed: usize,
 }
 
-/// What a plan may have besides SENDs, WRITEs, READs and the two atomics that every NIC has.
-#[derive(Clone, Copy)]
-pub(crate) struct Repertoire {
-    /// Messages of no bytes.
-    pub(crate) empty: bool,
-    /// ATOMIC_WRITE, FLUSH and local operations.
-    pub(crate) extensions: bool,
-}
-
 impl Check {
     /// Returns whether it holds, as far as it can be judged alone.
     fn holds(&self, near: &[u8], far: &[u8]) -> bool {
@@ -90,10 +81,11 @@ fn at(range: &Range<usize>) -> Target {
     }
 }
 
+/// Posts random requests. ATOMIC_WRITE, FLUSH and local operations are among them if `extensions`.
 pub(crate) fn plan(
     rng: &mut Rng,
     mtu: usize,
-    repertoire: Repertoire,
+    extensions: bool,
     near: &mut Endpoint,
     far: &mut Endpoint,
 ) -> Plan {
@@ -110,8 +102,7 @@ pub(crate) fn plan(
             1 => mtu * rng.usize(1..4),
             2 => rng.usize(..40 * mtu),
             _ => rng.usize(..3 * mtu),
-        }
-        .max((!repertoire.empty).into());
+        };
         let immediate = if rng.bool() {
             Extra::Immediate(rng.u32(..).to_ne_bytes())
         } else {
@@ -119,7 +110,7 @@ pub(crate) fn plan(
         };
         let (mut local, remote) = (near.machine.allocate(size), far.machine.allocate(size));
         let same = Check::Same(local.clone(), remote.clone());
-        let (operation, check) = match rng.u8(..if repertoire.extensions { 12 } else { 10 }) {
+        let (operation, check) = match rng.u8(..if extensions { 12 } else { 10 }) {
             0..=2 => {
                 let extra = if rng.u8(..4) == 0 {
                     Extra::Invalidate(Key(rng.u32(..)))
@@ -277,13 +268,9 @@ pub fn run(seed: u64) {
         end.machine.hold_limit = [0, 3, usize::MAX, usize::MAX][rng.usize(..4)];
     }
     let mtu = attributes.mtu.bytes() as usize;
-    let all = Repertoire {
-        empty: true,
-        extensions: true,
-    };
     let plans = [
-        plan(&mut rng, mtu, all, a, b),
-        plan(&mut rng, mtu, all, b, a),
+        plan(&mut rng, mtu, true, a, b),
+        plan(&mut rng, mtu, true, b, a),
     ];
 
     // Receives are posted in a few lots, so some messages come too soon.

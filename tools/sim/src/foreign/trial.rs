@@ -29,8 +29,7 @@ use super::{
 use crate::{
     mixed::{
         self,
-        Plan,
-        Repertoire, //
+        Plan, //
     },
     Endpoint,
     Weather,
@@ -129,11 +128,9 @@ fn trial(model: Model, seed: u64, single_acks: bool) -> Outcome {
     ours.arrivals = c_driver.then(Vec::new);
 
     let mtu = attributes.mtu.bytes() as usize;
-    let repertoires = [(!c_driver, c_driver), (true, false)]
-        .map(|(empty, extensions)| Repertoire { empty, extensions });
     let plans = [
-        mixed::plan(&mut rng, mtu, repertoires[0], ours, theirs),
-        mixed::plan(&mut rng, mtu, repertoires[1], theirs, ours),
+        mixed::plan(&mut rng, mtu, c_driver, ours, theirs),
+        mixed::plan(&mut rng, mtu, false, theirs, ours),
     ];
 
     let mut stalls = Stalls {

@@ -32,8 +32,8 @@ fn survey(seeds: u64, run: fn(u64) -> Outcome) -> BTreeMap<Outcome, Vec<u64>> {
 
 fn with_the_c_driver(seeds: u64) {
     let outcomes = survey(seeds, |seed| foreign::run(Model::CDriver, seed));
-    // Its faults need a lost packet at one moment, and then a second mishap.
-    assert!(outcomes.values().flatten().count() as u64 <= seeds / 1000);
+    // With single ACKs it is 3% of the seeds. With two copies, one must be lost besides.
+    assert!(outcomes.values().flatten().count() as u64 <= seeds / 200);
 }
 
 fn with_a_nic(seeds: u64) {

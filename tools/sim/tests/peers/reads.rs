@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! READs and atomics from a NIC, which asks for more at once than the core's sender does.
+//! READs and atomics with other implementations.
 
 use roce::{
     access::Target,
@@ -111,4 +111,19 @@ fn atomic_results_are_kept_for_a_depth_that_is_rounded_up() {
     let world = serve(attributes, add, (4, 8), 0);
     let machine = &world.connections[0][0].machine;
     assert_eq!(machine.counter(Counter::DuplicateRequest), 4);
+}
+
+#[test]
+fn the_c_driver_answers_a_repeat_of_an_empty_read() {
+    let (mut world, attributes) = (
+        World::new(0, Weather::default()),
+        World::attributes(Transport::Rc),
+    );
+    world.links[1].victims.push(0);
+    let [ours, theirs] = world.connect(attributes, 0);
+    theirs.foreign = Some(Peer::new(Model::CDriver, attributes, 0, MICROSECOND));
+    ours.post(Operation::Read(START), 0..0, false);
+    world.run(SECOND);
+    let sent = &world.connections[0][0].machine.sent;
+    assert!(matches!(sent[..], [(_, Status::Success)]));
 }

@@ -11,6 +11,7 @@ use super::{
     Stop, //
 };
 use crate::{
+    access::Key,
     fault::Status,
     host::{
         SenderHost,
@@ -224,6 +225,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                     .length
                     .wrapping_sub(offset)
                     .min(mtu.span(packets));
+                // The key of an empty READ is not checked (C9-88). The C driver keeps zero in its
+                // place, and ignores a repeat that has any other.
+                if header.length == 0 && repeat.is_some() && !self.peer_sets_migreq {
+                    header.target.key = Key(0);
+                }
                 Kind::Read
             }
             Operation::Flush {
