@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from harness.bench.gate.rows import Metric, Row
 
-#: A figure may be worse by this share and still count as level. Even on the instruction clock two
-#: runs differ by a few percent, as timers have jitter and other packets are lost.
+#: A figure may be worse by this share and still count as level. Even on the instruction clock most
+#: rows vary by up to that much, as timers have jitter and other packets are lost.
 MARGIN = 0.05
 
 
