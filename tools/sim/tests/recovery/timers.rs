@@ -124,16 +124,14 @@ fn a_sender_that_was_held_up_has_all_its_retries_left() {
 
 #[test]
 fn a_new_connection_probes() {
-    let attributes = Attributes {
-        timeout: 18,
-        ..rc()
-    };
-    let mut world = cold(attributes, DELAY);
-    world.links[0].victims = vec![0];
-    assert_eq!(
-        transfer(&mut world, WRITE, 1),
-        (Status::Success, 10 * MILLISECOND + 2 * DELAY)
-    );
+    for (timeout, wait) in [(14, 10 * MILLISECOND), (20, (4096 << 20) / 64)] {
+        let mut world = cold(Attributes { timeout, ..rc() }, DELAY);
+        world.links[0].victims = vec![0];
+        assert_eq!(
+            transfer(&mut world, WRITE, 1),
+            (Status::Success, wait + 2 * DELAY)
+        );
+    }
 }
 
 #[test]

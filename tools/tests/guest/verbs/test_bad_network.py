@@ -99,7 +99,7 @@ def test_a_silent_peer_uses_up_the_retries(a, b, retries):
     with impaired("pa", "loss 100%"):
         start = time.monotonic()
         near.post(write(NOWHERE, id=1), write(NOWHERE, id=2))
-        outcomes = near.send_cq.outcomes(2, timeout=8)
+        outcomes = near.send_cq.outcomes(2, timeout=15)
         elapsed = time.monotonic() - start
 
     assert outcomes == [(1, Status.RETRY_EXC_ERR), (2, Status.WR_FLUSH_ERR)]

@@ -104,7 +104,9 @@ def test_resending_happens_on_the_engine(a, b, engine):
     far.modify(State.RESET)
     with on_cpu(1 - engine), traced("rxe:rxe_tx") as events:
         assert near.attempt(send()) == Status.RETRY_EXC_ERR
-    assert [event.cpu for event in events] == [1 - engine, engine, engine, engine]
+    first, *copies = (event.cpu for event in events)
+    assert (first, set(copies)) == (1 - engine, {engine})
+    assert len(copies) >= 3
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_the_sender_waits_as_long_as_the_receiver_asks(a, b):
 
 
 def test_each_message_has_all_the_retries(a, b, tap):
-    peer = ScriptedPeer(tap, a, b.qp(), Path(rnr_retries=1, timeout=20))
+    peer = ScriptedPeer(tap, a, b.qp(), Path(rnr_retries=1, timeout=0))
     for index in range(3):
         peer.qp.post(send())
         assert peer.hear().psn == peer.psn + index

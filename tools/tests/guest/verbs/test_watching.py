@@ -62,8 +62,11 @@ def test_loss_is_traced(a, b):
         assert near.attempt(send()) == Status.RETRY_EXC_ERR
     resent = [event.fields for event in of(events, "retransmit", near)]
     fields = {"reason": "local_ack_timeout_err", "psn": str(HASTY.psn), "outstanding": "1"}
-    assert resent == [{"qpn": str(near.number), **fields}] * 2
-    assert [event.fields["reason"] for event in of(events, "drop", far)] == ["drop_qp_state"] * 3
+    timeout = {"qpn": str(near.number), **fields}
+    probe = {**timeout, "reason": "tail_loss_probes"}
+    assert [fields for fields in resent if fields != probe] == [timeout] * 2
+    dropped = [event.fields["reason"] for event in of(events, "drop", far)]
+    assert dropped == ["drop_qp_state"] * (1 + len(resent))
     assert [event.fields["to"] for event in of(events, "qp_state", near)] == ["ERR"]
 
 

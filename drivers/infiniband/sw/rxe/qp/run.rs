@@ -245,7 +245,11 @@ impl Qp {
     /// Has the sender run when that does not hold up the process that is to post a receive.
     pub(super) fn schedule_rnr_retry(this: &Arc<Self>) {
         let engines = &this.device.shared.engines;
-        engines.retry::<_, RNR_RETRY>(this.clone());
+        match this.placement.engine {
+            // Its owner has said which CPU is to do this QP's work.
+            Some(_) => Self::schedule(this, Half::Sender),
+            None => engines.retry::<_, RNR_RETRY>(this.clone()),
+        }
     }
 
     /// Has `half` run where it may wait. Only a process's memory can make that wait for I/O.

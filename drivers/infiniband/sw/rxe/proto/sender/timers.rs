@@ -138,26 +138,30 @@ impl Timers {
                 since_copy.saturating_mul(3).min(MAX_ADDED)
             };
             let ceiling = patience(attributes, rtt).unwrap_or(0) / COPIES;
-            let doubled = self.first_probe_wait(rtt).saturating_mul(2).min(ceiling);
+            let doubled = self.first_probe_wait(attributes, rtt).saturating_mul(2).min(ceiling);
             rtt.assume(doubled.max(least));
         }
         (self.waiting_since, self.quiet_since) = (Some(now), now);
     }
 
     #[inline]
-    fn first_probe_wait(&self, rtt: &Rtt) -> u64 {
-        let lossy = self.quiet_since < self.lossy_until && rtt.smoothed != 0;
-        rtt.limit().max(match lossy {
-            true => LOSSY_PROBE_WAIT,
-            false => CLEAN_PROBE_WAIT,
-        })
+    fn first_probe_wait(&self, attributes: &Attributes, rtt: &Rtt) -> u64 {
+        let least = if rtt.smoothed == 0 {
+            // The timeout is the only hint at how slow the peer is.
+            CLEAN_PROBE_WAIT.max(time::ack_timeout(attributes.timeout).unwrap_or(0) / COPIES)
+        } else if self.quiet_since < self.lossy_until {
+            LOSSY_PROBE_WAIT
+        } else {
+            CLEAN_PROBE_WAIT
+        };
+        rtt.limit().max(least)
     }
 
     /// Returns when the oldest packet is to be sent again.
     #[inline]
     pub(super) fn probe_deadline(&self, attributes: &Attributes, rtt: &Rtt) -> Option<Time> {
         time::ack_timeout(attributes.timeout)?;
-        let first = self.first_probe_wait(rtt);
+        let first = self.first_probe_wait(attributes, rtt);
         let wait = match self.backoff.expiries {
             0 => first,
             expiries => {
