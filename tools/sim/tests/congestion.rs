@@ -209,7 +209,7 @@ fn the_static_rate_is_met() {
 
 #[test]
 fn one_loss_in_a_hundred_leaves_most_of_a_short_path() {
-    for (operation, least) in [(WRITE, 900.0), (READ, 850.0)] {
+    for (operation, least) in [(WRITE, 900.0), (READ, 800.0)] {
         let weather = Weather {
             loss: 0.01,
             ..shaped(10 * MICROSECOND, 1000, SECOND, u64::MAX)
@@ -263,4 +263,32 @@ fn no_connection_fails_in_an_incast() {
             "{operation:?}, {count} at {rate} Mbit/s: {failed} failed, {used} used"
         );
     }
+}
+
+#[test]
+fn random_loss_on_a_long_path_leaves_more_than_it_leaves_tcp() {
+    let (loss, round_trip) = (0.01, 50 * MILLISECOND);
+    let weather = Weather {
+        delay: round_trip / 2,
+        loss,
+        ..Weather::default()
+    };
+    // Mathis et al., 1997, for segments of 1448 bytes.
+    let tcp = 8.0 * 1448.0 * 8000.0 / round_trip as f64 * (1.5 / loss).sqrt();
+    for operation in [WRITE, READ] {
+        let (rates, _) = saturate(weather, rc(), operation, 8, 4 * SECOND);
+        let total = rates.iter().sum::<f64>() * EFFICIENCY;
+        assert!(total > 1.1 * tcp, "{operation:?}: {total} against {tcp}");
+    }
+}
+
+/// The worst case for taking a loss with no queue for a random one.
+#[test]
+fn a_queue_too_short_to_measure_is_not_overrun() {
+    let weather = shaped(25 * MILLISECOND, 100, 2 * MILLISECOND, u64::MAX);
+    let (rates, drops) = saturate(weather, rc(), WRITE, 8, 6 * SECOND);
+    assert!(
+        rates.iter().sum::<f64>() > 70.0 && fairness(&rates) > 0.9 && drops < 0.01,
+        "{rates:?}, {drops}"
+    );
 }

@@ -179,17 +179,16 @@ fn the_rnr_nak_of_a_probe_uses_no_rnr_retry() {
 
 #[test]
 fn reordering_soon_stops_being_taken_for_loss() {
-    let mut world = warm(rc());
-    world.links[0].weather.reordering = 0.02;
-    for _ in 0..20 {
-        assert_eq!(transfer(&mut world, WRITE, 1000).0, Status::Success);
+    for (operation, side) in [(WRITE, 0), (Operation::Read(START), 1)] {
+        let mut world = warm(rc());
+        world.links[side].weather.reordering = 0.02;
+        for _ in 0..20 {
+            assert_eq!(transfer(&mut world, operation, 1000).0, Status::Success);
+        }
+        assert!(machine(&mut world, 1 - side).counter(Counter::OutOfSequence) > 1000);
+        let packets = world.links[side].offered;
+        assert!(packets < [20_300, 22_000][side], "{operation:?}: {packets}");
     }
-    assert!(machine(&mut world, 1).counter(Counter::OutOfSequence) > 1000);
-    assert!(
-        world.links[0].offered < 20_300,
-        "{}",
-        world.links[0].offered
-    );
 }
 
 #[test]

@@ -17,8 +17,10 @@ const MIN: u32 = 4;
 const MS_CUBED_PER_PACKET: u64 = 2_500_000_000;
 /// Fractions of a packet have 16 bits.
 const ONE: u64 = 1 << 16;
-/// What the Reno-friendly estimate gains in a round trip: 3 (1 - 0.7) / (1 + 0.7).
-const RENO_GAIN: u64 = ONE * 9 / 17;
+/// What the Reno-friendly estimate gains in a round trip. RFC 9438 has 3 (1 - 0.7) / (1 + 0.7). But
+/// TCP's packets carry 1448 bytes where ours carry 1024, and the window grows as the square root of
+/// the gain. So it takes twice that to move as many bytes as TCP does at the same rate of loss.
+const RENO_GAIN: u64 = 2 * ONE * 9 / 17;
 
 /// The curve that the window follows between two reductions.
 struct Epoch {
@@ -120,12 +122,13 @@ impl Cubic {
         self.window = u32::try_from(grown).unwrap_or(MAX_WINDOW).min(MAX_WINDOW);
     }
 
-    /// Keeps 0.7 of the window or, since slow start overshoots by up to twice, half.
-    pub(crate) fn handle_loss(&mut self) {
-        self.reduce(if self.window < self.threshold {
-            512
-        } else {
-            717
+    /// Keeps 0.7 of the window or, since slow start overshoots by up to twice, half. As in TCP Veno
+    /// (Fu and Liew, 2003), a loss with no queue behind it is probably not congestion, and keeps 0.9.
+    pub(crate) fn handle_loss(&mut self, no_queue: bool) {
+        self.reduce(match (self.window < self.threshold, no_queue) {
+            (true, _) => 512,
+            (false, false) => 717,
+            (false, true) => 922,
         });
     }
 

@@ -4,7 +4,10 @@
 
 use crate::{
     psn::Seq,
-    time::Time, //
+    time::{
+        Time,
+        MILLISECOND, //
+    },
 };
 
 #[derive(Clone, Copy)]
@@ -39,6 +42,12 @@ impl Rtt {
     #[inline]
     pub(crate) fn limit(&self) -> u64 {
         self.measured_limit().max(self.assumed)
+    }
+
+    /// Returns whether the path is long, and its round trip within a 16th of the least. On a short
+    /// path the hosts' own delays would hide a queue.
+    pub(crate) fn shows_no_queue(&self) -> bool {
+        self.least > MILLISECOND && self.smoothed.saturating_sub(self.least) < self.least / 16
     }
 
     /// Raises [`Self::limit`] until the next sample.

@@ -165,6 +165,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     fn rewind(&mut self, reason: Counter, host: &mut impl SenderHost) {
+        if self.is_replaying() {
+            self.gap.forget_report();
+        }
         let progress = &mut self.progress;
         host.note_resend(reason, progress.acked, progress.sent);
         (progress.next, progress.asked) = (progress.acked, progress.acked);
@@ -225,7 +228,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     fn reduce_window(&mut self) {
         if self.progress.acked >= self.governor.reduced_until {
-            self.governor.cubic.handle_loss();
+            let no_queue = self.governor.rtt.shows_no_queue();
+            self.governor.cubic.handle_loss(no_queue);
             self.governor.reduced_until = self.progress.sent;
         }
     }
@@ -372,7 +376,6 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         if self.recovery.timers.expiries() == 2 {
             self.collapse_window();
         }
-        self.gap.forget_report();
         self.repair(1, reason, now, host);
     }
 

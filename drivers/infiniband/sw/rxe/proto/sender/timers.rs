@@ -138,7 +138,10 @@ impl Timers {
                 since_copy.saturating_mul(3).min(MAX_ADDED)
             };
             let ceiling = patience(attributes, rtt).unwrap_or(0) / COPIES;
-            let doubled = self.first_probe_wait(attributes, rtt).saturating_mul(2).min(ceiling);
+            let doubled = self
+                .first_probe_wait(attributes, rtt)
+                .saturating_mul(2)
+                .min(ceiling);
             rtt.assume(doubled.max(least));
         }
         (self.waiting_since, self.quiet_since) = (Some(now), now);

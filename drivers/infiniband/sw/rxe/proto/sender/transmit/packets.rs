@@ -42,6 +42,18 @@ const MAX_ACK_INTERVAL: u32 = 256 << 10;
 const OWN_QKEY: u32 = 1 << 31;
 
 impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+    /// Returns how many packets are sent for each ACK that is asked for.
+    #[inline]
+    fn ack_interval(&self, round: &Round) -> u32 {
+        let window = self.governor.cubic.window();
+        match round.spacing {
+            0 => window / 2,
+            // Pacing makes the first of these packets wait for the last, and leaves that much of
+            // the window unused.
+            _ => (window / 8).max(2).min(window / 2),
+        }
+    }
+
     /// Sends packets of a SEND or WRITE.
     #[inline]
     pub(super) fn send_data(
@@ -108,7 +120,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let interval = match self.recovery.repair_end() {
             // By this the peer tells a repair from going back N.
             Some(_) => 0,
-            None => (self.governor.cubic.window() / 2).min(mtu.packets(MAX_ACK_INTERVAL)),
+            None => self.ack_interval(round).min(mtu.packets(MAX_ACK_INTERVAL)),
         };
         let mut packet = Outgoing {
             opcode: opcode(true, true)?,
@@ -196,6 +208,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 .cubic
                 .window()
                 .wrapping_shr((depth > 1).into());
+            // A smaller part now is better than a window that stays half empty.
+            let part = part.min(self.room()).max(part / 2);
             slot.end().min(seq.plus(part.max(1)))
         });
         let packets = end.since(seq);
