@@ -253,3 +253,15 @@ fn the_rnr_retry_count_is_kept_to() {
         assert_eq!(world.links[0].offered, u64::from(rnr_retries) + 1);
     }
 }
+
+#[test]
+fn a_few_small_messages_on_a_long_path_are_not_paced() {
+    let mut world = cold(rc(), 150 * MILLISECOND);
+    for _ in 0..3 {
+        transfer(&mut world, WRITE, 1);
+    }
+    assert_eq!(
+        transfer(&mut world, WRITE, 16),
+        (Status::Success, 300 * MILLISECOND)
+    );
+}

@@ -13,6 +13,9 @@ use crate::{
 const INITIAL: u32 = 16;
 /// Losses that the peer reports leave this much, so that the next one is reported too.
 const MIN: u32 = 4;
+/// A window up to this is not paced. It is less than TCP hands to a NIC at once, and spreading it
+/// would only delay the few messages that fit in it.
+const LARGEST_BURST: u32 = 32;
 /// The cubic constant, 0.4 packets per second cubed, as milliseconds cubed per packet.
 const MS_CUBED_PER_PACKET: u64 = 2_500_000_000;
 /// Fractions of a packet have 16 bits.
@@ -75,6 +78,9 @@ impl Cubic {
     /// Returns the time between packets that spreads a window over a little less than `rtt`.
     #[inline]
     pub(crate) fn spacing(&self, rtt: u64) -> u64 {
+        if self.window <= LARGEST_BURST {
+            return 0;
+        }
         let quarters = if self.window < self.threshold { 8 } else { 5 };
         rtt.saturating_mul(4)
             .checked_div(u64::from(self.window).wrapping_mul(quarters))

@@ -50,7 +50,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             0 => window / 2,
             // Pacing makes the first of these packets wait for the last, and leaves that much of
             // the window unused.
-            _ => (window / 8).max(2).min(window / 2),
+            _ => window / 8,
         }
     }
 
