@@ -40,7 +40,7 @@ impl Shape {
         let size = length
             .checked_sub(1)
             .map_or(0, |rest| (rest % SIZES).wrapping_add(1));
-        Self(((size << OPCODE_BITS) as u16) | u16::from(code))
+        Self(u16::try_from(size << OPCODE_BITS).unwrap_or(0) | u16::from(code))
     }
 
     fn of(packet: &Packet<'_>) -> Self {
