@@ -142,7 +142,9 @@ impl Datagrams {
         self.control().arrival
     }
 
-    /// Returns the headers of the first one, unless they have IP options or extension headers.
+    /// Returns the headers that they came under, unless those have IP options or extension headers.
+    ///
+    /// The IPv4 ID is that of the batch's first datagram. Those of the others are not kept.
     #[inline]
     pub fn flow(&self) -> Option<Flow> {
         let control = self.control();
@@ -150,9 +152,13 @@ impl Datagrams {
             .checked_add_signed(isize::from(control.network).wrapping_neg())?;
         let start = self.0.fields().data.wrapping_offset(control.network.into());
         // SAFETY: By the invariant, and because the stack never writes data that is shared.
-        let mut flow = Flow::parse(unsafe { slice::from_raw_parts(start, len) })?;
-        flow.id = flow.id.wrapping_add(control.first);
-        Some(flow)
+        Flow::parse(unsafe { slice::from_raw_parts(start, len) })
+    }
+
+    /// Returns how many datagrams of the batch come before these.
+    #[inline]
+    pub fn offset(&self) -> u16 {
+        self.control().first
     }
 
     /// Returns how many there are.

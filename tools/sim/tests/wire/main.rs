@@ -3,6 +3,7 @@
 //! Headers and ICRCs, against packets that other implementations made.
 
 mod captures;
+mod numbering;
 
 use std::net::{
     Ipv4Addr,

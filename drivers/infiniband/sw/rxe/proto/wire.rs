@@ -4,6 +4,7 @@
 
 mod icrc;
 mod middles;
+mod numbering;
 mod opcode;
 mod packet;
 
@@ -13,6 +14,10 @@ pub use icrc::{
     Seed, //
 };
 pub use middles::Middles;
+pub use numbering::{
+    Numbering,
+    Place, //
+};
 pub use opcode::{
     Half,
     Kind,

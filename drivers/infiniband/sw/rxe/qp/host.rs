@@ -51,6 +51,7 @@ use roce::{
         Ack,
         Half,
         Middles,
+        Numbering,
         Outgoing,
         Packet, //
     },
@@ -138,6 +139,7 @@ pub(super) struct Run<'a, R: Role> {
     output: Output<'a, Waker>,
     held: &'a mut Held,
     seeds: &'a mut Seeds,
+    numbering: &'a mut Numbering,
     notify: bool,
     out_of_memory: bool,
     /// Whether this run counts in [`Qp::stopping`].
@@ -165,6 +167,7 @@ impl<R: Role> Run<'_, R> {
             output: Output::new(qp, &mut runner.outlet, context),
             held: &mut runner.held,
             seeds: &mut runner.seeds,
+            numbering: &mut runner.numbering,
             notify: false,
             out_of_memory: false,
             stopping: false,

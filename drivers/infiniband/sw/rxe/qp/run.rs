@@ -31,7 +31,10 @@ use rdma_kernel::{
 use roce::{
     fault::Counter,
     time::Time,
-    wire::Half, //
+    wire::{
+        Half,
+        Numbering, //
+    },
 };
 
 use super::{
@@ -111,6 +114,7 @@ pub(super) struct Runner<R: Role> {
     pub(super) backlog: Backlog,
     pub(super) held: Held,
     pub(super) seeds: Seeds,
+    pub(super) numbering: Numbering,
     pub(super) alarm: Alarm,
 }
 
@@ -136,6 +140,7 @@ impl<R: Role> Runner<R> {
             backlog: Backlog::default(),
             held: Held::new(qp.device.clone()),
             seeds: Seeds::default(),
+            numbering: Numbering::default(),
             alarm: Alarm::new(Waker(qp.clone(), R::HALF))?,
         };
         Ok(KBox::new(runner, GFP_KERNEL_ACCOUNT)?)

@@ -30,6 +30,7 @@ class Op(IntEnum):
     WRITE_LAST = 0x08
     WRITE_ONLY = 0x0A
     READ = 0x0C
+    READ_RESPONSE_FIRST = 0x0D
     READ_RESPONSE_ONLY = 0x10
     ACK = 0x11
     ATOMIC_ACK = 0x12
@@ -92,17 +93,24 @@ def icrc(packet):
     return struct.pack("<I", zlib.crc32(b"\xff" * 8 + masked))
 
 
-def ip_packet(source, destination, payload, *, seal=True):
+def ip_packet(source, destination, payload, *, seal=True, id=1):
     """`payload` in UDP without a checksum, and followed by its ICRC if `seal`."""
     addresses = b"".join(ipaddress.ip_address(text).packed for text in (source, destination))
     length = 8 + len(payload) + 4 * seal
     if len(addresses) == 8:
-        start = struct.pack("!BBHHHBB", 0x45, 0, 20 + length, 1, 0x4000, 64, socket.IPPROTO_UDP)
+        start = struct.pack("!BBHHHBB", 0x45, 0, 20 + length, id, 0x4000, 64, socket.IPPROTO_UDP)
         start += struct.pack("!H", 0xFFFF - ones_complement_sum(start + addresses))
     else:
         start = struct.pack("!IHBB", 6 << 28, length, socket.IPPROTO_UDP, 64)
     packet = start + addresses + struct.pack("!HHHH", 0xC000, ROCE_PORT, length, 0) + payload
     return packet + icrc(packet) if seal else packet
+
+
+def with_udp_checksum(packet):
+    """An IPv4 packet from `ip_packet`, with the checksum that GRO requires."""
+    pseudo_header = packet[12:20] + struct.pack("!HH", socket.IPPROTO_UDP, len(packet) - 20)
+    checksum = 0xFFFF - ones_complement_sum(pseudo_header + packet[20:]) or 0xFFFF
+    return packet[:26] + checksum.to_bytes(2) + packet[28:]
 
 
 class Packet(NamedTuple):

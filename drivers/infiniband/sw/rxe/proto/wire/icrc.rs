@@ -126,6 +126,11 @@ pub struct Seed {
 }
 
 impl Seed {
+    /// Returns whether the packets have an ID, which IPv6 ones do not.
+    pub(super) fn covers_id(&self) -> bool {
+        self.ipv4
+    }
+
     #[inline(always)]
     fn compute(&self, id: u16, body: &[u8], crc: impl Crc) -> [u8; 4] {
         // The UDP header and the ICRC count too.

@@ -25,6 +25,7 @@ use roce::{
         Half,
         Middles,
         Packet,
+        Place,
         Seed, //
     },
     Replying,
@@ -153,14 +154,18 @@ impl<R: Role> Run<'_, R> {
         let (mut payloads, mut next, mut charged, mut postponed) =
             (datagrams.payloads(), 0u16, false, None);
         let (mut packets, mut bytes) = (0usize, 0usize);
+        let first = Place {
+            id: flow.id,
+            index: datagrams.offset(),
+        };
         while let Some(payload) = payloads.peek() {
-            let (index, id) = (next, flow.id.wrapping_add(next));
+            let (index, place) = (next, first.plus(next));
             let middles =
                 R::middles(machine, self).filter(|(middles, _)| middles.data(payload).is_some());
             if let Some((mut middles, sink)) =
                 middles.filter(|_| !wire::is_congested(flow.traffic_class))
             {
-                let taken = self.place_middles(&mut middles, sink, &mut payloads, seed, id);
+                let taken = self.place_middles(&mut middles, sink, &mut payloads, seed, place);
                 if taken != 0 {
                     trace::received_middles(qp, &middles, taken.into());
                     R::handle_middles(machine, &middles);
@@ -171,7 +176,11 @@ impl<R: Role> Run<'_, R> {
                 }
             }
             (_, next) = (payloads.next(), next.wrapping_add(1));
-            let intact = seed.is_none_or(|seed| seed.verify(id, payload, crc32_le));
+            let id = match seed {
+                Some(seed) => self.numbering.verify(seed, place, payload, crc32_le),
+                None => Some(place.rising_id()),
+            };
+            let intact = id.is_some();
             let packet = match Packet::parse(payload, flow.traffic_class) {
                 Ok(packet) if intact => packet,
                 parsed => {
@@ -183,8 +192,8 @@ impl<R: Role> Run<'_, R> {
                     continue;
                 }
             };
-            if let Some(origin) = &mut self.origin {
-                origin.size = payload.len();
+            if let (Some(origin), Some(id)) = (&mut self.origin, id) {
+                (origin.flow.id, origin.size) = (id, payload.len());
             }
             if !again {
                 trace::received(qp, &packet);
@@ -222,7 +231,7 @@ impl<R: Role> Run<'_, R> {
         sink: Sink,
         payloads: &mut Payloads<'_>,
         seed: Option<Seed>,
-        id: u16,
+        first: Place,
     ) -> u16 {
         let (memory, access) = (&mut self.memory, Access::LOCAL_WRITE);
         let cursor = match sink {
@@ -239,7 +248,11 @@ impl<R: Role> Run<'_, R> {
         };
         while let Some(payload) = payloads.peek() {
             let intact = |_: &&[u8]| {
-                seed.is_none_or(|seed| seed.verify(id.wrapping_add(taken), payload, crc32_le))
+                seed.is_none_or(|seed| {
+                    self.numbering
+                        .verify(seed, first.plus(taken), payload, crc32_le)
+                        .is_some()
+                })
             };
             if middles
                 .data(payload)
