@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """The life of a guest: boot, one job, and the end. `boot/init.sh` is the other side."""
 
+import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -70,6 +72,19 @@ class Guest:
         """A fault that the kernel has reported since the last call."""
         return faults.find("\n".join(self._console.lines()))
 
+    def grant_stall(self) -> None:
+        """Stops the machine for as long as its job has asked, if it has. Its clock runs on."""
+        request = self.job / "stall"
+        if self._qemu is None or not self.running() or not request.exists():
+            return
+        seconds, emulator = float(request.read_text()), _innermost(self._qemu.pid)
+        os.kill(emulator, signal.SIGSTOP)
+        try:
+            time.sleep(seconds)
+        finally:
+            os.kill(emulator, signal.SIGCONT)
+        request.unlink()
+
     def post_mortem(self, what: str) -> str:
         """`what`, followed by the last words of the kernel and of QEMU."""
         console = self.job / "console"
@@ -130,6 +145,12 @@ class Guest:
         while self.running() and time.monotonic() < deadline and not (self.job / marker).exists():
             time.sleep(POLL_SECONDS)
         return (self.job / marker).exists()
+
+
+def _innermost(pid: int) -> int:
+    """The program that the sandbox `pid` runs."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return _innermost(int(children[0])) if children else pid
 
 
 @contextmanager

@@ -98,6 +98,7 @@ class _ResultWriter:
             "name": nodeid,
             "failure": "\n".join(failure) if failure else None,
             "seconds": sum(phase.duration for phase in phases),
+            "figures": ", ".join(f"{name}: {value}" for name, value in phases[-1].user_properties),
         }
         with self._path.open("a") as file:
             file.write(json.dumps(result) + "\n")

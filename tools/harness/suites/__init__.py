@@ -53,6 +53,8 @@ def report(suites: dict[str, Suite], pattern: str) -> int:
                 print(
                     f"FAIL  {name}{time}\n{textwrap.indent(result.failure, '      ')}", flush=True
                 )
+            if result.figures:
+                print(f"      {result.figures}", flush=True)
 
     if not passed and not failed:
         raise HarnessError(f"No test matches {pattern!r}")

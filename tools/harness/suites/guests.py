@@ -13,7 +13,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import guest, paths, progress, sandbox, setup
@@ -172,6 +172,7 @@ def _watch(main: Guest, peer: Guest | None, tests: list[_Test]) -> _Progress:
     allowance = _START_SECONDS * main.machine.kernel.slowness
     while tests:
         yield None
+        main.grant_stall()
         # pytest enforces the time-out itself, unless it is stuck in the kernel.
         limit = allowance + 2 * tests[0].timeout
         # Look at the guest first: one that has finished has also written every result.
@@ -183,7 +184,7 @@ def _watch(main: Guest, peer: Guest | None, tests: list[_Test]) -> _Progress:
                 raise HarnessError(f"The guest ran {result.name} out of turn")
             if peer and (fault := peer.fault()):
                 failure = f"{result.failure or ''}\nThe peer's kernel reported a fault:\n{fault}"
-                result = Result(result.name, failure.strip(), result.seconds)
+                result = replace(result, failure=failure.strip())
             yield result
             start, allowance = time.monotonic(), 0
         if loss and not lines:

@@ -12,3 +12,5 @@ class Result:
     #: What went wrong, or None if the test passed.
     failure: str | None
     seconds: float = 0
+    #: What the test has counted or measured, for people to read.
+    figures: str = ""

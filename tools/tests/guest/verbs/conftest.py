@@ -10,6 +10,7 @@ import pytest
 from harness.lab import networks
 from verbs.support.device import Device
 from verbs.support.endpoint import Endpoint
+from verbs.support.far_end import far_end
 from verbs.support.wire import Tap
 
 # Has room for the largest path MTU.
@@ -61,6 +62,20 @@ def tap(a, b):
     """The wire, as seen from `a`."""
     with Tap(a, b) as opened:
         yield opened
+
+
+@pytest.fixture
+def near(two_guests):
+    """An endpoint on this guest's device, for tests marked `guest(peer=...)`."""
+    with closing(Device(two_guests.a)) as device, Endpoint(device) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="module")
+def far(two_guests):
+    """What `near` talks to, in the second guest."""
+    with far_end(two_guests.b) as end:
+        yield end
 
 
 @pytest.fixture

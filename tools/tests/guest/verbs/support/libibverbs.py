@@ -13,8 +13,6 @@ from ctypes import c_uint32 as u32
 from ctypes import c_uint64 as u64
 from ctypes import c_void_p as ptr
 
-import pytest
-
 lib = ctypes.CDLL("libibverbs.so.1", use_errno=True)
 
 
@@ -35,6 +33,9 @@ def check(result):
 @contextmanager
 def refused(*numbers):
     """Expects the block to fail with one of these errnos."""
+    # Not at the top: the program of `far_end` would take seconds longer to start.
+    import pytest
+
     with pytest.raises(OSError, match="Errno") as failure:
         yield
     assert failure.value.errno in numbers, failure.value
