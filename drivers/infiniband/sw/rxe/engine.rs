@@ -34,7 +34,7 @@ const MAX_REST: u64 = 4 * MILLISECOND;
 /// Pays for an RNR retry that took `duration` and has not succeeded. Sleeps.
 pub(crate) fn rest_after_retry(duration: u64) {
     let rest = duration.saturating_mul(REST_FACTOR).min(MAX_REST);
-    fsleep(Delta::from_nanos(rest as i64));
+    fsleep(Delta::from_nanos(rest.try_into().unwrap_or(0)));
 }
 
 #[pin_data]

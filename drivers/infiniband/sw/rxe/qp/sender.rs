@@ -205,7 +205,8 @@ impl SenderHost for Run<'_, Sending> {
     }
 
     fn random(&mut self) -> u8 {
-        random::next_u32() as u8
+        let [byte, ..] = random::next_u32().to_ne_bytes();
+        byte
     }
 
     fn note_resend(&mut self, reason: Counter, from: Seq, sent: Seq) {

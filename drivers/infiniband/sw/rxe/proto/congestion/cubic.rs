@@ -16,6 +16,9 @@ const MIN: u32 = 4;
 /// A window up to this is not paced. It is less than TCP hands to a NIC at once, and spreading it
 /// would only delay the few messages that fit in it.
 const LARGEST_BURST: u32 = 32;
+/// Slow start can fill a queue before any sample shows it. Up to this window, which the C driver
+/// has on every path, that costs too little to matter.
+const HARMLESS_OVERSHOOT: u32 = 128;
 /// The cubic constant, 0.4 packets per second cubed, as milliseconds cubed per packet.
 const MS_CUBED_PER_PACKET: u64 = 2_500_000_000;
 /// Fractions of a packet have 16 bits.
@@ -131,10 +134,10 @@ impl Cubic {
     /// Keeps 0.7 of the window or, since slow start overshoots by up to twice, half. As in TCP Veno
     /// (Fu and Liew, 2003), a loss with no queue behind it is probably not congestion, and keeps 0.9.
     pub(crate) fn handle_loss(&mut self, no_queue: bool) {
-        self.reduce(match (self.window < self.threshold, no_queue) {
-            (true, _) => 512,
-            (false, false) => 717,
-            (false, true) => 922,
+        self.reduce(match self.window < self.threshold {
+            true if !no_queue || self.window > HARMLESS_OVERSHOOT => 512,
+            _ if no_queue => 922,
+            _ => 717,
         });
     }
 

@@ -133,6 +133,14 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
     }
 
+    /// Notes that packets behind a lost one have arrived. That loss is then an ordinary one, even
+    /// if a silence came before its report.
+    fn handle_gap(&mut self) {
+        if let Some(undo) = self.recovery.undo.take() {
+            self.undo(undo);
+        }
+    }
+
     fn undo(&mut self, undo: Undo) {
         let governor = &mut self.governor;
         governor.cubic.undo(undo.checkpoint);
@@ -244,7 +252,6 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let span = match &mut self.recovery.repair {
             _ if paused => return,
             Some(repair) if repair.from == acked => {
-                self.recovery.undo = None;
                 // This NAK has crossed the repair.
                 if now.since(repair.at) < self.governor.rtt.smoothed {
                     return;
@@ -260,6 +267,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             Some(repair) => repair.span.saturating_mul(4),
             None => 1,
         };
+        self.handle_gap();
         self.note_loss(now, host);
         self.repair(span, Counter::ReceivedSequenceNak, now, host);
     }
@@ -360,7 +368,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             host.count(Counter::Retry);
             self.gap.waive();
             self.probe(Counter::AckTimeout, now, host);
-        } else if self.gap.poll(now, self.progress.acked) || self.half_answered().is_some() {
+        } else if self.gap.poll(now, self.progress.acked) {
+            self.handle_gap();
+            self.note_loss(now, host);
+            self.rewind(Counter::Retry, host);
+        } else if self.half_answered().is_some() {
             self.note_loss(now, host);
             self.rewind(Counter::Retry, host);
         } else {

@@ -25,6 +25,8 @@ const MOST_RETRIES: u8 = 7;
 /// The most that backing off adds to the time until a dead peer is reported. Storage waits for that
 /// report before it fails over.
 const MAX_ADDED: u64 = 10 * SECOND;
+/// The share of that for each timeout, with a smaller count.
+const MAX_ADDED_TO_ONE: u64 = MAX_ADDED / 7;
 /// The probe timer stops doubling at this fraction of the time until the sender gives up. So about
 /// this many copies must be lost in a row to end a connection.
 const COPIES: u64 = 64;
@@ -217,7 +219,7 @@ impl Timers {
             // Twice the timeout, and then four times.
             true => doubled(timeout, backoff.timeouts.min(2))
                 .saturating_sub(timeout)
-                .min(MAX_ADDED / MOST_RETRIES as u64),
+                .min(MAX_ADDED_TO_ONE),
             // Seven doublings that add up to just under the limit, whatever the timeout.
             false => doubled(MAX_ADDED / 256, backoff.timeouts),
         };
