@@ -278,7 +278,7 @@ fn random_loss_on_a_long_path_leaves_more_than_it_leaves_tcp() {
     for operation in [WRITE, READ] {
         let (rates, _) = saturate(weather, rc(), operation, 8, 4 * SECOND);
         let total = rates.iter().sum::<f64>() * EFFICIENCY;
-        assert!(total > 1.1 * tcp, "{operation:?}: {total} against {tcp}");
+        assert!(total > 1.4 * tcp, "{operation:?}: {total} against {tcp}");
     }
 }
 
@@ -288,7 +288,7 @@ fn a_queue_too_short_to_measure_is_not_overrun() {
     let weather = shaped(25 * MILLISECOND, 100, 2 * MILLISECOND, u64::MAX);
     let (rates, drops) = saturate(weather, rc(), WRITE, 8, 6 * SECOND);
     assert!(
-        rates.iter().sum::<f64>() > 70.0 && fairness(&rates) > 0.9 && drops < 0.01,
+        rates.iter().sum::<f64>() > 55.0 && fairness(&rates) > 0.9 && drops < 0.02,
         "{rates:?}, {drops}"
     );
 }

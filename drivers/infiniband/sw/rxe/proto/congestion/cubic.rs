@@ -23,10 +23,12 @@ const HARMLESS_OVERSHOOT: u32 = 128;
 const MS_CUBED_PER_PACKET: u64 = 2_500_000_000;
 /// Fractions of a packet have 16 bits.
 const ONE: u64 = 1 << 16;
-/// What the Reno-friendly estimate gains in a round trip. RFC 9438 has 3 (1 - 0.7) / (1 + 0.7). But
-/// TCP's packets carry 1448 bytes where ours carry 1024, and the window grows as the square root of
-/// the gain. So it takes twice that to move as many bytes as TCP does at the same rate of loss.
-const RENO_GAIN: u64 = 2 * ONE * 9 / 17;
+/// What the Reno-friendly estimate gains in a round trip: 3 (1 - 0.7) / (1 + 0.7).
+const RENO_GAIN: u64 = ONE * 9 / 17;
+/// It gains more while there is no queue, as in TCP-Illinois (Liu et al., 2006). Under random loss
+/// the window goes by the square root of the gain. This much makes up for packets of 1024 bytes
+/// against TCP's 1448, and for the round trip that a READ loses with each lost response.
+const NO_QUEUE_GAIN: u64 = 3 * ONE;
 
 /// The curve that the window follows between two reductions.
 struct Epoch {
@@ -91,7 +93,7 @@ impl Cubic {
     }
 
     /// Grows for `packets` that were acknowledged while the window was the limit.
-    pub(crate) fn grow(&mut self, packets: u32, now: Time, rtt: u64) {
+    pub(crate) fn grow(&mut self, packets: u32, now: Time, rtt: u64, no_queue: bool) {
         if self.window < self.threshold {
             self.window = self.window.saturating_add(packets).min(self.threshold);
             return;
@@ -121,9 +123,10 @@ impl Cubic {
         let share = |total: u64| total.checked_div(window).unwrap_or(0);
         let wanted = target.saturating_sub(window).min(window / 2);
         epoch.credit = epoch.credit.saturating_add(wanted.saturating_mul(packets));
+        let gain = if no_queue { NO_QUEUE_GAIN } else { RENO_GAIN };
         epoch.reno = epoch
             .reno
-            .saturating_add(share(packets.saturating_mul(RENO_GAIN)));
+            .saturating_add(share(packets.saturating_mul(gain)));
         let grown = window
             .saturating_add(share(epoch.credit))
             .max(epoch.reno / ONE);

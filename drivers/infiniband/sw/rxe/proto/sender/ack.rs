@@ -266,9 +266,10 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         self.handle_progress(now);
         let governor = &mut self.governor;
         if before < governor.limited_until && before >= governor.reduced_until {
+            let (packets, rtt) = (acked.since(before), &governor.rtt);
             governor
                 .cubic
-                .grow(acked.since(before), now, governor.rtt.smoothed);
+                .grow(packets, now, rtt.smoothed, rtt.shows_no_queue());
         }
         if acked > governor.round_until {
             governor.severity.relax();
