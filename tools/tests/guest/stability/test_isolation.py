@@ -93,11 +93,13 @@ def test_keys_follow_no_pattern(b, kind):
         item.destroy()
         return found
 
-    keys = [key() for _ in range(256)]
-    steps = [(second - first) % 2**32 for first, second in pairwise(keys)]
+    # The low byte of a type 2 window's key is the program's choice.
+    bits = 32 if kind == "region" else 24
+    keys = [key() >> 32 - bits for _ in range(256)]
+    steps = [(second - first) % 2**bits for first, second in pairwise(keys)]
     for numbers in keys, steps:
         assert len(set(numbers)) > 250
-        for bit in range(32):
+        for bit in range(bits):
             assert 76 < sum(number >> bit & 1 for number in numbers) < 180, bit
 
 
