@@ -5,6 +5,7 @@ import os
 import socket
 from contextlib import contextmanager
 
+import pytest
 from flows import carrying
 
 SOL_RDS = 276
@@ -22,10 +23,20 @@ def bound(address):
         yield end
 
 
+@pytest.fixture
+def rds(single):
+    single.shell("modprobe rds_rdma")
+    yield
+    # RDS would reconnect while the device is removed, and rdma_cm warns if that happens in the
+    # middle of rdma_resolve_addr().
+    single.shell("rmmod rds_rdma")
+
+
+@pytest.mark.usefixtures("rds")
 def test_messages_arrive_whole_both_ways(single):
     # RDS would deliver between sockets of one address by itself.
     second = "192.0.2.3"
-    single.shell("modprobe rds_rdma", f"ip address add {second}/24 dev {single.netdev}")
+    single.shell(f"ip address add {second}/24 dev {single.netdev}")
 
     with bound(single.ipv4) as a, bound(second) as b, carrying(single, 2 * sum(SIZES)):
         for size in SIZES:
