@@ -64,7 +64,7 @@ class Streams:
 @pytest.mark.parametrize(
     ("operation", "port"), [(write, "pb"), (read, "pa")], ids=["write", "read"]
 )
-def test_eight_qps_share_a_queue_that_marks(a, b, operation, port):
+def test_eight_qps_share_a_queue_that_marks(a, b, operation, port, record_property):
     with bottleneck(port, "red limit 400k min 40k max 120k avpkt 1000 bandwidth 100mbit ecn"):
         streams = Streams(a, b, 8, Path(traffic_class=ECN_CAPABLE), operation)
         streams.run(1)
@@ -73,7 +73,8 @@ def test_eight_qps_share_a_queue_that_marks(a, b, operation, port):
 
     use = sum(rates) * (1024 + OVERHEAD) / 1024
     fairness = sum(rates) ** 2 / sum(rate**2 for rate in rates) / len(rates)
-    print(f"{use:.1f} Mbit/s, fairness {fairness:.3f}, {queue['drops']} of {queue['packets']} lost")
+    lost = f"{queue['drops']} of {queue['packets']} lost"
+    record_property("shared", f"{use:.1f} Mbit/s, fairness {fairness:.3f}, {lost}")
     assert (use > 85, fairness > 0.9, queue["drops"] < queue["packets"] / 1000) == (True,) * 3
     assert a.device.counter("rp_cnp_handled") + b.device.counter("rp_cnp_handled") > 0
 
@@ -109,7 +110,7 @@ def tcp_flow(a, b):
 
 
 @bridged
-def test_a_qp_and_a_tcp_flow_share_a_queue_that_drops(a, b):
+def test_a_qp_and_a_tcp_flow_share_a_queue_that_drops(a, b, record_property):
     # The queue holds one bandwidth-delay product.
     with (
         bottleneck("pb", "bfifo limit 125000"),
@@ -122,12 +123,12 @@ def test_a_qp_and_a_tcp_flow_share_a_queue_that_drops(a, b):
         [ours] = streams.run(8)
         theirs = (arrived() - before) * 8e-6 / 8
 
-    print(f"{ours:.1f} Mbit/s beside TCP's {theirs:.1f}")
+    record_property("shared", f"{ours:.1f} Mbit/s beside TCP's {theirs:.1f}")
     assert min(ours, theirs) > 25
 
 
 @pytest.mark.parametrize("operation", [write, read])
-def test_the_static_rate_is_met(a, b, operation):
+def test_the_static_rate_is_met(a, b, operation, record_property):
     local, remote = a.zeroes(16 * MIB), b.zeroes(16 * MIB)
 
     def gigabits(static_rate):
@@ -137,5 +138,5 @@ def test_the_static_rate_is_met(a, b, operation):
         return 4 * local.size * 8e-9 / (time.monotonic() - start) * (4096 + OVERHEAD) / 4096
 
     limited, free = gigabits(RATE_2_5_GBPS), gigabits(0)
-    print(f"{limited:.2f} Gb/s, and {free:.2f} without a limit")
+    record_property("rate", f"{limited:.2f} Gb/s, and {free:.2f} without a limit")
     assert 2.25 < limited < 2.75 < free
