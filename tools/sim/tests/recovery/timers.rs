@@ -265,3 +265,19 @@ fn a_few_small_messages_on_a_long_path_are_not_paced() {
         (Status::Success, 300 * MILLISECOND)
     );
 }
+
+#[test]
+fn a_lost_window_is_not_resent_one_packet_a_timeout() {
+    // After the first probe, the probe timer has backed off beyond this ACK timeout.
+    let mut world = cold(
+        Attributes {
+            timeout: 12,
+            ..rc()
+        },
+        DELAY,
+    );
+    world.links[0].victims = (0..16).collect();
+    let (status, time) = transfer(&mut world, WRITE, 16);
+    assert_eq!(status, Status::Success);
+    assert!(time < 30 * MILLISECOND, "{time}");
+}

@@ -97,11 +97,6 @@ impl Recovery {
         let repair = self.repair.as_ref().filter(|repair| repair.pending)?;
         Some(repair.from.plus(repair.span))
     }
-
-    #[inline]
-    pub(super) fn handle_sent(&mut self, now: Time) {
-        self.timers.handle_sent(now);
-    }
 }
 
 impl<S: DerefMut<Target = [Slot]>> Sender<S> {
@@ -135,10 +130,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// Notes that packets behind a lost one have arrived. That loss is then an ordinary one, even
     /// if a silence came before its report.
-    fn handle_gap(&mut self) {
+    fn handle_gap(&mut self, now: Time, host: &mut impl SenderHost) {
         if let Some(undo) = self.recovery.undo.take() {
             self.undo(undo);
         }
+        self.note_loss(now, host);
     }
 
     fn undo(&mut self, undo: Undo) {
@@ -267,8 +263,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             Some(repair) => repair.span.saturating_mul(4),
             None => 1,
         };
-        self.handle_gap();
-        self.note_loss(now, host);
+        self.handle_gap(now, host);
         self.repair(span, Counter::ReceivedSequenceNak, now, host);
     }
 
@@ -322,13 +317,23 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     #[inline]
     fn silence_deadline(&self) -> Option<Time> {
         let (rtt, timers) = (&self.governor.rtt, &self.recovery.timers);
-        if self.half_answered().is_some_and(|repair| !repair.patient) {
-            return Some(timers.waiting_since()?.plus(rtt.smoothed / 4));
-        }
         let idle = self.progress.next == self.progress.acked;
-        timers
+        let probe = timers
             .probe_deadline(&self.attributes, rtt)
-            .filter(|_| !idle)
+            .filter(|_| !idle);
+        let Some(repair) = self.half_answered() else {
+            return probe;
+        };
+        let since = timers.waiting_since()?;
+        if !repair.patient {
+            return Some(since.plus(rtt.smoothed / 4));
+        }
+        // The probe timer may have backed off beyond the ACK timeout. If that went off first, it
+        // would resend one more packet, and so on for each packet of a lost window.
+        let early = self
+            .ack_deadline()
+            .map(|due| since.plus(due.since(since) / 2));
+        earliest(probe, early)
     }
 
     #[inline]
@@ -365,12 +370,15 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 host.count(Counter::RetryExceeded);
                 return self.fail(self.progress.acked, Status::RetryExceeded, host);
             }
-            host.count(Counter::Retry);
             self.gap.waive();
+            if self.half_answered().is_some() {
+                self.note_loss(now, host);
+                return self.rewind(Counter::AckTimeout, host);
+            }
+            host.count(Counter::Retry);
             self.probe(Counter::AckTimeout, now, host);
         } else if self.gap.poll(now, self.progress.acked) {
-            self.handle_gap();
-            self.note_loss(now, host);
+            self.handle_gap(now, host);
             self.rewind(Counter::Retry, host);
         } else if self.half_answered().is_some() {
             self.note_loss(now, host);

@@ -84,7 +84,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
         }
         if sent && self.attributes.transport == Transport::Rc {
-            self.recovery.handle_sent(host.now());
+            self.recovery.timers.handle_sent(host.now());
         }
     }
 

@@ -46,11 +46,11 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     #[inline]
     fn ack_interval(&self, round: &Round) -> u32 {
         let window = self.governor.cubic.window();
-        match round.spacing {
-            0 => window / 2,
-            // Pacing makes the first of these packets wait for the last, and leaves that much of
-            // the window unused.
-            _ => window / 8,
+        // Pacing makes the first of these packets wait for the last, and leaves that much of the
+        // window unused. That costs speed only where no queue keeps the link busy meanwhile.
+        match round.spacing != 0 && self.governor.rtt.shows_no_queue() {
+            true => window / 8,
+            false => window / 2,
         }
     }
 
