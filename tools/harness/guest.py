@@ -18,9 +18,14 @@ from harness.follower import Follower
 from harness.qemu import Cable, Machine
 
 POLL_SECONDS = 0.05
-#: A boot under emulation hangs now and then. The second try allows for a busy host.
+#: A boot under emulation hangs now and then. The second try allows for a slow host.
 _BOOT_SECONDS = (60, 240)
 _LOAD_SECONDS = 120
+
+
+def _contention() -> float:
+    """How many times longer than on an idle host a guest needs for the same work."""
+    return max(1, os.getloadavg()[0] / len(os.sched_getaffinity(0)))
 
 
 @contextmanager
@@ -49,13 +54,13 @@ class Guest:
         self._write_job(command)
         for seconds in _BOOT_SECONDS:
             self._launch()
-            if self._reaches("booted", seconds):
+            if self._reaches("booted", seconds * _contention()):
                 break
             self.close()
             print("The guest did not boot.", file=sys.stderr)
         else:
             raise HarnessError(self.post_mortem("No guest booted in two tries"))
-        if not self._reaches("ready", _LOAD_SECONDS) or self.fault():
+        if not self._reaches("ready", _LOAD_SECONDS * _contention()) or self.fault():
             raise HarnessError(self.post_mortem("The driver did not load cleanly"))
 
     def close(self) -> None:
