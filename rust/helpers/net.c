@@ -51,6 +51,16 @@ int rdma_helper_vlan_id(const struct net_device *dev)
 	return is_vlan_dev(dev) ? vlan_dev_vlan_id(dev) : -1;
 }
 
+bool rdma_helper_netif_is_l3_master(const struct net_device *dev)
+{
+	return netif_is_l3_master(dev);
+}
+
+int rdma_helper_l3mdev_master_ifindex_rcu(const struct net_device *dev)
+{
+	return l3mdev_master_ifindex_rcu(dev);
+}
+
 struct in_device *rdma_helper_in_dev_get_rtnl(const struct net_device *dev)
 {
 	return __in_dev_get_rtnl(dev);
@@ -135,6 +145,26 @@ int rdma_helper_skb_network_offset(const struct sk_buff *skb)
 struct net_device *rdma_helper_skb_dev(const struct sk_buff *skb)
 {
 	return skb->dev;
+}
+
+int rdma_helper_ipcb_iif(const struct sk_buff *skb)
+{
+	return skb->protocol == htons(ETH_P_IP) ? IPCB(skb)->iif : IP6CB(skb)->iif;
+}
+
+void rdma_helper_ipcb_clear_l3slave(struct sk_buff *skb)
+{
+	IPCB(skb)->flags &= ~IPSKB_L3SLAVE;
+}
+
+void rdma_helper_ip6cb_clear_l3slave(struct sk_buff *skb)
+{
+	IP6CB(skb)->flags &= ~IP6SKB_L3SLAVE;
+}
+
+struct net *rdma_helper_skb_dst_dev_net_rcu(const struct sk_buff *skb)
+{
+	return skb_dst_dev_net_rcu(skb);
 }
 
 void rdma_helper_skb_dst_set(struct sk_buff *skb, struct dst_entry *dst)

@@ -36,6 +36,7 @@ use super::{
     Arrival,
     Datagrams,
     Flow,
+    Interface,
     NetDevice,
     Receiver, //
 };
@@ -211,10 +212,16 @@ unsafe fn arrival(skb: &Skb, rcu: &rcu::Guard) -> Arrival {
     let device = unsafe { NetDevice::from_raw(device) };
     let interface = device.interface(rcu);
     if device.is_loopback() {
-        Arrival::Loopback(interface.namespace)
-    } else {
-        Arrival::Network(interface)
+        return Arrival::Loopback(interface.namespace);
     }
+    // SAFETY: The interface is alive.
+    if !unsafe { sys::rdma_helper_netif_is_l3_master(device.as_raw()) } {
+        return Arrival::Network(interface);
+    }
+    // A VRF makes itself the buffer's interface, and leaves the real one in the control block.
+    // SAFETY: The control block still starts with that of IP.
+    let index = unsafe { sys::rdma_helper_ipcb_iif(skb.as_raw()) };
+    Arrival::Network(Interface { index, ..interface })
 }
 
 /// # Safety
@@ -263,13 +270,33 @@ unsafe extern "C" fn receive_early(
     let skb = ManuallyDrop::new(unsafe { Skb::from_raw(NonNull::new_unchecked(skb)) });
     // SAFETY: Netfilter passes a valid state.
     let ipv4 = u32::from(unsafe { (*state).pf }) == sys::NFPROTO_IPV4;
-    let Some((headers, size)) = examine(&skb, ipv4, port.number) else {
+    let Some((headers, udp)) = headers(&skb, ipv4, port.number) else {
+        return sys::NF_ACCEPT;
+    };
+    // UDP gives a VRF's packets only to sockets that are bound to it, and such a socket could not
+    // share the port with ours. So the packet loses that mark. The receiver tells VRFs apart.
+    // SAFETY: The buffer is ours, and its control block is that of this family.
+    unsafe {
+        match ipv4 {
+            true => sys::rdma_helper_ipcb_clear_l3slave(skb.as_raw()),
+            false => sys::rdma_helper_ip6cb_clear_l3slave(skb.as_raw()),
+        }
+    };
+    let Some(size) = examine(&skb, ipv4, headers, &udp) else {
         return sys::NF_ACCEPT;
     };
     let rcu = rcu::read_lock();
+    // An ipvlan in L3S mode routes a packet into its namespace, but lets it pass the hooks of its
+    // parent's. Only the socket is sure to see it on the right interface.
+    // SAFETY: The buffer is routed, and this is an RCU section.
+    let routed_to = unsafe { sys::rdma_helper_skb_dst_dev_net_rcu(skb.as_raw()) };
+    // SAFETY: Netfilter passes a valid state.
+    if routed_to != unsafe { (*state).net } {
+        return sys::NF_ACCEPT;
+    }
     // SAFETY: The buffer is on the receive path.
     let arrival = unsafe { arrival(&skb, &rcu) };
-    // SAFETY: `examine` pulled the headers in, and the data starts with them.
+    // SAFETY: `headers` pulled them in, and the data starts with them.
     match unsafe { Datagrams::new(ManuallyDrop::into_inner(skb), 0, headers, size, arrival) } {
         Ok(datagrams) => {
             port.deliver(datagrams, &rcu);
@@ -282,13 +309,26 @@ unsafe extern "C" fn receive_early(
     }
 }
 
-/// Returns the size of the headers and of each datagram, if the hook can take `skb` for `port`.
+/// Returns the size of the IP and UDP headers and the UDP one, if they are plain and for `port`.
 #[inline]
-fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
-    let (headers, protocol_at, family) = match ipv4 {
-        true => (28u8, 9, casts::u32_into_u16::<{ sys::AF_INET }>()),
-        false => (48, 6, casts::u32_into_u16::<{ sys::AF_INET6 }>()),
-    };
+fn headers(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, UdpHeader)> {
+    let (size, protocol_at) = if ipv4 { (28u8, 9) } else { (48, 6) };
+    // IPv6 runs its input hooks before it pulls the header, as IPv4 does.
+    // SAFETY: The buffer is valid.
+    let at_start = unsafe { sys::rdma_helper_skb_network_offset(skb.as_raw()) } == 0;
+    if !at_start || skb.linear().get(protocol_at) != Some(&UDP) {
+        return None;
+    }
+    // SAFETY: The buffer is ours, and no borrow of its data is alive.
+    unsafe { sys::rdma_helper_pskb_may_pull(skb.as_raw(), size.into()) }.then_some(())?;
+    let bytes = skb.linear().get(..size.into())?;
+    let (_, udp) = UdpHeader::split(bytes)?;
+    (udp.destination.get() == port && Flow::is_plain(bytes)).then_some((size, udp))
+}
+
+/// Returns the size of each datagram, if the hook can take `skb`, whose `headers` end with `udp`.
+#[inline]
+fn examine(skb: &Skb, ipv4: bool, headers: u8, udp: &UdpHeader) -> Option<u16> {
     // SAFETY: The buffer is valid, and these fields do not change while it is ours.
     let (size, kind) = unsafe { ((*skb.shared_info()).gso_size, (*skb.shared_info()).gso_type) };
     // The members of a fragment-list batch keep headers of their own.
@@ -297,16 +337,6 @@ fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     {
         return None;
     }
-    // IPv6 runs its input hooks before it pulls the header, as IPv4 does.
-    // SAFETY: The buffer is valid.
-    let at_start = unsafe { sys::rdma_helper_skb_network_offset(skb.as_raw()) } == 0;
-    if !at_start || skb.linear().get(protocol_at) != Some(&UDP) {
-        return None;
-    }
-    // SAFETY: The buffer is ours, and no borrow of its data is alive.
-    unsafe { sys::rdma_helper_pskb_may_pull(skb.as_raw(), headers.into()) }.then_some(())?;
-    let bytes = skb.linear().get(..headers.into())?;
-    let (_, udp) = UdpHeader::split(bytes)?;
     let whole = usize::from(udp.length.get())
         .wrapping_add(headers.into())
         .wrapping_sub(size_of::<UdpHeader>());
@@ -314,7 +344,7 @@ fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     let verified = || unsafe { sys::rdma_helper_skb_csum_unnecessary(skb.as_raw()) };
     // In such a lone datagram UDP has nothing to check.
     let plain = || whole == skb.fields().len as usize && (udp.checksum.get() == 0 || verified());
-    if udp.destination.get() != port || size == 0 && !plain() || !Flow::is_plain(bytes) {
+    if size == 0 && !plain() {
         return None;
     }
     // Connection tracking keeps a flow only once it has passed a hook that may follow this one.
@@ -322,7 +352,11 @@ fn examine(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, u16)> {
     if unsafe { sys::rdma_helper_nf_ct_unconfirmed(skb.as_raw()) } {
         return None;
     }
+    let family = match ipv4 {
+        true => casts::u32_into_u16::<{ sys::AF_INET }>(),
+        false => casts::u32_into_u16::<{ sys::AF_INET6 }>(),
+    };
     // SAFETY: The buffer is a routed packet of this family.
     let allowed = unsafe { sys::rdma_helper_xfrm_accepts(skb.as_raw(), family) };
-    allowed.then_some((headers, if size == 0 { u16::MAX } else { size }))
+    allowed.then_some(if size == 0 { u16::MAX } else { size })
 }
