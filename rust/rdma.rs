@@ -11,6 +11,7 @@ pub mod cq;
 pub mod details;
 pub mod device;
 pub mod dma;
+pub mod gids;
 mod link;
 pub mod method;
 pub mod mr;

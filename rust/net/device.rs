@@ -2,7 +2,10 @@
 
 //! Network interfaces. Any context.
 
-use core::ptr::NonNull;
+use core::{
+    iter,
+    ptr::NonNull, //
+};
 
 use kernel::{
     prelude::*,
@@ -130,8 +133,9 @@ impl NetDevice {
         unsafe { sys::rdma_helper_netif_is_up(self.as_raw()) }
     }
 
+    /// Returns whether it is the loopback interface of its namespace.
     #[inline]
-    pub(super) fn is_loopback(&self) -> bool {
+    pub fn is_loopback(&self) -> bool {
         // SAFETY: The interface is alive, and this flag never changes.
         unsafe { (&raw const (*self.as_raw()).flags).read_volatile() & sys::IFF_LOOPBACK != 0 }
     }
@@ -147,6 +151,55 @@ impl NetDevice {
     pub fn vlan(&self) -> Option<u16> {
         // SAFETY: The interface is alive.
         u16::try_from(unsafe { sys::rdma_helper_vlan_id(self.as_raw()) }).ok()
+    }
+
+    /// Returns whether it is an Ethernet interface, real or virtual.
+    pub(crate) fn is_ethernet(&self) -> bool {
+        // SAFETY: The interface is alive. Any value of the field is valid.
+        let kind = unsafe { (&raw const (*self.as_raw()).type_).read_volatile() };
+        u32::from(kind) == sys::ARPHRD_ETHER
+    }
+
+    /// Returns the index of the VRF that it is, or is in.
+    pub fn vrf(&self, _rcu: &rcu::Guard) -> Option<i32> {
+        // SAFETY: The interface is alive, and RCU keeps its master so.
+        let index = unsafe { sys::rdma_helper_l3mdev_master_ifindex_rcu(self.as_raw()) };
+        (index != 0).then_some(index)
+    }
+
+    /// Returns `interface`, if that is in the same namespace as this one.
+    pub fn find<'a>(&self, interface: Interface, rcu: &'a rcu::Guard) -> Option<&'a Self> {
+        let net = self.net(rcu);
+        // SAFETY: The namespace is valid under RCU, and its cookie never changes.
+        if unsafe { (*net).net_cookie } != interface.namespace {
+            return None;
+        }
+        // SAFETY: As above.
+        let found = NonNull::new(unsafe { sys::dev_get_by_index_rcu(net, interface.index) })?;
+        // SAFETY: An interface that was found in it is valid under RCU too.
+        Some(unsafe { Self::from_raw(found.as_ptr()) })
+    }
+
+    /// Returns whether `upper` is stacked on it, directly or not.
+    pub fn is_below(&self, upper: &Self, _rcu: &rcu::Guard) -> bool {
+        // SAFETY: Both are alive, and this is an RCU section.
+        unsafe { sys::netdev_has_upper_dev_all_rcu(self.as_raw(), upper.as_raw()) }
+    }
+
+    /// Returns this interface and then those that it is stacked on. Of the ports of a bond or a
+    /// bridge, the first stands for all.
+    pub fn stack<'a>(&'a self, _rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a Self> {
+        let below = |upper: &&'a Self| {
+            // SAFETY: The interface is alive.
+            let mut position = unsafe { &raw mut (*upper.as_raw()).adj_list.lower };
+            // SAFETY: A walk starts at the head of that list, which RCU protects.
+            let lower = unsafe { sys::netdev_next_lower_dev_rcu(upper.as_raw(), &mut position) };
+            // SAFETY: RCU keeps an interface on that list alive.
+            Some(unsafe { Self::from_raw(NonNull::new(lower)?.as_ptr()) })
+        };
+        // `take` would link to a panic routine.
+        let depths = (0..sys::MAX_NEST_DEV).zip(iter::successors(Some(self), below));
+        depths.map(|(_, device)| device)
     }
 
     /// Returns its Ethernet address, if it has one.

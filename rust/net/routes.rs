@@ -85,6 +85,12 @@ impl Routes {
         })
     }
 
+    /// Returns the interface.
+    #[inline]
+    pub fn device(&self) -> &NetDevice {
+        &self.device
+    }
+
     /// Returns the namespace, which RCU keeps alive, and a counted route for `flow`.
     #[inline]
     pub(super) fn get(

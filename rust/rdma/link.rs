@@ -44,6 +44,10 @@ struct State<D> {
     link: Opaque<sys::rdma_link_ops>,
     #[pin]
     notifier: Opaque<sys::notifier_block>,
+    #[pin]
+    ipv4_notifier: Opaque<sys::notifier_block>,
+    #[pin]
+    ipv6_notifier: Opaque<sys::notifier_block>,
 }
 
 /// The state of the one registration, for `new_link`, which is given no context.
@@ -53,7 +57,7 @@ static CURRENT: Atomic<*const c_void> = Atomic::new(ptr::null());
 ///
 /// # Invariants
 ///
-/// `CURRENT` points at the state, whose link operations and notifier are registered.
+/// `CURRENT` points at the state, whose link operations and notifiers are registered.
 pub struct Registration<D: Driver>(Pin<KBox<State<D>>>);
 
 // SAFETY: Only the kernel uses the C structures, under its own locks, and `D` is `Send`.
@@ -65,6 +69,12 @@ impl<D: Driver> Registration<D> {
     /// Registers `driver`. There can be one registration at a time. May sleep.
     pub fn new(driver: D, module: &'static ThisModule) -> Result<Self> {
         let tables = Tables::new()?;
+        let block = |notifier_call| {
+            Opaque::new(sys::notifier_block {
+                notifier_call,
+                ..Default::default()
+            })
+        };
         let init = pin_init!(State {
             driver,
             module,
@@ -75,10 +85,9 @@ impl<D: Driver> Registration<D> {
                 newlink: Some(new_link::<D>),
                 ..Default::default()
             }),
-            notifier: Opaque::new(sys::notifier_block {
-                notifier_call: Some(notify::<D>),
-                ..Default::default()
-            }),
+            notifier: block(Some(notify::<D>)),
+            ipv4_notifier: block(Some(notify_ipv4::<D>)),
+            ipv6_notifier: block(Some(notify_ipv6::<D>)),
         });
         let state = KBox::pin_init(init, GFP_KERNEL)?;
         let address = ptr::from_ref::<State<D>>(&state).cast();
@@ -88,6 +97,11 @@ impl<D: Driver> Registration<D> {
         // SAFETY: The block is pinned, and `drop` unregisters it.
         to_result(unsafe { sys::register_netdevice_notifier(state.notifier.get()) })
             .inspect_err(|_| CURRENT.store(ptr::null(), Release))?;
+        // These two fail only for a block that is registered already.
+        // SAFETY: As above.
+        unsafe { sys::register_inetaddr_notifier(state.ipv4_notifier.get()) };
+        // SAFETY: As above.
+        unsafe { sys::register_inet6addr_notifier(state.ipv6_notifier.get()) };
         // SAFETY: As above.
         unsafe { sys::rdma_link_register(state.link.get()) };
         // INVARIANT: Established above.
@@ -103,29 +117,45 @@ impl<D: Driver> Drop for Registration<D> {
         unsafe { sys::ib_unregister_driver(D::ID) };
         // SAFETY: The notifier is registered.
         unsafe { sys::unregister_netdevice_notifier(self.0.notifier.get()) };
+        // SAFETY: As above.
+        unsafe { sys::unregister_inetaddr_notifier(self.0.ipv4_notifier.get()) };
+        // SAFETY: As above.
+        unsafe { sys::unregister_inet6addr_notifier(self.0.ipv6_notifier.get()) };
         CURRENT.store(ptr::null(), Release);
     }
 }
 
-/// Calls `with` on the device of `netdev`, if it has one of ours.
-fn find<D: Driver>(netdev: &NetDevice, with: impl FnOnce(*mut sys::ib_device, &D::Device)) -> bool {
+/// Calls `with` on the device of `netdev` that has `D`'s ID, which stays registered meanwhile.
+pub(super) fn with_device<D: Driver, T>(
+    netdev: &NetDevice,
+    with: impl FnOnce(*mut sys::ib_device) -> T,
+) -> Option<T> {
     // SAFETY: The interface is alive.
     let raw = unsafe { sys::ib_device_get_by_netdev(netdev.as_raw(), D::ID) };
     if raw.is_null() {
-        return false;
+        return None;
     }
-    // SAFETY: Both callers run only while `CURRENT` points at the state.
-    let module = unsafe { &*CURRENT.load(Acquire).cast::<State<D>>() }.module;
-    // Another driver may use the same ID.
-    // SAFETY: The reference keeps the device, whose owner is constant.
-    let ours = unsafe { (*raw).ops.owner } == module.as_ptr().cast();
-    if ours {
-        // SAFETY: The reference keeps the device registered, and it is this module's.
-        with(raw, unsafe { device::state::<D>(raw) });
-    }
+    let result = with(raw);
     // SAFETY: The reference was taken above.
     unsafe { sys::ib_device_put(raw) };
-    ours
+    Some(result)
+}
+
+/// Calls `with` on the device of `netdev`, if it has one of ours.
+fn find<D: Driver>(netdev: &NetDevice, with: impl FnOnce(*mut sys::ib_device, &D::Device)) -> bool {
+    // SAFETY: The callers are callbacks, which run only while `CURRENT` points at the state.
+    let module = unsafe { &*CURRENT.load(Acquire).cast::<State<D>>() }.module;
+    let if_ours = |raw: *mut sys::ib_device| {
+        // Another driver may use the same ID.
+        // SAFETY: The device is registered, and its owner is constant.
+        let ours = unsafe { (*raw).ops.owner } == module.as_ptr().cast();
+        if ours {
+            // SAFETY: The device is registered, and it is this module's.
+            with(raw, unsafe { device::state::<D>(raw) });
+        }
+        ours
+    };
+    with_device::<D, _>(netdev, if_ours).unwrap_or(false)
 }
 
 /// # Safety
@@ -140,7 +170,8 @@ unsafe extern "C" fn new_link<D: Driver>(
         let state = unsafe { &*CURRENT.load(Acquire).cast::<State<D>>() };
         // SAFETY: The core holds the interface during the call.
         let netdev = unsafe { NetDevice::from_raw(netdev) };
-        // The addresses of a VLAN are GIDs of the device on its parent.
+        // ib_core gives the addresses of a VLAN only to a device below it
+        // (`is_eth_port_of_netdev_filter`), so a device on the VLAN itself would have none.
         if netdev.vlan().is_some() {
             return Err(EPERM);
         }
@@ -151,8 +182,11 @@ unsafe extern "C" fn new_link<D: Driver>(
         let device = state.driver.new_link(netdev)?;
         // SAFETY: The name is a C string, and the registration's tables outlive its devices.
         unsafe { device::register::<D>(device, name, netdev, state.module, &state.tables) }?;
-        // The notifier could not find the device until now.
-        find::<D>(netdev, |_, device| device.link_changed(netdev));
+        find::<D>(netdev, |_, device| {
+            // The notifier could not find the device until now.
+            device.link_changed(netdev);
+            device.registered();
+        });
         Ok(())
     })
 }
@@ -183,5 +217,46 @@ unsafe extern "C" fn notify<D: Driver>(
         }
         _ => false,
     };
+    sys::NOTIFY_DONE as c_int
+}
+
+/// # Safety
+///
+/// Only IPv4 may call this, as an address notifier of a [`Registration`].
+unsafe extern "C" fn notify_ipv4<D: Driver>(
+    _: *mut sys::notifier_block,
+    event: c_ulong,
+    address: *mut c_void,
+) -> c_int {
+    // SAFETY: Each notification has a live address, which holds its interface's IPv4 state.
+    let inet = unsafe { (*address.cast::<sys::in_ifaddr>()).ifa_dev };
+    // SAFETY: That holds the interface.
+    let netdev = unsafe { (*inet).dev };
+    // SAFETY: As above.
+    address_event::<D>(event, unsafe { NetDevice::from_raw(netdev) })
+}
+
+/// # Safety
+///
+/// Only IPv6 may call this, as an address notifier of a [`Registration`].
+unsafe extern "C" fn notify_ipv6<D: Driver>(
+    _: *mut sys::notifier_block,
+    event: c_ulong,
+    address: *mut c_void,
+) -> c_int {
+    // SAFETY: Each notification has a live address, which holds its interface's IPv6 state.
+    let inet = unsafe { (*address.cast::<sys::inet6_ifaddr>()).idev };
+    // SAFETY: That holds the interface.
+    let netdev = unsafe { (*inet).dev };
+    // SAFETY: As above.
+    address_event::<D>(event, unsafe { NetDevice::from_raw(netdev) })
+}
+
+/// Reports what ib_core's own `addr_event` ignores: a new address on an interface that is not
+/// Ethernet, such as WireGuard or TUN. Any context.
+fn address_event<D: Driver>(event: c_ulong, netdev: &NetDevice) -> c_int {
+    if u32::try_from(event) == Ok(sys::NETDEV_UP) && !netdev.is_ethernet() {
+        find::<D>(netdev, |_, device| device.address_missed());
+    }
     sys::NOTIFY_DONE as c_int
 }

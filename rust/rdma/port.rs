@@ -38,12 +38,19 @@ pub trait Operations {
     /// Returns its attributes.
     fn attributes(&self) -> Attributes;
 
+    /// Notes that the device has been registered.
+    fn registered(&self);
+
     /// Notes that the state or MTU of the interface may have changed. May run under the RTNL.
     fn link_changed(&self, netdev: &NetDevice);
 
     /// Notes that the interface is being unregistered, and that the device will follow. Runs under
     /// the RTNL, perhaps more than once.
     fn link_gone(&self);
+
+    /// Notes that the interface has a new address, of which ib_core will not make a GID before a
+    /// [`super::gids::rescan`]. Any context.
+    fn address_missed(&self);
 
     /// Adds an address of `netdev`, the port's interface or one above it. May run under the RTNL.
     fn add_gid(&self, index: u16, address: Ipv6Addr, netdev: &NetDevice) -> Result;

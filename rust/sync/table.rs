@@ -106,6 +106,16 @@ impl<T: Send + Sync> Table<T> {
         self.entries().map(|entry| unsafe { &(*entry).value })
     }
 
+    /// Returns the value with the lowest number that is at least `from`, and that number.
+    pub fn first_from<'a>(&'a self, from: u32, _rcu: &'a rcu::Guard) -> Option<(u32, &'a T)> {
+        let (mut index, filter) = (from as usize, sys::RDMA_HELPER_XA_PRESENT);
+        // SAFETY: The array is initialised.
+        let entry = unsafe { sys::xa_find(self.array.get(), &mut index, usize::MAX, filter) };
+        // SAFETY: The entry outlives both this read-side section and the borrow of the table.
+        let entry = unsafe { entry.cast::<Entry<T>>().as_ref() }?;
+        Some((index.try_into().ok()?, &entry.value))
+    }
+
     fn entries(&self) -> impl Iterator<Item = *mut Entry<T>> + '_ {
         let mut index = 0;
         core::iter::from_fn(move || {

@@ -40,6 +40,7 @@ use crate::{
     mad::Screen,
     mcast::Groups,
     port::{
+        ownership,
         Claims,
         Port, //
     },
@@ -101,7 +102,7 @@ impl Link {
     pub(crate) fn new(driver: &Rxe, netdev: &NetDevice) -> Result<Self> {
         let device = try_pin_init!(Device {
             shared: driver.shared.clone(),
-            port <- Port::new(),
+            port <- Port::new(netdev),
             counters: Counters::new()?,
             counter_sets <- Table::new(),
             counted_in_sets: Counters::new()?,
@@ -133,6 +134,7 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.device.shared.devices.remove(self.number);
+        ownership::give_back(&self.device);
     }
 }
 

@@ -2,7 +2,10 @@
 
 //! Multicast groups, and the QPs that are attached to them.
 
-use core::net::Ipv6Addr;
+use core::{
+    iter,
+    net::Ipv6Addr, //
+};
 
 use kernel::{
     new_mutex, new_spinlock_irq,
@@ -98,8 +101,18 @@ impl Groups {
         while next().is_some_and(|address| self.detach(address, qpn).is_ok()) {}
     }
 
-    /// Returns the member of a group with the lowest number that is at least `from`. Any context.
-    pub(crate) fn member(&self, address: Ipv6Addr, from: Qpn) -> Option<Arc<Qp>> {
+    /// Returns the members of a group, without holding a lock between them. Any context.
+    pub(crate) fn members(&self, address: Ipv6Addr) -> impl Iterator<Item = Arc<Qp>> + '_ {
+        let mut from = Qpn::new(0);
+        iter::from_fn(move || {
+            let qp = self.member(address, from)?;
+            from = Qpn::new(qp.number.get().wrapping_add(1));
+            Some(qp)
+        })
+    }
+
+    /// Returns the member of a group with the lowest number that is at least `from`.
+    fn member(&self, address: Ipv6Addr, from: Qpn) -> Option<Arc<Qp>> {
         let members = self.members.lock();
         let cursor = members.cursor_lower_bound(&(address, from))?;
         let ((group, _), qp) = cursor.current();

@@ -2,6 +2,9 @@
 
 //! A device's port: its addresses, its MTU and its link state.
 
+pub(crate) mod ownership;
+mod source;
+
 use core::net::Ipv6Addr;
 
 use kernel::{
@@ -17,11 +20,9 @@ use kernel::{
 };
 use rdma_kernel::{
     net::{
-        Arrival,
         Claim,
         Interface,
         NetDevice,
-        Routes,
         Tunnel, //
     },
     rdma::{
@@ -31,7 +32,6 @@ use rdma_kernel::{
             Operations, //
         },
     },
-    sync::Table,
 };
 use roce::{
     fault::Counter,
@@ -39,67 +39,71 @@ use roce::{
     wire::MAX_OVERHEAD, //
 };
 
+use self::{
+    ownership::Ownership,
+    source::{
+        Source,
+        Sources, //
+    },
+};
 use crate::{
     counters,
-    device::Link,
+    device::{
+        Device,
+        Link, //
+    },
     qp::Qp, //
 };
-
-/// An entry of the GID table.
-pub(crate) struct Source {
-    pub(crate) address: Ipv6Addr,
-    pub(crate) routes: Routes,
-    pub(crate) interface: Interface,
-    pub(crate) vlan: Option<u16>,
-}
-
-impl Source {
-    /// Returns whether a packet that came this way may be for this address.
-    #[inline]
-    pub(crate) fn hears(&self, arrival: Arrival) -> bool {
-        match arrival {
-            Arrival::Network(interface) | Arrival::Direct(interface) => interface == self.interface,
-            Arrival::Loopback(namespace) => namespace == self.interface.namespace,
-        }
-    }
-}
 
 /// Any context may read it.
 #[pin_data]
 pub(crate) struct Port {
+    /// The interface that the device was added to.
+    pub(crate) interface: Interface,
     #[pin]
-    sources: Table<Source>,
+    pub(crate) sources: Sources,
+    #[pin]
+    ownership: Ownership,
     netdev_mtu: Atomic<u32>,
     up: Atomic<bool>,
 }
 
 impl Port {
-    pub(crate) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { sources <- Table::new(), netdev_mtu: Atomic::new(0), up: Atomic::new(false) })
+    pub(crate) fn new(netdev: &NetDevice) -> impl PinInit<Self> + '_ {
+        let interface = netdev.interface(&rcu::read_lock());
+        pin_init!(Self {
+            interface,
+            sources <- Sources::new(),
+            ownership <- Ownership::new(netdev),
+            netdev_mtu: Atomic::new(0),
+            up: Atomic::new(false),
+        })
     }
 
     #[inline]
     pub(crate) fn mtu(&self) -> Mtu {
         Mtu::fitting(self.netdev_mtu.load(Relaxed).saturating_sub(MAX_OVERHEAD))
     }
+}
 
+impl Device {
     /// Returns our end of `path`, unless that address has gone.
     #[inline]
     pub(crate) fn source<'a>(&'a self, path: &Address, rcu: &'a rcu::Guard) -> Option<&'a Source> {
-        self.sources
-            .get(path.source_index.into(), rcu)
-            .filter(|source| source.address == path.source)
+        let source = self.port.sources.get(path, rcu);
+        source.or_else(|| self.moved_source(path, rcu))
     }
 
-    /// Returns an address that hears `arrival` and, if one is given, is `address`.
-    pub(crate) fn listener<'a>(
-        &'a self,
-        address: Option<Ipv6Addr>,
-        arrival: Arrival,
-        rcu: &'a rcu::Guard,
-    ) -> Option<&'a Source> {
-        self.sources.values(rcu).find(|source| {
-            source.hears(arrival) && address.is_none_or(|address| address == source.address)
+    /// Finds our end of `path` at another index, or in the device that has taken the address over.
+    #[inline(never)]
+    fn moved_source<'a>(&'a self, path: &Address, rcu: &'a rcu::Guard) -> Option<&'a Source> {
+        let old = self.port.sources.assignment(path, rcu)?;
+        let search = |device: &'a Self| device.port.sources.successor(old, rcu);
+        search(self).or_else(|| {
+            self.shared
+                .devices
+                .values(rcu)
+                .find_map(|other| search(other))
         })
     }
 }
@@ -132,6 +136,10 @@ impl Operations for Link {
         }
     }
 
+    fn registered(&self) {
+        ownership::review(&self.device.shared);
+    }
+
     fn link_changed(&self, netdev: &NetDevice) {
         let (port, up) = (&self.device.port, netdev.is_up());
         port.netdev_mtu.store(netdev.mtu(), Relaxed);
@@ -142,37 +150,34 @@ impl Operations for Link {
 
     fn link_gone(&self) {
         self.claims.lock().home = None;
+        self.device.port.ownership.release();
         Qp::stop_orphans(&self.device);
     }
 
+    fn address_missed(&self) {
+        ownership::complete(&self.device);
+    }
+
     fn add_gid(&self, index: u16, address: Ipv6Addr, netdev: &NetDevice) -> Result {
-        let interface = netdev.interface(&rcu::read_lock());
-        let routes = Routes::new(netdev)?;
+        let source = Source::new(index, address, netdev)?;
         let mut claims = self.claims.lock();
         if claims
             .home
             .as_ref()
-            .is_some_and(|(home, _)| *home != interface.namespace)
+            .is_some_and(|(home, _)| *home != source.interface.namespace)
         {
             claims
                 .abroad
                 .try_create_and_insert(index, self.tunnel.claim(netdev)?, GFP_KERNEL)?;
         }
-        let source = Source {
-            address,
-            routes,
-            interface,
-            vlan: netdev.vlan(),
-        };
-        self.device
-            .port
-            .sources
-            .publish(index.into(), source)
-            .inspect_err(|_| drop(claims.abroad.remove(&index)))
+        let added = self.device.port.sources.add(source);
+        added.inspect_err(|_| drop(claims.abroad.remove(&index)))?;
+        ownership::review(&self.device.shared);
+        Ok(())
     }
 
     fn remove_gid(&self, index: u16) {
-        self.device.port.sources.remove(index.into());
+        self.device.port.sources.remove(index);
         self.claims.lock().abroad.remove(&index);
     }
 

@@ -41,6 +41,10 @@ use kernel::{
         rcu,
         Arc, //
     },
+    workqueue::{
+        new_work,
+        Work, //
+    },
 };
 use rdma_kernel::{
     net::{
@@ -75,6 +79,9 @@ struct Shared {
     devices: Table<Arc<device::Device>>,
     #[pin]
     engines: engine::Engines,
+    /// Updates the devices' GID tables.
+    #[pin]
+    gid_work: Work<Shared>,
 }
 
 struct Rxe {
@@ -130,6 +137,7 @@ impl kernel::Module for RxeModule {
             pool: Pool::new()?,
             devices <- Table::new(),
             engines <- engine::Engines::new(),
+            gid_work <- new_work!("Shared::gid_work"),
         });
         let shared = Arc::pin_init(shared, GFP_KERNEL)?;
         let _quiescence = Quiescence(shared.clone());

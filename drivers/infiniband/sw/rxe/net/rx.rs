@@ -108,7 +108,7 @@ impl Shared {
         rcu: &'a rcu::Guard,
     ) -> Result<Option<&'a Arc<Qp>>, Counter> {
         let device = self
-            .device(Some(flow), datagrams.arrival(), rcu)
+            .addressee(flow, datagrams.arrival(), rcu)
             .ok_or(Counter::DropNoQp)?;
         datagrams
             .payloads()
@@ -116,7 +116,8 @@ impl Shared {
         Ok(device.gsi.get(Qpn::GSI.get(), rcu))
     }
 
-    /// The members run on an engine, so that one packet cannot buy many budgets here.
+    /// Gives a copy to each member of the group, on every device that has an address on the
+    /// interface. The members run on an engine, so that one packet cannot buy many budgets here.
     fn multicast(
         &self,
         flow: &Flow,
@@ -124,40 +125,52 @@ impl Shared {
         datagrams: &Datagrams,
         rcu: &rcu::Guard,
     ) -> Result<(), Counter> {
-        let device = self
-            .device(None, datagrams.arrival(), rcu)
-            .ok_or(Counter::DropNoQp)?;
-        let mut member = Some(
-            device
-                .groups
-                .member(flow.destination, Qpn::new(0))
-                .ok_or(Counter::DropNoQp)?,
-        );
-        while let Some(qp) = member {
-            Qp::receive(
-                &qp,
-                half,
-                datagrams.try_clone().ok_or(Counter::DropNoMemory)?,
-                None,
-            );
-            member = device
-                .groups
-                .member(flow.destination, Qpn::new(qp.number.get().wrapping_add(1)));
+        let mut delivered = Err(Counter::DropNoQp);
+        for device in self.devices.values(rcu) {
+            if device.port.sources.on(datagrams.arrival(), rcu).is_none() {
+                continue;
+            }
+            for qp in device.groups.members(flow.destination) {
+                let copy = datagrams.try_clone().ok_or(Counter::DropNoMemory)?;
+                Qp::receive(&qp, half, copy, None);
+                delivered = Ok(());
+            }
         }
-        Ok(())
+        delivered
     }
 
-    /// Returns a device that hears `arrival` and, if there is a `flow`, has its destination.
-    fn device<'a>(
+    /// Returns the device that has the destination of `flow`. Where several have, the address on
+    /// the interface of `arrival` comes first, and that interface's own device before its parent's.
+    fn addressee<'a>(
         &'a self,
-        flow: Option<&Flow>,
+        flow: &Flow,
         arrival: Arrival,
         rcu: &'a rcu::Guard,
     ) -> Option<&'a Arc<Device>> {
-        let address = flow.map(|flow| flow.destination);
-        self.devices
-            .values(rcu)
-            .find(|device| device.port.listener(address, arrival, rcu).is_some())
+        let mut best = None;
+        for device in self.devices.values(rcu) {
+            let port = &device.port;
+            for source in port.sources.listeners(flow.destination, arrival, rcu) {
+                let rank = (source.is_on(arrival), source.interface == port.interface);
+                if best.is_none_or(|(highest, _)| rank > highest) {
+                    best = Some((rank, device));
+                }
+            }
+        }
+        best.map(|(_, device)| device)
+    }
+
+    /// Returns the device that counts a packet which has reached no QP: one with an address on the
+    /// interface of `arrival`, or else one that could have taken the packet.
+    fn nearest<'a>(&'a self, arrival: Arrival, rcu: &'a rcu::Guard) -> Option<&'a Arc<Device>> {
+        let devices = || self.devices.values(rcu);
+        let hears = |device: &&Arc<Device>| {
+            let mut sources = device.port.sources.iter(rcu);
+            sources.any(|source| source.hears(arrival, rcu))
+        };
+        devices()
+            .find(|device| device.port.sources.on(arrival, rcu).is_some())
+            .or_else(|| devices().find(hears))
     }
 
     #[cold]
@@ -171,7 +184,7 @@ impl Shared {
     ) {
         let qpn = destination.map_or(Qpn::new(0), |(qpn, _)| qpn);
         trace::counted(&qpn, reason, number.into());
-        if let Some(device) = self.device(None, arrival, rcu) {
+        if let Some(device) = self.nearest(arrival, rcu) {
             device.counters.add(reason, number.into());
         }
     }

@@ -190,7 +190,6 @@ impl<'a, W: Wake> Output<'a, W> {
         let checksum = device.tx_batching.load(Relaxed);
         let rcu = rcu::read_lock();
         let sent = device
-            .port
             .source(&path.address, &rcu)
             .and_then(|source| match seed {
                 Some(_) => self

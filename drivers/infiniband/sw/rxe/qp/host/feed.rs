@@ -49,6 +49,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(in crate::qp) struct Origin {
     pub(in crate::qp) flow: Flow,
+    /// Only for a datagram, whose completion reports it.
     pub(in crate::qp) vlan: Option<u16>,
     /// The size of its UDP payload.
     pub(in crate::qp) size: usize,
@@ -114,19 +115,27 @@ impl<R: Role> Run<'_, R> {
     #[inline]
     fn admit(&self, datagrams: &Datagrams) -> Result<Origin, Counter> {
         let flow = datagrams.flow().ok_or(Counter::DropIpHeader)?;
-        let (port, arrival, rcu) = (&self.qp.device.port, datagrams.arrival(), rcu::read_lock());
-        let source = if self.qp.transport == Transport::Ud {
-            let unicast = !flow.destination.to_canonical().is_multicast();
-            port.listener(unicast.then_some(flow.destination), arrival, &rcu)
+        let (device, arrival, rcu) = (&self.qp.device, datagrams.arrival(), rcu::read_lock());
+        let vlan = if self.qp.transport == Transport::Ud {
+            let sources = &device.port.sources;
+            let source = if flow.destination.to_canonical().is_multicast() {
+                sources.on(arrival, &rcu)
+            } else {
+                sources.listeners(flow.destination, arrival, &rcu).next()
+            };
+            source.ok_or(Counter::DropAddress)?.vlan(&rcu)
         } else {
             let address = &self.path.ok_or(Counter::DropState)?.address;
             let ours = flow.source == address.destination && flow.destination == address.source;
-            port.source(address, &rcu)
-                .filter(|source| ours && source.hears(arrival))
+            device
+                .source(address, &rcu)
+                .filter(|source| ours && source.hears(arrival, &rcu))
+                .ok_or(Counter::DropAddress)?;
+            None
         };
         Ok(Origin {
             flow,
-            vlan: source.ok_or(Counter::DropAddress)?.vlan,
+            vlan,
             size: 0,
         })
     }
