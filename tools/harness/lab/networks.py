@@ -50,6 +50,16 @@ def namespace(name: str) -> Iterator[Host]:
 
 
 @contextmanager
+def exclusive_mode() -> Iterator[None]:
+    """The mode in which an RDMA device is seen only in its own namespace."""
+    _set_namespace_mode("exclusive")
+    try:
+        yield
+    finally:
+        _set_namespace_mode("shared")
+
+
+@contextmanager
 def veth(name: str, peer: str) -> Iterator[None]:
     """Two joined netdevs in the first namespace, of which `peer` is up."""
     GUEST.ip(f"link add {name} type veth peer name {peer}", f"link set {peer} up")
@@ -133,6 +143,16 @@ def two_guests() -> Iterator[Pair]:
             stack.callback(node.ip, "address flush dev eth0", "link set eth0 down")
         with devices(*nodes):
             yield nodes
+
+
+def _set_namespace_mode(mode: str) -> None:
+    """Only possible while no other namespace exists, and deleted ones take a while to go."""
+
+    def switched() -> bool:
+        with GUEST.start("rdma", "system", "set", "netns", mode) as change:
+            return change.status(60) == 0
+
+    wait_for(switched, f"the {mode} mode")
 
 
 def _namespaced_pair() -> Pair:

@@ -2,7 +2,10 @@
 """Checks that data moves, and that it moves over RDMA."""
 
 import json
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+
+from verbs.support.device import Device
+from verbs.support.endpoint import Endpoint
 
 from harness.lab.programs import exchange, on_cm, on_tcp
 
@@ -26,11 +29,20 @@ def assert_data_flows(server, client, version=4):
         assert "invalid data" not in output
 
 
-def assert_cm_connects(server, client, version=4, address=None):
+def assert_cm_connects(server, client, version=4, address=None, source=None):
     """Has rdma_cm find the devices from an address, and reads and writes checked data."""
     options = ["-a", address or server.address(version), "-C", 3, "-S", MESSAGE_SIZE, "-V"]
-    programs = (server, ["rping", "-s", *options]), (client, ["rping", "-c", "-v", *options])
+    calling = ["-c", "-v", *(["-I", source] if source else [])]
+    programs = (server, ["rping", "-s", *options]), (client, ["rping", *calling, *options])
     assert "rdma-ping-2:" in exchange(*programs, on_cm).client
+
+
+@contextmanager
+def endpoints(*nodes):
+    """An open context on the device of each node."""
+    with ExitStack() as stack:
+        devices = [stack.enter_context(closing(Device(node))) for node in nodes]
+        yield [stack.enter_context(Endpoint(device)) for device in devices]
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from flows import assert_cm_connects, assert_data_flows
 
-from harness.lab import networks
+from harness.lab import networks, wireguard
 from harness.lab.networks import GUEST
 from harness.lab.node import Node
 from harness.lab.programs import exchange, on_tcp
@@ -32,8 +32,18 @@ def linked():
 
 
 STACKS = {
-    # The interface below must not answer ARP, or packets would arrive there.
-    "macvlan": ["link add top link low type macvlan mode bridge", "link set low arp off up"],
+    "macvlan": ["link add top link low type macvlan mode bridge", "link set low up"],
+    "ipvlan": ["link add top link low type ipvlan mode l2", "link set low up"],
+    "ipvlan_on_vlan": [
+        "link set low up",
+        "link add tagged link low up type vlan id 7",
+        "link add top link tagged type ipvlan mode l2",
+    ],
+    "vxlan": [
+        "link set low up",
+        "address add 198.51.100.{near}/24 dev low",
+        "link add top type vxlan id 7 remote 198.51.100.{far} dstport 4789",
+    ],
     "bridge": ["link add top type bridge", "link set low up master top"],
     "bond": ["link add top type bond mode active-backup", "link set low master top"],
 }
@@ -42,8 +52,8 @@ STACKS = {
 @pytest.mark.parametrize("kind", STACKS)
 def test_a_device_on_a_stacked_interface(kind):
     with linked():
-        for node in A, B:
-            node.ip(*STACKS[kind])
+        for node, other in (A, B), (B, A):
+            node.ip(*(step.format(near=node.number, far=other.number) for step in STACKS[kind]))
         with networks.devices(A, B):
             assert_cm_connects(A, B)
             assert_data_flows(A, B, version=6)
@@ -60,6 +70,20 @@ def test_the_addresses_of_a_vlan_belong_to_the_device_below():
             node.wait_until_usable()
         assert_cm_connects(A, B)
         assert_data_flows(A, B, version=6)
+
+
+@pytest.mark.parametrize("checksums", ["on", "off"])
+def test_a_device_in_a_vrf(checksums):
+    """A packet whose checksum the interface has not verified comes by way of UDP."""
+    with linked():
+        A.ip("link add blue up type vrf table 7", "link set low master blue")
+        for node in A, B:
+            node.ip("link set low name top")
+            node.run("ethtool", "--features", "top", "rx", checksums, "tx", checksums)
+        with networks.devices(A, B):
+            assert_cm_connects(A, B, version=4)
+            # Without its source address, rdma_cm would look for a route outside the VRF.
+            assert_cm_connects(B, A, version=6, source=A.ipv6)
 
 
 def test_a_dummy_interface_carries_local_traffic():
@@ -107,6 +131,27 @@ def test_a_tun_interface():
             assert_cm_connects(A, B)
 
 
+def test_wireguard_with_addresses_that_come_after_the_device():
+    with linked(), ExitStack() as stack:
+        for node in A, B:
+            node.ip(
+                "link set low up",
+                f"address add 198.51.100.{node.number}/24 dev low",
+                "link add top type wireguard",
+            )
+        wireguard.join({node: f"198.51.100.{node.number}" for node in (A, B)})
+        for node in A, B:
+            node.add_device()
+            stack.callback(node.delete_device)
+        # One family at a time, since either would bring in the addresses of both.
+        for version, prefix in (4, 24), (6, 64):
+            for node in A, B:
+                address = node.address(version)
+                node.ip("link set top up", f"address add {address}/{prefix} dev top")
+                wait_for(lambda n=node, gid=address: gid in n.gids(), f"a GID for {address}")
+            assert_cm_connects(A, B, version)
+
+
 def test_a_container_uses_the_hosts_device_through_a_macvlan():
     with networks.pair() as (host, far), networks.namespace("c"):
         inside = Node("c", device=host.device, netdev="top", number=3)
@@ -146,28 +191,14 @@ def test_a_firewall_that_tracks_connections_learns_of_ours():
         assert B.run("cat", "/proc/sys/net/netfilter/nf_conntrack_count") == "2\n"
 
 
-def set_namespace_mode(mode):
-    """Only possible while no other namespace exists, and deleted ones take a while to go."""
-
-    def switched():
-        with GUEST.start("rdma", "system", "set", "netns", mode) as change:
-            return change.status(60) == 0
-
-    wait_for(switched, f"the {mode} mode")
-
-
 def test_exclusive_namespaces():
-    set_namespace_mode("exclusive")
-    try:
-        with linked():
-            for node in A, B:
-                node.ip("link set low name top")
-            with networks.devices(A, B):
-                assert "rxe" not in GUEST.run("rdma", "link", "show")
-                assert B.device not in A.run("rdma", "link", "show")
-                assert_cm_connects(A, B)
-    finally:
-        set_namespace_mode("shared")
+    with networks.exclusive_mode(), linked():
+        for node in A, B:
+            node.ip("link set low name top")
+        with networks.devices(A, B):
+            assert "rxe" not in GUEST.run("rdma", "link", "show")
+            assert B.device not in A.run("rdma", "link", "show")
+            assert_cm_connects(A, B)
 
 
 def test_late_addresses_fill_the_gid_table_and_work():

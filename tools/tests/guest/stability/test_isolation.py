@@ -146,7 +146,7 @@ def test_a_stranger_can_neither_ask_nor_answer(a, b, tap):
     assert memory.holds(b"the peer")
 
 
-@pytest.mark.parametrize("way", ["other namespace", "other interface", "other address"])
+@pytest.mark.parametrize("way", ["other namespace", "other VRF", "other VLAN", "other address"])
 def test_the_peers_address_is_not_enough(a, b, tap, way):
     """QP numbers are shared by all namespaces, and anyone can give one the same addresses."""
     qp, memory = b.qp(RC), b.zeroes(8)
@@ -161,6 +161,10 @@ def test_the_peers_address_is_not_enough(a, b, tap, way):
     host.ip(
         "link add near up type veth peer name far",
         "link set far up address 02:00:00:00:00:01",
+        "link add near.7 link near up type vlan id 7",
+        "link add far.7 link far up type vlan id 7",
+        "link add blue up type vrf table 7",
+        *(["link set far master blue"] if way == "other VRF" else []),
         f"address add {destination}/32 dev far",
     )
     try:
@@ -169,10 +173,11 @@ def test_the_peers_address_is_not_enough(a, b, tap, way):
             tap.inject(packet)
         else:
             with host.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as sender:
-                sender.sendto(packet, ("near", 0x0800, 0, 0, bytes.fromhex("020000000001")))
+                netdev = "near.7" if way == "other VLAN" else "near"
+                sender.sendto(packet, (netdev, 0x0800, 0, 0, bytes.fromhex("020000000001")))
         eventually(lambda: b.device.counter("drop_address") > before, "the packet to be dropped")
     finally:
-        host.ip("link delete near")
+        host.ip("link delete near", "link delete blue")
 
     assert memory.is_zero()
     tap.inject(ip_packet(STRANGER, b.node.ipv4, request))
