@@ -6,6 +6,7 @@
 //! the ring, and write nothing there but its index and its completions.
 
 mod completions;
+mod kernel_queue;
 mod process;
 mod receives;
 mod sends;
@@ -14,9 +15,10 @@ use crate::script::Script;
 
 pub fn check(data: &[u8]) {
     let mut script = Script::new(data);
-    match script.take::<u8>() % 4 {
+    match script.take::<u8>() % 5 {
         0 => completions::check(script),
         1 => receives::check(script),
+        2 => kernel_queue::check(script),
         _ => sends::check(script),
     }
 }

@@ -76,6 +76,12 @@ impl<T> KVec<T> {
     }
 }
 
+impl<T> Default for KVec<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
 impl<T> Deref for KVec<T> {
     type Target = [T];
 

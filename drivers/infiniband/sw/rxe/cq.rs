@@ -49,7 +49,10 @@ use rdma_kernel::{
 use crate::{
     abi,
     device::Link,
-    fifo::Fifo,
+    fifo::{
+        self,
+        Fifo, //
+    },
     limits::{
         Object,
         Ticket,
@@ -353,13 +356,20 @@ impl Operations<Rxe> for Handle {
     fn resize(&self, entries: u32, udata: &Udata) -> Result<u32> {
         check_size(entries)?;
         let mut other = new_ring(entries, udata)?;
-        let mut queue = self.cq.queue.lock();
-        match &mut queue.store {
-            Store::User(ring) if ring.pending() <= entries => {
-                ring.resize(&mut other).map(|()| ring.capacity())
+        let (capacity, snapshot, memory);
+        {
+            let Store::User(ring) = &mut self.cq.queue.lock().store else {
+                return Err(EINVAL);
+            };
+            snapshot = ring.snapshot();
+            if snapshot.count > entries {
+                return Err(EINVAL);
             }
-            _ => Err(EINVAL),
+            memory = ring.swap(&mut other, &snapshot)?;
+            capacity = ring.capacity();
         }
+        snapshot.copy_to(&memory);
+        Ok(capacity)
     }
 
     fn moderate(&self, count: u16, microseconds: u16) -> Result {
@@ -369,11 +379,16 @@ impl Operations<Rxe> for Handle {
     }
 
     fn poll(&self, mut take: impl FnMut(Entry) -> bool) {
-        if let Store::Kernel(fifo) = &mut self.cq.queue.lock().store {
-            while fifo
-                .pop()
-                .is_some_and(|entry| entry.take().is_none_or(&mut take))
-            {}
+        // The caller's room is no bound, since the entries of destroyed QPs take none.
+        while let Store::Kernel(fifo) = &mut self.cq.queue.lock().store {
+            for _ in 0..fifo::BATCH {
+                if !fifo
+                    .pop()
+                    .is_some_and(|entry| entry.take().is_none_or(&mut take))
+                {
+                    return;
+                }
+            }
         }
     }
 

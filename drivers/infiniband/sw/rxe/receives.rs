@@ -36,7 +36,10 @@ use crate::{
         Mapping,
         ReceiveEntry, //
     },
-    fifo::Fifo,
+    fifo::{
+        Fifo,
+        Resizable, //
+    },
     limits,
     ring::{
         Ring,
@@ -53,7 +56,7 @@ pub(crate) struct Receive {
 pub(crate) enum Store {
     Gone,
     User(Ring),
-    Kernel(Fifo<Buffers>),
+    Kernel(Resizable<Buffers>),
 }
 
 fn sge_bytes(sges: u32) -> usize {
@@ -81,7 +84,9 @@ impl Store {
                 node,
                 udata,
             )?),
-            None => Self::Kernel(Fifo::new(capacity.entries, || buffers(capacity.sges))?),
+            None => Self::Kernel(Resizable::new(Fifo::new(capacity.entries, || {
+                buffers(capacity.sges)
+            })?)),
         })
     }
 
@@ -220,32 +225,37 @@ impl Receives {
         )
     }
 
-    /// Moves the receives to `store`, if there is one, and sets the limit, or does neither.
+    /// Moves the receives to `store`, if there is one, and sets the limit, or does neither. May
+    /// sleep. Interrupts are never off for more than a batch of receives.
     pub(crate) fn modify(&self, mut store: Option<Store>, limit: Option<u32>) -> Result {
-        let mut queue = self.queue.lock();
-        let limit = limit.unwrap_or(queue.limit);
-        let (pending, capacity) = (
-            queue.store.load().0,
-            store.as_ref().unwrap_or(&queue.store).load().1,
-        );
-        if limit.max(pending) > capacity {
-            return Err(EINVAL);
+        let mut snapshot = None;
+        if let Some(Store::User(new)) = &store {
+            snapshot = self.queue.lock().store.ring().map(Ring::snapshot);
+            snapshot.as_ref().ok_or(EINVAL)?.copy_to(new.memory());
         }
-        match (&mut queue.store, &mut store) {
-            (_, None) => {}
-            (Store::User(ring), Some(Store::User(new))) => ring.resize(new)?,
-            (Store::Kernel(fifo), Some(Store::Kernel(new))) => {
-                while let Some(buffers) = fifo.pop() {
-                    new.push(|place| {
-                        core::mem::swap(place, buffers);
-                        Ok(())
-                    })?;
-                }
-                core::mem::swap(fifo, new);
+        {
+            let mut queue = self.queue.lock();
+            let limit = limit.unwrap_or(queue.limit);
+            if limit > store.as_ref().unwrap_or(&queue.store).load().1 {
+                return Err(EINVAL);
             }
-            _ => return Err(EINVAL),
+            match (&mut queue.store, &mut store, &snapshot) {
+                (_, None, _) => {}
+                (Store::User(ring), Some(Store::User(new)), Some(snapshot)) => {
+                    ring.swap(new, snapshot)?;
+                }
+                (Store::Kernel(fifo), Some(Store::Kernel(new)), _) => fifo.begin_resize(new)?,
+                _ => return Err(EINVAL),
+            }
+            queue.limit = limit;
         }
-        queue.limit = limit;
+        let (mut moving, mut spent) = (matches!(store, Some(Store::Kernel(_))), None);
+        while moving {
+            moving = match &mut self.queue.lock().store {
+                Store::Kernel(fifo) => fifo.continue_resize(&mut spent),
+                _ => false,
+            };
+        }
         Ok(())
     }
 

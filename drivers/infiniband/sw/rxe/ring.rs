@@ -35,6 +35,9 @@ use crate::abi::{
     Mapping, //
 };
 
+/// The size of a cache line.
+const LINE: usize = 64;
+
 /// Which end of a ring is ours.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -65,7 +68,7 @@ impl Ring {
             .checked_add(1)
             .and_then(u32::checked_next_power_of_two)
             .ok_or(EINVAL)?;
-        let size = size.max(64).checked_next_power_of_two().ok_or(EINVAL)?;
+        let size = size.max(LINE).checked_next_power_of_two().ok_or(EINVAL)?;
         let bytes = size.saturating_mul(slots as usize).saturating_add(SLOTS);
         let memory = Arc::new(
             SharedMemory::new(u32::try_from(bytes)? as usize, node)?,
@@ -90,6 +93,10 @@ impl Ring {
             size,
             reserved: 0,
         }
+    }
+
+    pub(crate) fn memory(&self) -> &SharedMemory {
+        &self.memory
     }
 
     /// Returns the NUMA node that has all of it, if one does.
@@ -136,10 +143,11 @@ impl Ring {
     /// Returns the memory from the start of the slot that is `ahead` of our index.
     #[inline]
     pub(crate) fn slot(&self, ahead: u32) -> Option<Span<'_>> {
-        let index = (self.own.wrapping_add(ahead) & self.mask) as usize;
-        self.memory
-            .span()
-            .skip(index.wrapping_shl(self.shift).wrapping_add(SLOTS))
+        slot(
+            &self.memory,
+            self.own.wrapping_add(ahead) & self.mask,
+            self.shift,
+        )
     }
 
     /// Moves our index on, which hands `count` slots to the process.
@@ -156,34 +164,79 @@ impl Ring {
         );
     }
 
-    /// Swaps this ring for `new`, which has slots of the same size, and moves the entries over.
-    pub(crate) fn resize(&mut self, new: &mut Self) -> Result {
+    /// Notes which entries are pending, so that they can be copied without the owner's lock.
+    pub(crate) fn snapshot(&self) -> Snapshot {
         let count = self.pending();
-        if count > new.mask {
+        Snapshot {
+            memory: self.memory.clone(),
+            mask: self.mask,
+            shift: self.shift,
+            first: match self.role {
+                Role::Producer => self.own.wrapping_sub(count),
+                Role::Consumer => self.own,
+            },
+            count,
+        }
+    }
+
+    /// Swaps this ring for `new`, whose first slots become the entries of `snapshot`, less those
+    /// that we have consumed since. Returns the memory of `new`.
+    ///
+    /// The provider keeps off a ring during its resize. So a producer swaps first and copies later,
+    /// a consumer copies first and swaps later, and neither has to stop for the copy.
+    pub(crate) fn swap(
+        &mut self,
+        new: &mut Self,
+        snapshot: &Snapshot,
+    ) -> Result<Arc<SharedMemory>> {
+        if snapshot.count > new.mask {
             return Err(EINVAL);
         }
-        let first = if self.role == Role::Producer {
-            count.wrapping_neg()
-        } else {
-            0
-        };
-        let mut line = [0; 64];
-        for entry in 0..count {
-            for part in 0..1usize.wrapping_shl(self.shift) / 64 {
-                let offset = part.wrapping_mul(64);
-                self.slot(first.wrapping_add(entry))
-                    .and_then(|from| from.skip(offset))
+        new.publish(PRODUCER, snapshot.count);
+        new.advance(match self.role {
+            Role::Producer => snapshot.count,
+            Role::Consumer => {
+                (self.own.wrapping_sub(snapshot.first) & self.mask).min(snapshot.count)
+            }
+        });
+        core::mem::swap(self, new);
+        Ok(self.memory.clone())
+    }
+}
+
+/// The entries that a ring had at one time. Dropping it may sleep.
+pub(crate) struct Snapshot {
+    memory: Arc<SharedMemory>,
+    mask: u32,
+    shift: u32,
+    first: u32,
+    pub(crate) count: u32,
+}
+
+impl Snapshot {
+    /// Copies them to the first slots of a ring with slots of the same size. This takes as long
+    /// as the ring is full, so interrupts must be on.
+    pub(crate) fn copy_to(&self, memory: &SharedMemory) {
+        let mut line = [0; LINE];
+        for entry in 0..self.count {
+            let index = self.first.wrapping_add(entry) & self.mask;
+            let (from, to) = (
+                slot(&self.memory, index, self.shift),
+                slot(memory, entry, self.shift),
+            );
+            for part in 0..1usize.wrapping_shl(self.shift) / LINE {
+                let offset = part.wrapping_mul(LINE);
+                from.and_then(|from| from.skip(offset))
                     .map(|from| from.read(&mut line));
-                new.slot(entry).and_then(|to| to.skip(offset)?.write(&line));
+                to.and_then(|to| to.skip(offset)?.write(&line));
             }
         }
-        new.publish(PRODUCER, count);
-        new.own = if self.role == Role::Producer {
-            count
-        } else {
-            0
-        };
-        core::mem::swap(self, new);
-        Ok(())
     }
+}
+
+#[inline(always)]
+fn slot(memory: &SharedMemory, index: u32, shift: u32) -> Option<Span<'_>> {
+    memory
+        .span()
+        .skip((index as usize).wrapping_shl(shift).wrapping_add(SLOTS))
 }

@@ -50,7 +50,11 @@ pub(super) fn check(mut script: Script<'_>) {
             Step::Poll => process.step(),
             Step::Resize(entries) => {
                 let (mut other, mapped) = create(entries);
-                let resized = process.expect(None, &[], || ring.resize(&mut other).is_ok());
+                let resized = process.expect(None, &[], || {
+                    let snapshot = ring.snapshot();
+                    let memory = ring.swap(&mut other, &snapshot);
+                    memory.map(|memory| snapshot.copy_to(&memory)).is_ok()
+                });
                 assert_eq!(resized, pending <= mapped.mask);
                 if resized {
                     process.resize(mapped);
