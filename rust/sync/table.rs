@@ -11,6 +11,7 @@ use core::{
 
 use kernel::{
     error::to_result,
+    interrupt,
     prelude::*,
     sync::rcu,
     types::Opaque, //
@@ -89,6 +90,30 @@ impl<T: Send + Sync> Table<T> {
         let old = unsafe { sys::rdma_helper_xa_erase_irq(self.array.get(), index as usize) };
         // SAFETY: The array no longer holds the entry.
         unsafe { Self::retire(old.cast()) };
+    }
+
+    /// Marks the value under `index`, if there is one, until it is removed. Any context.
+    pub fn mark(&self, index: u32) {
+        // The call takes the array's lock, which is always held with interrupts off.
+        let _interrupts = interrupt::local_interrupt_disable();
+        // SAFETY: The array is initialised, and keeps only its first mark for itself.
+        unsafe { sys::xa_set_mark(self.array.get(), index as usize, sys::RDMA_HELPER_XA_MARK) };
+    }
+
+    /// Undoes [`Self::mark`]. Any context.
+    pub fn unmark(&self, index: u32) {
+        let _interrupts = interrupt::local_interrupt_disable();
+        // SAFETY: As in `mark`.
+        unsafe { sys::xa_clear_mark(self.array.get(), index as usize, sys::RDMA_HELPER_XA_MARK) };
+    }
+
+    /// Returns the marked value with the lowest number that is at least `from`.
+    pub fn marked<'a>(&'a self, from: u32, _rcu: &'a rcu::Guard) -> Option<&'a T> {
+        let (mut index, mark) = (from as usize, sys::RDMA_HELPER_XA_MARK);
+        // SAFETY: The array is initialised.
+        let entry = unsafe { sys::xa_find(self.array.get(), &mut index, usize::MAX, mark) };
+        // SAFETY: The entry outlives both this read-side section and the borrow of the table.
+        unsafe { entry.cast::<Entry<T>>().as_ref() }.map(|entry| &entry.value)
     }
 
     /// Returns the value under `index`.

@@ -15,6 +15,7 @@ mod orphans;
 mod responder;
 mod run;
 mod sender;
+mod sweep;
 
 use core::net::Ipv6Addr;
 
@@ -69,7 +70,13 @@ use roce::{
     wire::Half,
 };
 
-pub(crate) use self::run::Context;
+pub(crate) use self::{
+    run::Context,
+    sweep::{
+        Sweep,
+        SWEEP, //
+    },
+};
 use self::{
     cause::FirstCause,
     order::{
@@ -136,6 +143,8 @@ pub(crate) struct Qp {
     precedence: Precedence,
     /// Whether a request has arrived since the last doorbell.
     heard: Atomic<bool>,
+    /// Whether it is marked for the [`Sweep`].
+    swept: Atomic<bool>,
     /// How many halves are in the run in which they stop the QP.
     stopping: Atomic<u32>,
     send_cq: Arc<Cq>,
@@ -297,6 +306,7 @@ impl Operations<Rxe> for Handle {
             ack: SharedAck::new(),
             precedence: Precedence::new(),
             heard: Atomic::new(false),
+            swept: Atomic::new(false),
             stopping: Atomic::new(0),
             send_cq: init.send_cq.cq.clone(),
             receive_cq: init.receive_cq.cq.clone(),

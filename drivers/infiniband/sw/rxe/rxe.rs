@@ -41,6 +41,7 @@ use kernel::{
         rcu,
         Arc, //
     },
+    time::hrtimer::HrTimer,
     workqueue::{
         new_work,
         Work, //
@@ -74,6 +75,12 @@ struct Shared {
     #[pin]
     qps: Table<Arc<qp::Qp>>,
     next_qpn: Atomic<u32>,
+    #[pin]
+    sweep: qp::Sweep,
+    #[pin]
+    sweep_timer: HrTimer<Shared>,
+    #[pin]
+    sweep_work: Work<Shared, { qp::SWEEP }>,
     pool: Pool,
     #[pin]
     devices: Table<Arc<device::Device>>,
@@ -118,6 +125,7 @@ struct Quiescence(Arc<Shared>);
 
 impl Drop for Quiescence {
     fn drop(&mut self) {
+        self.0.sweep.stop();
         self.0.engines.stop();
         rcu::rcu_barrier();
     }
@@ -134,6 +142,9 @@ impl kernel::Module for RxeModule {
         let shared = try_pin_init!(Shared {
             qps <- Table::new(),
             next_qpn: Atomic::new(0),
+            sweep <- qp::Sweep::new(),
+            sweep_timer <- HrTimer::new(),
+            sweep_work <- new_work!("Shared::sweep_work"),
             pool: Pool::new()?,
             devices <- Table::new(),
             engines <- engine::Engines::new(),

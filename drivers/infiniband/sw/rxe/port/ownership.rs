@@ -71,7 +71,7 @@ impl Ownership {
 
 /// Has the worker look at every table. Any context.
 pub(super) fn review(shared: &Arc<Shared>) {
-    shared.engines.page(shared.clone());
+    shared.engines.page::<_, 0>(shared.clone());
 }
 
 /// Has the worker add the addresses that `device` lacks. Any context.

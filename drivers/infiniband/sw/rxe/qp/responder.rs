@@ -40,10 +40,7 @@ use roce::{
         State,
         Transport, //
     },
-    time::{
-        Time,
-        SECOND, //
-    },
+    time::Time,
     wire::{
         Ack,
         Half,
@@ -74,9 +71,6 @@ use crate::{
     sends::Work, //
 };
 
-/// Posting a receive rings no doorbell, so the ring of a stopped QP is looked at this often.
-const FLUSH_INTERVAL: u64 = SECOND / 2;
-
 pub(super) struct Responding;
 
 impl Role for Responding {
@@ -96,12 +90,10 @@ impl Role for Responding {
     #[inline]
     fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time> {
         let deadline = machine.poll(run);
-        let watched = run.state() == State::Error && run.qp.user && !run.qp.receives.is_shared();
-        if watched {
-            Some(run.now().plus(FLUSH_INTERVAL))
-        } else {
-            deadline
+        if run.qp.expects_late_receives() {
+            run.qp.join_sweep();
         }
+        deadline
     }
 
     #[inline]
