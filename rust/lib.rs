@@ -8,6 +8,7 @@
 
 pub mod cpu;
 pub mod crc32;
+pub mod killable;
 pub mod net;
 pub mod random;
 pub mod rdma;

@@ -7,6 +7,7 @@
 #include <linux/mm.h>
 #include <linux/scatterlist.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
 #include <linux/sysfs.h>
 #include <linux/topology.h>
 #include <linux/wait_bit.h>
@@ -102,6 +103,40 @@ struct mem_cgroup *rdma_helper_set_active_memcg(struct mem_cgroup *memcg)
 void rdma_helper_mem_cgroup_put(struct mem_cgroup *memcg)
 {
 	mem_cgroup_put(memcg);
+}
+
+bool rdma_helper_mm_has_no_owner(struct mm_struct *mm)
+{
+#ifdef CONFIG_MEMCG
+	return !rcu_access_pointer(mm->owner);
+#else
+	return false;
+#endif
+}
+
+int rdma_helper_mmap_read_lock_killable(struct mm_struct *mm)
+{
+	return mmap_read_lock_killable(mm);
+}
+
+void rdma_helper_mmap_read_unlock(struct mm_struct *mm)
+{
+	mmap_read_unlock(mm);
+}
+
+void rdma_helper_allow_kernel_sigkill(void)
+{
+	allow_kernel_signal(SIGKILL);
+}
+
+void rdma_helper_disallow_sigkill(void)
+{
+	disallow_signal(SIGKILL);
+}
+
+void rdma_helper_send_sigkill(struct task_struct *task)
+{
+	send_sig(SIGKILL, task, 1);
 }
 
 bool rdma_helper_virt_addr_valid(const void *address)

@@ -2,6 +2,7 @@
 
 //! A QP's access to memory through keys, for the length of one run.
 
+mod faults;
 mod place;
 
 use kernel::sync::{
@@ -34,12 +35,16 @@ use roce::{
     wqe::Atomic,
 };
 
+pub(crate) use self::faults::Faults;
 use self::place::{
     Cursor,
     Place, //
 };
 use crate::{
-    qp::Qp,
+    qp::{
+        Context,
+        Qp, //
+    },
     region::{
         Backing,
         Entry,
@@ -57,20 +62,22 @@ struct Opened {
 pub(crate) struct Memory<'a> {
     qp: &'a Qp,
     opened: Option<Opened>,
-    /// Whether this run may wait for a page fault, or for the users of a key.
-    patient: bool,
-    /// Whether something was refused because it may not.
+    context: Context,
+    /// Whether something was refused because this run may not wait for the users of a key.
     pub(crate) needs_patience: bool,
+    /// Whether on-demand memory was refused because this run is not a pager's.
+    pub(crate) needs_pager: bool,
 }
 
 impl<'a> Memory<'a> {
     #[inline]
-    pub(crate) fn new(qp: &'a Qp, patient: bool) -> Self {
+    pub(crate) fn new(qp: &'a Qp, context: Context) -> Self {
         Self {
             qp,
             opened: None,
-            patient,
+            context,
             needs_patience: false,
+            needs_pager: false,
         }
     }
 
@@ -128,11 +135,28 @@ impl<'a> Memory<'a> {
             }
             Some(_) => return Err(Fault),
         };
-        if matches!(backing, Backing::OnDemand(_)) && !self.patient {
-            self.needs_patience = true;
+        let Backing::OnDemand(memory) = backing else {
+            return Ok((Place::Region(backing), offset));
+        };
+        if self.context != Context::Pager {
+            self.needs_pager = true;
             return Err(Later);
         }
-        Ok((Place::Region(backing), offset))
+        // A message may be shorter than its receive.
+        let sure = if access == Access::LOCAL_WRITE {
+            0
+        } else {
+            length
+        };
+        let (faults, end) = (&self.qp.faults, offset.saturating_add(sure));
+        Ok((
+            Place::OnDemand {
+                memory,
+                faults,
+                end,
+            },
+            offset,
+        ))
     }
 
     /// Returns the rest of the SGE that has the byte at `offset` in `buffers`, whose keys are of
@@ -273,7 +297,7 @@ impl<'a> Memory<'a> {
     /// Takes `entry` for a change, once nobody is copying through it.
     pub(crate) fn close<'e>(&mut self, entry: &'e Entry) -> Result<Closed<'e, Region>, Refusal> {
         self.release();
-        let closed = if self.patient {
+        let closed = if self.qp.is_patient(self.context) {
             Some(entry.close())
         } else {
             entry.try_close()

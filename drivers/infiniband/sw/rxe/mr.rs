@@ -231,18 +231,17 @@ pub(crate) fn prefetch(pd: &Pd, range: &Sge, advice: Advice, wait: bool) -> Resu
     if write && !region.grant.access.allows(Access::LOCAL_WRITE) {
         return Err(EPERM);
     }
-    let mut offset = region
+    let offset = region
         .grant
         .check(pd.domain, target, range.length.into(), Access::NONE)
         .ok_or(EFAULT)?;
-    let end = offset.saturating_add(range.length.into());
+    // Deregistration must not wait for a fault.
+    let memory = memory.clone();
+    drop(region);
+    let pages = offset..offset.saturating_add(range.length.into());
     // We keep no translations, so pages that are present need nothing.
-    while offset < end && advice != Advice::NoFault {
-        match memory.with_span(offset, write, |span| span.size()) {
-            Some(size) => offset = offset.saturating_add(size as u64),
-            None if wait => return Err(EFAULT),
-            None => break,
-        }
+    if advice != Advice::NoFault && !memory.fault_in(pages, write) && wait {
+        return Err(EFAULT);
     }
     Ok(())
 }

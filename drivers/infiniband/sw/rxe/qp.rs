@@ -101,6 +101,7 @@ use crate::{
         Object,
         Ticket, //
     },
+    memory::Faults,
     placement::Placement,
     receives::{
         Receives,
@@ -150,6 +151,8 @@ pub(crate) struct Qp {
     send_cq: Arc<Cq>,
     receive_cq: Arc<Cq>,
     receives: Arc<Receives>,
+    #[pin]
+    pub(crate) faults: Faults,
     #[pin]
     sender: Station<Sending>,
     #[pin]
@@ -311,6 +314,7 @@ impl Operations<Rxe> for Handle {
             send_cq: init.send_cq.cq.clone(),
             receive_cq: init.receive_cq.cq.clone(),
             receives,
+            faults <- Faults::new(),
             sender <- Station::new(),
             responder <- Station::new(),
             sender_work <- new_work!("Qp::sender_work"),
@@ -428,6 +432,7 @@ impl Drop for Handle {
         }
         qp.sender.close();
         qp.responder.close();
+        qp.faults.cancel();
         if !qp.receives.is_shared() {
             qp.receives.close();
         }

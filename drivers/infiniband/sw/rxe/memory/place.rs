@@ -2,18 +2,31 @@
 
 //! Copying to and from memory of any kind, once its key has been checked.
 
-use rdma_kernel::span::Span;
+use rdma_kernel::{
+    rdma::odp::{
+        OnDemand,
+        Unavailable, //
+    },
+    span::Span,
+};
 use roce::host::Refusal::{
     self,
     Fault, //
 };
 
+use super::Faults;
 use crate::region::Backing;
 
 /// A place in memory that may be used.
 pub(super) enum Place<'a> {
     Direct(Span<'a>),
     Region(&'a Backing),
+    OnDemand {
+        memory: &'a OnDemand,
+        faults: &'a Faults,
+        /// The end of what is sure to be used.
+        end: u64,
+    },
 }
 
 impl Place<'_> {
@@ -32,10 +45,18 @@ impl Place<'_> {
             Self::Region(Backing::Pinned(memory)) => memory.span(offset),
             Self::Region(Backing::Fast(memory)) => memory.span(offset),
             Self::Region(Backing::All(memory)) => memory.span(offset),
-            Self::Region(Backing::OnDemand(memory)) => {
-                return memory.with_span(offset, write, work).flatten().ok_or(Fault)
+            Self::OnDemand {
+                memory,
+                faults,
+                end,
+            } => {
+                return match memory.with_span(offset, write, work) {
+                    Ok(result) => result.ok_or(Fault),
+                    Err(Unavailable::NotYet) => Err(faults.want(memory, offset..*end, write)),
+                    Err(Unavailable::Never) => Err(Fault),
+                }
             }
-            Self::Region(Backing::Gone | Backing::Window(..)) => None,
+            Self::Region(Backing::OnDemand(_) | Backing::Gone | Backing::Window(..)) => None,
         };
         span.and_then(work).ok_or(Fault)
     }

@@ -156,10 +156,14 @@ impl<R: Role> Run<'_, R> {
         context: Context,
         budget: usize,
     ) -> usize {
+        // Its timers must not blame the peer for the packets that it cannot take meanwhile.
+        if runner.awaits_page && context != Context::Pager && qp.state() != qp::State::Error {
+            return budget;
+        }
         let mut run = Run::<R> {
             qp,
             queue: &mut runner.queue,
-            memory: Memory::new(qp, qp.is_patient(context)),
+            memory: Memory::new(qp, context),
             origin: None,
             budget,
             acknowledged: false,
@@ -190,6 +194,10 @@ impl<R: Role> Run<'_, R> {
         if run.memory.needs_patience {
             Qp::schedule_patient(qp, R::HALF);
         }
+        if run.memory.needs_pager {
+            Qp::schedule_pager(qp);
+        }
+        runner.awaits_page = context == Context::Pager && qp.faults.is_wanted();
         if run.out_of_memory {
             deadline = earliest(deadline, Some(run.now().plus(RETRY_ALLOCATION)));
         }

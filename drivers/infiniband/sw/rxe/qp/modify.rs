@@ -128,6 +128,9 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
             }
             _ => {}
         }
+        if matches!(new.state, State::Reset | State::Error) {
+            qp.faults.cancel();
+        }
         match new.state {
             State::Error => qp.cause.note(Cause::Requested),
             State::SendError => {}

@@ -71,6 +71,9 @@ pub(super) const RESPONDER: u64 = 1;
 pub(super) const PAGER: u64 = 2;
 pub(super) const RNR_RETRY: u64 = 3;
 
+/// After so many page faults for one half, the other half and other QPs get their share.
+const MAX_FAULTS: u32 = 16;
+
 /// Where a half is run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Context {
@@ -116,6 +119,8 @@ pub(super) struct Runner<R: Role> {
     pub(super) seeds: Seeds,
     pub(super) numbering: Numbering,
     pub(super) alarm: Alarm,
+    /// Whether the half rests until the pager has taken a page fault for it.
+    pub(super) awaits_page: bool,
 }
 
 impl<R: Role> Runner<R> {
@@ -142,6 +147,7 @@ impl<R: Role> Runner<R> {
             seeds: Seeds::default(),
             numbering: Numbering::default(),
             alarm: Alarm::new(Waker(qp.clone(), R::HALF))?,
+            awaits_page: false,
         };
         Ok(KBox::new(runner, GFP_KERNEL_ACCOUNT)?)
     }
@@ -150,6 +156,7 @@ impl<R: Role> Runner<R> {
         drop(station.inbox.take());
         self.backlog = Backlog::default();
         self.held.clear();
+        self.awaits_page = false;
     }
 }
 
@@ -217,6 +224,29 @@ impl<R: Role> Station<R> {
         }
     }
 
+    /// Runs the half on the pager, and takes the page faults that it needs between the runs.
+    fn page(&self, qp: &Arc<Qp>) {
+        for _ in 0..MAX_FAULTS {
+            // A note would not do: no other runner ends the wait for a page.
+            let (mut turn, context) = (self.turn.wait(), Context::Pager);
+            let mut budget = context.budget();
+            if let Some(runner) = &mut *turn {
+                budget = Run::go(qp, self, runner, context, budget);
+            }
+            qp.faults.forget_failure();
+            if turn.release() || budget == 0 {
+                self.run_with(qp, context, budget);
+            }
+            if !qp.faults.is_wanted() {
+                return;
+            }
+            qp.faults.serve(|| qp.join_sweep());
+        }
+        // The failure is this half's, and it will find it again.
+        qp.faults.forget_failure();
+        Qp::schedule_pager(qp);
+    }
+
     /// Returns whether the half is idle, and waits for its peer to have a receive.
     fn peer_is_not_ready(&self, qp: &Arc<Qp>) -> bool {
         let Some(turn) = self.turn.try_take() else {
@@ -257,22 +287,22 @@ impl Qp {
         }
     }
 
-    /// Has `half` run where it may wait. Only a process's memory can make that wait for I/O.
+    pub(super) fn schedule_pager(this: &Arc<Self>) {
+        this.device.shared.engines.page::<_, PAGER>(this.clone());
+    }
+
+    /// Has `half` run where it may wait for the users of a key. Those of a process's key may be
+    /// copying on-demand memory, and so be waiting for the lock of a page.
     pub(super) fn schedule_patient(this: &Arc<Self>, half: Half) {
         match this.user {
-            true => this.device.shared.engines.page::<_, PAGER>(this.clone()),
+            true => Self::schedule_pager(this),
             false => Self::schedule(this, half),
         }
     }
 
     #[inline]
-    pub(super) fn is_patient(&self, context: Context) -> bool {
-        context
-            == if self.user {
-                Context::Pager
-            } else {
-                Context::Engine
-            }
+    pub(crate) fn is_patient(&self, context: Context) -> bool {
+        context == Context::Pager || context == Context::Engine && !self.user
     }
 
     /// Queues `datagrams` for `half`, and runs that in `context` or else on an engine.
@@ -393,7 +423,7 @@ impl WorkItem<PAGER> for Qp {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        this.responder.run(&this, Context::Pager);
-        this.sender.run(&this, Context::Pager);
+        this.responder.page(&this);
+        this.sender.page(&this);
     }
 }

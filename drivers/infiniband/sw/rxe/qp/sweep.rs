@@ -3,7 +3,8 @@
 //! Looking now and then at the QPs that wait for something of which the driver is not told.
 //!
 //! A process rings no doorbell when it posts a receive, which in the error state must be flushed.
-//! Such QPs are marked in the table of all. One timer serves them, and runs only while there are any.
+//! Nor does it say that it has ended while a page fault keeps its memory. Such QPs are marked in the
+//! table of all. One timer serves them, and runs only while there are any.
 
 use kernel::{
     impl_has_hr_timer, new_spinlock_irq,
@@ -87,7 +88,7 @@ impl Qp {
     }
 
     fn needs_sweep(&self) -> bool {
-        self.expects_late_receives()
+        self.expects_late_receives() || self.faults.is_serving()
     }
 
     /// Has the QP looked at, for as long as it needs that from now on. Any context.
@@ -101,6 +102,7 @@ impl Qp {
     }
 
     fn sweep(this: &Arc<Self>) {
+        this.faults.end_if_useless(this.state() == State::Error);
         if this.expects_late_receives() && !this.receives.is_empty() {
             Self::schedule(this, Half::Responder);
         }
