@@ -9,7 +9,8 @@ use kernel::{
     prelude::*,
     workqueue::{
         Queue,
-        RawWorkItem, //
+        RawWorkItem,
+        Work, //
     },
 };
 use rdma_sys as sys;
@@ -87,4 +88,10 @@ impl Drop for Workqueue {
         // SAFETY: `self` owns the queue.
         unsafe { sys::destroy_workqueue(self.0.as_ptr()) };
     }
+}
+
+/// Sleeps until `work` has run, if it is queued or running.
+pub fn flush<T: ?Sized, const ID: u64>(work: &Work<T, ID>) {
+    // SAFETY: A `Work` is initialised, and this one is borrowed throughout.
+    unsafe { sys::flush_work(Work::raw_get(work).cast()) };
 }

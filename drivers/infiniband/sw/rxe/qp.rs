@@ -70,13 +70,6 @@ use roce::{
     wire::Half,
 };
 
-pub(crate) use self::{
-    run::Context,
-    sweep::{
-        Sweep,
-        SWEEP, //
-    },
-};
 use self::{
     cause::FirstCause,
     order::{
@@ -89,6 +82,13 @@ use self::{
         Station, //
     },
     sender::Sending,
+};
+pub(crate) use self::{
+    run::Context,
+    sweep::{
+        Sweep,
+        SWEEP, //
+    },
 };
 use crate::{
     abi,
@@ -165,6 +165,8 @@ pub(crate) struct Qp {
     pager_work: Work<Self, { run::PAGER }>,
     #[pin]
     rnr_work: Work<Self, { run::RNR_RETRY }>,
+    #[pin]
+    catch_up_work: Work<Self, { run::CATCH_UP }>,
 }
 
 impl Qp {
@@ -321,6 +323,7 @@ impl Operations<Rxe> for Handle {
             responder_work <- new_work!("Qp::responder_work"),
             pager_work <- new_work!("Qp::pager_work"),
             rnr_work <- new_work!("Qp::rnr_work"),
+            catch_up_work <- new_work!("Qp::catch_up_work"),
         });
         let handle = Self {
             attributes: KBox::pin_init(new_mutex!(attributes), GFP_KERNEL_ACCOUNT)?,

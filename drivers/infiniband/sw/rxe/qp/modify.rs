@@ -69,9 +69,8 @@ pub(super) fn settings(qp: &Qp, attributes: &Attributes) -> roce::qp::Attributes
 
 pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Result {
     // What has arrived by now meets the old state. A peer may disconnect right after its ACK, and
-    // the request that it answers must not be flushed. The responder may be waiting for the sender.
-    qp.sender.catch_up(qp);
-    qp.responder.catch_up(qp);
+    // the request that it answers must not be flushed.
+    Qp::catch_up(qp);
     let changed = Qp::pause(qp, |sender, responder| {
         let old = Attributes {
             state: qp.state(),

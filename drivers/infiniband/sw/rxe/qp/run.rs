@@ -26,7 +26,7 @@ use rdma_kernel::{
         Turn,
         TurnGuard, //
     },
-    time,
+    time, workqueue,
 };
 use roce::{
     fault::Counter,
@@ -70,6 +70,7 @@ pub(super) const SENDER: u64 = 0;
 pub(super) const RESPONDER: u64 = 1;
 pub(super) const PAGER: u64 = 2;
 pub(super) const RNR_RETRY: u64 = 3;
+pub(super) const CATCH_UP: u64 = 4;
 
 /// After so many page faults for one half, the other half and other QPs get their share.
 const MAX_FAULTS: u32 = 16;
@@ -212,12 +213,25 @@ impl<R: Role> Station<R> {
         Qp::schedule(qp, R::HALF);
     }
 
+    fn has_packets(&self, runner: &Runner<R>) -> bool {
+        !runner.backlog.is_empty() || !self.inbox.is_empty()
+    }
+
+    /// Waits for a run that is under way, and returns whether that has left packets.
+    fn is_behind(&self, qp: &Arc<Qp>) -> bool {
+        let turn = self.turn.wait();
+        let behind = turn
+            .as_deref()
+            .is_some_and(|runner| self.has_packets(runner));
+        Self::resume(qp, turn);
+        behind
+    }
+
     /// Waits for a run that is under way, and runs the half once more if that has left packets.
-    pub(super) fn catch_up(&self, qp: &Arc<Qp>) {
-        let (mut turn, context) = (self.turn.wait(), Context::Doorbell);
+    fn catch_up(&self, qp: &Arc<Qp>, context: Context) {
+        let mut turn = self.turn.wait();
         let spent = turn.as_deref_mut().is_some_and(|runner| {
-            let behind = !runner.backlog.is_empty() || !self.inbox.is_empty();
-            behind && Run::go(qp, self, runner, context, context.budget()) == 0
+            self.has_packets(runner) && Run::go(qp, self, runner, context, context.budget()) == 0
         });
         if turn.release() || spent {
             Qp::schedule(qp, R::HALF);
@@ -366,6 +380,24 @@ impl Qp {
         }
     }
 
+    /// Has both halves take the packets that have arrived by now. For a verb.
+    pub(super) fn catch_up(this: &Arc<Self>) {
+        if this.user {
+            Self::catch_up_in(this, Context::Doorbell);
+        } else if this.sender.is_behind(this) || this.responder.is_behind(this) {
+            // A run calls the consumer's handlers, which ib_core forbids within its verb.
+            let engines = &this.device.shared.engines;
+            engines.run::<_, CATCH_UP>(this.placement.engine, this.clone());
+            workqueue::flush(&this.catch_up_work);
+        }
+    }
+
+    fn catch_up_in(this: &Arc<Self>, context: Context) {
+        // The responder may be waiting for the sender.
+        this.sender.catch_up(this, context);
+        this.responder.catch_up(this, context);
+    }
+
     /// Waits until neither half is running, and keeps them so during `work`.
     pub(super) fn pause<T>(
         this: &Arc<Self>,
@@ -387,6 +419,7 @@ impl_has_work! {
     impl HasWork<Self, RESPONDER> for Qp { self.responder_work }
     impl HasWork<Self, PAGER> for Qp { self.pager_work }
     impl HasWork<Self, RNR_RETRY> for Qp { self.rnr_work }
+    impl HasWork<Self, CATCH_UP> for Qp { self.catch_up_work }
 }
 
 impl WorkItem<SENDER> for Qp {
@@ -416,6 +449,14 @@ impl WorkItem<RNR_RETRY> for Qp {
         if again {
             engine::rest_after_retry(Time(time::now()).since(began));
         }
+    }
+}
+
+impl WorkItem<CATCH_UP> for Qp {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        Self::catch_up_in(&this, Context::Engine);
     }
 }
 
