@@ -34,6 +34,10 @@ unsafe impl Send for Pinned {}
 unsafe impl Sync for Pinned {}
 
 impl Pinned {
+    /// The most bytes that can be pinned at any address. `kvmalloc` gives the list of pages at most
+    /// `INT_MAX` bytes, and memory that is not aligned takes one page more.
+    pub const MAX_SIZE: usize = (c_int::MAX as usize / size_of::<*mut u8>() - 1) * PAGE_SIZE;
+
     /// Pins memory of the calling process.
     ///
     /// # Safety
@@ -45,6 +49,9 @@ impl Pinned {
         size: usize,
         access: c_int,
     ) -> Result<Self> {
+        if size > Self::MAX_SIZE {
+            return Err(EINVAL);
+        }
         // SAFETY: Guaranteed by the caller. The call checks the range.
         let umem = from_err_ptr(unsafe {
             sys::rdma_helper_ib_umem_get_va(device, address, size, access)

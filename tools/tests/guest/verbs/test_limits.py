@@ -7,8 +7,9 @@ import pytest
 
 from verbs.support import libibverbs as c
 from verbs.support.connection import Path, carries_data, connect, join, steps_to
-from verbs.support.constants import RC, Flag, State
+from verbs.support.constants import PAGE, RC, Access, Flag, State
 from verbs.support.libibverbs import check, lib, refused
+from verbs.support.memory import Span
 from verbs.support.requests import read, send
 
 pytestmark = pytest.mark.usefixtures("quiet_kernel")
@@ -103,6 +104,18 @@ def test_too_large_a_cq(a):
     for attempt in (a.cq, cq.resize):
         with refused(errno.EINVAL):
             attempt(a.limits.max_cqe + 1)
+
+
+def test_the_largest_region(a):
+    # The kernel lists the pages, eight bytes each, in one allocation of less than 2 GiB.
+    limit, unmapped = a.limits.max_mr_size, Span(PAGE + 1, 0)
+    assert (limit // PAGE + 1) * 8 < 2**31 <= (limit // PAGE + 2) * 8
+    with refused(errno.EINVAL):
+        a.register(unmapped.but(size=limit + 1))
+    # No guest has that much, but only the memory is missing.
+    with refused(errno.EFAULT):
+        a.register(unmapped.but(size=limit))
+    assert a.register(unmapped.but(size=limit + 1), Access.ON_DEMAND).lkey
 
 
 def test_the_most_outstanding_reads(a, b):
