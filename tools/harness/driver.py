@@ -21,11 +21,11 @@ class Driver(enum.StrEnum):
     C = "c"
 
 
-def kbuild(folder: str, *variables: str, kernel: Kernel = STOCK) -> list[str]:
+def kbuild(folder: str, *variables: str, kernel: Kernel = STOCK, source: str = "/src") -> list[str]:
     """The command that builds the module in `folder` of this checkout's output."""
     kernel.prepared.ensure()
     make = ["make", "--no-print-directory", f"-j{os.cpu_count()}", "-C", kernel.build_folder]
-    places = ["M=/src", f"MO=/out/{folder}"]
+    places = [f"M={source}", f"MO=/out/{folder}"]
     line = [*make, *places, *kernel.variables, *variables, "modules"]
     return sandbox.command(line, site=kernel.site)
 
@@ -58,3 +58,14 @@ def build(kernel: Kernel = STOCK) -> bytes:
         if done.returncode:
             raise HarnessError("The module did not build")
         return output(kernel).read_bytes()
+
+
+def consumer(kernel: Kernel) -> bytes:
+    """Builds the kernel client of the guest tests, and returns its contents."""
+    folder = paths.OUTPUT / f"consumer-{kernel.name}"
+    command = kbuild(folder.name, "-s", kernel=kernel, source="/src/tools/tests/guest/consumer")
+    with locked(folder.with_suffix(".lock"), "building the tests' kernel client"):
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False)
+        if done.returncode:
+            raise HarnessError("The tests' kernel client did not build")
+        return (folder / "rxe_consumer.ko").read_bytes()

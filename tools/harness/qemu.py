@@ -46,6 +46,8 @@ class Machine:
     kernel: Kernel = STOCK
     #: The share of the memory that each NUMA node has. The CPUs are divided evenly.
     nodes: tuple[int, ...] = ()
+    #: Whether the kernel takes a part of the memory for persistent, as /dev/pmem0.
+    pmem: bool = False
     #: Whether this is the clean guest, which is given no driver and sees only the job's folder.
     clean: bool = False
 
@@ -82,6 +84,7 @@ def command(machine: Machine, job: Path, cable: Cable | None) -> list[str]:
     """The host command that runs `machine` on the job folder `job`."""
     kernel = machine.kernel
     options = f"{_ARCHITECTURE_OPTIONS[kernel.architecture]} {_KERNEL_OPTIONS} {kernel.options}"
+    options += " memmap=64M!1G" if machine.pmem else ""
     line = [f"qemu-system-{kernel.architecture}", "-nodefaults", "-display", "none", "-no-reboot"]
     line += [*_processor(machine), "-m", str(machine.memory), *_nodes(machine)]
     line += ["-kernel", "/run/boot/vmlinux", "-initrd", "/run/boot/initramfs.cpio"]

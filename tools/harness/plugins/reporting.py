@@ -46,8 +46,8 @@ def _guest(item: pytest.Item) -> dict[str, object]:
 
 
 def _is_special(item: pytest.Item) -> bool:
-    needs = {"driver", "peer", "nodes"} & _guest(item).keys()
-    return bool(needs or item.get_closest_marker("debug"))
+    needs = {"driver", "peer", "nodes", "pmem"} & _guest(item).keys()
+    return bool(needs or item.get_closest_marker("debug") or item.path.parent.name == "consumer")
 
 
 def _timeout(item: pytest.Item) -> float:

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import guest, paths, progress, sandbox, setup
-from harness.driver import Driver
+from harness.driver import Driver, consumer
 from harness.errors import HarnessError
 from harness.follower import Follower
 from harness.guest import Guest
@@ -84,7 +84,9 @@ def run(
                 groups[folder, guests].append(
                     _Test(test["name"], test["timeout"] * kernel.slowness)
                 )
-        for (_, guests), tests in groups.items():
+        for (folder, guests), tests in groups.items():
+            if folder.name == "consumer":
+                (files / "rxe_consumer.ko").write_bytes(consumer(guests.main.kernel))
             if guests.main.kernel is DEBUG:
                 tests[:] = [*(test for test in tests if test.name != _LEAKS.name), _LEAKS]
         # With the largest first, the small ones fill the gaps at the end.
@@ -135,11 +137,14 @@ def _guests(
     memory: int = Machine.memory,
     icount: bool = False,
     nodes: Sequence[int] = (),
+    pmem: bool = False,
 ) -> _Guests:
     """The meaning of the `guest` marker's arguments."""
-    # The C driver is not ours to debug.
-    kernel = STOCK if kernel is DEBUG and driver == Driver.C else kernel
-    main = Machine(Driver(driver), cpus, memory, icount, kernel=kernel, nodes=tuple(nodes))
+    # The C driver is not ours to debug, and the debug kernel has no persistent memory.
+    kernel = STOCK if kernel is DEBUG and (driver == Driver.C or pmem) else kernel
+    main = Machine(
+        Driver(driver), cpus, memory, icount, kernel=kernel, nodes=tuple(nodes), pmem=pmem
+    )
     if peer is None:
         return _Guests(main, None)
     return _Guests(
