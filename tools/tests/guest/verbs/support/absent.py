@@ -68,7 +68,7 @@ def _serve(device, data):
 def on_fuse(data):
     """A file whose daemon is stopped. A forked process has the same mapping."""
     with tempfile.NamedTemporaryFile() as place:
-        with open("/dev/fuse", "r+b", buffering=0) as device:
+        with Path("/dev/fuse").open("r+b", buffering=0) as device:
             options = f"fd={device.fileno()},rootmode=100000,user_id=0,group_id=0"
             check(libc.mount(b"absent", place.name.encode(), b"fuse", 0, options.encode()))
             if (daemon := os.fork()) == 0:
@@ -78,8 +78,8 @@ def on_fuse(data):
                     os._exit(1)
         span = None
         try:
-            with open(place.name, "r+b") as file:
-                os.stat(place.name)
+            with Path(place.name).open("r+b") as file:
+                Path(place.name).stat()
                 span = map_memory(len(data), file.fileno())
             os.kill(daemon, signal.SIGSTOP)
             os.waitpid(daemon, os.WUNTRACED)
