@@ -11,6 +11,7 @@ mod device;
 mod flow;
 mod listener;
 mod multicast;
+mod neighbour;
 mod pool;
 mod routes;
 mod skb;

@@ -172,6 +172,13 @@ void rdma_helper_skb_dst_set(struct sk_buff *skb, struct dst_entry *dst)
 	skb_dst_set(skb, dst);
 }
 
+void rdma_helper_skb_set_sender_cpu(struct sk_buff *skb, u32 cpu)
+{
+#ifdef CONFIG_XPS
+	skb->sender_cpu = cpu + 1;
+#endif
+}
+
 void rdma_helper_skb_dst_drop(struct sk_buff *skb)
 {
 	skb_dst_drop(skb);
@@ -243,6 +250,27 @@ u32 rdma_helper_rt6_get_cookie(struct dst_entry *dst)
 u32 rdma_helper_dst_mtu(const struct dst_entry *dst)
 {
 	return dst_mtu(dst);
+}
+
+struct neighbour *rdma_helper_dst_neigh_lookup(const struct dst_entry *dst,
+					       const void *daddr)
+{
+	return dst_neigh_lookup(dst, daddr);
+}
+
+bool rdma_helper_neigh_is_valid(const struct neighbour *neigh)
+{
+	return READ_ONCE(neigh->nud_state) & NUD_VALID;
+}
+
+u32 rdma_helper_neigh_queued_bytes(const struct neighbour *neigh)
+{
+	return data_race(READ_ONCE(neigh->arp_queue_len_bytes));
+}
+
+void rdma_helper_neigh_release(struct neighbour *neigh)
+{
+	neigh_release(neigh);
 }
 
 void rdma_helper_udp_enable_gro(struct sock *sk)

@@ -11,10 +11,17 @@ use core::ptr::{
 };
 
 use kernel::{
+    cpu::CpuId,
     error::to_result,
     prelude::*,
     sync::{
-        atomic::Full,
+        atomic::{
+            Acquire,
+            Atomic,
+            Full,
+            Relaxed,
+            Release, //
+        },
         barrier::smp_mb,
         rcu,
         Arc, //
@@ -24,6 +31,8 @@ use kernel::{
 use rdma_sys as sys;
 
 use super::{
+    neighbour,
+    skb::Skb,
     Batch,
     Flow,
     Routes, //
@@ -32,21 +41,20 @@ use super::{
 /// The memory that one socket's packets may take up in queues before its writers wait.
 const SEND_BUFFER: c_int = 512 * 1024;
 
-/// An unbound UDP socket that only accounts for packets in flight. Dropping it may sleep.
+/// An unbound UDP socket that only counts the memory of its packets. Dropping it may sleep.
 ///
 /// # Invariants
 ///
 /// The pointer owns a kernel socket.
-pub struct Socket(NonNull<sys::socket>);
+struct Account(NonNull<sys::socket>);
 
 // SAFETY: A socket may be released by any thread.
-unsafe impl Send for Socket {}
+unsafe impl Send for Account {}
 // SAFETY: Its accounting is atomic, and its wait queue has a lock.
-unsafe impl Sync for Socket {}
+unsafe impl Sync for Account {}
 
-impl Socket {
-    /// Creates a socket. May sleep.
-    pub fn new() -> Result<Self> {
+impl Account {
+    fn new() -> Result<Self> {
         let mut socket = ptr::null_mut();
         let (family, kind) = (sys::AF_INET as c_int, sys::SOCK_DGRAM as c_int);
         // SAFETY: The initial namespace lives for ever. Packets take theirs from their interface.
@@ -54,10 +62,10 @@ impl Socket {
             sys::sock_create_kern(&raw mut sys::init_net, family, kind, 0, &mut socket)
         })?;
         // INVARIANT: Just created.
-        let socket = Self(NonNull::new(socket).ok_or(ENOMEM)?);
+        let account = Self(NonNull::new(socket).ok_or(ENOMEM)?);
         // SAFETY: Nobody else has the socket yet.
-        unsafe { (*socket.sock()).sk_sndbuf = SEND_BUFFER };
-        Ok(socket)
+        unsafe { (*account.sock()).sk_sndbuf = SEND_BUFFER };
+        Ok(account)
     }
 
     #[inline]
@@ -66,22 +74,101 @@ impl Socket {
         unsafe { (*self.0.as_ptr()).sk }
     }
 
+    /// Returns the memory of the packets that have not left the host yet.
+    #[inline]
+    fn charged(&self) -> c_int {
+        // SAFETY: The socket is alive.
+        unsafe { sys::rdma_helper_sk_wmem_alloc_get(self.sock()) }
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the socket. Packets in flight keep what they need of it.
+        unsafe { sys::sock_release(self.0.as_ptr()) };
+    }
+}
+
+/// What a sender has in the queues of the stack and the NIC. Dropping it may sleep.
+pub struct Socket {
+    account: Account,
+    /// For packets that wait for the link address of their next hop, if there are many peers.
+    unresolved: Option<Account>,
+    /// The low half is the CPU whose transmit queue is in use. The high half counts the packets
+    /// that have read it.
+    sender_cpu: Atomic<u64>,
+}
+
+impl Socket {
+    /// Creates a socket for one peer, or for `many_peers`, none of which may hold up the others.
+    /// May sleep.
+    pub fn new(many_peers: bool) -> Result<Self> {
+        Ok(Self {
+            account: Account::new()?,
+            unresolved: many_peers.then(Account::new).transpose()?,
+            sender_cpu: Atomic::new(CpuId::current().as_u32().into()),
+        })
+    }
+
     fn wait_queue(&self) -> *mut sys::wait_queue_head {
         // SAFETY: The socket is alive.
-        unsafe { &raw mut (*self.0.as_ptr()).wq.wait }
+        unsafe { &raw mut (*self.account.0.as_ptr()).wq.wait }
     }
 
     #[inline]
     fn is_full(&self) -> bool {
-        // SAFETY: The socket is alive.
-        unsafe { sys::rdma_helper_sk_wmem_alloc_get(self.sock()) >= SEND_BUFFER }
+        self.account.charged() >= SEND_BUFFER
     }
-}
 
-impl Drop for Socket {
-    fn drop(&mut self) {
-        // SAFETY: `self` owns the socket. Packets in flight keep what they need of it.
-        unsafe { sys::sock_release(self.0.as_ptr()) };
+    /// Returns the account for a packet of `flow`, or `None` if it must be dropped.
+    ///
+    /// # Safety
+    ///
+    /// `route` must be alive, and be the route of `flow`.
+    #[inline]
+    unsafe fn account_for(&self, route: *mut sys::dst_entry, flow: &Flow) -> Option<&Account> {
+        // One batch cannot fill the socket, so an idle one saves the look-up.
+        let busy = |_: &&Account| self.account.charged() != 0;
+        let Some(unresolved) = self.unresolved.as_ref().filter(busy) else {
+            return Some(&self.account);
+        };
+        // SAFETY: Guaranteed by the caller.
+        let limit = match unsafe { neighbour::backlog(route, flow) } {
+            None => return Some(&self.account),
+            // A neighbour's first packet starts its resolution, so those have a reserve.
+            Some(0) => 2 * SEND_BUFFER,
+            // No neighbour gets more than is still free, so dead ones leave room for a new one.
+            Some(backlog) => SEND_BUFFER.saturating_sub_unsigned(backlog),
+        };
+        (unresolved.charged() < limit).then_some(unresolved)
+    }
+
+    /// Charges `skb` to `account`, and sees to it that it cannot overtake an earlier packet.
+    ///
+    /// XPS chooses a transmit queue by the sender's CPU, and a sender runs on many. So all packets
+    /// name the same one, which changes only when no other packet is queued, as with TCP.
+    #[inline]
+    fn charge(&self, account: &Account, skb: &Skb) {
+        const PACKET: u64 = 1 << 32;
+        let cpu_of = |word: u64| (word & 0xffff_ffff) as u32;
+        let (seen, here) = (self.sender_cpu.load(Acquire), CpuId::current().as_u32());
+        // SAFETY: Both are valid.
+        unsafe { sys::skb_set_owner_w(skb.as_raw(), account.sock()) };
+        if cpu_of(seen) != here && self.holds_only(skb) {
+            let moved = (seen & !(PACKET - 1)) | u64::from(here);
+            // This fails if another writer's packet has taken the old CPU meanwhile.
+            let _ = self.sender_cpu.cmpxchg(seen, moved, Relaxed);
+        }
+        let cpu = cpu_of(self.sender_cpu.fetch_add(PACKET, Release));
+        // SAFETY: The buffer is ours, and the stack checks the number.
+        unsafe { sys::rdma_helper_skb_set_sender_cpu(skb.as_raw(), cpu) };
+    }
+
+    /// Returns whether `skb`, which has been charged, is all that has not left the host.
+    fn holds_only(&self, skb: &Skb) -> bool {
+        let unresolved = self.unresolved.as_ref().map_or(0, Account::charged);
+        let queued = self.account.charged().wrapping_add(unresolved);
+        queued.unsigned_abs() == skb.fields().truesize
     }
 }
 
@@ -192,9 +279,10 @@ impl<W: Wake> Writer<W> {
         if longest > unsafe { sys::rdma_helper_dst_mtu(route) } as usize {
             return Err(EMSGSIZE);
         }
-        let (sock, skb) = (self.socket.sock(), skb.into_raw().as_ptr());
-        // SAFETY: Both are valid, and the buffer has reached its final size.
-        unsafe { sys::skb_set_owner_w(skb, sock) };
+        // SAFETY: The buffer keeps the route alive.
+        let account = unsafe { self.socket.account_for(route, flow) }.ok_or(ENOBUFS)?;
+        self.socket.charge(account, &skb);
+        let (sock, skb) = (account.sock(), skb.into_raw().as_ptr());
         let verdict = match flow.ipv4() {
             // SAFETY: The buffer is a routed IPv4 packet, and the call consumes it.
             Some(_) => unsafe { sys::ip_local_out(net, sock, skb) },

@@ -332,7 +332,9 @@ impl Operations<Rxe> for Handle {
             posted: sends.posted(),
         };
 
-        let (qp, socket) = (&handle.qp, Arc::new(Socket::new()?, GFP_KERNEL_ACCOUNT)?);
+        let qp = &handle.qp;
+        let socket = Socket::new(qp.transport == Transport::Ud)?;
+        let socket = Arc::new(socket, GFP_KERNEL_ACCOUNT)?;
         let settings = modify::settings(qp, &attributes);
         let slots = fifo::array(sends.slots(), || Ok(Default::default()))?;
         qp.sender.open(Runner::new(

@@ -8,8 +8,12 @@ from itertools import count
 _tables = count()
 
 
+def qdiscs(host, netdev):
+    return json.loads(host.run("tc", "-j", "-s", "qdisc", "show", "dev", netdev))
+
+
 def statistics(host, netdev):
-    return json.loads(host.run("tc", "-j", "-s", "qdisc", "show", "dev", netdev))[0]
+    return qdiscs(host, netdev)[0]
 
 
 @contextmanager
