@@ -12,6 +12,7 @@ mod flow;
 mod listener;
 mod multicast;
 mod neighbour;
+mod payloads;
 mod pool;
 mod routes;
 mod skb;
@@ -21,9 +22,8 @@ mod tunnel;
 pub use batch::Batch;
 pub use datagrams::{
     Arrival,
-    DatagramQueue, //
-    Datagrams,
-    Payloads,
+    DatagramQueue,
+    Datagrams, //
 };
 pub use device::{
     Interface,
@@ -31,6 +31,11 @@ pub use device::{
 };
 pub use flow::Flow;
 pub use multicast::Membership;
+pub use payloads::{
+    Payload,
+    Payloads,
+    PieceList, //
+};
 pub use pool::Pool;
 pub use routes::Routes;
 pub use socket::{

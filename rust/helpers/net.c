@@ -107,9 +107,9 @@ void *rdma_helper_skb_frag_address(const skb_frag_t *frag)
 	return skb_frag_address(frag);
 }
 
-bool rdma_helper_skb_frags_are_stable(const struct sk_buff *skb)
+bool rdma_helper_skb_frags_are_stable(struct sk_buff *skb)
 {
-	return skb_frags_readable(skb) && !skb_has_shared_frag(skb);
+	return skb_frags_readable(skb) && !skb_has_shared_frag(skb) && !skb_zcopy(skb);
 }
 
 bool rdma_helper_skb_csum_unnecessary(const struct sk_buff *skb)

@@ -12,12 +12,11 @@ use kernel::prelude::*;
 use rdma_sys as sys;
 
 use super::{
-    skb::{
-        Pieces,
-        Skb, //
-    },
+    payloads::MAX_PIECES,
+    skb::Skb,
     Flow,
-    Interface, //
+    Interface,
+    Payloads, //
 };
 
 /// Where datagrams came from.
@@ -45,6 +44,8 @@ struct Control {
     /// The datagrams of the buffer that this value stands for.
     first: u16,
     end: u16,
+    /// Whether any datagram of the buffer is in several pieces.
+    scattered: bool,
 }
 
 static_assert!(size_of::<Control>() <= 48 && align_of::<Control>() <= 8);
@@ -59,7 +60,7 @@ static_assert!(core::mem::offset_of!(sys::sk_buff, cb) % 8 == 0);
 pub struct Datagrams(Skb);
 
 impl Datagrams {
-    /// Views `skb` as datagrams of `size` bytes. Gives it back if one of them is not contiguous.
+    /// Views `skb` as datagrams of `size` bytes. Gives it back if they cannot be read in place.
     ///
     /// # Safety
     ///
@@ -71,7 +72,7 @@ impl Datagrams {
         size: u16,
         arrival: Arrival,
     ) -> Result<Self, Skb> {
-        let Some(end) = Self::count(&skb, payload.into(), size.into()) else {
+        let Some((end, scattered)) = Self::count(&skb, payload.into(), size.into()) else {
             return Err(skb);
         };
         let control = Control {
@@ -82,6 +83,7 @@ impl Datagrams {
             size,
             first: 0,
             end,
+            scattered,
         };
         // SAFETY: The owner of a buffer owns its control block, and `Control` fits there.
         unsafe { Self::control_of(skb.as_raw()).write(control) };
@@ -89,24 +91,34 @@ impl Datagrams {
         Ok(Self(skb))
     }
 
-    /// Counts the datagrams in `skb`, if each lies within one readable piece.
-    fn count(skb: &Skb, mut skip: usize, size: usize) -> Option<u16> {
+    /// Counts the datagrams in `skb`, and tells whether any is in several pieces. Fails if one
+    /// cannot be read in place.
+    fn count(skb: &Skb, mut skip: usize, size: usize) -> Option<(u16, bool)> {
         let total = (skb.fields().len as usize).checked_sub(skip)?;
-        let mut left = total;
+        let mut scattered = false;
         if skb.fields().data_len != 0 {
+            // The bytes and the pieces so far of the datagram that the next piece belongs to.
+            let (mut left, mut filled, mut pieces) = (total, 0usize, 0usize);
             for piece in skb.pieces() {
                 let len = piece.len().checked_sub(core::mem::take(&mut skip))?;
                 left = left.checked_sub(len)?;
-                if left != 0 && len.checked_rem(size)? != 0 {
+                pieces = pieces.wrapping_add((len != 0).into());
+                if pieces > MAX_PIECES {
                     return None;
                 }
+                filled = filled.wrapping_add(len);
+                if filled >= size {
+                    filled = filled.checked_rem(size)?;
+                    pieces = (filled != 0).into();
+                }
+                scattered |= left != 0 && filled != 0;
             }
             if left != 0 {
                 return None;
             }
         }
         let whole = total.saturating_sub(1).checked_div(size)?;
-        u16::try_from(whole).ok()?.checked_add(1)
+        Some((u16::try_from(whole).ok()?.checked_add(1)?, scattered))
     }
 
     /// # Safety
@@ -175,17 +187,7 @@ impl Datagrams {
         let skip = size
             .saturating_mul(control.first.into())
             .saturating_add(control.payload.into());
-        let mut payloads = Payloads {
-            piece: &[],
-            pieces: self.0.later_pieces(),
-            size,
-            left: self.number(),
-        };
-        match self.0.linear().get(skip..).filter(|rest| !rest.is_empty()) {
-            Some(rest) => payloads.piece = rest,
-            None => payloads.seek(skip.saturating_sub(self.0.linear().len())),
-        }
-        payloads
+        Payloads::new(&self.0, skip, size, self.number(), control.scattered)
     }
 
     /// Keeps only those in `range`, counted from the first.
@@ -206,51 +208,6 @@ impl Datagrams {
     #[inline]
     pub fn footprint(&self) -> usize {
         self.0.fields().truesize as usize
-    }
-}
-
-/// The result of [`Datagrams::payloads`].
-pub struct Payloads<'a> {
-    /// What is left of the piece that the next datagram starts. Empty only at the end.
-    piece: &'a [u8],
-    pieces: Pieces<'a>,
-    size: usize,
-    left: u16,
-}
-
-impl<'a> Payloads<'a> {
-    /// Moves to the byte at `skip` in the pieces that remain.
-    fn seek(&mut self, mut skip: usize) {
-        self.piece = self
-            .pieces
-            .find_map(|piece| {
-                let rest = piece.get(skip..).filter(|rest| !rest.is_empty());
-                skip = skip.saturating_sub(piece.len());
-                rest
-            })
-            .unwrap_or(&[]);
-    }
-
-    /// Returns the next payload, and stays there.
-    #[inline(always)]
-    pub fn peek(&self) -> Option<&'a [u8]> {
-        let payload = self.piece.get(..self.size).unwrap_or(self.piece);
-        (self.left != 0 && !payload.is_empty()).then_some(payload)
-    }
-}
-
-impl<'a> Iterator for Payloads<'a> {
-    type Item = &'a [u8];
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<&'a [u8]> {
-        let payload = self.peek()?;
-        self.left = self.left.wrapping_sub(1);
-        self.piece = self.piece.get(payload.len()..)?;
-        if self.piece.is_empty() && self.left != 0 {
-            self.seek(0);
-        }
-        Some(payload)
     }
 }
 

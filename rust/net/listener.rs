@@ -250,8 +250,9 @@ unsafe extern "C" fn receive_one(sock: *mut sys::sock, skb: *mut sys::sk_buff) -
         unsafe { sys::rdma_helper_skb_linearize(skb.as_raw()) };
         view(skb)
     });
-    if let Ok(datagrams) = datagrams {
-        port.deliver(datagrams, &rcu);
+    match datagrams {
+        Ok(datagrams) => port.deliver(datagrams, &rcu),
+        Err(_) => port.receiver.out_of_memory(arrival, &rcu),
     }
     0
 }

@@ -127,6 +127,7 @@ unsafe fn linear<'a>(skb: *const sys::sk_buff) -> &'a [u8] {
 /// # Invariants
 ///
 /// `part` is `head`, a member of its fragment list, or null.
+#[derive(Clone)]
 pub(super) struct Pieces<'a> {
     head: &'a Skb,
     part: *mut sys::sk_buff,

@@ -31,6 +31,7 @@ use super::{
         Listener,
         Port, //
     },
+    Arrival,
     Datagrams,
     NetDevice, //
 };
@@ -40,6 +41,10 @@ pub trait Receiver: Send + Sync {
     /// Runs in the receive softirq, after the firewall and IPsec policy. The UDP checksums of a
     /// batch are not verified.
     fn receive(&self, datagrams: Datagrams, rcu: &rcu::Guard);
+
+    /// Is told, in the same context, of a datagram that was dropped because it had to be copied
+    /// and memory was short.
+    fn out_of_memory(&self, arrival: Arrival, rcu: &rcu::Guard);
 }
 
 struct Namespace {

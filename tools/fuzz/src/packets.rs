@@ -22,11 +22,16 @@ use roce::{
         Half,
         Header,
         Outgoing,
-        Packet, //
+        Packet,
+        Pieces, //
     },
     wqe::Extra,
 };
-use sim::crc;
+use sim::{
+    crc,
+    cut,
+    joined, //
+};
 
 const ATOMIC_WRITE: u8 = 0x1d;
 const CNP: u8 = 0x81;
@@ -42,6 +47,8 @@ struct Carrier {
     traffic_class: u8,
     /// A byte to change in a second packet, and how.
     change: (u8, u8),
+    /// Where the NIC's buffers end.
+    cuts: [u8; 2],
 }
 
 /// What can follow a BTH.
@@ -174,7 +181,8 @@ fn check_icrc(carrier: &Carrier, bytes: &[u8]) {
     };
     let (seed, mut sealed) = (envelope.seed(crc), bytes.to_vec());
     seed.seal(carrier.id, &mut sealed, crc);
-    let intact = seed.verify(carrier.id, bytes, crc);
+    let (first, rest) = cut(bytes, carrier.cuts.map(usize::from));
+    let intact = seed.verify(carrier.id, Pieces::new(first, &rest), crc);
     assert_eq!(intact, bytes.len() >= 4 && sealed == bytes);
     if let Some((body, _)) = bytes.split_last_chunk::<4>().filter(|_| bytes.len() >= 16) {
         assert_eq!(sealed, [body, &icrc(&envelope, carrier.id, body)].concat());
@@ -183,14 +191,15 @@ fn check_icrc(carrier: &Carrier, bytes: &[u8]) {
 
 /// What is emitted again must read the same, and keep nothing of the buffer's earlier contents.
 fn check_round_trip(packet: &Packet<'_>, index: u32) {
+    let payload = joined(packet.payload);
     let mut outgoing = Outgoing {
         opcode: packet.opcode,
         header: packet.header,
-        payload: packet.payload.len() as u32,
+        payload: payload.len() as u32,
         count: 1,
     };
     if packet.opcode.code == ATOMIC_WRITE {
-        let Ok(data) = packet.payload.try_into() else {
+        let Ok(data) = payload[..].try_into() else {
             return;
         };
         (outgoing.header.value, outgoing.payload) = (u64::from_ne_bytes(data), 0);
@@ -198,7 +207,7 @@ fn check_round_trip(packet: &Packet<'_>, index: u32) {
     let [ours, again] = [0x00, 0xff].map(|stale| {
         let mut bytes = vec![stale; outgoing.size()];
         let place = outgoing.emit(index, &mut bytes).expect("the size is right");
-        place.copy_from_slice(&packet.payload[..outgoing.payload as usize]);
+        place.copy_from_slice(&payload[..outgoing.payload as usize]);
         bytes
     });
     assert_eq!(ours, again, "stale bytes would leave");
@@ -208,7 +217,7 @@ fn check_round_trip(packet: &Packet<'_>, index: u32) {
         ..packet.header
     };
     assert_eq!(ours[0], packet.opcode.code);
-    assert_eq!(read(&ours), Some((header, packet.payload)));
+    assert_eq!(read(&ours), Some((header, &payload[..])));
 }
 
 pub fn check(data: &[u8]) {
@@ -221,13 +230,17 @@ pub fn check(data: &[u8]) {
     if let Some(byte) = other.get_mut(usize::from(carrier.change.0)) {
         *byte ^= carrier.change.1;
     }
-    if wire::is_alike(bytes, &other) {
+    if wire::likeness(bytes) == wire::likeness(&other) {
         assert_eq!(wire::peek(bytes), wire::peek(&other));
     }
 
-    let parsed = Packet::parse(bytes, carrier.traffic_class).ok();
-    let found = parsed.map(|packet| (packet.header, packet.payload));
-    assert_eq!(found, read(bytes));
+    let (first, rest) = cut(bytes, carrier.cuts.map(usize::from));
+    let parsed = Packet::parse(Pieces::new(first, &rest), carrier.traffic_class).ok();
+    let found = parsed.map(|packet| (packet.header, joined(packet.payload)));
+    assert_eq!(
+        found,
+        read(bytes).map(|(header, data)| (header, data.to_vec()))
+    );
     let Some(packet) = parsed else {
         return;
     };

@@ -27,7 +27,8 @@ use roce::{
     wire::{
         self,
         Half,
-        Packet, //
+        Packet,
+        Pieces, //
     },
     wqe::{
         Operation,
@@ -40,12 +41,14 @@ use roce::{
 };
 
 use crate::{
+    cut,
     foreign::Peer,
     host::{
         Machine,
         Work,
         SLOTS, //
     },
+    joined,
     link::Frame,
 };
 
@@ -209,11 +212,20 @@ impl Endpoint {
                 Half::Sender => self.sender.middles(machine),
                 Half::Responder => self.responder.middles(machine),
             };
-            let packet = Packet::parse(&frame.bytes, if frame.marked { 3 } else { 2 })
+            // Every other packet comes in pieces, at places that move with the low byte of its PSN.
+            let number = usize::from(frame.bytes[11]);
+            let (first, rest) = cut(&frame.bytes, [number * 5, number]);
+            let bytes = match number % 2 {
+                0 => Pieces::from(&frame.bytes),
+                _ => Pieces::new(first, &rest),
+            };
+            let packet = Packet::parse(bytes, if frame.marked { 3 } else { 2 })
                 .expect("the core emits valid packets");
             if let Some((mut middles, sink)) = middles.filter(|_| !frame.marked) {
-                if middles.data(&frame.bytes).is_some_and(|data| {
-                    assert!(data == packet.payload && data.len() <= middles.bytes());
+                if middles.data(bytes).is_some_and(|data| {
+                    assert!(
+                        joined(data) == joined(packet.payload) && data.len() <= middles.bytes()
+                    );
                     machine.place(sink, data).is_ok()
                 }) {
                     middles.advance();

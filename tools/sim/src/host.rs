@@ -38,7 +38,8 @@ use roce::{
     wire::{
         Ack,
         Half,
-        Outgoing, //
+        Outgoing,
+        Pieces, //
     },
     wqe::{
         Atomic,
@@ -48,7 +49,10 @@ use roce::{
     },
 };
 
-use crate::link::Frame;
+use crate::{
+    joined,
+    link::Frame, //
+};
 
 /// Opens all of a machine's memory, whose addresses are its offsets.
 pub const KEY: Key = Key(0x1234_5678);
@@ -203,7 +207,7 @@ impl Machine {
     }
 
     /// Places the data of a middle packet.
-    pub(crate) fn place(&mut self, sink: Sink, data: &[u8]) -> Result<(), Refusal> {
+    pub(crate) fn place(&mut self, sink: Sink, data: Pieces<'_>) -> Result<(), Refusal> {
         match sink {
             Sink::Receive(offset) => ResponderHost::scatter(self, offset, data),
             Sink::Memory(target) => self.write(target, data),
@@ -338,10 +342,10 @@ impl SenderHost for Machine {
         Some(work.request)
     }
 
-    fn scatter(&mut self, slot: usize, offset: u32, data: &[u8]) -> Result<(), Refusal> {
+    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), Refusal> {
         self.consent()?;
         let to = self.buffer(slot, offset, data.len())?;
-        self.memory[to].copy_from_slice(data);
+        self.memory[to].copy_from_slice(&joined(data));
         Ok(())
     }
 
@@ -385,11 +389,11 @@ impl ResponderHost for Machine {
         Some(size.ok_or(Status::LocalOperation))
     }
 
-    fn scatter(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal> {
+    fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), Refusal> {
         self.consent()?;
         let buffer = self.receive.clone().expect("there is a receive");
         let to = self.part(buffer, offset, data.len())?;
-        self.memory[to].copy_from_slice(data);
+        self.memory[to].copy_from_slice(&joined(data));
         self.placed += data.len();
         Ok(())
     }
@@ -414,10 +418,10 @@ impl ResponderHost for Machine {
             .map(drop)
     }
 
-    fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal> {
+    fn write(&mut self, target: Target, data: Pieces<'_>) -> Result<(), Refusal> {
         self.consent()?;
         let to = self.touch(target, data.len(), Access::REMOTE_WRITE)?;
-        self.memory[to].copy_from_slice(data);
+        self.memory[to].copy_from_slice(&joined(data));
         self.placed += data.len();
         Ok(())
     }

@@ -9,6 +9,7 @@ pub mod foreign;
 mod host;
 mod link;
 pub mod mixed;
+mod pieces;
 mod world;
 
 pub use endpoint::Endpoint;
@@ -25,6 +26,10 @@ pub use link::{
     Frame,
     Link,
     Weather, //
+};
+pub use pieces::{
+    cut,
+    joined, //
 };
 pub use world::World;
 

@@ -12,7 +12,10 @@ use kernel::sync::atomic::{
 use rdma_kernel::time;
 use roce::{
     fault::Counter,
-    wire::Packet, //
+    wire::{
+        Packet,
+        Pieces, //
+    },
 };
 
 const SIZE: usize = 256;
@@ -37,10 +40,11 @@ impl Screen {
     }
 
     /// Checks a UDP payload for QP 1.
-    pub(crate) fn admit(&self, bytes: &[u8]) -> Result<(), Counter> {
-        let mad = <&[u8; SIZE]>::try_from(Packet::parse(bytes, 0)?.payload);
-        match *mad.map_err(|_| Counter::DropLength)? {
-            [BASE_VERSION, class, _, method, ..] if (class, method) == CONNECTION => Ok(()),
+    pub(crate) fn admit(&self, bytes: Pieces<'_>) -> Result<(), Counter> {
+        let mad = Packet::parse(bytes, 0)?.payload;
+        let start = mad.read(0).filter(|_| mad.len() == SIZE);
+        match start.ok_or(Counter::DropLength)? {
+            [BASE_VERSION, class, _, method] if (class, method) == CONNECTION => Ok(()),
             [BASE_VERSION, ..] => self.ration(),
             _ => Err(Counter::DropVersion),
         }

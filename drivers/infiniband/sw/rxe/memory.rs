@@ -32,6 +32,7 @@ use roce::{
         Fault,
         Later, //
     },
+    wire::Pieces,
     wqe::Atomic,
 };
 
@@ -246,16 +247,18 @@ impl<'a> Memory<'a> {
         buffers: &Buffers,
         domain: Domain,
         mut offset: u32,
-        mut data: &[u8],
+        data: Pieces<'_>,
     ) -> Result<(), Refusal> {
-        while !data.is_empty() {
-            let (mut cursor, part);
-            cursor = self.local(buffers, domain, Access::LOCAL_WRITE, offset)?;
-            (part, data) = data
-                .split_at_checked(cursor.left.min(data.len()))
-                .ok_or(Fault)?;
-            offset = offset.wrapping_add(part.len().try_into().map_err(|_| Fault)?);
-            cursor.write(part)?;
+        for mut piece in data.iter() {
+            while !piece.is_empty() {
+                let (mut cursor, part);
+                cursor = self.local(buffers, domain, Access::LOCAL_WRITE, offset)?;
+                (part, piece) = piece
+                    .split_at_checked(cursor.left.min(piece.len()))
+                    .ok_or(Fault)?;
+                offset = offset.wrapping_add(part.len().try_into().map_err(|_| Fault)?);
+                cursor.write(part.into())?;
+            }
         }
         Ok(())
     }

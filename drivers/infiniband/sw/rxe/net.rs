@@ -5,14 +5,34 @@
 pub(crate) mod rx;
 pub(crate) mod tx;
 
+use kernel::prelude::*;
 use rdma_kernel::{
     crc32::crc32_le,
-    net::Flow, //
+    net::{
+        Flow,
+        Payload,
+        Payloads,
+        PieceList, //
+    },
 };
 use roce::wire::{
     Envelope,
-    Seed, //
+    Pieces,
+    Seed,
+    MAX_HEADERS, //
 };
+
+static_assert!(Payload::HEAD >= MAX_HEADERS);
+
+/// Returns the next of `payloads`, as the protocol core takes it.
+#[inline(always)]
+pub(crate) fn peek<'a, 'b>(
+    payloads: &Payloads<'a>,
+    list: &'b mut PieceList<'a>,
+) -> Option<Pieces<'b>> {
+    let Payload { first, rest } = payloads.peek(list)?;
+    Some(Pieces::new(first, rest))
+}
 
 /// Remembers what the ICRCs of the last flow have in common.
 #[derive(Default)]

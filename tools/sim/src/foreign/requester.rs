@@ -217,8 +217,8 @@ impl Requester {
         );
         let request = entry.work.request;
         let data = match (request.operation, packet.opcode.kind) {
-            (Operation::Read(_), Kind::ReadResponse) => packet.payload,
-            (Operation::Atomic(..), Kind::AtomicAck) => &word,
+            (Operation::Read(_), Kind::ReadResponse) => crate::joined(packet.payload),
+            (Operation::Atomic(..), Kind::AtomicAck) => word.to_vec(),
             _ => return Err(Status::BadResponse),
         };
         let left = request.length - entry.offset;
@@ -227,7 +227,7 @@ impl Requester {
             return Err(Status::BadResponse);
         }
         machine.memory[entry.work.buffer + entry.offset as usize..][..data.len()]
-            .copy_from_slice(data);
+            .copy_from_slice(&data);
         entry.offset += due;
         Ok(due == left)
     }

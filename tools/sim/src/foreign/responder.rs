@@ -246,7 +246,7 @@ impl Responder {
                 swap: request.value,
             }),
             Kind::AtomicWrite => Some(Atomic::Write(u64::from_ne_bytes(
-                packet.payload.try_into().expect("eight bytes"),
+                packet.payload.read(0).expect("eight bytes"),
             ))),
             _ => None,
         };

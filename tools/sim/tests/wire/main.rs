@@ -26,11 +26,17 @@ use roce::{
         Kind,
         Opcode,
         Outgoing,
-        Packet, //
+        Packet,
+        Pieces,
+        MAX_HEADERS, //
     },
     wqe::Extra,
 };
-use sim::crc;
+use sim::{
+    crc,
+    cut,
+    joined, //
+};
 
 /// Returns the envelope, the IPv4 ID and the UDP payload.
 fn open(capture: &str) -> (Envelope, u16, Vec<u8>) {
@@ -90,7 +96,10 @@ fn what_is_parsed_is_emitted_and_sealed_the_same() {
             count: 1,
         };
         let mut ours = vec![0xee; packet.size()];
-        packet.emit(0, &mut ours).unwrap().copy_from_slice(payload);
+        packet
+            .emit(0, &mut ours)
+            .unwrap()
+            .copy_from_slice(&joined(payload));
         // Like NICs, we set the migration bit, which the C driver leaves clear.
         ours[1] &= !0x40;
         envelope.seed(crc).seal(id, &mut ours, crc);
@@ -164,6 +173,44 @@ fn a_packet_that_is_cut_within_its_headers_is_dropped() {
             );
         }
     }
+}
+
+#[test]
+fn a_packet_reads_the_same_wherever_it_is_cut() {
+    for (envelope, id, mut bytes) in captures::ALL.map(open) {
+        let seed = envelope.seed(crc);
+        // Most captures are too short to be cut.
+        if Opcode::parse(bytes[0]).unwrap().has_payload() {
+            bytes.extend(1..=40);
+            seed.seal(id, &mut bytes, crc);
+        }
+        let whole = Packet::parse(&bytes, 0).unwrap();
+        let places = 0..=bytes.len().saturating_sub(MAX_HEADERS);
+        for (one, other) in places
+            .clone()
+            .flat_map(|one| places.clone().map(move |other| (one, other)))
+        {
+            let (first, rest) = cut(&bytes, [one, other]);
+            let pieces = Pieces::new(first, &rest);
+            let packet = Packet::parse(pieces, 0).unwrap();
+            assert_eq!(packet.header, whole.header);
+            assert_eq!(joined(packet.payload), whole.payload.first());
+            assert!(seed.verify(id, pieces, crc));
+
+            let mut damaged = bytes.clone();
+            damaged[bytes.len() - 1 - other] ^= 1;
+            let (first, rest) = cut(&damaged, [one, other]);
+            assert!(!seed.verify(id, Pieces::new(first, &rest), crc));
+        }
+    }
+}
+
+#[test]
+fn no_opcode_has_longer_headers_than_are_kept_in_one_piece() {
+    let sizes = (0..=255)
+        .filter_map(Opcode::parse)
+        .map(|opcode| opcode.size);
+    assert_eq!(sizes.max().map(usize::from), Some(MAX_HEADERS));
 }
 
 #[test]

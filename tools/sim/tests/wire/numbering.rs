@@ -47,9 +47,12 @@ impl Receiver {
             self.passes.set(self.passes.get() + 1);
             crc(state, data)
         };
-        let found = self
-            .numbering
-            .verify(self.seed, Place { id, index }, &self.packet, counted);
+        let found = self.numbering.verify(
+            self.seed,
+            Place { id, index },
+            (&self.packet).into(),
+            counted,
+        );
         assert!(found.is_none_or(|found| found == sent));
         found.is_some()
     }

@@ -9,9 +9,12 @@ use rdma_kernel::{
     },
     span::Span,
 };
-use roce::host::Refusal::{
-    self,
-    Fault, //
+use roce::{
+    host::Refusal::{
+        self,
+        Fault, //
+    },
+    wire::Pieces,
 };
 
 use super::Faults;
@@ -84,6 +87,15 @@ impl Place<'_> {
         }
         Ok(())
     }
+
+    #[inline(never)]
+    fn write_pieces(&self, mut offset: u64, data: Pieces<'_>) -> Result<(), Refusal> {
+        for piece in data.iter() {
+            self.write(offset, piece)?;
+            offset = offset.wrapping_add(piece.len() as u64);
+        }
+        Ok(())
+    }
 }
 
 /// Memory that has been checked once, to be copied piece by piece.
@@ -113,8 +125,11 @@ impl Cursor<'_> {
     }
 
     #[inline(always)]
-    pub(crate) fn write(&mut self, data: &[u8]) -> Result<(), Refusal> {
+    pub(crate) fn write(&mut self, data: Pieces<'_>) -> Result<(), Refusal> {
         let offset = self.step(data.len())?;
-        self.place.write(offset, data)
+        match data.contiguous() {
+            Some(bytes) => self.place.write(offset, bytes),
+            None => self.place.write_pieces(offset, data),
+        }
     }
 }

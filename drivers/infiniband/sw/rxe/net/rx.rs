@@ -12,6 +12,7 @@ use rdma_kernel::net::{
     Arrival,
     Datagrams,
     Flow,
+    PieceList,
     Receiver, //
 };
 use roce::{
@@ -39,20 +40,27 @@ impl Receiver for Shared {
     fn receive(&self, datagrams: Datagrams, rcu: &rcu::Guard) {
         self.deliver(datagrams, Context::SOFTIRQ, rcu);
     }
+
+    fn out_of_memory(&self, arrival: Arrival, rcu: &rcu::Guard) {
+        let reason = Counter::DropNoMemory;
+        self.count(Err(reason), arrival, reason, 1, rcu);
+    }
 }
 
 impl Shared {
     /// Splits `datagrams` into runs for one half of one QP, and hands each over.
     #[inline]
     pub(crate) fn deliver(&self, mut datagrams: Datagrams, context: Context, rcu: &rcu::Guard) {
-        let mut payloads = datagrams.payloads();
-        let mut first = payloads.next().unwrap_or(&[]);
-        let (mut start, mut current) = (0, wire::peek(first));
-        for (payload, index) in payloads.zip(1..u16::MAX) {
-            if wire::is_alike(first, payload) {
+        let (mut payloads, mut list) = (datagrams.payloads(), PieceList::default());
+        let head = payloads.peek(&mut list).unwrap_or_default().first;
+        let (mut start, mut likeness, mut current) = (0, wire::likeness(head), wire::peek(head));
+        for index in 1..datagrams.number() {
+            payloads.advance();
+            let head = payloads.peek(&mut list).unwrap_or_default().first;
+            if wire::likeness(head) == likeness {
                 continue;
             }
-            let destination = wire::peek(payload);
+            let destination = wire::peek(head);
             if destination != current {
                 match datagrams.try_clone() {
                     Some(mut run) => {
@@ -69,7 +77,7 @@ impl Shared {
                 }
                 start = index;
             }
-            (first, current) = (payload, destination);
+            (likeness, current) = (wire::likeness(head), destination);
         }
         datagrams.keep(start..u16::MAX);
         self.dispatch(current, datagrams, context, rcu);
@@ -110,9 +118,11 @@ impl Shared {
         let device = self
             .addressee(flow, datagrams.arrival(), rcu)
             .ok_or(Counter::DropNoQp)?;
-        datagrams
-            .payloads()
-            .try_for_each(|payload| device.mads.admit(payload))?;
+        let (mut payloads, mut list) = (datagrams.payloads(), PieceList::default());
+        while let Some(payload) = super::peek(&payloads, &mut list) {
+            device.mads.admit(payload)?;
+            payloads.advance();
+        }
         Ok(device.gsi.get(Qpn::GSI.get(), rcu))
     }
 

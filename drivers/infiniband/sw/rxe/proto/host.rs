@@ -18,7 +18,8 @@ use crate::{
     time::Time,
     wire::{
         Ack,
-        Outgoing, //
+        Outgoing,
+        Pieces, //
     },
     wqe::{
         Atomic,
@@ -115,7 +116,7 @@ pub trait SenderHost: Host {
     /// At most two requests have been fetched and not begun, and those are in adjacent slots.
     fn fetch(&mut self, slot: usize) -> Option<Request>;
     /// Writes a response's data at `offset` in the buffers of `slot`.
-    fn scatter(&mut self, slot: usize, offset: u32, data: &[u8]) -> Result<(), Refusal>;
+    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), Refusal>;
     /// Carries out the local operation in `slot`.
     fn execute(&mut self, slot: usize) -> Result<(), Refusal>;
     /// Ends the oldest request, with a completion if it failed or is signalled.
@@ -136,7 +137,7 @@ pub trait ResponderHost: Host {
     /// size is below `least`.
     fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>>;
     /// Writes at `offset` in the current receive.
-    fn scatter(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal>;
+    fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), Refusal>;
     /// Returns the IP header of the packet on offer, in the form that starts a datagram's receive.
     fn network_header(&self) -> [u8; 40];
     /// Ends the current receive.
@@ -145,7 +146,7 @@ pub trait ResponderHost: Host {
     fn check(&mut self, target: Target, length: Option<u32>, access: Access)
         -> Result<(), Refusal>;
     /// Writes for the peer.
-    fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal>;
+    fn write(&mut self, target: Target, data: Pieces<'_>) -> Result<(), Refusal>;
     /// Changes a word for the peer, and returns what it held.
     fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal>;
     /// Invalidates a key for the peer.

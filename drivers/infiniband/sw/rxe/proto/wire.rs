@@ -7,6 +7,7 @@ mod middles;
 mod numbering;
 mod opcode;
 mod packet;
+mod pieces;
 
 pub use icrc::{
     Crc,
@@ -26,19 +27,22 @@ pub use opcode::{
     Trailer, //
 };
 pub use packet::{
-    is_alike,
     is_congested,
+    likeness,
     peek,
     Ack,
     Header,
     Outgoing,
     Packet, //
 };
+pub use pieces::Pieces;
 
 /// The UDP port that packets go to.
 pub const UDP_PORT: u16 = 4791;
 /// The most that a full packet has besides its payload: IPv6, UDP, BTH, RETH, immediate and ICRC.
 pub const MAX_OVERHEAD: u32 = 40 + 8 + 12 + 16 + 4 + 4;
+/// The most that the transport headers of a packet take: BTH and AtomicETH.
+pub const MAX_HEADERS: usize = 12 + 28;
 
 const BTH: u8 = 12;
 const ICRC: usize = 4;

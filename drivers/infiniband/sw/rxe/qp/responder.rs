@@ -45,7 +45,8 @@ use roce::{
         Ack,
         Half,
         Middles,
-        Packet, //
+        Packet,
+        Pieces, //
     },
     wqe::{
         Atomic,
@@ -148,7 +149,7 @@ impl ResponderHost for Run<'_, Responding> {
     }
 
     #[inline]
-    fn scatter(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal> {
+    fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), Refusal> {
         self.memory
             .scatter(&self.queue.buffers, self.qp.receives.domain, offset, data)
     }
@@ -206,7 +207,7 @@ impl ResponderHost for Run<'_, Responding> {
     }
 
     #[inline]
-    fn write(&mut self, target: Target, data: &[u8]) -> Result<(), Refusal> {
+    fn write(&mut self, target: Target, data: Pieces<'_>) -> Result<(), Refusal> {
         self.memory
             .remote(target, data.len(), Access::REMOTE_WRITE)?
             .write(data)

@@ -38,7 +38,8 @@ use roce::{
         Ack,
         Half,
         Middles,
-        Packet, //
+        Packet,
+        Pieces, //
     },
     wqe::{
         Atomic,
@@ -147,7 +148,7 @@ impl SenderHost for Run<'_, Sending> {
     }
 
     #[inline]
-    fn scatter(&mut self, slot: usize, offset: u32, data: &[u8]) -> Result<(), Refusal> {
+    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), Refusal> {
         let work = self.queue.work(slot).ok_or(Refusal::Fault)?;
         self.memory
             .scatter(&work.buffers, self.qp.domain, offset, data)

@@ -247,7 +247,8 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         if self.attributes.transport == Transport::Ud {
             // Anyone can send a datagram, so one that is too long must not use up a receive.
             require(end <= self.receive(end, host)?)?;
-            host.scatter(0, &host.network_header()).map_err(local)?;
+            host.scatter(0, (&host.network_header()).into())
+                .map_err(local)?;
         } else if end > self.receive(0, host)?.min(MAX_MESSAGE) {
             return Err(Halt::Fault(Fault::ShortReceive));
         }
@@ -323,8 +324,8 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                 change(Atomic::FetchAdd(header.value), Access::REMOTE_ATOMIC)?,
             ),
             Kind::AtomicWrite => {
-                let data = packet.payload.try_into().map_err(|_| INVALID)?;
-                require(header.length == 8)?;
+                let data = packet.payload.read(0).ok_or(INVALID)?;
+                require(header.length == 8 && packet.length() == 8)?;
                 change(
                     Atomic::Write(u64::from_ne_bytes(data)),
                     Access::REMOTE_WRITE,

@@ -210,7 +210,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 (kind == Kind::ReadResponse && packet.payload.is_empty()).then_some(Ok(()))
             }
             (Operation::Atomic(..), Kind::AtomicAck) => {
-                Some(host.scatter(index, 0, &packet.header.value.to_ne_bytes()))
+                Some(host.scatter(index, 0, (&packet.header.value.to_ne_bytes()).into()))
             }
             _ => None,
         };

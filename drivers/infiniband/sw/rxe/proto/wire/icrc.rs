@@ -8,7 +8,11 @@
 
 use core::net::Ipv6Addr;
 
-use super::UDP_PORT;
+use super::{
+    Pieces,
+    ICRC,
+    UDP_PORT, //
+};
 
 /// Continues a little-endian CRC-32 state over some bytes, with no inversion before or after.
 pub trait Crc: Fn(u32, &[u8]) -> u32 {}
@@ -132,34 +136,46 @@ impl Seed {
     }
 
     #[inline(always)]
-    fn compute(&self, id: u16, body: &[u8], crc: impl Crc) -> [u8; 4] {
+    fn compute(&self, id: u16, body: Pieces<'_>, crc: impl Crc) -> [u8; ICRC] {
         // The UDP header and the ICRC count too.
         let length = u16::try_from(body.len()).unwrap_or(0).wrapping_add(12);
         let network = match self.ipv4 {
             true => IPV4_LENGTH.effect(length.wrapping_add(20)) ^ IPV4_ID.effect(id),
             false => IPV6_LENGTH.effect(length),
         };
-        let masked = effect(&MASKED, body.get(4).map_or(0, |byte| !byte));
-        (!crc(
-            self.state ^ network ^ UDP_LENGTH.effect(length) ^ masked,
-            body,
-        ))
-        .to_le_bytes()
+        let masked = effect(&MASKED, body.first().get(4).map_or(0, |byte| !byte));
+        let state = self.state ^ network ^ UDP_LENGTH.effect(length) ^ masked;
+        let state = match body.contiguous() {
+            Some(bytes) => crc(state, bytes),
+            None => body.iter().fold(state, crc),
+        };
+        (!state).to_le_bytes()
     }
 
     /// Fills in the last four bytes of `packet`, which will travel with the IPv4 ID `id`.
     #[inline]
     pub fn seal(&self, id: u16, packet: &mut [u8], crc: impl Crc) {
         if let Some((body, icrc)) = packet.split_last_chunk_mut() {
-            *icrc = self.compute(id, body, crc);
+            *icrc = self.compute(id, Pieces::from(&*body), crc);
         }
     }
 
     /// Returns whether `packet`, which came with the IPv4 ID `id`, is intact.
-    #[inline]
-    pub fn verify(&self, id: u16, packet: &[u8], crc: impl Crc) -> bool {
+    #[inline(always)]
+    pub fn verify<'a>(&self, id: u16, packet: impl Into<Pieces<'a>>, crc: impl Crc) -> bool {
+        let packet = packet.into();
+        match packet.contiguous() {
+            Some(bytes) => bytes
+                .split_last_chunk()
+                .is_some_and(|(body, icrc)| *icrc == self.compute(id, body.into(), crc)),
+            None => self.verify_pieces(id, packet, crc),
+        }
+    }
+
+    #[inline(never)]
+    fn verify_pieces(&self, id: u16, packet: Pieces<'_>, crc: impl Crc) -> bool {
         packet
-            .split_last_chunk()
-            .is_some_and(|(body, icrc)| *icrc == self.compute(id, body, crc))
+            .trim(0, ICRC)
+            .is_some_and(|body| packet.read(body.len()) == Some(self.compute(id, body, crc)))
     }
 }

@@ -7,6 +7,7 @@
 use super::{
     Kind,
     Opcode,
+    Pieces,
     Position,
     Trailer,
     BTH,
@@ -64,10 +65,9 @@ impl Middles {
     /// Returns the data of a packet for this QP, if it is the next of them and asks for no ACK.
     /// Its ICRC is not checked.
     #[inline(always)]
-    pub fn data<'a>(&self, packet: &'a [u8]) -> Option<&'a [u8]> {
-        let (&[a, b, c, d, .., w, x, y, z], rest) =
-            packet.split_first_chunk::<{ BTH as usize }>()?;
-        let (data, _) = rest.split_last_chunk::<ICRC>()?;
+    pub fn data<'a>(&self, packet: Pieces<'a>) -> Option<Pieces<'a>> {
+        let &[a, b, c, d, .., w, x, y, z] = packet.first().first_chunk::<{ BTH as usize }>()?;
+        let data = packet.trim(BTH.into(), ICRC)?;
         let fits = u32::from_be_bytes([a, b, c, d]) & SIGNIFICANT == self.first_word
             && u32::from_be_bytes([w, x, y, z]) == self.next.psn().get()
             && data.len() == self.size

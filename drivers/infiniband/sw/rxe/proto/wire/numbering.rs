@@ -10,6 +10,7 @@
 
 use super::{
     Crc,
+    Pieces,
     Seed, //
 };
 
@@ -54,7 +55,7 @@ impl Numbering {
         &mut self,
         seed: Seed,
         place: Place,
-        packet: &[u8],
+        packet: Pieces<'_>,
         crc: impl Crc,
     ) -> Option<u16> {
         let guess = if self.constant {
@@ -78,7 +79,7 @@ impl Numbering {
         seed: Seed,
         place: Place,
         tried: u16,
-        packet: &[u8],
+        packet: Pieces<'_>,
         crc: impl Crc,
     ) -> Option<u16> {
         let rising = place.rising_id();

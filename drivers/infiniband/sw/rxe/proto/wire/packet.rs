@@ -12,6 +12,7 @@ use super::{
     Half,
     Kind,
     Opcode,
+    Pieces,
     Position,
     Trailer,
     BTH,
@@ -151,10 +152,11 @@ pub fn peek(bytes: &[u8]) -> Result<(Qpn, Half), Counter> {
     Ok((Qpn::new(u32::from_be_bytes([0, a, b, c])), opcode.half()))
 }
 
-/// Returns true, more cheaply than [`peek`] could tell, for most packets of one message.
+/// Returns what most packets of one message share. If two have the same, [`peek`], which costs
+/// more, says the same of them.
 #[inline(always)]
-pub fn is_alike(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && a.first_chunk::<8>() == b.first_chunk()
+pub fn likeness(bytes: &[u8]) -> Option<[u8; 8]> {
+    bytes.first_chunk::<16>()?.first_chunk().copied()
 }
 
 /// Returns whether the ECN bits of `traffic_class` are a congestion mark.
@@ -171,7 +173,7 @@ pub struct Packet<'a> {
     /// Its headers.
     pub header: Header,
     /// Its data, without the padding.
-    pub payload: &'a [u8],
+    pub payload: Pieces<'a>,
     /// Whether the network has marked it for congestion.
     pub congested: bool,
 }
@@ -180,9 +182,10 @@ impl<'a> Packet<'a> {
     /// Parses a UDP payload that came with `traffic_class`, or returns the counter of why it must
     /// be dropped. Its ICRC is not checked.
     #[inline(always)]
-    pub fn parse(bytes: &'a [u8], traffic_class: u8) -> Result<Self, Counter> {
+    pub fn parse(bytes: impl Into<Pieces<'a>>, traffic_class: u8) -> Result<Self, Counter> {
+        let bytes = bytes.into();
         let &[code, flags, k0, k1, _, q0, q1, q2, request, p0, p1, p2] =
-            bytes.first_chunk().ok_or(Counter::DropLength)?;
+            bytes.first().first_chunk().ok_or(Counter::DropLength)?;
         let opcode = Opcode::parse(code).ok_or(Counter::DropOpcode)?;
         if flags & VERSION != 0 {
             return Err(Counter::DropVersion);
@@ -193,7 +196,7 @@ impl<'a> Packet<'a> {
         }
         let tail = usize::from((flags >> 4) & 3).wrapping_add(ICRC);
         let payload = bytes
-            .get(opcode.size.into()..bytes.len().saturating_sub(tail))
+            .trim(opcode.size.into(), tail)
             .filter(|payload| bytes.len() % 4 == 0 && (opcode.has_payload() || payload.is_empty()))
             .ok_or(Counter::DropLength)?;
         let mut header = Header {
@@ -205,7 +208,7 @@ impl<'a> Packet<'a> {
             ..Header::default()
         };
         if opcode.size != BTH {
-            header.parse_extensions(opcode, bytes);
+            header.parse_extensions(opcode, bytes.first());
         }
         let congested = is_congested(traffic_class);
         Ok(Self {

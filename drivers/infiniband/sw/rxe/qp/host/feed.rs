@@ -9,7 +9,8 @@ use rdma_kernel::{
         Arrival,
         Datagrams,
         Flow,
-        Payloads, //
+        Payloads,
+        PieceList, //
     },
 };
 use roce::{
@@ -25,6 +26,7 @@ use roce::{
         Half,
         Middles,
         Packet,
+        Pieces,
         Place,
         Seed, //
     },
@@ -37,6 +39,7 @@ use super::{
     OVERHEAD, //
 };
 use crate::{
+    net::peek,
     qp::{
         backlog::Backlog,
         inbox::Inbox,
@@ -94,12 +97,18 @@ impl<R: Role> Run<'_, R> {
     #[inline(never)]
     fn skip(&mut self, reply: Replying, backlog: &mut Backlog, inbox: &Inbox) -> bool {
         let qp = self.qp;
-        let supersedes = |(_, payload): &(u16, &[u8])| {
+        let supersedes = |payload: Pieces<'_>| {
             Packet::parse(payload, 0).is_ok_and(|packet| reply.is_superseded_by(&packet))
         };
         let more = || qp.precedence.take(R::HALF, inbox);
         let dropped = backlog.skip_to(more, |datagrams| {
-            let (index, payload) = (0..u16::MAX).zip(datagrams.payloads()).find(supersedes)?;
+            let (mut payloads, mut index) = (datagrams.payloads(), 0u16);
+            let mut list = PieceList::default();
+            while !supersedes(peek(&payloads, &mut list)?) {
+                payloads.advance();
+                index = index.wrapping_add(1);
+            }
+            let payload = peek(&payloads, &mut list)?;
             let flow = self.admit(datagrams).ok()?.flow;
             let id = flow.id.wrapping_add(index);
             let intact = matches!(datagrams.arrival(), Arrival::Direct(_))
@@ -167,24 +176,31 @@ impl<R: Role> Run<'_, R> {
             id: flow.id,
             index: datagrams.offset(),
         };
-        while let Some(payload) = payloads.peek() {
-            let (index, place) = (next, first.plus(next));
+        let mut list = PieceList::default();
+        while let Some(payload) = peek(&payloads, &mut list) {
+            let (place, size) = (first.plus(next), payload.len());
             let middles =
                 R::middles(machine, self).filter(|(middles, _)| middles.data(payload).is_some());
             if let Some((mut middles, sink)) =
                 middles.filter(|_| !wire::is_congested(flow.traffic_class))
             {
-                let taken = self.place_middles(&mut middles, sink, &mut payloads, seed, place);
+                let (run, rest) = (&mut middles, &mut payloads);
+                let taken = match rest.peek_whole() {
+                    Some(_) => self.place_middles::<false>(run, sink, rest, seed, place),
+                    None => self.place_middles::<true>(run, sink, rest, seed, place),
+                };
                 if taken != 0 {
                     trace::received_middles(qp, &middles, taken.into());
                     R::handle_middles(machine, &middles);
                     next = next.wrapping_add(taken);
                     packets = packets.wrapping_add(taken.into());
-                    bytes = bytes.wrapping_add(payload.len().wrapping_mul(taken.into()));
+                    bytes = bytes.wrapping_add(size.wrapping_mul(taken.into()));
                     continue;
                 }
             }
-            (_, next) = (payloads.next(), next.wrapping_add(1));
+            let index = next;
+            next = next.wrapping_add(1);
+            payloads.advance();
             let id = match seed {
                 Some(seed) => self.numbering.verify(seed, place, payload, crc32_le),
                 None => Some(place.rising_id()),
@@ -197,12 +213,12 @@ impl<R: Role> Run<'_, R> {
                         parsed.err().filter(|_| intact).unwrap_or(Counter::DropIcrc),
                         1,
                     );
-                    self.spend(payload.len());
+                    self.spend(size);
                     continue;
                 }
             };
             if let (Some(origin), Some(id)) = (&mut self.origin, id) {
-                (origin.flow.id, origin.size) = (id, payload.len());
+                (origin.flow.id, origin.size) = (id, size);
             }
             if !again {
                 trace::received(qp, &packet);
@@ -218,7 +234,7 @@ impl<R: Role> Run<'_, R> {
                 }
                 Verdict::Hold(_) => qp.count(Counter::DropEarly, 1),
             }
-            (packets, bytes) = (packets.wrapping_add(1), bytes.wrapping_add(payload.len()));
+            (packets, bytes) = (packets.wrapping_add(1), bytes.wrapping_add(size));
         }
         self.spend(packets.wrapping_mul(OVERHEAD).wrapping_add(bytes));
         if !again {
@@ -233,8 +249,10 @@ impl<R: Role> Run<'_, R> {
 
     /// Takes as many of `payloads` as are intact `middles` and can be placed at once, and returns
     /// how many. Whatever is wrong with the next is left for the machine to find.
+    ///
+    /// Unless they may be `SCATTERED` it stops at one in several pieces, which keeps the loop short.
     #[inline(never)]
-    fn place_middles(
+    fn place_middles<const SCATTERED: bool>(
         &mut self,
         middles: &mut Middles,
         sink: Sink,
@@ -255,8 +273,12 @@ impl<R: Role> Run<'_, R> {
         let (Some(Ok(mut cursor)), mut taken) = (cursor, 0u16) else {
             return 0;
         };
-        while let Some(payload) = payloads.peek() {
-            let intact = |_: &&[u8]| {
+        let mut list = PieceList::default();
+        while let Some(payload) = match SCATTERED {
+            true => peek(payloads, &mut list),
+            false => payloads.peek_whole().map(Pieces::from),
+        } {
+            let intact = |_: &Pieces<'_>| {
                 seed.is_none_or(|seed| {
                     self.numbering
                         .verify(seed, first.plus(taken), payload, crc32_le)
@@ -271,7 +293,7 @@ impl<R: Role> Run<'_, R> {
                 break;
             }
             middles.advance();
-            payloads.next();
+            payloads.advance();
             taken = taken.wrapping_add(1);
         }
         taken
