@@ -62,7 +62,7 @@ fn open(capture: &str) -> (Envelope, u16, Vec<u8>) {
 }
 
 fn parse(capture: &str) -> Packet<'static> {
-    Packet::parse(open(capture).2.leak(), 0).unwrap()
+    Packet::parse(&*open(capture).2.leak(), 0).unwrap()
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn a_packet_reads_the_same_wherever_it_is_cut() {
     for (envelope, id, mut bytes) in captures::ALL.map(open) {
         let seed = envelope.seed(crc);
         // Most captures are too short to be cut.
-        if Opcode::parse(bytes[0]).unwrap().has_payload() {
+        if !Packet::parse(&bytes, 0).unwrap().payload.is_empty() {
             bytes.extend(1..=40);
             seed.seal(id, &mut bytes, crc);
         }
