@@ -25,7 +25,7 @@ from verbs.support.wire import (
 )
 
 TUNSETIFF = 0x400454CA
-#: IFF_TAP, IFF_NAPI, IFF_NAPI_FRAGS, IFF_NO_PI and IFF_VNET_HDR: each part of a write is a fragment.
+#: IFF_TAP, IFF_NAPI, IFF_NAPI_FRAGS, IFF_NO_PI and IFF_VNET_HDR: each part written is a fragment.
 TAP_FLAGS = 0x2 | 0x10 | 0x20 | 0x1000 | 0x4000
 NEEDS_CHECKSUM, GSO_UDP_L4 = 1, 5
 SO_ZEROCOPY, MSG_ZEROCOPY = 60, 0x4000000

@@ -36,7 +36,7 @@ def devices():
 
 @contextmanager
 def held_queues():
-    """Each transmit queue holds its UDP. Gives a function that returns how many packets each has."""
+    """Each transmit queue holds its UDP. Gives a function that counts the packets in each."""
     lines = ["qdisc add dev va root handle 9: mq"]
     for n in (cpu + 1 for cpu in CPUS):
         lines += [
