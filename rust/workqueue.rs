@@ -5,7 +5,11 @@
 use core::ptr::NonNull;
 
 use kernel::{
-    cpu::CpuId,
+    cpu::{
+        self,
+        CpuId, //
+    },
+    interrupt,
     prelude::*,
     workqueue::{
         Queue,
@@ -38,6 +42,20 @@ impl Workqueue {
         Self::new(name, flags, DEFAULT_ACTIVE)
     }
 
+    /// Like [`Self::per_cpu`], but the scheduler places and moves the workers. As many run at once
+    /// as there can be CPUs. May sleep.
+    pub fn any_cpu(name: &CStr) -> Result<Self> {
+        let flags = sys::WQ_UNBOUND | sys::WQ_HIGHPRI | sys::WQ_MEM_RECLAIM;
+        let active = cpu::nr_cpu_ids().min(sys::WQ_MAX_ACTIVE);
+        Self::new(name, flags, active.try_into()?)
+    }
+
+    /// Creates a queue whose work runs in a softirq, ahead of any task, and so must not sleep.
+    /// May sleep.
+    pub fn softirq(name: &CStr) -> Result<Self> {
+        Self::new(name, sys::WQ_BH | sys::WQ_PERCPU, DEFAULT_ACTIVE)
+    }
+
     /// Creates a queue for work that may wait for anything. May sleep.
     pub fn unbound(name: &CStr) -> Result<Self> {
         Self::new(name, sys::WQ_UNBOUND, DEFAULT_ACTIVE)
@@ -56,7 +74,7 @@ impl Workqueue {
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }
 
-    /// Queues `work` on this CPU, unless it is queued already. Any context.
+    /// Queues `work` on or near this CPU, unless it is queued already. Any context.
     #[inline]
     pub fn enqueue<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(&self, work: W) {
         // SAFETY: The queue lives as long as `self`.
@@ -71,11 +89,13 @@ impl Workqueue {
         cpu: CpuId,
         work: W,
     ) {
+        // No CPU goes offline meanwhile, where a softirq queue could no longer interrupt it.
+        let _interrupts_off = interrupt::local_interrupt_disable();
         if !crate::cpu::is_online(cpu) {
             return self.enqueue(work);
         }
         let queue = |work: *mut kernel::bindings::work_struct| {
-            // SAFETY: The queue is alive, `cpu` has been online and `__enqueue` lends valid work.
+            // SAFETY: The queue is alive, `cpu` is online and `__enqueue` lends valid work.
             unsafe { sys::queue_work_on(cpu.into(), self.0.as_ptr(), work.cast()) }
         };
         // SAFETY: `work` is `Send` and `'static`, and the closure returns true only if it queued it.

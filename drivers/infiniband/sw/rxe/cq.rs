@@ -220,7 +220,7 @@ impl Cq {
             return this.events.notify();
         }
         this.queue.lock().due = true;
-        this.shared.engines.run(this.cpu, this.clone());
+        this.shared.engines.notify(this.cpu, this.clone());
     }
 }
 
@@ -278,7 +278,7 @@ impl HrTimerCallback for Cq {
 
     /// Takes no lock, since the timer is cancelled under the queue's.
     fn run(this: ArcBorrow<'_, Self>, _: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
-        this.shared.engines.run(this.cpu, Arc::from(this));
+        this.shared.engines.notify(this.cpu, Arc::from(this));
         HrTimerRestart::NoRestart
     }
 }

@@ -16,8 +16,14 @@ use rdma_kernel::workqueue::Workqueue;
 use roce::time::MILLISECOND;
 
 struct Queues {
-    /// One worker for each CPU. Storage writes back through these, so they never wait for memory.
-    engines: Workqueue,
+    /// The engines of QPs that were given none. The scheduler takes them to a free CPU, even in the
+    /// middle of a run, so a program that spins does not keep them waiting. Storage writes back
+    /// through engines, so they never wait for memory.
+    unbound: Workqueue,
+    /// One engine on each CPU, for the QPs that were given one.
+    bound: Workqueue,
+    /// CQ notifications, which come on a certain CPU whatever runs there, as an interrupt does.
+    notifications: Workqueue,
     /// Workers that may wait for a page fault, and so for I/O that the engines carry.
     pagers: Workqueue,
     /// One worker, at a process's priority, for all RNR retries. What ends those is a process that
@@ -47,7 +53,9 @@ impl Engines {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
         let queues = || {
             Ok::<_, Error>(Queues {
-                engines: Workqueue::per_cpu(c"rxe")?,
+                unbound: Workqueue::any_cpu(c"rxe")?,
+                bound: Workqueue::per_cpu(c"rxe_bound")?,
+                notifications: Workqueue::softirq(c"rxe_cq")?,
                 pagers: Workqueue::unbound(c"rxe_pager")?,
                 retries: Workqueue::single(c"rxe_rnr")?,
             })
@@ -55,7 +63,7 @@ impl Engines {
         try_pin_init!(Self { queues <- Revocable::new::<Error>(queues()) })
     }
 
-    /// Has `work` run on `cpu`, or else on this one.
+    /// Has `work` run on `cpu`, or else on any.
     #[inline]
     pub(crate) fn run<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(
         &self,
@@ -63,8 +71,20 @@ impl Engines {
         work: W,
     ) {
         self.queues.try_access_with(|queues| match cpu {
-            Some(cpu) => queues.engines.enqueue_on(cpu, work),
-            None => queues.engines.enqueue(work),
+            Some(cpu) => queues.bound.enqueue_on(cpu, work),
+            None => queues.unbound.enqueue(work),
+        });
+    }
+
+    /// Has `work`, which must not sleep, run in a softirq on `cpu`, or else on this one.
+    pub(crate) fn notify<W: RawWorkItem<ID> + Send + 'static, const ID: u64>(
+        &self,
+        cpu: Option<CpuId>,
+        work: W,
+    ) {
+        self.queues.try_access_with(|queues| match cpu {
+            Some(cpu) => queues.notifications.enqueue_on(cpu, work),
+            None => queues.notifications.enqueue(work),
         });
     }
 

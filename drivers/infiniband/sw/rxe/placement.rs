@@ -91,7 +91,7 @@ impl Flags {
 
 /// What a PD asks for the QPs that are yet to be created in it.
 pub(crate) struct Preferences {
-    /// Without one, a QP's work is done by the engine of whichever CPU it arises on.
+    /// Without one, a QP's work is done on whichever CPU the scheduler chooses.
     engines: Option<EngineMask>,
     /// Where the search for the next QP's engine starts.
     next: u32,

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.lab import nvme
+from harness.lab.tracing import traced
 from harness.lab.waiting import SLOWNESS, wait_for
 from storage.disks import MIB, verify
 
@@ -62,6 +63,18 @@ def test_completion_vector_chooses_the_cpu(single, queues):
             for cpu in (queue / "cpu_list").read_text().split(","):
                 polls = polls_during_reads(single, disk, int(cpu))
                 assert polls[int(queue.name)] > 0.9 * sum(polls), f"reading on CPU {cpu}"
+
+
+def test_a_notification_interrupts_a_program_that_spins_on_its_cpu(single):
+    """The only queue has vector 0, and all else is done on CPU 1."""
+    spin = ["taskset", "--cpu-list", 0, "chrt", "--fifo", 1, "sha1sum", "/dev/zero"]
+    with nvme.target(single), nvme.connected(single, single.ipv4, "--nr-io-queues=1") as disk:
+        read = ["dd", f"if={disk}", "of=/dev/null", "iflag=direct", "bs=4k", "count=4"]
+        with traced("rdma_core:cq_schedule") as events, single.start(*spin) as spinner:
+            wait_for(lambda: single.run("ps", "-e", "-o", "comm").count("sha1sum"), "it to spin")
+            single.run("taskset", "--cpu-list", 1, *read)
+            assert spinner.status() is None
+    assert "sha1sum" in {event.task for event in events}
 
 
 def test_moderation_lets_completions_share_a_notification(single):
