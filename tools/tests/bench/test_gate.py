@@ -59,6 +59,12 @@ def test_tcp_lowers_the_bar_only_where_the_row_says_so(row, tcp, verdict):
     assert judge(row, Outcome(10), Outcome(100), tcp) == verdict
 
 
+@pytest.mark.parametrize(("c", "verdict"), [(131, Verdict.OK), (129, Verdict.BEHIND)])
+def test_a_row_with_a_factor_has_no_margin(c, verdict):
+    row = replace(PLAIN, metric=Metric.DURATION, factor=1.3)
+    assert judge(row, Outcome(100), Outcome(c), None) == verdict
+
+
 def test_tcp_never_raises_the_bar():
     assert judge(EXCUSED, Outcome(10), Outcome(10), Outcome(100)) == Verdict.OK
 

@@ -8,10 +8,12 @@ import argparse
 import json
 import math
 from dataclasses import asdict
+from itertools import groupby
 
 from harness.bench.gate.rows import ROWS, Metric, Row
 from harness.bench.gate.verdict import Outcome
 from harness.bench.gate.workloads import PATH_MTU, Transfer, program_name
+from harness.bench.rows import Network
 from harness.lab import networks
 from harness.lab.networks import GUEST, Pair
 from harness.lab.process import ProgramError
@@ -23,7 +25,7 @@ _OUT, _BACK = "pb", "pa"
 _SPARE_SECONDS = 3600
 
 
-def _prepare(nodes: Pair) -> dict[str, object]:
+def prepare(nodes: Pair) -> dict[str, object]:
     """Keeps each row from affecting the next. Returns the settings that name the nodes."""
     settings: dict[str, object] = {}
     for end, node, peer in (("near", nodes.a, nodes.b), ("far", nodes.b, nodes.a)):
@@ -67,24 +69,32 @@ def _measure(row: Row, program: str, nodes: dict[str, object]) -> Outcome:
     return outcome
 
 
+def _report(subject: str, row: Row, nodes: dict[str, object]) -> bool:
+    """Measures `row` and prints the outcome. Returns whether the guest is fit for another."""
+    program = f"/run/job/{program_name(row.workload.sources_for(subject))}"
+    try:
+        print(json.dumps(asdict(_measure(row, program, nodes))), flush=True)
+    except ProgramError as error:
+        # The command is long, and the same for both drivers.
+        failure = str(error).rpartition(f"{program} ")[2].strip()
+        print(json.dumps({"failure": f"The program {failure}", "spoilt": True}), flush=True)
+        return False
+    return True
+
+
 def _main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", metavar="SUBJECT:ROW")
     rows = {row.name: row for row in ROWS}
-    runs = [run.split(":") for run in parser.parse_args().runs]
+    named = (run.split(":") for run in parser.parse_args().runs)
+    runs = [(subject, rows[name]) for subject, name in named]
 
-    with networks.bridged_pair() as nodes:
-        settings = _prepare(nodes)
-        print("ready", flush=True)
-        for subject, name in runs:
-            row = rows[name]
-            program = f"/run/job/{program_name(row.workload.sources_for(subject))}"
-            try:
-                print(json.dumps(asdict(_measure(row, program, settings))), flush=True)
-            except ProgramError as error:
-                # The command is long, and the same for both drivers.
-                failure = str(error).rpartition(f"{program} ")[2].strip()
-                print(json.dumps({"failure": f"The program {failure}", "spoilt": True}), flush=True)
+    for index, (network, group) in enumerate(groupby(runs, lambda run: run[1].network)):
+        with networks.pair() if network is Network.VETH else networks.bridged_pair() as nodes:
+            settings = prepare(nodes)
+            if index == 0:
+                print("ready", flush=True)
+            if not all(_report(subject, row, settings) for subject, row in group):
                 return
 
 

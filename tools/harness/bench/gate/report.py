@@ -37,6 +37,7 @@ def table(rows: Sequence[Row], outcomes: Outcomes) -> str:
         own = outcomes[row.name]
         cells = (cell(own.get(subject)) for subject in SUBJECTS)
         remark = f"{verdict(row, outcomes)}{' *' if row.tcp_suffices else ''}"
+        remark += f" (needs {row.factor:g}x)" if row.factor else ""
         lines.append(line(row.name, row.metric, *cells, _ratio(row, own), remark=remark))
         failures += [
             f"{row.name}, {who}: {each.failure}" for who, each in own.items() if each.failure

@@ -4,8 +4,8 @@
 import enum
 from dataclasses import dataclass, replace
 
-from harness.bench.gate.workloads import Storm, Transfer, Workload
-from harness.bench.rows import KIB, MIB
+from harness.bench.gate.workloads import Burst, Storm, Transfer, Workload
+from harness.bench.rows import KIB, MIB, Network
 
 
 class Metric(enum.StrEnum):
@@ -15,6 +15,8 @@ class Metric(enum.StrEnum):
     RATE = "msg/s"
     #: The mean time from a post to its completion.
     LATENCY = "ms"
+    #: The median time from the first post of a burst until its last data has arrived.
+    DURATION = "us"
     #: Data packets that were sent, for each that was needed. The wire counts them.
     PACKETS = "pkt/pkt"
 
@@ -42,6 +44,10 @@ class Row:
     metric: Metric = Metric.GOODPUT
     #: Whether the C driver gains here by never slowing down. TCP's figure is then enough.
     tcp_suffices: bool = False
+    #: How many times better than the C driver this one must be, where level is not enough.
+    factor: float | None = None
+    #: The wire, or a veth, which can have no route.
+    network: Network = Network.WIRE
 
 
 def _netem(round_trip_ms: float = 0, loss_percent: float = 0) -> Route:
@@ -125,4 +131,14 @@ _LATE_PEERS = tuple(
     for late in (1, 5)
 )
 
-ROWS = (*_INCASTS, *_STORMS, *_LOSSES, *_LONG_PATHS, *_GROWING_PATHS, *_LATE_PEERS)
+
+def _burst(name: str, workload: Burst) -> Row:
+    return Row(name, workload, metric=Metric.DURATION, factor=1.3, network=Network.VETH)
+
+
+_BURSTS = (
+    *(_burst(f"gate-burst-{n}", Burst(posts=n)) for n in range(1, 129)),
+    *(_burst(f"gate-burst-lone-after-{n}", Burst(posts=1, before=n)) for n in (8, 32, 128)),
+)
+
+ROWS = (*_INCASTS, *_STORMS, *_LOSSES, *_LONG_PATHS, *_GROWING_PATHS, *_LATE_PEERS, *_BURSTS)

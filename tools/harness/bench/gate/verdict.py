@@ -48,12 +48,13 @@ def judge(row: Row, ours: Outcome | None, c: Outcome | None, tcp: Outcome | None
         return Verdict.BEHIND
     if c is None:
         return Verdict.OPEN
-    if c.failure or _reaches(row.metric, ours.figure, c):
+    if c.failure or _reaches(row, ours.figure, c):
         return Verdict.OK
-    if row.tcp_suffices and tcp and not tcp.failure and _reaches(row.metric, ours.figure, tcp):
+    if row.tcp_suffices and tcp and not tcp.failure and _reaches(row, ours.figure, tcp):
         return Verdict.AS_TCP
     return Verdict.BEHIND
 
 
-def _reaches(metric: Metric, figure: float, other: Outcome) -> bool:
-    return other.figure is not None and advantage(metric, figure, other.figure) >= 1 - MARGIN
+def _reaches(row: Row, figure: float, other: Outcome) -> bool:
+    least = row.factor or 1 - MARGIN
+    return other.figure is not None and advantage(row.metric, figure, other.figure) >= least

@@ -73,3 +73,20 @@ class Storm(Workload):
     receives: int = 32
     #: The seconds of CPU that the server spends on a message.
     work: float = 100e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Burst(Workload):
+    """A one-sided program: it posts WRITEs, one a call, and spins until the last one has landed."""
+
+    sources = ("burst.c", "ends.c")
+
+    seconds: float = 60
+    size: int = 64
+    depth: int = 1024
+    posts: int
+    #: The length of another burst that comes before each, and is not timed.
+    before: int = 0
+    #: The seconds for which it spins after each burst.
+    pause: float = 200e-6
+    rounds: int = 21

@@ -45,11 +45,11 @@ struct ibv_sge buffer(const struct end *end, int slot)
 	return (struct ibv_sge){ address, buffer_size, end->mr->lkey };
 }
 
-struct ibv_qp *create_qp(const struct end *end, int depth, struct ibv_srq *srq)
+static struct ibv_qp *new_qp(const struct end *end, int depth, struct ibv_srq *srq, bool signal_all)
 {
 	struct ibv_qp_init_attr init = {
 		.send_cq = end->cq, .recv_cq = end->cq, .srq = srq, .cap = { depth, 1, 1, 1 },
-		.qp_type = IBV_QPT_RC, .sq_sig_all = 1,
+		.qp_type = IBV_QPT_RC, .sq_sig_all = signal_all,
 	};
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = ACCESS,
@@ -60,6 +60,16 @@ struct ibv_qp *create_qp(const struct end *end, int depth, struct ibv_srq *srq)
 	MUST(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
 			    IBV_QP_ACCESS_FLAGS));
 	return qp;
+}
+
+struct ibv_qp *create_qp(const struct end *end, int depth, struct ibv_srq *srq)
+{
+	return new_qp(end, depth, srq, true);
+}
+
+struct ibv_qp *create_selective_qp(const struct end *end, int depth)
+{
+	return new_qp(end, depth, NULL, false);
 }
 
 void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, int min_rnr_timer)

@@ -24,6 +24,8 @@ struct ibv_sge buffer(const struct end *end, int slot);
 
 /* A QP in the INIT state. `srq` may be NULL. */
 struct ibv_qp *create_qp(const struct end *end, int depth, struct ibv_srq *srq);
+/* The same, but only the requests that ask for a completion get one. */
+struct ibv_qp *create_selective_qp(const struct end *end, int depth);
 /* Takes `qp` to RTS, with the setting TIMEOUT and with both retry counts at 7. */
 void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, int min_rnr_timer);
 
