@@ -30,6 +30,15 @@ struct workqueue_struct *rdma_helper_alloc_workqueue(const char *name,
 	return alloc_workqueue("%s", flags, max_active, name);
 }
 
+u64 rdma_helper_run_delay(void)
+{
+#ifdef CONFIG_SCHED_INFO
+	return READ_ONCE(current->sched_info.run_delay);
+#else
+	return 0;
+#endif
+}
+
 bool rdma_helper_cpu_online(unsigned int cpu)
 {
 	return cpu_online(cpu);

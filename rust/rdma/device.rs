@@ -79,8 +79,17 @@ pub trait Operations: Send + Sync + 'static {
     /// Returns the counter at `index` in [`Self::COUNTERS`], less what was counted in sets.
     fn counter(&self, index: usize) -> u64;
 
-    /// Returns the switch behind the sysfs file `tx_batching`.
-    fn tx_batching(&self) -> &Atomic<bool>;
+    /// Returns what is behind a switch's sysfs file.
+    fn switch(&self, switch: Switch) -> &Atomic<bool>;
+}
+
+/// A file in a device's sysfs folder that turns something on or off.
+#[derive(Clone, Copy)]
+pub enum Switch {
+    /// `tx_batching`
+    TxBatching,
+    /// `doorbell_batching`
+    DoorbellBatching,
 }
 
 type Slot<D> = Object<sys::ib_device, <D as Driver>::Device>;

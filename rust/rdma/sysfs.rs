@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The files in a device's sysfs folder: `parent`, its interface's name, and `tx_batching`.
+//! The files in a device's sysfs folder: `parent`, its interface's name, and the switches.
 
 use core::ptr;
 
@@ -10,7 +10,10 @@ use kernel::{
         to_result, //
     },
     prelude::*,
-    sync::atomic::Relaxed,
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
+    },
     types::Opaque,
 };
 use rdma_sys as sys;
@@ -18,14 +21,22 @@ use rdma_sys as sys;
 use super::{
     device::{
         self,
-        Operations, //
+        Operations,
+        Switch, //
     },
     Driver, //
 };
 
+/// An attribute, followed by the switch that it stands for, if it does.
+#[repr(C)]
+struct File {
+    attribute: sys::device_attribute,
+    switch: Option<Switch>,
+}
+
 pub(super) struct Files {
-    files: Opaque<[sys::device_attribute; 2]>,
-    list: Opaque<[*mut sys::attribute; 3]>,
+    files: Opaque<[File; 3]>,
+    list: Opaque<[*mut sys::attribute; 4]>,
     group: Opaque<sys::attribute_group>,
 }
 
@@ -37,11 +48,22 @@ impl Files {
             file.__bindgen_anon_1.show = Some(show);
             // SAFETY: The attribute is valid.
             unsafe { sys::rdma_helper_sysfs_attr_init(&mut file.attr) };
+            File {
+                attribute: file,
+                switch: None,
+            }
+        };
+        let switch = |name, switch| {
+            let mut file = file(name, 0o644, show_switch::<D>);
+            file.attribute.__bindgen_anon_2.store = Some(store_switch::<D>);
+            file.switch = Some(switch);
             file
         };
-        let mut batching = file(c"tx_batching", 0o644, show_batching::<D>);
-        batching.__bindgen_anon_2.store = Some(store_batching::<D>);
-        let files = Opaque::new([file(c"parent", 0o444, show_parent), batching]);
+        let files = Opaque::new([
+            file(c"parent", 0o444, show_parent),
+            switch(c"tx_batching", Switch::TxBatching),
+            switch(c"doorbell_batching", Switch::DoorbellBatching),
+        ]);
         let this = KBox::pin(
             Self {
                 files,
@@ -52,14 +74,14 @@ impl Files {
         )?;
 
         // Each file starts with its attribute.
-        let first = this.files.get().cast::<sys::device_attribute>();
+        let nth = |index| this.files.get().cast::<File>().wrapping_add(index).cast();
         let mut group = sys::attribute_group::default();
         group.__bindgen_anon_2.attrs = this.list.get().cast();
         // SAFETY: Nobody else has the files yet.
         unsafe {
             this.list
                 .get()
-                .write([first.cast(), first.wrapping_add(1).cast(), ptr::null_mut()])
+                .write([nth(0), nth(1), nth(2), ptr::null_mut()])
         };
         // SAFETY: As above.
         unsafe { this.group.get().write(group) };
@@ -93,34 +115,41 @@ unsafe extern "C" fn show_parent(
 
 /// # Safety
 ///
-/// `folder` must be that of a device of `D` that stays alive for `'a`.
-unsafe fn state<'a, D: Driver>(folder: *mut sys::device) -> &'a D::Device {
+/// `folder` must be that of a device of `D` that stays alive for `'a`, and `file` one of [`Files`].
+unsafe fn switch<'a, D: Driver>(
+    folder: *mut sys::device,
+    file: *mut sys::device_attribute,
+) -> Result<&'a Atomic<bool>> {
+    // SAFETY: The attribute is the start of a `File`, whose switch never changes.
+    let switch = unsafe { (*file.cast::<File>()).switch }.ok_or(EINVAL)?;
     // SAFETY: Guaranteed by the caller.
     let device = unsafe { sys::rdma_helper_device_to_ibdev(folder) };
     // SAFETY: As above.
-    unsafe { device::state::<D>(device) }
+    Ok(unsafe { device::state::<D>(device) }.switch(switch))
 }
 
 /// # Safety
 ///
 /// Only sysfs may call this, for a file of [`Files`].
-unsafe extern "C" fn show_batching<D: Driver>(
+unsafe extern "C" fn show_switch<D: Driver>(
     folder: *mut sys::device,
-    _: *mut sys::device_attribute,
+    file: *mut sys::device_attribute,
     out: *mut c_char,
 ) -> isize {
-    // SAFETY: sysfs keeps the device during the call.
-    let on = unsafe { state::<D>(folder) }.tx_batching().load(Relaxed);
-    // SAFETY: `out` is a sysfs buffer, and the argument suits the format.
-    unsafe { sys::sysfs_emit(out, c"%d\n".as_char_ptr(), c_int::from(on)) as isize }
+    from_result(|| {
+        // SAFETY: sysfs keeps the device during the call.
+        let on = unsafe { switch::<D>(folder, file) }?.load(Relaxed);
+        // SAFETY: `out` is a sysfs buffer, and the argument suits the format.
+        Ok(unsafe { sys::sysfs_emit(out, c"%d\n".as_char_ptr(), c_int::from(on)) } as isize)
+    })
 }
 
 /// # Safety
 ///
 /// Only sysfs may call this, for a file of [`Files`].
-unsafe extern "C" fn store_batching<D: Driver>(
+unsafe extern "C" fn store_switch<D: Driver>(
     folder: *mut sys::device,
-    _: *mut sys::device_attribute,
+    file: *mut sys::device_attribute,
     text: *const c_char,
     size: usize,
 ) -> isize {
@@ -129,9 +158,7 @@ unsafe extern "C" fn store_batching<D: Driver>(
         // SAFETY: sysfs passes a C string.
         to_result(unsafe { sys::kstrtobool(text, &mut on) })?;
         // SAFETY: sysfs keeps the device during the call.
-        unsafe { state::<D>(folder) }
-            .tx_batching()
-            .store(on, Relaxed);
+        unsafe { switch::<D>(folder, file) }?.store(on, Relaxed);
         Ok(size.try_into()?)
     })
 }

@@ -15,6 +15,7 @@ MLX5_COUNTERS = """
     out_of_sequence packet_seq_err local_ack_timeout_err np_ecn_marked_roce_packets np_cnp_sent
     rp_cnp_handled
 """
+SWITCHES = ("tx_batching", "doorbell_batching")
 
 
 def folder(node):
@@ -49,10 +50,12 @@ def test_the_counters_agree_with_the_traffic(pair):
     assert (port("port_xmit_data"), port("link_downed")) == (a["sent_bytes"] // 4, 0)
 
 
-def test_the_batching_switch_takes_what_people_type(pair):
-    switch = folder(pair.a) / "tx_batching"
+@pytest.mark.parametrize("name", SWITCHES)
+def test_a_batching_switch_takes_what_people_type(pair, name):
+    switch, other = folder(pair.a) / name, folder(pair.a) / (set(SWITCHES) - {name}).pop()
     for text, value in [("0\n", 0), ("on", 1), ("off\r\n", 0), ("Y\n", 1)]:
         switch.write_text(text)
         assert switch.read_text() == f"{value}\n"
+        assert other.read_text() == "1\n"
     with pytest.raises(OSError, match="Invalid argument"):
         switch.write_text("maybe\n")

@@ -20,7 +20,8 @@ use rdma_kernel::{
         ah::Address,
         device::{
             Limits,
-            Operations, //
+            Operations,
+            Switch, //
         },
         port::Operations as _,
     },
@@ -62,6 +63,7 @@ pub(crate) struct Device {
     pub(crate) counter_sets: Table<Arc<Counters>>,
     pub(crate) counted_in_sets: Counters,
     pub(crate) tx_batching: Atomic<bool>,
+    pub(crate) doorbell_batching: Atomic<bool>,
     #[pin]
     pub(crate) keys: Keys,
     /// The address handles of processes, whose requests name them by number.
@@ -107,6 +109,7 @@ impl Link {
             counter_sets <- Table::new(),
             counted_in_sets: Counters::new()?,
             tx_batching: Atomic::new(true),
+            doorbell_batching: Atomic::new(true),
             keys <- Keys::new(),
             addresses <- Table::new(),
             gsi <- Table::new(),
@@ -148,7 +151,10 @@ impl Operations for Link {
         self.device.counters.total(index)
     }
 
-    fn tx_batching(&self) -> &Atomic<bool> {
-        &self.device.tx_batching
+    fn switch(&self, switch: Switch) -> &Atomic<bool> {
+        match switch {
+            Switch::TxBatching => &self.device.tx_batching,
+            Switch::DoorbellBatching => &self.device.doorbell_batching,
+        }
     }
 }

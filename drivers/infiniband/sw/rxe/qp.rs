@@ -6,6 +6,7 @@ mod alarm;
 mod backlog;
 mod cause;
 mod describe;
+mod doorbell;
 mod held;
 mod host;
 mod inbox;
@@ -32,6 +33,7 @@ use kernel::{
         Arc,
         Mutex, //
     },
+    time::hrtimer::HrTimer,
     workqueue::{
         new_work,
         Work, //
@@ -157,6 +159,8 @@ pub(crate) struct Qp {
     sender: Station<Sending>,
     #[pin]
     responder: Station<Responding>,
+    #[pin]
+    hold_timer: HrTimer<Self>,
     #[pin]
     sender_work: Work<Self, { run::SENDER }>,
     #[pin]
@@ -319,6 +323,7 @@ impl Operations<Rxe> for Handle {
             faults <- Faults::new(),
             sender <- Station::new(),
             responder <- Station::new(),
+            hold_timer <- HrTimer::new(),
             sender_work <- new_work!("Qp::sender_work"),
             responder_work <- new_work!("Qp::responder_work"),
             pager_work <- new_work!("Qp::pager_work"),

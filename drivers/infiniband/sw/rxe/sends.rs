@@ -2,7 +2,7 @@
 
 //! A send queue, and the private copies of the requests that have left it and not yet completed.
 
-mod cork;
+pub(crate) mod cork;
 mod kernel;
 mod user;
 
@@ -166,10 +166,12 @@ impl Sends {
         };
         let pending = ring.pending();
         let newest = ring.slot(pending.wrapping_sub(1));
+        let (signaled, length) = newest.and_then(user::glance).unwrap_or_default();
         Load {
             waiting: pending.saturating_sub(*taken),
             capacity: ring.capacity(),
-            signaled: newest.is_some_and(user::seems_signaled),
+            signaled,
+            length,
         }
     }
 

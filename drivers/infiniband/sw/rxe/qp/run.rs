@@ -10,6 +10,7 @@ use kernel::{
         atomic::Relaxed,
         Arc, //
     },
+    time::hrtimer::ArcHrTimerHandle,
     workqueue::{
         impl_has_work,
         WorkItem, //
@@ -62,7 +63,6 @@ use crate::{
         },
         Seeds, //
     },
-    placement::Flags,
 };
 
 /// The identifiers of a QP's work items.
@@ -122,6 +122,8 @@ pub(super) struct Runner<R: Role> {
     pub(super) alarm: Alarm,
     /// Whether the half rests until the pager has taken a page fault for it.
     pub(super) awaits_page: bool,
+    /// The timer of a sender whose doorbells are held back.
+    pub(super) hold: Option<ArcHrTimerHandle<Qp>>,
 }
 
 impl<R: Role> Runner<R> {
@@ -149,6 +151,7 @@ impl<R: Role> Runner<R> {
             numbering: Numbering::default(),
             alarm: Alarm::new(Waker(qp.clone(), R::HALF))?,
             awaits_page: false,
+            hold: None,
         };
         Ok(KBox::new(runner, GFP_KERNEL_ACCOUNT)?)
     }
@@ -191,8 +194,29 @@ impl<R: Role> Station<R> {
 
     /// Runs the half until it has nothing to do or has spent its budget.
     #[inline]
-    fn run(&self, qp: &Arc<Qp>, context: Context) {
+    pub(super) fn run(&self, qp: &Arc<Qp>, context: Context) {
         self.run_with(qp, context, context.budget());
+    }
+
+    /// Like [`Self::run`], with `first` in place of the first run. That is given the budget, and
+    /// returns what is left.
+    #[inline]
+    pub(super) fn run_after(
+        &self,
+        qp: &Arc<Qp>,
+        context: Context,
+        first: impl FnOnce(&mut Runner<R>, usize) -> usize,
+    ) {
+        let Some(mut turn) = self.turn.try_take() else {
+            return;
+        };
+        let mut budget = context.budget();
+        if let Some(runner) = &mut *turn {
+            budget = first(runner, budget);
+        }
+        if turn.release() || budget == 0 {
+            self.run_with(qp, context, budget);
+        }
     }
 
     fn run_with(&self, qp: &Arc<Qp>, context: Context, mut budget: usize) {
@@ -345,38 +369,6 @@ impl Qp {
             (None, _) => Self::schedule(this, half),
             (Some(context), Half::Sender) => this.sender.run(this, context),
             (Some(context), Half::Responder) => this.responder.run(this, context),
-        }
-    }
-
-    /// Runs the sender for a process, unless it wants an engine to, or its requests may wait for
-    /// company.
-    pub(super) fn ring_doorbell(this: &Arc<Self>) {
-        if !this.placement.sends.flags.has(Flags::EXPRESS) {
-            return Self::schedule(this, Half::Sender);
-        }
-        let (station, context) = (&this.sender, Context::Doorbell);
-        let Some(mut turn) = station.turn.try_take() else {
-            return;
-        };
-        let mut budget = context.budget();
-        if let Some(runner) = &mut *turn {
-            let (heard, sends) = (this.heard.xchg(false, Relaxed), &mut runner.queue);
-            let (load, collected) = (sends.load(), &mut sends.collected);
-            // With earlier requests still waiting here, it cannot have caught up.
-            let engaged = || heard || load.waiting == 1 && this.send_cq.has_caught_up(collected);
-            match sends.cork.hold(Time(time::now()), &load, engaged) {
-                Some(deadline) => runner.alarm.ring_by(deadline),
-                None => {
-                    if sends.cork.release() {
-                        runner.alarm.cancel();
-                    }
-                    budget = Run::go(this, station, runner, context, budget);
-                    runner.queue.cork.finish(Time(time::now()), load.waiting);
-                }
-            }
-        }
-        if turn.release() || budget == 0 {
-            station.run_with(this, context, budget);
         }
     }
 

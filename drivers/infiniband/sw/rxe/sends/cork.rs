@@ -1,108 +1,214 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Letting the requests of a process that posts in a hurry gather into batches.
+//! Deciding which doorbells to hold back, so that the requests of a burst leave in batches.
 //!
 //! The provider rings the doorbell for every post, and a packet that leaves alone costs several
-//! times as much as one in a batch. So once a process has posted many requests without a pause,
-//! and without waiting for any of them, its doorbells are held back for a moment.
+//! times as much as one in a batch. A *burst* is a series of posts with no pause between them, and
+//! no sign that the process has waited for anything. Its first posts are sent at once, and so a
+//! lone post always is. A timer sends the others at most 20 µs after the last of them, or two
+//! thirds of a doorbell's time on a CPU that is so slow that this is more.
+//!
+//! This file needs nothing of the kernel. Its tests are in `tools/sim/tests/cork.rs`.
 
 use roce::time::{
     Time,
-    MICROSECOND, //
+    MICROSECOND,
+    MILLISECOND, //
 };
 
-/// A burst is held back from this many doorbells on, or from its first if twice that are forecast.
-const BURST: u32 = 8;
-/// The most requests that are held back.
-const MOST: u32 = 128;
-/// Waits are measured in the cost of one doorbell, which is taken to be at most this.
-const MAX_COST: u64 = 25 * MICROSECOND;
+/// A burst ends with a gap as long as a doorbell takes, since a process that is so slow has little
+/// to gain. Beyond this only a third of that time counts, which is still enough for a slow CPU to
+/// get from one post to the next.
+pub(crate) const GAP: u64 = 10 * MICROSECOND;
+/// A longer gap is a pause on any CPU.
+pub(crate) const MAX_GAP: u64 = 100 * MICROSECOND;
+/// Only requests up to this length tell what a doorbell takes. The others' time is the payload's.
+pub(crate) const SHORT: u32 = 256;
+/// A doorbell sends what has been held for this long, as the link may be idle meanwhile.
+pub(crate) const MAX_AGE: u64 = 400 * MICROSECOND;
+/// The sender has no more requests under way than this.
+pub(crate) const MAX_REQUESTS: u32 = 128;
+/// What is held must fit the budget of the timer's softirq, so that none of it waits for an engine.
+pub(crate) const MAX_BYTES: u32 = 128 << 10;
+
+/// How many posts of a burst are sent at once. If only one more follows, the wait for the timer
+/// then adds about a tenth to the burst's time.
+pub(crate) const USUAL_LEAD: u32 = 8;
+/// A process that spins on memory for each request's effect can look like an endless burst. Its
+/// lead doubles up to this, which makes the waits too rare to show in a 99th percentile.
+pub(crate) const MAX_LEAD: u32 = 1024;
+/// A burst of which so many were held has saved far more than one wait for the timer costs. So the
+/// next is held from its second post on.
+pub(crate) const LONG: u32 = 16;
+/// What a burst has shown is forgotten after this. A process that pauses for longer spends little
+/// of its time on the usual lead.
+pub(crate) const MEMORY: u64 = MILLISECOND;
+/// A process that asks for a completion after so many requests without one is going to wait for it.
+pub(crate) const SILENCE: u32 = 8;
 
 /// What a process has posted and the sender has yet to fetch.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Load {
     pub(crate) waiting: u32,
     pub(crate) capacity: u32,
-    /// Whether the newest request asks for a completion.
+    /// Whether the newest request asks for a completion, and its length.
     pub(crate) signaled: bool,
+    pub(crate) length: u32,
+}
+
+/// The thread that rings a doorbell.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Poster {
+    pub(crate) thread: i32,
+    /// For how long other tasks have kept it from running, in all its life.
+    pub(crate) run_delay: u64,
+}
+
+/// What to do about a doorbell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Decision {
+    /// Stop the timer, run the sender, and then call [`Cork::handle_sent`].
+    Send,
+    /// Leave it to the timer, which is running.
+    Hold,
+    /// Leave it to the timer, and set that to go off after this long.
+    HoldFor(u64),
+}
+
+/// The requests that are being held back.
+#[derive(Default)]
+struct Held {
+    since: Time,
+    requests: u32,
+    bytes: u32,
 }
 
 pub(crate) struct Cork {
-    /// The time that the last doorbell which sent one request alone has taken.
+    /// The shortest gap that ends a burst.
+    gap: u64,
+    /// What the last doorbell took that sent one short request.
     cost: u64,
-    /// When the last doorbell ended.
+    /// When the last doorbell ended, and who rang it.
     last: Time,
-    /// The doorbells in this burst, and a forecast from those before.
-    streak: u32,
-    previous: u32,
-    /// The doorbells since the last request that asked for a completion.
+    poster: Poster,
+    /// The posts in this burst, and how many of those are sent at once.
+    posts: u32,
+    lead: u32,
+    /// When the lead returns to the usual one.
+    lead_until: Time,
+    /// The posts since the last that asked for a completion.
     silent: u32,
-    /// When the first request that is held back was posted.
-    since: Option<Time>,
+    held: Held,
+    /// When the timer goes off, or a time in the past.
+    due: Time,
 }
 
 impl Default for Cork {
     fn default() -> Self {
         Self {
-            cost: MAX_COST,
+            gap: GAP,
+            cost: GAP,
             last: Time(0),
-            streak: 0,
-            previous: 0,
+            poster: Poster::default(),
+            posts: 0,
+            lead: USUAL_LEAD,
+            lead_until: Time(0),
             silent: 0,
-            since: None,
+            held: Held::default(),
+            due: Time(0),
         }
     }
 }
 
 impl Cork {
-    /// Returns until when a doorbell may be held back. `engaged` tells whether the process has
-    /// waited for something since the last.
+    /// Decides about a doorbell. `waited` tells whether the process may have waited for something
+    /// since the last.
     #[inline]
-    pub(crate) fn hold(
+    pub(crate) fn handle_doorbell(
         &mut self,
         now: Time,
+        poster: Poster,
         load: &Load,
-        engaged: impl FnOnce() -> bool,
-    ) -> Option<Time> {
-        // A shorter gap may be no more than the receiver's turn on this CPU.
-        if now.since(self.last) > self.cost.wrapping_mul(4) || engaged() {
-            // One short burst among long ones does not change the forecast.
-            self.previous = core::mem::take(&mut self.streak).max(self.previous.min(4 * BURST) / 2);
-        }
-        (self.streak, self.last) = (self.streak.saturating_add(1), now);
-        // A process that asks for few completions is going to wait for each of them.
-        let awaited = load.signaled && self.silent >= BURST;
-        self.silent = if load.signaled {
-            0
-        } else {
-            self.silent.saturating_add(1)
+        waited: bool,
+    ) -> Decision {
+        // A receiver on this CPU may preempt the poster after each packet. That is not the poster's
+        // pause, and batches save the most there.
+        let earlier = core::mem::replace(&mut self.poster, poster);
+        let preempted = match poster.thread == earlier.thread {
+            true => poster.run_delay.saturating_sub(earlier.run_delay),
+            false => 0,
         };
-        let calm = self.streak < BURST && self.previous < 2 * BURST;
-        if calm || awaited || load.waiting >= MOST.min(load.capacity / 2) {
-            return None;
+        if waited || now.since(self.last.plus(preempted)) >= self.gap {
+            self.end_burst(now);
         }
-        let since = if load.waiting > 1 {
-            *self.since.get_or_insert(now)
-        } else {
-            *self.since.insert(now)
+        (self.posts, self.last) = (self.posts.saturating_add(1), now);
+        let awaited = load.signaled && self.silent >= SILENCE;
+        self.silent = match load.signaled {
+            true => 0,
+            false => self.silent.saturating_add(1),
         };
-        // A doorbell ends the wait more cheaply than the timer does.
-        (now.since(since) < self.cost.wrapping_mul(16))
-            .then(|| since.plus(self.cost.wrapping_mul(18)))
+        if self.posts <= self.lead || awaited || !self.add(now, load) {
+            (self.held, self.due) = (Held::default(), Time(0));
+            return Decision::Send;
+        }
+        // The timer must outlast a gap. Setting it twice as far saves moving it for each post.
+        let ahead = self.gap.max(GAP);
+        if self.due.since(now) >= ahead {
+            return Decision::Hold;
+        }
+        self.due = now.plus(ahead).plus(ahead);
+        Decision::HoldFor(self.due.since(now))
     }
 
-    /// Notes a doorbell that was not held back, and returns whether earlier ones were.
+    /// Notes the end of a doorbell that was not held back.
     #[inline]
-    pub(crate) fn release(&mut self) -> bool {
-        self.since.take().is_some()
+    pub(crate) fn handle_sent(&mut self, now: Time, poster: Poster, load: &Load) {
+        if load.waiting == 1 && load.length <= SHORT {
+            // One of two may have been interrupted.
+            let took = now.since(self.last);
+            let cost = core::mem::replace(&mut self.cost, took).min(took);
+            self.gap = cost.min(GAP).max(cost / 3).min(MAX_GAP);
+        }
+        (self.last, self.poster) = (now, poster);
     }
 
-    /// Notes the end of that doorbell, which had `waiting` requests to send.
+    /// Adds the newest request to those that are held, and returns whether they may go on waiting.
     #[inline]
-    pub(crate) fn finish(&mut self, now: Time, waiting: u32) {
-        if waiting == 1 {
-            self.cost = now.since(self.last).clamp(MICROSECOND, MAX_COST);
+    fn add(&mut self, now: Time, load: &Load) -> bool {
+        let held = &mut self.held;
+        // An arriving ACK runs the sender too, which takes all that is there.
+        if load.waiting == 1 {
+            *held = Held {
+                since: now,
+                ..Held::default()
+            };
         }
-        self.last = now;
+        held.requests = held.requests.saturating_add(1);
+        held.bytes = held.bytes.saturating_add(load.length);
+        // Any more were posted in one call, or wait for the window. Both make batches anyway.
+        load.waiting == held.requests
+            // The process needs room to post while these are under way.
+            && held.requests < MAX_REQUESTS.min(load.capacity / 2)
+            && held.bytes <= MAX_BYTES
+            && now.since(held.since) < MAX_AGE
+    }
+
+    /// Chooses the lead of the next burst by how this one went.
+    #[inline]
+    fn end_burst(&mut self, now: Time) {
+        let posts = core::mem::take(&mut self.posts);
+        // A lone post says nothing about bursts.
+        if posts > 1 {
+            self.lead = match posts.saturating_sub(self.lead) {
+                LONG.. => 1,
+                1 => self.lead.saturating_mul(2).clamp(USUAL_LEAD, MAX_LEAD),
+                0 => (self.lead / 2).max(USUAL_LEAD),
+                _ => USUAL_LEAD,
+            };
+            self.lead_until = self.last.plus(MEMORY);
+        }
+        if now >= self.lead_until {
+            self.lead = USUAL_LEAD;
+        }
     }
 }

@@ -104,13 +104,14 @@ pub(super) fn parse(
     })
 }
 
-/// Returns whether the entry at the start of `slot` asks for a completion. This is only a hint.
+/// Returns whether the entry at the start of `slot` asks for a completion, and its length as the
+/// provider has counted it. Both are only hints.
 #[inline]
-pub(super) fn seems_signaled(slot: Span<'_>) -> bool {
-    let flags = slot
-        .skip(offset_of!(SendEntry, flags))
-        .and_then(Span::atomic_u32);
-    flags.is_some_and(|flags| flags.load(Relaxed) & send_flag::SIGNALED != 0)
+pub(super) fn glance(slot: Span<'_>) -> Option<(bool, u32)> {
+    let word = |offset| Some(slot.skip(offset)?.atomic_u32()?.load(Relaxed));
+    let flags = word(offset_of!(SendEntry, flags))?;
+    let length = word(SendEntry::SIZES.wrapping_add(offset_of!(SendSizes, length)))?;
+    Some((flags & send_flag::SIGNALED != 0, length))
 }
 
 #[inline]

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Holding doorbells back speeds long bursts up, and costs any other post little or nothing.
+
+On the instruction clock, with the program of the benchmark's gate: Python posts too slowly.
+"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from harness.bench.gate import measure
+from harness.bench.gate.workloads import Burst
+from harness.lab.networks import GUEST
+from harness.lab.waiting import SLOWNESS
+
+pytestmark = pytest.mark.guest(icount=True)
+
+#: What the manual allows a burst in microseconds: the wait for the timer, and its interrupt.
+MOST_ADDED = 20 + 5
+
+
+@pytest.fixture(scope="module")
+def timed(pair, tmp_path_factory):
+    """Gives microseconds: by default, those within which nine bursts in ten have arrived."""
+    program = tmp_path_factory.mktemp("burst") / "burst"
+    sources = (Path(measure.__file__).with_name("programs") / name for name in Burst.sources)
+    GUEST.run("gcc", "-o", program, *sources, "-libverbs")
+    nodes = measure.prepare(pair) | {"impair": ""}
+    switch = Path("/sys/class/infiniband", pair.a.device, "doorbell_batching")
+
+    def run(burst, *prefix, batching=True, figure="ninth_decile"):
+        settings = (f"{name.upper()}={value}" for name, value in (nodes | asdict(burst)).items())
+        if not batching:
+            switch.write_text("0")
+        try:
+            printed = json.loads(GUEST.run("env", *settings, *prefix, program, timeout=3600))
+        finally:
+            if not batching:
+                switch.write_text("1")
+        assert "failure" not in printed
+        return printed[figure]
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def lone(timed):
+    return timed(Burst(posts=1))
+
+
+@pytest.mark.parametrize(("posts", "before"), [(2, 0), (8, 0), (9, 0), (10, 0), (17, 0), (2, 64)])
+def test_a_burst_is_hardly_slower_than_one_by_one(timed, lone, posts, before):
+    burst = Burst(posts=posts, before=before)
+    allowed = MOST_ADDED if SLOWNESS == 1 else 2 * lone
+    assert timed(burst) < timed(burst, batching=False) + allowed
+
+
+@pytest.mark.parametrize(("before", "pause"), [(32, 200e-6), (32, 0), (0, 0)])
+def test_a_lone_post_is_not_held(timed, lone, before, pause):
+    assert timed(Burst(posts=1, before=before, pause=pause, rounds=101)) < 1.2 * lone
+
+
+def test_a_long_burst_is_much_faster_unless_the_switch_is_off(timed):
+    burst = Burst(posts=64)
+    assert timed(burst) < timed(burst, batching=False) / 2
+
+
+@pytest.mark.parametrize("size", [64, 4096])
+def test_what_was_held_leaves_though_no_worker_can_run(timed, size):
+    """This takes the median, as the kernel now and then lets other tasks preempt the program."""
+    burst = Burst(posts=32, size=size)
+    assert timed(burst, "chrt", "--fifo", 1, figure="duration") < 1.5 * timed(burst)
