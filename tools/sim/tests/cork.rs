@@ -242,7 +242,7 @@ fn one_slow_doorbell_does_not_make_a_slow_cpu() {
 
 #[test]
 fn only_the_posters_own_preemption_is_no_pause() {
-    for (thread, own, held) in [(0, HURRY, true), (0, GAP, false), (1, HURRY, false)] {
+    for (thread, own, held) in [(0, GAP, true), (0, 2 * GAP, false), (1, HURRY, false)] {
         let mut process = Process::after_a_long_burst();
         process.post(HURRY, false);
         process.poster = Poster {

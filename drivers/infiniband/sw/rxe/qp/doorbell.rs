@@ -114,7 +114,8 @@ impl HrTimerCallback for Qp {
     /// Only a verb cancels the timer, and it may have the turn then, for which this never waits.
     fn run(this: ArcBorrow<'_, Self>, _: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
         let this = Arc::<Self>::from(this);
-        this.sender.run(&this, Context::SOFTIRQ);
+        this.sender
+            .run_with(&this, Context::SOFTIRQ, Context::Doorbell.budget());
         HrTimerRestart::NoRestart
     }
 }

@@ -99,7 +99,7 @@ impl Context {
 
     /// Returns how many bytes a half may move before it gives way. QPs can be chained, so the
     /// depth is limited for the sake of the stack.
-    fn budget(self) -> usize {
+    pub(super) fn budget(self) -> usize {
         match self {
             Self::Packet(0..=2) => 256 << 10,
             Self::Packet(_) => 0,
@@ -194,7 +194,7 @@ impl<R: Role> Station<R> {
 
     /// Runs the half until it has nothing to do or has spent its budget.
     #[inline]
-    pub(super) fn run(&self, qp: &Arc<Qp>, context: Context) {
+    fn run(&self, qp: &Arc<Qp>, context: Context) {
         self.run_with(qp, context, context.budget());
     }
 
@@ -219,7 +219,7 @@ impl<R: Role> Station<R> {
         }
     }
 
-    fn run_with(&self, qp: &Arc<Qp>, context: Context, mut budget: usize) {
+    pub(super) fn run_with(&self, qp: &Arc<Qp>, context: Context, mut budget: usize) {
         while budget != 0 {
             let Some(mut turn) = self.turn.try_take() else {
                 return;

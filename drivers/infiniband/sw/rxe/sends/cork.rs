@@ -28,8 +28,9 @@ pub(crate) const SHORT: u32 = 256;
 pub(crate) const MAX_AGE: u64 = 400 * MICROSECOND;
 /// The sender has no more requests under way than this.
 pub(crate) const MAX_REQUESTS: u32 = 128;
-/// What is held must fit the budget of the timer's softirq, so that none of it waits for an engine.
-pub(crate) const MAX_BYTES: u32 = 128 << 10;
+/// What is held must fit a doorbell's budget even in the smallest packets, so that none of it waits
+/// for an engine.
+pub(crate) const MAX_BYTES: u32 = 512 << 10;
 
 /// How many posts of a burst are sent at once. If only one more follows, the wait for the timer
 /// then adds about a tenth to the burst's time.
@@ -134,9 +135,10 @@ impl Cork {
         // A receiver on this CPU may preempt the poster after each packet. That is not the poster's
         // pause, and batches save the most there.
         let earlier = core::mem::replace(&mut self.poster, poster);
-        let preempted = match poster.thread == earlier.thread {
-            true => poster.run_delay.saturating_sub(earlier.run_delay),
-            false => 0,
+        let preempted = match poster.run_delay.saturating_sub(earlier.run_delay) {
+            // The delay leaves out the two context switches, which take less than a gap.
+            delay @ 1.. if poster.thread == earlier.thread => delay.saturating_add(self.gap),
+            _ => 0,
         };
         if waited || now.since(self.last.plus(preempted)) >= self.gap {
             self.end_burst(now);
