@@ -27,9 +27,10 @@ def bound(address):
 def rds(single):
     single.shell("modprobe rds_rdma")
     yield
-    # RDS would reconnect while the device is removed, and rdma_cm warns if that happens in the
-    # middle of rdma_resolve_addr().
-    single.shell("rmmod rds_rdma")
+    # RDS reconnects while its device is being removed, and rdma_cm warns if the removal overtakes
+    # rdma_resolve_addr(). Without an address that call fails before it has found the device.
+    # Unloading RDS is no way out: with a live connection that corrupts its own lists.
+    single.shell(f"ip -4 address flush dev {single.netdev}")
 
 
 @pytest.mark.usefixtures("rds")
