@@ -108,12 +108,9 @@ impl<T: Send + Sync> Table<T> {
     }
 
     /// Returns the marked value with the lowest number that is at least `from`.
-    pub fn marked<'a>(&'a self, from: u32, _rcu: &'a rcu::Guard) -> Option<&'a T> {
-        let (mut index, mark) = (from as usize, sys::RDMA_HELPER_XA_MARK);
-        // SAFETY: The array is initialised.
-        let entry = unsafe { sys::xa_find(self.array.get(), &mut index, usize::MAX, mark) };
-        // SAFETY: The entry outlives both this read-side section and the borrow of the table.
-        unsafe { entry.cast::<Entry<T>>().as_ref() }.map(|entry| &entry.value)
+    pub fn marked<'a>(&'a self, from: u32, rcu: &'a rcu::Guard) -> Option<&'a T> {
+        let (_, value) = self.find(from, sys::RDMA_HELPER_XA_MARK, rcu)?;
+        Some(value)
     }
 
     /// Returns the value under `index`.
@@ -132,8 +129,17 @@ impl<T: Send + Sync> Table<T> {
     }
 
     /// Returns the value with the lowest number that is at least `from`, and that number.
-    pub fn first_from<'a>(&'a self, from: u32, _rcu: &'a rcu::Guard) -> Option<(u32, &'a T)> {
-        let (mut index, filter) = (from as usize, sys::RDMA_HELPER_XA_PRESENT);
+    pub fn first_from<'a>(&'a self, from: u32, rcu: &'a rcu::Guard) -> Option<(u32, &'a T)> {
+        self.find(from, sys::RDMA_HELPER_XA_PRESENT, rcu)
+    }
+
+    fn find<'a>(
+        &'a self,
+        from: u32,
+        filter: sys::xa_mark_t,
+        _rcu: &'a rcu::Guard,
+    ) -> Option<(u32, &'a T)> {
+        let mut index = from as usize;
         // SAFETY: The array is initialised.
         let entry = unsafe { sys::xa_find(self.array.get(), &mut index, usize::MAX, filter) };
         // SAFETY: The entry outlives both this read-side section and the borrow of the table.
