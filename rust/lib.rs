@@ -13,7 +13,7 @@ pub mod net;
 pub mod random;
 pub mod rdma;
 pub mod shared;
-pub mod span;
+pub mod shared_slice;
 pub mod sync;
 pub mod time;
 pub mod trace;

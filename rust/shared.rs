@@ -26,7 +26,7 @@ use kernel::{
 
 use crate::{
     cpu::Node,
-    span::Span, //
+    shared_slice::SharedSlice, //
 };
 
 /// Zeroed pages, charged to the memory cgroup of the task that made them. Dropping them may sleep.
@@ -43,7 +43,7 @@ pub struct SharedMemory {
 
 // SAFETY: The allocation belongs to no thread.
 unsafe impl Send for SharedMemory {}
-// SAFETY: The bytes are reached only through `Span`, which allows races.
+// SAFETY: The bytes are reached only through `SharedSlice`, which allows races.
 unsafe impl Sync for SharedMemory {}
 
 impl SharedMemory {
@@ -65,9 +65,9 @@ impl SharedMemory {
 
     /// Returns all of the memory. Any context.
     #[inline]
-    pub fn span(&self) -> Span<'_> {
+    pub fn slice(&self) -> SharedSlice<'_> {
         // SAFETY: `self` owns that many writable bytes.
-        unsafe { Span::new(self.start.as_ptr(), self.layout.size(), true) }
+        unsafe { SharedSlice::new(self.start.as_ptr(), self.layout.size(), true) }
     }
 
     /// Returns the node that has all of the memory, if one does.

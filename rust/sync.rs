@@ -2,18 +2,18 @@
 
 //! Synchronisation that the packet path can use without spinning or sleeping.
 
-mod gate;
+mod drainable;
+mod run_lock;
 mod table;
-mod turn;
 mod word;
 
-pub use gate::{
-    Closed,
-    Gate,
-    Pass, //
+pub use drainable::{
+    DrainGuard,
+    Drainable,
+    DrainableRef, //
+};
+pub use run_lock::{
+    RunLock,
+    RunLockGuard, //
 };
 pub use table::Table;
-pub use turn::{
-    Turn,
-    TurnGuard, //
-};

@@ -32,7 +32,7 @@ use super::{
     srq,
     sysfs,
     udata,
-    umem::Pinned,
+    umem::Umem,
     wr,
     Driver, //
 };
@@ -237,7 +237,7 @@ unsafe extern "C" fn query<D: Driver>(
         sys_image_guid: unsafe { (*device).node_guid },
         // The value that stands for no vendor.
         vendor_id: 0xff_ffff,
-        max_mr_size: Pinned::MAX_SIZE as u64,
+        max_mr_size: Umem::MAX_SIZE as u64,
         page_size_cap: 0xffff_f000,
         device_cap_flags: (sys::IB_DEVICE_BAD_PKEY_CNTR
             | sys::IB_DEVICE_BAD_QKEY_CNTR

@@ -11,12 +11,12 @@ use kernel::{
 };
 use rdma_sys as sys;
 
-use crate::span::Span;
+use crate::shared_slice::SharedSlice;
 
 /// The right to all of the kernel's directly mapped memory, which a consumer has asked to expose.
-pub struct AllMemory(());
+pub struct DmaMr(());
 
-impl AllMemory {
+impl DmaMr {
     /// # Safety
     ///
     /// A kernel consumer must have asked for it, and so taken responsibility for each use.
@@ -25,7 +25,7 @@ impl AllMemory {
     }
 
     /// Returns the memory from `address` to the end of its page.
-    pub fn span(&self, address: u64) -> Option<Span<'_>> {
+    pub fn slice(&self, address: u64) -> Option<SharedSlice<'_>> {
         let address = usize::try_from(address).ok()?;
         let (start, size) = (
             address as *mut u8,
@@ -34,7 +34,7 @@ impl AllMemory {
         // SAFETY: The check takes any address.
         let mapped = unsafe { sys::rdma_helper_virt_addr_valid(start.cast()) };
         // SAFETY: The page is mapped, and the consumer vouches for its use.
-        mapped.then(|| unsafe { Span::new(start, size, true) })
+        mapped.then(|| unsafe { SharedSlice::new(start, size, true) })
     }
 }
 
@@ -119,7 +119,7 @@ pub struct Extents(KVec<Extent>);
 
 // SAFETY: The memory belongs to no thread.
 unsafe impl Send for Extents {}
-// SAFETY: The memory is reached only through `Span`, which allows races.
+// SAFETY: The memory is reached only through `SharedSlice`, which allows races.
 unsafe impl Sync for Extents {}
 
 impl Extents {
@@ -167,7 +167,7 @@ impl Extents {
 
     /// Returns the memory from `offset` to the end of its piece.
     #[inline]
-    pub fn span(&self, offset: u64) -> Option<Span<'_>> {
+    pub fn slice(&self, offset: u64) -> Option<SharedSlice<'_>> {
         // `partition_point` links to a panic.
         let mut rest = self.0.as_slice();
         let extent = loop {
@@ -181,6 +181,6 @@ impl Extents {
         let within = usize::try_from(offset.checked_sub(extent.from)?).ok()?;
         let size = usize::try_from(extent.to.checked_sub(offset)?).ok()?;
         // SAFETY: The range is within the extent, which the consumer keeps alive.
-        Some(unsafe { Span::new(extent.start.wrapping_add(within), size, true) })
+        Some(unsafe { SharedSlice::new(extent.start.wrapping_add(within), size, true) })
     }
 }

@@ -7,20 +7,20 @@ use rdma_sys as sys;
 
 use super::{
     dma::{
-        AllMemory,
+        DmaMr,
         Scatterlist, //
     },
     object::Object,
     odp::OnDemand,
     pd,
-    umem::Pinned,
+    umem::Umem,
     Driver, //
 };
 
 /// The memory of a process that is being registered.
 pub enum UserMemory {
     /// Its pages stay in place.
-    Pinned(Pinned),
+    Umem(Umem),
     /// Its pages are looked up at each use.
     OnDemand(OnDemand),
 }
@@ -37,7 +37,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     ) -> Result<Self>;
 
     /// Creates one over all of the kernel's memory.
-    fn expose(pd: &D::Pd, memory: AllMemory, access: u32) -> Result<Self>;
+    fn get_dma_mr(pd: &D::Pd, memory: DmaMr, access: u32) -> Result<Self>;
 
     /// Creates one for fast registration of up to `extents` pieces.
     fn allocate(pd: &D::Pd, extents: u32) -> Result<Self>;
@@ -65,7 +65,7 @@ pub(super) unsafe fn state<'a, D: Driver>(mr: *mut sys::ib_mr) -> &'a D::Mr {
 
 pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.reg_user_mr = Some(register::<D>);
-    ops.get_dma_mr = Some(expose::<D>);
+    ops.get_dma_mr = Some(get_dma_mr::<D>);
     ops.alloc_mr = Some(allocate::<D>);
     ops.map_mr_sg = Some(map::<D>);
     ops.dereg_mr = Some(deregister::<D>);
@@ -105,7 +105,7 @@ unsafe extern "C" fn register<D: Driver>(
         let (address, size) = (address.try_into()?, length.try_into()?);
         let memory = match access as u32 & sys::IB_ACCESS_ON_DEMAND {
             // SAFETY: The core passes a live domain, whose device is alive.
-            0 => UserMemory::Pinned(unsafe { Pinned::new((*pd).device, address, size, access) }?),
+            0 => UserMemory::Umem(unsafe { Umem::new((*pd).device, address, size, access) }?),
             _ => UserMemory::OnDemand(OnDemand::new(address, size)?),
         };
         // SAFETY: The core passes a live domain.
@@ -117,12 +117,12 @@ unsafe extern "C" fn register<D: Driver>(
 /// # Safety
 ///
 /// Only ib_core may call this, as `get_dma_mr`.
-unsafe extern "C" fn expose<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
+unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
     // SAFETY: The core passes a live domain.
     let pd = unsafe { pd::state::<D>(pd) };
     // SAFETY: Only a kernel consumer can ask for this.
-    let memory = unsafe { AllMemory::new() };
-    wrap::<D>(|| D::Mr::expose(pd, memory, access as u32))
+    let memory = unsafe { DmaMr::new() };
+    wrap::<D>(|| D::Mr::get_dma_mr(pd, memory, access as u32))
 }
 
 /// # Safety

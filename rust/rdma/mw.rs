@@ -16,7 +16,7 @@ use super::{
 
 /// The type of a window.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum MwType {
     /// It works for its whole domain, and is changed by binding it again.
     One,
     /// It works for the QP that bound it, until it is invalidated.
@@ -26,7 +26,7 @@ pub enum Kind {
 /// What a memory window does.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
-    fn create(pd: &D::Pd, kind: Kind) -> Result<Self>;
+    fn create(pd: &D::Pd, kind: MwType) -> Result<Self>;
 
     /// Returns its first key.
     fn key(&self) -> u32;
@@ -48,8 +48,8 @@ unsafe extern "C" fn alloc<D: Driver>(mw: *mut sys::ib_mw, _: *mut sys::ib_udata
         // SAFETY: Nobody else has the window yet.
         let raw = unsafe { &mut *mw };
         let kind = match raw.type_ {
-            sys::IB_MW_TYPE_1 => Kind::One,
-            sys::IB_MW_TYPE_2 => Kind::Two,
+            sys::IB_MW_TYPE_1 => MwType::One,
+            sys::IB_MW_TYPE_2 => MwType::Two,
             _ => return Err(EINVAL),
         };
         // SAFETY: The core has set the domain, which is alive.

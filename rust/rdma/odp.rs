@@ -24,7 +24,7 @@ use kernel::{
 };
 use rdma_sys as sys;
 
-use crate::span::Span;
+use crate::shared_slice::SharedSlice;
 
 /// Why a page cannot be lent.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,11 +89,11 @@ impl OnDemand {
 
     /// Lends the memory from `offset` to the end of its page, if that is present with the right to
     /// read or, if asked, to `write`. May sleep, but takes no page fault.
-    pub fn with_span<R>(
+    pub fn with_slice<R>(
         &self,
         offset: u64,
         write: bool,
-        work: impl FnOnce(Span<'_>) -> R,
+        work: impl FnOnce(SharedSlice<'_>) -> R,
     ) -> Result<R, Unavailable> {
         let (address, size) = self.locate(offset).ok_or(Unavailable::Never)?;
         let process = self.hold().ok_or(Unavailable::Never)?;
@@ -108,7 +108,7 @@ impl OnDemand {
             .cast::<u8>()
             .wrapping_add(address % PAGE_SIZE);
         // SAFETY: The range is within the page, which stays pinned with these rights until below.
-        let result = work(unsafe { Span::new(start, size, write) });
+        let result = work(unsafe { SharedSlice::new(start, size, write) });
         // SAFETY: It was pinned above.
         unsafe { sys::unpin_user_pages_dirty_lock(&mut page, 1, write) };
         Ok(result)

@@ -10,7 +10,7 @@ pub use attributes::{
     Attributes,
     Capacity,
     Change,
-    Kind,
+    QpType,
     State, //
 };
 use kernel::{
@@ -38,8 +38,8 @@ use super::{
     },
     wr::{
         self,
-        Loan,
         SendRequest, //
+        SgList,
     },
     Driver, //
 };
@@ -55,7 +55,7 @@ pub enum Event {
     AccessError = sys::IB_EVENT_QP_ACCESS_ERR,
     Established = sys::IB_EVENT_COMM_EST,
     Drained = sys::IB_EVENT_SQ_DRAINED,
-    LastReceive = sys::IB_EVENT_QP_LAST_WQE_REACHED,
+    LastWqeReached = sys::IB_EVENT_QP_LAST_WQE_REACHED,
 }
 
 /// Calls to a QP's consumer, with the rules of [`cq::Events`].
@@ -86,7 +86,7 @@ impl Events {
 /// What a new QP is asked to be.
 pub struct Init<'a, D: Driver> {
     /// Its type.
-    pub kind: Kind,
+    pub kind: QpType,
     /// Its domain.
     pub pd: &'a D::Pd,
     /// Where sends complete.
@@ -128,7 +128,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     fn sends_posted(&self);
 
     /// Queues a kernel consumer's receive. Any context.
-    fn post_receive(&self, loan: Loan<'_>) -> Result;
+    fn post_receive(&self, sg_list: SgList<'_>) -> Result;
 
     /// Joins a multicast group on the port's interface.
     fn attach(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result;
@@ -175,7 +175,7 @@ unsafe extern "C" fn create<D: Driver>(
         let raw = unsafe { &mut *raw };
         // SAFETY: Nobody else has the QP yet.
         let (device, pd) = unsafe { ((*qp).device, (*qp).pd) };
-        let kind = Kind::parse(raw.qp_type)
+        let kind = QpType::parse(raw.qp_type)
             .filter(|_| raw.create_flags == 0 && raw.rwq_ind_tbl.is_null())
             .ok_or(EOPNOTSUPP)?;
         // SAFETY: The core holds these objects, and their devices are constant.
@@ -330,7 +330,7 @@ unsafe extern "C" fn post_recv<D: Driver>(
     // SAFETY: As above.
     let qp = unsafe { state::<D>(qp) };
     // SAFETY: The QP is the one of this call.
-    unsafe { wr::post_receives(user, first, failed, |loan| qp.post_receive(loan)) }
+    unsafe { wr::post_receives(user, first, failed, |sg_list| qp.post_receive(sg_list)) }
 }
 
 /// # Safety

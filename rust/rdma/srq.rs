@@ -22,7 +22,7 @@ use super::{
     },
     wr::{
         self,
-        Loan, //
+        SgList, //
     },
     Driver, //
 };
@@ -72,7 +72,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     fn query(&self) -> (Capacity, u32);
 
     /// Posts a kernel consumer's receive. Any context.
-    fn post(&self, loan: Loan<'_>) -> Result;
+    fn post(&self, sg_list: SgList<'_>) -> Result;
 }
 
 type Slot<D> = Object<sys::ib_srq, (Owner, <D as Driver>::Srq)>;
@@ -188,7 +188,7 @@ unsafe extern "C" fn post<D: Driver>(
     // SAFETY: As above.
     let srq = unsafe { state::<D>(srq) };
     // SAFETY: The SRQ is the one of this call.
-    unsafe { wr::post_receives(user, first, failed, |loan| srq.post(loan)) }
+    unsafe { wr::post_receives(user, first, failed, |sg_list| srq.post(sg_list)) }
 }
 
 /// # Safety

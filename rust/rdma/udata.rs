@@ -64,7 +64,7 @@ impl Udata {
     }
 
     /// Lets the calling context map `memory`.
-    pub fn offer(&self, memory: Arc<SharedMemory>) -> Result<Offer> {
+    pub fn offer(&self, memory: Arc<SharedMemory>) -> Result<MmapEntry> {
         // SAFETY: A process's udata is part of its command's bundle.
         let context = unsafe { sys::rdma_helper_udata_context(self.0.get()) };
         if context.is_null() {
@@ -73,7 +73,7 @@ impl Udata {
         // SAFETY: The context is ours, and outlives the command.
         let offers = unsafe { Context::get(context) }.clone();
         let mut guard = offers.lock();
-        let (page, pages) = (guard.1, memory.span().size() / PAGE_SIZE);
+        let (page, pages) = (guard.1, memory.slice().size() / PAGE_SIZE);
         let next = page
             .checked_add(pages)
             .filter(|next| *next < isize::MAX as usize / PAGE_SIZE);
@@ -82,24 +82,24 @@ impl Udata {
             .0
             .try_create_and_insert(page, memory, GFP_KERNEL_ACCOUNT)?;
         drop(guard);
-        Ok(Offer { offers, page })
+        Ok(MmapEntry { offers, page })
     }
 }
 
 /// Keeps memory open to `mmap`. Dropping it may sleep, and leaves existing mappings alone.
-pub struct Offer {
+pub struct MmapEntry {
     offers: Arc<Offers>,
     page: usize,
 }
 
-impl Offer {
+impl MmapEntry {
     /// Returns the offset at which to map.
     pub fn offset(&self) -> u64 {
         self.page.wrapping_mul(PAGE_SIZE) as u64
     }
 }
 
-impl Drop for Offer {
+impl Drop for MmapEntry {
     fn drop(&mut self) {
         self.offers.lock().0.remove(&self.page);
     }

@@ -10,7 +10,7 @@ use kernel::{
 use rdma_sys as sys;
 
 use super::dma::Scatterlist;
-use crate::span::Span;
+use crate::shared_slice::SharedSlice;
 
 /// Pinned pages. Dropping them may sleep.
 ///
@@ -18,7 +18,7 @@ use crate::span::Span;
 ///
 /// `umem` is owned, and `device`, which it refers to, is held. `pages` has the kernel's addresses
 /// of its pages, in order, and they are pinned for writing if `writable` is set.
-pub struct Pinned {
+pub struct Umem {
     umem: *mut sys::ib_umem,
     device: *mut sys::device,
     pages: KVVec<*mut u8>,
@@ -29,11 +29,11 @@ pub struct Pinned {
 }
 
 // SAFETY: The pages belong to no thread, and any may release them.
-unsafe impl Send for Pinned {}
-// SAFETY: The pages are reached only through `Span`, which allows races.
-unsafe impl Sync for Pinned {}
+unsafe impl Send for Umem {}
+// SAFETY: The pages are reached only through `SharedSlice`, which allows races.
+unsafe impl Sync for Umem {}
 
-impl Pinned {
+impl Umem {
     /// The most bytes that can be pinned at any address. `kvmalloc` gives the list of pages at most
     /// `INT_MAX` bytes, and memory that is not aligned takes one page more.
     pub const MAX_SIZE: usize = (c_int::MAX as usize / size_of::<*mut u8>() - 1) * PAGE_SIZE;
@@ -90,18 +90,18 @@ impl Pinned {
 
     /// Returns the memory from `offset` to the end of its page. Any context.
     #[inline]
-    pub fn span(&self, offset: u64) -> Option<Span<'_>> {
+    pub fn slice(&self, offset: u64) -> Option<SharedSlice<'_>> {
         let position = usize::try_from(offset).ok()?.checked_add(self.start)?;
         let (page, within) = (self.pages.get(position / PAGE_SIZE)?, position % PAGE_SIZE);
         let size = PAGE_SIZE
             .wrapping_sub(within)
             .min(self.end.checked_sub(position)?);
         // SAFETY: The range is within one page, which is pinned with these rights.
-        Some(unsafe { Span::new(page.wrapping_add(within), size, self.writable) })
+        Some(unsafe { SharedSlice::new(page.wrapping_add(within), size, self.writable) })
     }
 }
 
-impl Drop for Pinned {
+impl Drop for Umem {
     fn drop(&mut self) {
         // SAFETY: `self` owns it, and its device is held.
         unsafe { sys::ib_umem_release(self.umem) };

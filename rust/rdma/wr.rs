@@ -10,7 +10,7 @@ mod request;
 pub use buffers::{
     Buffers,
     Cookie,
-    Loan,
+    SgList,
     Sge,
     DMA_KEY, //
 };
@@ -127,7 +127,7 @@ impl<D: Driver> SendRequest<'_, D> {
             signaled: has(sys::IB_SEND_SIGNALED),
             solicited: has(sys::IB_SEND_SOLICITED),
             fence: has(sys::IB_SEND_FENCE),
-            loan: Loan { id, sges, inline },
+            sg_list: SgList { id, sges, inline },
         })
     }
 }
@@ -143,7 +143,7 @@ pub(super) unsafe fn post_receives(
     user: bool,
     mut next: *const sys::ib_recv_wr,
     failed: *mut *const sys::ib_recv_wr,
-    post: impl Fn(Loan<'_>) -> Result,
+    post: impl Fn(SgList<'_>) -> Result,
 ) -> c_int {
     let result = errno(|| {
         // Requests that a process passes in a command would be trusted as the kernel's.
@@ -158,7 +158,7 @@ pub(super) unsafe fn post_receives(
             let sges = unsafe { Sge::list(raw.sg_list, raw.num_sge.try_into()?) };
             // SAFETY: Both members are plain integers.
             let id = unsafe { raw.__bindgen_anon_1.wr_id };
-            post(Loan {
+            post(SgList {
                 id,
                 sges,
                 inline: false,

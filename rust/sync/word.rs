@@ -9,7 +9,7 @@ use kernel::sync::atomic::{
 };
 use rdma_sys as sys;
 
-/// The state of a [`super::Gate`] or a [`super::Turn`].
+/// The state of a [`super::Drainable`] or a [`super::RunLock`].
 pub(super) struct Word(Atomic<i32>);
 
 impl Word {

@@ -14,14 +14,14 @@ use crate::rdma::{
 /// The type of a QP.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names of the verbs interface")]
-pub enum Kind {
+pub enum QpType {
     Gsi,
     Rc,
     Uc,
     Ud,
 }
 
-impl Kind {
+impl QpType {
     pub(super) fn parse(raw: sys::ib_qp_type) -> Option<Self> {
         match raw {
             sys::IB_QPT_GSI => Some(Self::Gsi),
@@ -126,8 +126,8 @@ pub struct Attributes {
     pub send_psn: u32,
     pub peer_qpn: u32,
     pub access: u32,
-    pub max_reads: u8,
-    pub max_peer_reads: u8,
+    pub max_rd_atomic: u8,
+    pub max_dest_rd_atomic: u8,
     pub rnr_timer: u8,
     pub timeout: u8,
     pub retries: u8,
@@ -151,8 +151,8 @@ impl Attributes {
             qp_access_flags: self.access as c_int,
             ah_attr: self.address.as_ref().map_or(unset, Address::emit),
             sq_draining: self.draining.into(),
-            max_rd_atomic: self.max_reads,
-            max_dest_rd_atomic: self.max_peer_reads,
+            max_rd_atomic: self.max_rd_atomic,
+            max_dest_rd_atomic: self.max_dest_rd_atomic,
             min_rnr_timer: self.rnr_timer,
             port_num: port::NUMBER,
             timeout: self.timeout,
@@ -257,12 +257,12 @@ impl<'a> Change<'a> {
         for (bit, place, value) in [
             (
                 sys::IB_QP_MAX_QP_RD_ATOMIC,
-                &mut new.max_reads,
+                &mut new.max_rd_atomic,
                 raw.max_rd_atomic,
             ),
             (
                 sys::IB_QP_MAX_DEST_RD_ATOMIC,
-                &mut new.max_peer_reads,
+                &mut new.max_dest_rd_atomic,
                 raw.max_dest_rd_atomic,
             ),
             (

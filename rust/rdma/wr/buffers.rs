@@ -17,7 +17,7 @@ use zerocopy_derive::{
     KnownLayout, //
 };
 
-use crate::span::Span;
+use crate::shared_slice::SharedSlice;
 
 /// The local key with which a kernel consumer names memory by its address alone.
 pub const DMA_KEY: u32 = 1;
@@ -141,12 +141,12 @@ impl Buffers {
 
     /// Returns the memory of the SGE at `index`, if a kernel consumer gave it with [`DMA_KEY`].
     #[inline]
-    pub fn direct(&self, index: usize) -> Option<Span<'_>> {
+    pub fn direct(&self, index: usize) -> Option<SharedSlice<'_>> {
         self.cookie.as_ref()?;
         let sge = self.sges().get(index).filter(|sge| sge.key == DMA_KEY)?;
         let start = usize::try_from(sge.address).ok()? as *mut u8;
         // SAFETY: The consumer has mapped the memory for this request, which has not completed.
-        Some(unsafe { Span::new(start, sge.length as usize, true) })
+        Some(unsafe { SharedSlice::new(start, sge.length as usize, true) })
     }
 
     /// Ends the request, and returns its cookie if it was a kernel consumer's.
@@ -158,13 +158,13 @@ impl Buffers {
 }
 
 /// The buffers of a request that is being posted.
-pub struct Loan<'a> {
+pub struct SgList<'a> {
     pub(super) id: u64,
     pub(super) sges: &'a [Sge],
     pub(super) inline: bool,
 }
 
-impl Loan<'_> {
+impl SgList<'_> {
     /// Stores the SGEs or, for an inline send, the data. Fails if `buffers` has too little room.
     #[inline]
     pub fn store(self, buffers: &mut Buffers) -> Result {
@@ -177,7 +177,7 @@ impl Loan<'_> {
             for sge in self.sges {
                 // SAFETY: The addresses of an inline send are pointers, valid during the post.
                 let data = unsafe {
-                    Span::new(
+                    SharedSlice::new(
                         usize::try_from(sge.address)? as *mut u8,
                         sge.length as usize,
                         false,

@@ -2,7 +2,7 @@
 
 //! A kernel consumer's send request, once it is parsed.
 
-use super::Loan;
+use super::SgList;
 use crate::rdma::Driver;
 
 /// Memory of the peer.
@@ -68,5 +68,5 @@ pub struct SendRequest<'a, D: Driver> {
     /// Whether it is fenced.
     pub fence: bool,
     /// Its buffers.
-    pub loan: Loan<'a>,
+    pub sg_list: SgList<'a>,
 }

@@ -245,7 +245,7 @@ pub fn check(data: &[u8]) {
         return;
     };
     let half = match bytes[0] {
-        0x0d..=0x12 | CNP => Half::Sender,
+        0x0d..=0x12 | CNP => Half::Requester,
         _ => Half::Responder,
     };
     assert_eq!(wire::peek(bytes), Ok((packet.header.qpn, half)));

@@ -31,7 +31,7 @@ use roce::{
         Packet, //
     },
     wqe::Extra,
-    SavedAtomic,
+    ResponderResource,
 };
 use sim::{
     Frame,
@@ -85,7 +85,7 @@ fn frame(bytes: Vec<u8>) -> Frame {
 fn forge(forgery: &Forgery, side: &Side) -> Option<Frame> {
     let opcode = Opcode::parse(forgery.opcode)?;
     let expected = match opcode.half() {
-        Half::Sender => side.end.sender.expected(),
+        Half::Requester => side.end.requester.expected(),
         Half::Responder => side.end.responder.expected(),
     };
     let distance = i32::from(forgery.distance.0) << (forgery.distance.1.unwrap_or(0) % 24);
@@ -240,7 +240,7 @@ impl Connection {
                 side.attributes.access = Access(rights.into());
                 side.attributes.qkey = QKEY ^ u32::from(depth >> 7);
                 if side.state() == State::Init || side.transitions()[1] == side.state() {
-                    let saved = vec![SavedAtomic::default(); usize::from(depth % 8)];
+                    let saved = vec![ResponderResource::default(); usize::from(depth % 8)];
                     side.end.responder.set_depth(saved);
                 }
                 side.modify(side.state(), None, self.psn);
@@ -293,7 +293,7 @@ impl Connection {
                 || self.honest && self.orderly && heard;
             let stuck = match side.state() {
                 State::Reset | State::Init | State::Rtr => false,
-                State::SendDrain => ends && side.end.sender.is_busy(),
+                State::SendDrain => ends && side.end.requester.is_busy(),
                 State::Rts => ends && !side.requests.is_empty(),
                 State::SendError | State::Error => !side.requests.is_empty(),
             };

@@ -48,7 +48,7 @@ pub(crate) mod qp {
     use kernel::sync::rcu::Guard;
     use rdma_kernel::rdma::ah::Address;
     use roce::{
-        access::Domain,
+        access::PdId,
         qp::{
             Mtu,
             Transport, //
@@ -57,7 +57,7 @@ pub(crate) mod qp {
 
     pub(crate) struct Qp {
         pub(crate) transport: Transport,
-        pub(crate) domain: Domain,
+        pub(crate) pd_id: PdId,
         pub(crate) signal_all: bool,
         pub(crate) device: Device,
     }
@@ -67,10 +67,10 @@ pub(crate) mod qp {
         pub(crate) port: Port,
     }
 
-    pub(crate) struct Addresses(pub(crate) Vec<(Domain, Address)>);
+    pub(crate) struct Addresses(pub(crate) Vec<(PdId, Address)>);
 
     impl Addresses {
-        pub(crate) fn get(&self, number: u32, _: &Guard) -> Option<&(Domain, Address)> {
+        pub(crate) fn get(&self, number: u32, _: &Guard) -> Option<&(PdId, Address)> {
             self.0.get(number as usize)
         }
     }

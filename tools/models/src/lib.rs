@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's own `Turn`, `Gate` and `Ring` under loom, which tries the orders in which threads
+//! The module's own `RunLock`, `Drainable` and `Ring` under loom, which tries the orders in which threads
 //! can run and see each other's writes. It fails on a data race, and on a sleep that never ends.
 //!
 //! This crate takes the place of the kernel's for those files.
@@ -15,15 +15,15 @@ mod atomic;
 mod shared;
 
 mod checks {
-    mod gate;
+    mod drainable;
     mod ring;
-    mod turn;
+    mod run_lock;
 }
 
 #[path = "../../../rust/sync"]
 mod sync {
-    pub mod gate;
-    pub mod turn;
+    pub mod drainable;
+    pub mod run_lock;
     mod word;
 
     pub use standin::sync::{
@@ -34,9 +34,9 @@ mod sync {
     pub(crate) use crate::atomic;
 }
 
-#[path = "../../../rust/span.rs"]
+#[path = "../../../rust/shared_slice.rs"]
 #[allow(dead_code, reason = "rings need only a part of it")]
-mod span;
+mod shared_slice;
 
 #[path = "../../../drivers/infiniband/sw/rxe"]
 #[allow(dead_code, reason = "only a part of the driver is here")]

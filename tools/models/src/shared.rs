@@ -13,7 +13,7 @@ use crate::{
     },
     cpu::Node,
     prelude::Result,
-    span::Span,
+    shared_slice::SharedSlice,
 };
 
 /// Each index and each slot has a cache line to itself.
@@ -54,9 +54,9 @@ impl SharedMemory {
         None
     }
 
-    pub fn span(&self) -> Span<'_> {
+    pub fn slice(&self) -> SharedSlice<'_> {
         // SAFETY: The shadow keeps the bytes until `self` is dropped.
-        unsafe { Span::new(self.start as *mut u8, self.size, true) }
+        unsafe { SharedSlice::new(self.start as *mut u8, self.size, true) }
     }
 }
 

@@ -10,8 +10,8 @@ use std::{
 use fastrand::Rng;
 use roce::{
     fault::Counter,
-    host::{
-        Host,
+    ops::{
+        QpOps,
         Verdict, //
     },
     psn::Psn,
@@ -34,28 +34,28 @@ use roce::{
         Operation,
         Request, //
     },
+    Requester,
     Responder,
-    SavedAtomic,
-    Sender,
+    ResponderResource,
     Slot, //
 };
 
 use crate::{
     cut,
     foreign::Peer,
-    host::{
+    joined,
+    link::Frame,
+    ops::{
         Machine,
         Work,
         SLOTS, //
     },
-    joined,
-    link::Frame,
 };
 
 pub struct Endpoint {
     pub machine: Machine,
-    pub sender: Sender<Vec<Slot>>,
-    pub responder: Responder<Vec<SavedAtomic>>,
+    pub requester: Requester<Vec<Slot>>,
+    pub responder: Responder<Vec<ResponderResource>>,
     /// Runs in place of those two, if it is set.
     pub foreign: Option<Peer>,
     /// Until then nothing runs, and packets wait.
@@ -70,16 +70,16 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(attributes: Attributes, psn: Psn, rng: Rng) -> Self {
-        let mut sender = Sender::new(attributes, vec![Slot::default(); SLOTS]);
+        let mut requester = Requester::new(attributes, vec![Slot::default(); SLOTS]);
         let mut responder = Responder::new(
             attributes,
-            vec![SavedAtomic::default(); SavedAtomic::places(attributes.max_reads)],
+            vec![ResponderResource::default(); ResponderResource::places(attributes.max_rd_atomic)],
         );
-        sender.restart(psn);
+        requester.restart(psn);
         responder.restart(psn);
         Self {
             machine: Machine::new(rng),
-            sender,
+            requester,
             responder,
             foreign: None,
             stalled_until: Time(0),
@@ -110,17 +110,17 @@ impl Endpoint {
             buffer,
         });
         self.posted += 1;
-        self.wake(Half::Sender);
+        self.wake(Half::Requester);
     }
 
     /// Moves the QP to `state`. A half that starts does so from `psn`.
     pub fn modify(&mut self, state: State, attributes: Attributes, psn: Psn) {
-        self.sender.configure(attributes);
+        self.requester.configure(attributes);
         self.responder.configure(attributes);
         let old = std::mem::replace(&mut self.machine.state, state);
         match (old, state) {
             (_, State::Reset) => {
-                self.sender.restart(psn);
+                self.requester.restart(psn);
                 self.responder.restart(psn);
                 self.machine.forget();
                 if !attributes.shared_receives {
@@ -129,8 +129,8 @@ impl Endpoint {
                 self.inboxes = Default::default();
             }
             (State::Init, State::Rtr) => self.responder.restart(psn),
-            (State::Rtr, State::Rts) => self.sender.restart(psn),
-            (State::Rts, State::SendDrain) => self.sender.announce_drain(true),
+            (State::Rtr, State::Rts) => self.requester.restart(psn),
+            (State::Rts, State::SendDrain) => self.requester.announce_drain(true),
             _ => {}
         }
         if old == State::SendDrain || matches!(state, State::SendDrain | State::Error) {
@@ -162,7 +162,7 @@ impl Endpoint {
             return;
         }
         self.machine.now = now;
-        for half in [Half::Responder, Half::Sender] {
+        for half in [Half::Responder, Half::Requester] {
             if self.deadlines[half as usize].is_some_and(|deadline| deadline <= now) {
                 self.machine.half = half;
                 let deadline = self.run_half(half);
@@ -186,7 +186,7 @@ impl Endpoint {
         }
         self.feed(half);
         match half {
-            Half::Sender => self.sender.poll(&mut self.machine),
+            Half::Requester => self.requester.poll(&mut self.machine),
             Half::Responder => self.responder.poll(&mut self.machine),
         }
     }
@@ -195,7 +195,7 @@ impl Endpoint {
         let (machine, inbox) = (&mut self.machine, &mut self.inboxes[half as usize]);
         loop {
             let expected = match half {
-                Half::Sender => self.sender.expected(),
+                Half::Requester => self.requester.expected(),
                 Half::Responder => self.responder.expected(),
             };
             let held = &mut machine.held[half as usize];
@@ -209,7 +209,7 @@ impl Endpoint {
                 return;
             };
             let middles = match half {
-                Half::Sender => self.sender.middles(machine),
+                Half::Requester => self.requester.middles(machine),
                 Half::Responder => self.responder.middles(machine),
             };
             // Every other packet comes in pieces, at places that move with the low byte of its PSN.
@@ -230,19 +230,19 @@ impl Endpoint {
                 }) {
                     middles.advance();
                     match half {
-                        Half::Sender => self.sender.handle_middles(&middles),
+                        Half::Requester => self.requester.handle_middles(&middles),
                         Half::Responder => self.responder.handle_middles(&middles),
                     }
                     continue;
                 }
             }
             let verdict = match half {
-                Half::Sender => self.sender.handle_packet(&packet, machine),
+                Half::Requester => self.requester.handle_packet(&packet, machine),
                 Half::Responder => self.responder.handle_packet(&packet, machine),
             };
             let held = &mut machine.held[half as usize];
             match verdict {
-                Verdict::Later => {
+                Verdict::Again => {
                     inbox.push_front(frame);
                     let reply = self.responder.replying();
                     let supersedes = |frame: &Frame| {

@@ -61,7 +61,7 @@ struct Settings {
 impl Settings {
     /// Returns how many READs and atomics may be outstanding.
     fn depth(&self) -> usize {
-        usize::from(self.attributes.max_reads).next_power_of_two()
+        usize::from(self.attributes.max_rd_atomic).next_power_of_two()
     }
 }
 
@@ -103,14 +103,17 @@ impl Peer {
         }
         if machine.now >= *free_at {
             match half {
-                Half::Sender => self.requester.step(inbox, machine),
+                Half::Requester => self.requester.step(inbox, machine),
                 Half::Responder => self.responder.step(inbox, machine),
             }
         }
         if machine.outbox.len() != before {
             *free_at = machine.now.plus(self.pace);
         }
-        let timer = self.requester.deadline().filter(|_| half == Half::Sender);
+        let timer = self
+            .requester
+            .deadline()
+            .filter(|_| half == Half::Requester);
         earliest(
             (*free_at > machine.now).then_some(*free_at),
             timer.map(|timer| timer.max(*free_at)),

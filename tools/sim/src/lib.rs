@@ -6,26 +6,26 @@
 
 mod endpoint;
 pub mod foreign;
-mod host;
 mod link;
 pub mod mixed;
+mod ops;
 mod pieces;
 mod world;
 
 pub use endpoint::Endpoint;
-pub use host::{
-    Machine,
-    Touch,
-    Work,
-    DOMAIN,
-    KEY,
-    MALFORMED, //
-};
 pub use link::{
     Bottleneck,
     Frame,
     Link,
-    Weather, //
+    LinkModel, //
+};
+pub use ops::{
+    Machine,
+    Touch,
+    Work,
+    KEY,
+    MALFORMED, //
+    PD_ID,
 };
 pub use pieces::{
     cut,

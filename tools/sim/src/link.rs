@@ -23,7 +23,7 @@ pub struct Bottleneck {
 
 /// What a link does to packets. Chances are from 0 to 1, and times in nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Weather {
+pub struct LinkModel {
     pub delay: u64,
     pub loss: f64,
     pub duplication: f64,
@@ -42,7 +42,7 @@ pub struct Frame {
 
 #[derive(Default)]
 pub struct Link {
-    pub weather: Weather,
+    pub link_model: LinkModel,
     /// The numbers of packets to drop besides, counted from zero.
     pub victims: Vec<u64>,
     pub offered: u64,
@@ -54,11 +54,11 @@ pub struct Link {
 
 impl Link {
     pub(crate) fn send(&mut self, mut frame: Frame, now: Time, rng: &mut Rng) {
-        let weather = self.weather;
-        let mut lost = self.victims.contains(&self.offered) || rng.f64() < weather.loss;
+        let link_model = self.link_model;
+        let mut lost = self.victims.contains(&self.offered) || rng.f64() < link_model.loss;
         let mut departure = now;
         self.offered += 1;
-        if let Some(hop) = weather.bottleneck.filter(|_| !lost) {
+        if let Some(hop) = link_model.bottleneck.filter(|_| !lost) {
             let wait = self.free_at.since(now);
             lost = wait > hop.drop_after;
             frame.marked = wait > hop.mark_after;
@@ -71,10 +71,10 @@ impl Link {
             self.dropped += 1;
             return;
         }
-        for _ in 0..1 + u8::from(rng.f64() < weather.duplication) {
-            let delay = match rng.f64() < weather.reordering {
-                true => rng.u64(..=2 * weather.delay),
-                false => weather.delay,
+        for _ in 0..1 + u8::from(rng.f64() < link_model.duplication) {
+            let delay = match rng.f64() < link_model.reordering {
+                true => rng.u64(..=2 * link_model.delay),
+                false => link_model.delay,
             };
             self.queued += 1;
             self.frames

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use roce::{
     access::{
         Key,
-        Target, //
+        RemoteAddr, //
     },
     fault::Status,
     qp::{
@@ -31,7 +31,7 @@ use roce::{
 
 use crate::{
     Endpoint,
-    Weather,
+    LinkModel,
     World,
     KEY, //
 };
@@ -74,8 +74,8 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u64> + '_ {
     bytes.chunks(8).map(word)
 }
 
-fn at(range: &Range<usize>) -> Target {
-    Target {
+fn at(range: &Range<usize>) -> RemoteAddr {
+    RemoteAddr {
         key: KEY,
         address: range.start as u64,
     }
@@ -242,7 +242,7 @@ pub fn run(seed: u64) {
     let delay = [5 * MICROSECOND, 100 * MICROSECOND, 2 * MILLISECOND][rng.usize(..3)];
     let mut world = World::new(
         seed,
-        Weather {
+        LinkModel {
             delay,
             loss,
             duplication,
@@ -252,7 +252,7 @@ pub fn run(seed: u64) {
     );
     let attributes = Attributes {
         mtu: Mtu::fitting(rng.u32(256..2048)),
-        max_reads: [1, 2, 16, 128][rng.usize(..4)],
+        max_rd_atomic: [1, 2, 16, 128][rng.usize(..4)],
         rnr_timer: rng.u8(1..14),
         ..World::attributes(Transport::Rc)
     };

@@ -23,7 +23,7 @@ use crate::{
     link::{
         Frame,
         Link,
-        Weather, //
+        LinkModel, //
     },
 };
 
@@ -36,9 +36,11 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, weather: Weather) -> Self {
+    pub fn new(seed: u64, link_model: LinkModel) -> Self {
         let mut links = [Link::default(), Link::default()];
-        links.iter_mut().for_each(|link| link.weather = weather);
+        links
+            .iter_mut()
+            .for_each(|link| link.link_model = link_model);
         Self {
             now: Time(SECOND),
             rng: Rng::with_seed(seed),
@@ -56,7 +58,7 @@ impl World {
             retries: 7,
             rnr_retries: 7,
             rnr_timer: 12,
-            max_reads: 16,
+            max_rd_atomic: 16,
             ..Attributes::new(transport, Qpn::new(16))
         }
     }

@@ -3,8 +3,8 @@
 //! The ACK of a message leaves before the answer to it.
 
 use roce::{
-    access::Target,
-    host::Verdict,
+    access::RemoteAddr,
+    ops::Verdict,
     qp::Transport,
     time::{
         MICROSECOND,
@@ -21,23 +21,23 @@ use roce::{
 };
 use sim::{
     Frame,
-    Weather,
+    LinkModel,
     World,
     KEY, //
 };
 
 const SEND: Operation = Operation::Send(Extra::None);
-const READ: Operation = Operation::Read(Target {
+const READ: Operation = Operation::Read(RemoteAddr {
     key: KEY,
     address: 0,
 });
 
 fn connected() -> World {
-    let weather = Weather {
+    let link_model = LinkModel {
         delay: 10 * MICROSECOND,
-        ..Weather::default()
+        ..LinkModel::default()
     };
-    let mut world = World::new(0, weather);
+    let mut world = World::new(0, link_model);
     for end in world.connect(World::attributes(Transport::Rc), 0) {
         end.machine.allocate(8);
         end.machine.receives.extend(vec![0..8; 100]);

@@ -3,7 +3,7 @@
 //! How much of a path the senders use, and how they share it.
 
 use roce::{
-    access::Target,
+    access::RemoteAddr,
     fault::Status,
     qp::{
         Attributes,
@@ -22,12 +22,12 @@ use roce::{
 };
 use sim::{
     Bottleneck,
-    Weather,
+    LinkModel,
     World,
     KEY, //
 };
 
-const START: Target = Target {
+const START: Target = RemoteAddr {
     key: KEY,
     address: 0,
 };
@@ -37,28 +37,28 @@ const MESSAGE: usize = 64 << 10;
 /// The share of the bits on the wire that are data.
 const EFFICIENCY: f64 = 1024.0 / (1024.0 + 16.0 + 46.0);
 
-fn shaped(delay: u64, rate: u64, drop_after: u64, mark_after: u64) -> Weather {
-    Weather {
+fn shaped(delay: u64, rate: u64, drop_after: u64, mark_after: u64) -> LinkModel {
+    LinkModel {
         delay,
         bottleneck: Some(Bottleneck {
             rate,
             drop_after,
             mark_after,
         }),
-        ..Weather::default()
+        ..LinkModel::default()
     }
 }
 
 /// Keeps `count` connections busy, and returns the Mbit/s of each after a warm-up of `duration`,
 /// and the share of packets that were dropped in that time.
 fn saturate(
-    weather: Weather,
+    link_model: LinkModel,
     attributes: Attributes,
     operation: Operation,
     count: usize,
     duration: u64,
 ) -> (Vec<f64>, f64) {
-    let mut world = World::new(1, weather);
+    let mut world = World::new(1, link_model);
     for _ in 0..count {
         for end in world.connect(attributes, 0) {
             end.machine.allocate(MESSAGE);
@@ -119,7 +119,7 @@ fn fairness(rates: &[f64]) -> f64 {
 fn the_window_grows_to_a_long_path() {
     for operation in [WRITE, READ] {
         let attributes = Attributes {
-            max_reads: 128,
+            max_rd_atomic: 128,
             ..rc()
         };
         let (rates, drops) = saturate(
@@ -195,11 +195,11 @@ fn the_static_rate_is_met() {
             static_rate: 2500,
             ..World::attributes(transport)
         };
-        let weather = Weather {
+        let link_model = LinkModel {
             delay: 10 * MICROSECOND,
-            ..Weather::default()
+            ..LinkModel::default()
         };
-        let (rates, _) = saturate(weather, attributes, operation, 1, 100 * MILLISECOND);
+        let (rates, _) = saturate(link_model, attributes, operation, 1, 100 * MILLISECOND);
         assert!(
             (2400.0..2600.0).contains(&rates[0]),
             "{transport:?} {operation:?}: {rates:?}"
@@ -210,11 +210,11 @@ fn the_static_rate_is_met() {
 #[test]
 fn one_loss_in_a_hundred_leaves_most_of_a_short_path() {
     for (operation, least) in [(WRITE, 900.0), (READ, 800.0)] {
-        let weather = Weather {
+        let link_model = LinkModel {
             loss: 0.01,
             ..shaped(10 * MICROSECOND, 1000, SECOND, u64::MAX)
         };
-        let (rates, _) = saturate(weather, rc(), operation, 1, SECOND / 2);
+        let (rates, _) = saturate(link_model, rc(), operation, 1, SECOND / 2);
         assert!(rates[0] > least, "{operation:?}: {rates:?}");
     }
 }
@@ -222,13 +222,13 @@ fn one_loss_in_a_hundred_leaves_most_of_a_short_path() {
 /// Has `count` new connections each move eight messages of 16 KiB at once, and returns how many
 /// failed, and the share of the bottleneck's rate that was used until the last had finished.
 fn incast(
-    weather: Weather,
+    link_model: LinkModel,
     attributes: Attributes,
     operation: Operation,
     count: usize,
 ) -> (usize, f64) {
     const LENGTH: usize = 16 << 10;
-    let mut world = World::new(count as u64, weather);
+    let mut world = World::new(count as u64, link_model);
     for _ in 0..count {
         let [near, far] = world.connect(attributes, 0);
         near.machine.allocate(LENGTH);
@@ -243,7 +243,7 @@ fn incast(
     let ends = world.connections.iter();
     let failed = ends.filter(|[near, _]| near.machine.state != State::Rts);
     let rate = (count * 8 * LENGTH) as f64 * 8000.0 / world.now.since(start) as f64 / EFFICIENCY;
-    let hop = weather.bottleneck.expect("an incast has one");
+    let hop = link_model.bottleneck.expect("an incast has one");
     (failed.count(), rate / hop.rate as f64)
 }
 
@@ -256,8 +256,8 @@ fn no_connection_fails_in_an_incast() {
         (WRITE, 128, 7, 2, 100 * MILLISECOND),
         (READ, 64, 7, 100, MILLISECOND),
     ] {
-        let weather = shaped(20 * MICROSECOND, rate, queue, u64::MAX);
-        let (failed, used) = incast(weather, Attributes { retries, ..rc() }, operation, count);
+        let link_model = shaped(20 * MICROSECOND, rate, queue, u64::MAX);
+        let (failed, used) = incast(link_model, Attributes { retries, ..rc() }, operation, count);
         assert!(
             failed == 0 && used > 0.5,
             "{operation:?}, {count} at {rate} Mbit/s: {failed} failed, {used} used"
@@ -268,15 +268,15 @@ fn no_connection_fails_in_an_incast() {
 #[test]
 fn random_loss_on_a_long_path_leaves_more_than_it_leaves_tcp() {
     let (loss, round_trip) = (0.01, 50 * MILLISECOND);
-    let weather = Weather {
+    let link_model = LinkModel {
         delay: round_trip / 2,
         loss,
-        ..Weather::default()
+        ..LinkModel::default()
     };
     // Mathis et al., 1997, for segments of 1448 bytes.
     let tcp = 8.0 * 1448.0 * 8000.0 / round_trip as f64 * (1.5 / loss).sqrt();
     for operation in [WRITE, READ] {
-        let (rates, _) = saturate(weather, rc(), operation, 8, 4 * SECOND);
+        let (rates, _) = saturate(link_model, rc(), operation, 8, 4 * SECOND);
         let total = rates.iter().sum::<f64>() * EFFICIENCY;
         assert!(total > 1.4 * tcp, "{operation:?}: {total} against {tcp}");
     }
@@ -285,8 +285,8 @@ fn random_loss_on_a_long_path_leaves_more_than_it_leaves_tcp() {
 /// The worst case for taking a loss with no queue for a random one.
 #[test]
 fn a_queue_too_short_to_measure_is_not_overrun() {
-    let weather = shaped(25 * MILLISECOND, 100, 2 * MILLISECOND, u64::MAX);
-    let (rates, drops) = saturate(weather, rc(), WRITE, 8, 6 * SECOND);
+    let link_model = shaped(25 * MILLISECOND, 100, 2 * MILLISECOND, u64::MAX);
+    let (rates, drops) = saturate(link_model, rc(), WRITE, 8, 6 * SECOND);
     assert!(
         rates.iter().sum::<f64>() > 55.0 && fairness(&rates) > 0.9 && drops < 0.02,
         "{rates:?}, {drops}"

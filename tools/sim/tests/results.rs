@@ -6,7 +6,7 @@ use roce::{
     access::{
         Access,
         Key,
-        Target, //
+        RemoteAddr, //
     },
     fault::{
         Counter,
@@ -28,18 +28,18 @@ use roce::{
     },
 };
 use sim::{
+    LinkModel,
     Machine,
-    Weather,
     World,
     KEY, //
 };
 
 const MEMORY: usize = 4096;
-const GOOD: Target = Target {
+const GOOD: Target = RemoteAddr {
     key: KEY,
     address: 0,
 };
-const BAD: Target = Target {
+const BAD: Target = RemoteAddr {
     key: Key(1),
     address: 0,
 };
@@ -47,7 +47,7 @@ const IMMEDIATE: Extra = Extra::Immediate([1, 2, 3, 4]);
 
 /// Sends requests of these sizes to a QP with two receives of 100 bytes, and returns both ends.
 fn outcome(attributes: Attributes, requests: &[(Operation, usize)]) -> [Machine; 2] {
-    let mut world = World::new(0, Weather::default());
+    let mut world = World::new(0, LinkModel::default());
     let [near, far] = world.connect(attributes, 0);
     near.machine.allocate(MEMORY);
     far.machine.allocate(MEMORY);
@@ -141,7 +141,7 @@ fn an_operation_that_the_qp_does_not_allow_is_an_invalid_request() {
 
 #[test]
 fn an_invalidation_that_fails_is_a_bind_error() {
-    let mut world = World::new(0, Weather::default());
+    let mut world = World::new(0, LinkModel::default());
     let [near, _] = world.connect(World::attributes(Transport::Rc), 0);
     // The simulator refuses a local operation whose buffer is outside the memory.
     near.post(Operation::Local(Local::Invalidate), MEMORY..MEMORY, false);

@@ -9,8 +9,8 @@ extern crate self as rdma_sys;
 pub mod prelude;
 pub mod rdma;
 pub mod shared;
-#[path = "../../../rust/span.rs"]
-pub mod span;
+#[path = "../../../rust/shared_slice.rs"]
+pub mod shared_slice;
 pub mod sync;
 
 pub mod bindings {

@@ -72,12 +72,12 @@ pub mod udata {
 
     #[derive(Default)]
     pub struct Udata(Cell<Option<Box<dyn Any>>>);
-    pub struct Offer;
+    pub struct MmapEntry;
 
     impl Udata {
-        pub fn offer(&self, memory: impl Any) -> Result<Offer> {
+        pub fn offer(&self, memory: impl Any) -> Result<MmapEntry> {
             self.0.set(Some(Box::new(memory)));
-            Ok(Offer)
+            Ok(MmapEntry)
         }
 
         /// Gives the process what was offered last.
@@ -87,7 +87,7 @@ pub mod udata {
         }
     }
 
-    impl Offer {
+    impl MmapEntry {
         pub fn offset(&self) -> u64 {
             0
         }

@@ -13,7 +13,7 @@ use std::{
 use crate::{
     cpu::Node,
     prelude::Result,
-    span::Span, //
+    shared_slice::SharedSlice, //
 };
 
 const PAGE: usize = 4096;
@@ -42,9 +42,9 @@ impl SharedMemory {
         None
     }
 
-    pub fn span(&self) -> Span<'_> {
+    pub fn slice(&self) -> SharedSlice<'_> {
         // SAFETY: `self` owns that many bytes, in cells.
-        unsafe { Span::new(self.0.as_ptr() as *mut u8, self.addresses().len(), true) }
+        unsafe { SharedSlice::new(self.0.as_ptr() as *mut u8, self.addresses().len(), true) }
     }
 }
 

@@ -71,7 +71,7 @@ impl Operations<Rxe> for Ah {
             })?;
             pd.device()
                 .addresses
-                .publish(number, (pd.domain, ah.address))?;
+                .publish(number, (pd.pd_id, ah.address))?;
         }
         Ok(ah)
     }

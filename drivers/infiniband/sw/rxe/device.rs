@@ -28,7 +28,7 @@ use rdma_kernel::{
     sync::Table,
 };
 use roce::{
-    access::Domain,
+    access::PdId,
     fault::Counter, //
 };
 
@@ -68,7 +68,7 @@ pub(crate) struct Device {
     pub(crate) keys: Keys,
     /// The address handles of processes, whose requests name them by number.
     #[pin]
-    pub(crate) addresses: Table<(Domain, Address)>,
+    pub(crate) addresses: Table<(PdId, Address)>,
     /// Holds only QP 1, which each device has.
     #[pin]
     pub(crate) gsi: Table<Arc<Qp>>,

@@ -33,7 +33,7 @@ pub(crate) const LIMITS: Limits = Limits {
     cq_entries: (1 << 22) - 1,
     queue_entries: 1 << 20,
     sges: 32,
-    reads: roce::qp::MAX_READS,
+    reads: roce::qp::MAX_RD_ATOMIC,
     extents: 512,
     groups: 8192,
     group_members: 64,

@@ -15,22 +15,22 @@ use rdma_kernel::{
         wr::Buffers, //
     },
     sync::{
-        Closed,
-        Gate,
-        Pass, //
+        DrainGuard,
+        Drainable,
+        DrainableRef, //
     },
 };
 use roce::{
     access::{
         Access,
-        Domain,
         Key,
-        Target, //
+        PdId,
+        RemoteAddr, //
     },
-    host::Refusal::{
+    ops::OpError::{
         self,
+        Again, //
         Fault,
-        Later, //
     },
     wire::Pieces,
     wqe::Atomic,
@@ -56,8 +56,8 @@ use crate::{
 /// The last key that was used, with passes to what it names and, for a window, to its region.
 struct Opened {
     index: u32,
-    named: Pass<Region>,
-    below: Option<(Pass<Region>, u64)>,
+    named: DrainableRef<Region>,
+    below: Option<(DrainableRef<Region>, u64)>,
 }
 
 pub(crate) struct Memory<'a> {
@@ -89,13 +89,13 @@ impl<'a> Memory<'a> {
     }
 
     fn look_up(&self, key: Key) -> Option<Opened> {
-        let named = Gate::pass(self.qp.device.keys.find(key, &rcu::read_lock())?)?;
+        let named = Drainable::try_get(self.qp.device.keys.find(key, &rcu::read_lock())?)?;
         let below = match &named.backing {
             Backing::Window(_, binding) => {
                 let binding = binding
                     .as_ref()
                     .filter(|binding| binding.qp.is_none_or(|qp| qp == self.qp.serial))?;
-                Some((Gate::pass(&binding.region)?, binding.offset))
+                Some((Drainable::try_get(&binding.region)?, binding.offset))
             }
             _ => None,
         };
@@ -110,11 +110,11 @@ impl<'a> Memory<'a> {
     #[inline(always)]
     fn open(
         &mut self,
-        domain: Domain,
-        target: Target,
+        pd_id: PdId,
+        target: RemoteAddr,
         length: u64,
         access: Access,
-    ) -> Result<(Place<'_>, u64), Refusal> {
+    ) -> Result<(Place<'_>, u64), OpError> {
         if self
             .opened
             .as_ref()
@@ -125,8 +125,8 @@ impl<'a> Memory<'a> {
         let opened = self.opened.as_ref().ok_or(Fault)?;
         let offset = opened
             .named
-            .grant
-            .check(domain, target, length, access)
+            .rights
+            .check(pd_id, target, length, access)
             .ok_or(Fault)?;
         let (backing, offset) = match &opened.below {
             None => (&opened.named.backing, offset),
@@ -141,7 +141,7 @@ impl<'a> Memory<'a> {
         };
         if self.context != Context::Pager {
             self.needs_pager = true;
-            return Err(Later);
+            return Err(Again);
         }
         // A message may be shorter than its receive.
         let sure = if access == Access::LOCAL_WRITE {
@@ -161,25 +161,25 @@ impl<'a> Memory<'a> {
     }
 
     /// Returns the rest of the SGE that has the byte at `offset` in `buffers`, whose keys are of
-    /// `domain`.
+    /// `pd_id`.
     #[inline]
     pub(crate) fn local<'b>(
         &'b mut self,
         buffers: &'b Buffers,
-        domain: Domain,
+        pd_id: PdId,
         access: Access,
         mut offset: u32,
-    ) -> Result<Cursor<'b>, Refusal> {
+    ) -> Result<Cursor<'b>, OpError> {
         for (index, sge) in buffers.sges().iter().enumerate() {
             let Some(left @ 1..) = sge.length.checked_sub(offset) else {
                 offset = offset.wrapping_sub(sge.length);
                 continue;
             };
             let (place, start) = match buffers.direct(index) {
-                Some(span) => (Place::Direct(span), 0),
+                Some(slice) => (Place::Direct(slice), 0),
                 None => self.open(
-                    domain,
-                    Target {
+                    pd_id,
+                    RemoteAddr {
                         key: Key(sge.key),
                         address: sge.address,
                     },
@@ -200,11 +200,11 @@ impl<'a> Memory<'a> {
     #[inline]
     pub(crate) fn remote(
         &mut self,
-        target: Target,
+        target: RemoteAddr,
         length: usize,
         access: Access,
-    ) -> Result<Cursor<'_>, Refusal> {
-        let (place, offset) = self.open(self.qp.domain, target, length as u64, access)?;
+    ) -> Result<Cursor<'_>, OpError> {
+        let (place, offset) = self.open(self.qp.pd_id, target, length as u64, access)?;
         Ok(Cursor {
             place,
             offset,
@@ -219,7 +219,7 @@ impl<'a> Memory<'a> {
         buffers: &Buffers,
         mut offset: u32,
         mut out: &mut [u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), OpError> {
         if let Some(data) = buffers.inline() {
             let data = data
                 .get(offset as usize..)
@@ -230,7 +230,7 @@ impl<'a> Memory<'a> {
         }
         while !out.is_empty() {
             let (mut cursor, part);
-            cursor = self.local(buffers, self.qp.domain, Access::NONE, offset)?;
+            cursor = self.local(buffers, self.qp.pd_id, Access::NONE, offset)?;
             (part, out) = out
                 .split_at_mut_checked(cursor.left.min(out.len()))
                 .ok_or(Fault)?;
@@ -240,19 +240,19 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
-    /// Writes `data` at `offset` in `buffers`, whose keys are of `domain`.
+    /// Writes `data` at `offset` in `buffers`, whose keys are of `pd_id`.
     #[inline]
     pub(crate) fn scatter(
         &mut self,
         buffers: &Buffers,
-        domain: Domain,
+        pd_id: PdId,
         mut offset: u32,
         data: Pieces<'_>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), OpError> {
         for mut piece in data.iter() {
             while !piece.is_empty() {
                 let (mut cursor, part);
-                cursor = self.local(buffers, domain, Access::LOCAL_WRITE, offset)?;
+                cursor = self.local(buffers, pd_id, Access::LOCAL_WRITE, offset)?;
                 (part, piece) = piece
                     .split_at_checked(cursor.left.min(piece.len()))
                     .ok_or(Fault)?;
@@ -266,27 +266,27 @@ impl<'a> Memory<'a> {
     /// Checks that the peer may use `length` bytes at `target` or, without one, its whole region.
     pub(crate) fn check(
         &mut self,
-        mut target: Target,
+        mut target: RemoteAddr,
         length: Option<u32>,
         access: Access,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), OpError> {
         if length.is_none() {
-            target.address = self.look_up(target.key).ok_or(Fault)?.named.grant.start;
+            target.address = self.look_up(target.key).ok_or(Fault)?.named.rights.start;
         }
-        self.open(self.qp.domain, target, length.unwrap_or(0).into(), access)
+        self.open(self.qp.pd_id, target, length.unwrap_or(0).into(), access)
             .map(drop)
     }
 
     /// Changes a word with the CPU's own atomics, and returns what it held.
-    pub(crate) fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal> {
+    pub(crate) fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError> {
         let access = if matches!(atomic, Atomic::Write(_)) {
             Access::REMOTE_WRITE
         } else {
             Access::REMOTE_ATOMIC
         };
-        let (place, offset) = self.open(self.qp.domain, target, 8, access)?;
-        place.with_span(offset, true, |span| {
-            let word = span.atomic_u64()?;
+        let (place, offset) = self.open(self.qp.pd_id, target, 8, access)?;
+        place.with_slice(offset, true, |slice| {
+            let word = slice.atomic_u64()?;
             Some(match atomic {
                 Atomic::CompareSwap { compare, swap } => word
                     .cmpxchg(compare, swap, Full)
@@ -298,31 +298,34 @@ impl<'a> Memory<'a> {
     }
 
     /// Takes `entry` for a change, once nobody is copying through it.
-    pub(crate) fn close<'e>(&mut self, entry: &'e Entry) -> Result<Closed<'e, Region>, Refusal> {
+    pub(crate) fn close<'e>(
+        &mut self,
+        entry: &'e Entry,
+    ) -> Result<DrainGuard<'e, Region>, OpError> {
         self.release();
         let closed = if self.qp.is_patient(self.context) {
-            Some(entry.close())
+            Some(entry.drain())
         } else {
-            entry.try_close()
+            entry.try_drain()
         };
         self.needs_patience |= closed.is_none();
-        closed.ok_or(Later)
+        closed.ok_or(Again)
     }
 
     /// Invalidates a fast registration or a window of type 2, for the peer or for the QP's owner.
     /// A window must have been bound through this QP.
-    pub(crate) fn invalidate(&mut self, key: Key, remote: bool) -> Result<(), Refusal> {
+    pub(crate) fn invalidate(&mut self, key: Key, remote: bool) -> Result<(), OpError> {
         let qp = self.qp;
         let allowed = |region: &Region| {
             let kind = match &region.backing {
                 // Kernel consumers change the key's byte before or after they invalidate it.
-                Backing::Fast(_) => !remote || region.grant.key == key,
-                Backing::Window(mw::Kind::Two, Some(binding)) => {
-                    region.grant.key == key && binding.qp == Some(qp.serial)
+                Backing::Fast(_) => !remote || region.rights.key == key,
+                Backing::Window(mw::MwType::Two, Some(binding)) => {
+                    region.rights.key == key && binding.qp == Some(qp.serial)
                 }
                 _ => false,
             };
-            kind && region.grant.domain == qp.domain
+            kind && region.rights.pd_id == qp.pd_id
         };
         let entry = qp
             .device
@@ -331,14 +334,14 @@ impl<'a> Memory<'a> {
             .cloned()
             .ok_or(Fault)?;
         // Closing the gate interrupts its users, which only one with the right to do so may cause.
-        if Gate::pass(&entry).is_some_and(|region| !allowed(&region)) {
+        if Drainable::try_get(&entry).is_some_and(|region| !allowed(&region)) {
             return Err(Fault);
         }
         let mut region = self.close(&entry)?;
         if !allowed(&region) {
             return Err(Fault);
         }
-        region.open = false;
+        region.live = false;
         if let Backing::Window(_, binding) = &mut region.backing {
             *binding = None;
         }

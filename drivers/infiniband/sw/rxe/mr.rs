@@ -15,7 +15,7 @@ use kernel::{
 use rdma_kernel::{
     rdma::{
         dma::{
-            AllMemory,
+            DmaMr,
             Extents,
             Scatterlist, //
         },
@@ -26,17 +26,17 @@ use rdma_kernel::{
         pd::Advice,
         wr::Sge,
     },
-    sync::Gate,
+    sync::Drainable,
 };
 use roce::{
     access::{
         Access,
-        Domain,
-        Grant,
         Key,
-        Target, //
+        MrRights,
+        PdId,
+        RemoteAddr, //
     },
-    host::Refusal,
+    ops::OpError,
 };
 
 use crate::{
@@ -73,18 +73,18 @@ pub(crate) struct Registration {
 }
 
 impl Registration {
-    /// Makes the region valid, if it is one of `domain` and is not valid yet.
-    pub(crate) fn execute(&self, domain: Domain, memory: &mut Memory<'_>) -> Result<(), Refusal> {
-        if Gate::pass(&self.staged.entry).is_some() {
-            return Err(Refusal::Fault);
+    /// Makes the region valid, if it is one of `pd_id` and is not valid yet.
+    pub(crate) fn execute(&self, pd_id: PdId, memory: &mut Memory<'_>) -> Result<(), OpError> {
+        if Drainable::try_get(&self.staged.entry).is_some() {
+            return Err(OpError::Fault);
         }
         let mut region = memory.close(&self.staged.entry)?;
-        let (old, valid) = (region.grant, region.open);
+        let (old, valid) = (region.rights, region.live);
         let Backing::Fast(extents) = &mut region.backing else {
-            return Err(Refusal::Fault);
+            return Err(OpError::Fault);
         };
-        if valid || old.domain != domain || old.key.index() != self.key.index() {
-            return Err(Refusal::Fault);
+        if valid || old.pd_id != pd_id || old.key.index() != self.key.index() {
+            return Err(OpError::Fault);
         }
         extents.assign(&self.staged.extents.lock());
         let length = self.length.min(extents.size());
@@ -93,14 +93,14 @@ impl Registration {
         } else {
             self.start
         };
-        region.grant = Grant {
+        region.rights = MrRights {
             key: self.key,
-            domain,
+            pd_id,
             access: self.access,
             start,
             length,
         };
-        region.open = true;
+        region.live = true;
         Ok(())
     }
 }
@@ -112,9 +112,9 @@ pub(crate) struct Mr {
 
 impl Mr {
     fn new(pd: &Pd, backing: Backing, start: u64, length: u64, access: Access) -> Result<Self> {
-        let grant = Grant {
+        let rights = MrRights {
             key: Key(0),
-            domain: pd.domain,
+            pd_id: pd.pd_id,
             access,
             start,
             length,
@@ -122,7 +122,7 @@ impl Mr {
         let valid = !matches!(backing, Backing::Fast(_));
         let owner = Owner::new(
             Ticket::take(pd.device(), Object::Mr)?,
-            grant,
+            rights,
             backing,
             valid,
         )?;
@@ -153,7 +153,7 @@ impl Mr {
 impl Operations<Rxe> for Mr {
     fn register(pd: &Pd, memory: UserMemory, start: u64, length: u64, access: u32) -> Result<Self> {
         let backing = match memory {
-            UserMemory::Pinned(memory) => Backing::Pinned(memory),
+            UserMemory::Umem(memory) => Backing::Umem(memory),
             UserMemory::OnDemand(memory) => Backing::OnDemand(memory),
         };
         let start = if Access(access).allows(Access::ZERO_BASED) {
@@ -165,7 +165,7 @@ impl Operations<Rxe> for Mr {
         Self::new(pd, backing, start, length, Access(access))
     }
 
-    fn expose(pd: &Pd, memory: AllMemory, access: u32) -> Result<Self> {
+    fn get_dma_mr(pd: &Pd, memory: DmaMr, access: u32) -> Result<Self> {
         Self::new(pd, Backing::All(memory), 0, u64::MAX, Access(access))
     }
 
@@ -203,7 +203,7 @@ impl Operations<Rxe> for Mr {
     }
 
     fn retire(&self) -> Result {
-        match Gate::pass(&self.owner.entry) {
+        match Drainable::try_get(&self.owner.entry) {
             Some(region) if region.windows.cmpxchg(0, -1, Full).is_err() => Err(EBUSY),
             _ => Ok(()),
         }
@@ -212,7 +212,7 @@ impl Operations<Rxe> for Mr {
 
 /// Faults in a range of an on-demand region. May sleep.
 pub(crate) fn prefetch(pd: &Pd, range: &Sge, advice: Advice, wait: bool) -> Result {
-    let target = Target {
+    let target = RemoteAddr {
         key: Key(range.key),
         address: range.address,
     };
@@ -220,20 +220,20 @@ pub(crate) fn prefetch(pd: &Pd, range: &Sge, advice: Advice, wait: bool) -> Resu
         .device()
         .keys
         .find(target.key, &rcu::read_lock())
-        .and_then(Gate::pass);
+        .and_then(Drainable::try_get);
     let region = region
-        .filter(|region| region.grant.admits(pd.domain, target.key, Access::NONE))
+        .filter(|region| region.rights.admits(pd.pd_id, target.key, Access::NONE))
         .ok_or(ENOENT)?;
     let Backing::OnDemand(memory) = &region.backing else {
         return Err(EINVAL);
     };
     let write = advice == Advice::Write;
-    if write && !region.grant.access.allows(Access::LOCAL_WRITE) {
+    if write && !region.rights.access.allows(Access::LOCAL_WRITE) {
         return Err(EPERM);
     }
     let offset = region
-        .grant
-        .check(pd.domain, target, range.length.into(), Access::NONE)
+        .rights
+        .check(pd.pd_id, target, range.length.into(), Access::NONE)
         .ok_or(EFAULT)?;
     // Deregistration must not wait for a fault.
     let memory = memory.clone();

@@ -14,19 +14,19 @@ use kernel::{
 };
 use rdma_kernel::{
     rdma::mw::{
-        Kind,
+        MwType,
         Operations, //
     },
-    sync::Gate,
+    sync::Drainable,
 };
 use roce::{
     access::{
         Access,
-        Grant,
         Key,
-        Target, //
+        MrRights,
+        RemoteAddr, //
     },
-    host::Refusal,
+    ops::OpError,
 };
 
 use crate::{
@@ -57,7 +57,7 @@ pub(crate) struct Binding {
 
 impl Drop for Binding {
     fn drop(&mut self) {
-        if let Some(region) = Gate::pass(&self.region) {
+        if let Some(region) = Drainable::try_get(&self.region) {
             region.windows.fetch_sub(1, Full);
         }
     }
@@ -66,17 +66,17 @@ impl Drop for Binding {
 pub(crate) struct Mw(Owner);
 
 impl Operations<Rxe> for Mw {
-    fn create(pd: &Pd, kind: Kind) -> Result<Self> {
-        let grant = Grant {
+    fn create(pd: &Pd, kind: MwType) -> Result<Self> {
+        let rights = MrRights {
             key: Key(0),
-            domain: pd.domain,
+            pd_id: pd.pd_id,
             access: Access::NONE,
             start: 0,
             length: 0,
         };
         Owner::new(
             Ticket::take(pd.device(), Object::Mw)?,
-            grant,
+            rights,
             Backing::Window(kind, None),
             false,
         )
@@ -89,32 +89,32 @@ impl Operations<Rxe> for Mw {
 }
 
 /// Returns the type of `window`, if `qp` may bind it now.
-fn bindable(window: &Region, qp: &Qp) -> Result<Kind, Refusal> {
+fn bindable(window: &Region, qp: &Qp) -> Result<MwType, OpError> {
     match window.backing {
-        Backing::Window(Kind::Two, Some(_)) => Err(Refusal::Fault),
-        Backing::Window(kind, _) if window.grant.domain == qp.domain => Ok(kind),
-        _ => Err(Refusal::Fault),
+        Backing::Window(MwType::Two, Some(_)) => Err(OpError::Fault),
+        Backing::Window(kind, _) if window.rights.pd_id == qp.pd_id => Ok(kind),
+        _ => Err(OpError::Fault),
     }
 }
 
 /// Counts a new window on the region that `request` names, if that allows it.
-fn attach(request: &BindArguments, key: Key, kind: Kind, qp: &Qp) -> Option<(Grant, Binding)> {
+fn attach(request: &BindArguments, key: Key, kind: MwType, qp: &Qp) -> Option<(MrRights, Binding)> {
     let (target, access) = (
-        Target {
+        RemoteAddr {
             key: Key(request.region),
             address: request.address,
         },
         Access(request.access),
     );
     let entry = qp.device.keys.find(target.key, &rcu::read_lock())?.clone();
-    let region = Gate::pass(&entry)
-        .filter(|region| matches!(region.backing, Backing::Pinned(_) | Backing::OnDemand(_)))?;
-    if kind == Kind::One && access.allows(Access::ZERO_BASED) || request.length == 0 {
+    let region = Drainable::try_get(&entry)
+        .filter(|region| matches!(region.backing, Backing::Umem(_) | Backing::OnDemand(_)))?;
+    if kind == MwType::One && access.allows(Access::ZERO_BASED) || request.length == 0 {
         return None;
     }
-    let (grant, offset) = region
-        .grant
-        .window(qp.domain, target, request.length, key, access)?;
+    let (rights, offset) = region
+        .rights
+        .window(qp.pd_id, target, request.length, key, access)?;
     let mut count = region.windows.load(Relaxed);
     while let Err(now) = region.windows.cmpxchg(
         count,
@@ -124,11 +124,11 @@ fn attach(request: &BindArguments, key: Key, kind: Kind, qp: &Qp) -> Option<(Gra
         count = now;
     }
     Some((
-        grant,
+        rights,
         Binding {
             region: entry,
             offset,
-            qp: (kind == Kind::Two).then_some(qp.serial),
+            qp: (kind == MwType::Two).then_some(qp.serial),
         },
     ))
 }
@@ -138,34 +138,34 @@ pub(crate) fn bind(
     request: &BindArguments,
     qp: &Qp,
     memory: &mut Memory<'_>,
-) -> Result<(), Refusal> {
+) -> Result<(), OpError> {
     let entry = qp
         .device
         .keys
         .find(Key(request.window), &rcu::read_lock())
         .cloned()
-        .ok_or(Refusal::Fault)?;
+        .ok_or(OpError::Fault)?;
     // Closing the gate interrupts its users, which only one with the right to do so may cause.
-    Gate::pass(&entry)
+    Drainable::try_get(&entry)
         .map(|window| bindable(&window, qp))
         .transpose()?;
     let mut window = memory.close(&entry)?;
     let kind = bindable(&window, qp)?;
-    let key = window.grant.key.with_byte_of(Key(request.key));
-    let (grant, binding) = match (kind, request.length) {
-        (Kind::One, 0) => (
-            Grant {
+    let key = window.rights.key.with_byte_of(Key(request.key));
+    let (rights, binding) = match (kind, request.length) {
+        (MwType::One, 0) => (
+            MrRights {
                 key,
-                ..window.grant
+                ..window.rights
             },
             None,
         ),
         _ => attach(request, key, kind, qp)
-            .map(|(grant, binding)| (grant, Some(binding)))
-            .ok_or(Refusal::Fault)?,
+            .map(|(rights, binding)| (rights, Some(binding)))
+            .ok_or(OpError::Fault)?,
     };
-    window.open = binding.is_some();
-    window.grant = grant;
+    window.live = binding.is_some();
+    window.rights = rights;
     window.backing = Backing::Window(kind, binding);
     Ok(())
 }

@@ -18,7 +18,7 @@ use rdma_kernel::rdma::{
     },
     wr::Sge,
 };
-use roce::access::Domain;
+use roce::access::PdId;
 
 use crate::{
     device::{
@@ -35,7 +35,7 @@ use crate::{
 };
 
 pub(crate) struct Pd {
-    pub(crate) domain: Domain,
+    pub(crate) pd_id: PdId,
     pub(crate) preferences: Pin<KBox<Mutex<Preferences>>>,
     ticket: Ticket,
 }
@@ -50,7 +50,7 @@ impl Operations<Rxe> for Pd {
     fn create(link: &Link) -> Result<Self> {
         let ticket = Ticket::take(&link.device, Object::Pd)?;
         Ok(Self {
-            domain: Domain(link.device.serial.fetch_add(1, Relaxed)),
+            pd_id: PdId(link.device.serial.fetch_add(1, Relaxed)),
             preferences: KBox::pin_init(new_mutex!(Preferences::default()), GFP_KERNEL_ACCOUNT)?,
             ticket,
         })

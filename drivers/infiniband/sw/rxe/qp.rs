@@ -8,14 +8,14 @@ mod cause;
 mod describe;
 mod doorbell;
 mod held;
-mod host;
 mod inbox;
 mod modify;
+mod ops;
 mod order;
 mod orphans;
+mod requester;
 mod responder;
 mod run;
-mod sender;
 mod sweep;
 
 use core::net::Ipv6Addr;
@@ -51,20 +51,20 @@ use rdma_kernel::{
             Change,
             Events,
             Init,
-            Kind,
             Operations,
+            QpType,
             State, //
         },
         udata::Udata,
         wr::{
-            Loan,
             SendRequest, //
+            SgList,
         },
     },
     sync::Table,
 };
 use roce::{
-    access::Domain,
+    access::PdId,
     qp::{
         Qpn,
         Transport, //
@@ -78,12 +78,12 @@ use self::{
         Precedence,
         SharedAck, //
     },
+    requester::Sending,
     responder::Responding,
     run::{
         Runner,
         Station, //
     },
-    sender::Sending,
 };
 pub(crate) use self::{
     run::Context,
@@ -129,7 +129,7 @@ pub(crate) struct Qp {
     pub(crate) number: Qpn,
     /// Unlike the number, this is never reused.
     pub(crate) serial: u64,
-    pub(crate) domain: Domain,
+    pub(crate) pd_id: PdId,
     pub(crate) transport: Transport,
     pub(crate) signal_all: bool,
     pub(crate) events: Events,
@@ -156,13 +156,13 @@ pub(crate) struct Qp {
     #[pin]
     pub(crate) faults: Faults,
     #[pin]
-    sender: Station<Sending>,
+    requester: Station<Sending>,
     #[pin]
     responder: Station<Responding>,
     #[pin]
     hold_timer: HrTimer<Self>,
     #[pin]
-    sender_work: Work<Self, { run::SENDER }>,
+    requester_work: Work<Self, { run::REQUESTER }>,
     #[pin]
     responder_work: Work<Self, { run::RESPONDER }>,
     #[pin]
@@ -190,7 +190,7 @@ impl Qp {
         while stops(old) {
             if this.state.cmpxchg(old as u32, new as u32, Full).is_ok() {
                 trace::state(this, old, new);
-                Self::schedule(this, Half::Sender);
+                Self::schedule(this, Half::Requester);
                 Self::schedule(this, Half::Responder);
                 return true;
             }
@@ -208,10 +208,10 @@ struct Number {
 
 impl Number {
     /// Numbers are given out in a circle, so that late packets rarely meet a new QP.
-    fn reserve(ticket: Ticket, kind: Kind) -> Result<Self> {
+    fn reserve(ticket: Ticket, kind: QpType) -> Result<Self> {
         let (device, shared) = (&ticket.device, &ticket.device.shared);
         let number = match kind {
-            Kind::Gsi => device.gsi.reserve(Qpn::GSI.get()..=Qpn::GSI.get())?,
+            QpType::Gsi => device.gsi.reserve(Qpn::GSI.get()..=Qpn::GSI.get())?,
             _ => {
                 let next = shared.next_qpn.load(Relaxed).max(FIRST_QPN);
                 let number = shared
@@ -277,7 +277,7 @@ impl Operations<Rxe> for Handle {
                     .receives
                     .confirm(store.ring().and_then(Ring::node))?;
                 response.receives = store.mapping();
-                Receives::new(store, init.pd.domain, capacity.receive.sges, None)?
+                Receives::new(store, init.pd.pd_id, capacity.receive.sges, None)?
             }
         };
         capacity.receive = if receives.is_shared() {
@@ -294,15 +294,15 @@ impl Operations<Rxe> for Handle {
             ..Default::default()
         };
         let transport = match init.kind {
-            Kind::Rc => Transport::Rc,
-            Kind::Uc => Transport::Uc,
-            Kind::Ud | Kind::Gsi => Transport::Ud,
+            QpType::Rc => Transport::Rc,
+            QpType::Uc => Transport::Uc,
+            QpType::Ud | QpType::Gsi => Transport::Ud,
         };
         let qp = pin_init!(Qp {
             device: device.clone(),
             number: qpn,
             serial: device.serial.fetch_add(1, Relaxed),
-            domain: init.pd.domain,
+            pd_id: init.pd.pd_id,
             transport,
             signal_all,
             events,
@@ -321,10 +321,10 @@ impl Operations<Rxe> for Handle {
             receive_cq: init.receive_cq.cq.clone(),
             receives,
             faults <- Faults::new(),
-            sender <- Station::new(),
+            requester <- Station::new(),
             responder <- Station::new(),
             hold_timer <- HrTimer::new(),
-            sender_work <- new_work!("Qp::sender_work"),
+            requester_work <- new_work!("Qp::sender_work"),
             responder_work <- new_work!("Qp::responder_work"),
             pager_work <- new_work!("Qp::pager_work"),
             rnr_work <- new_work!("Qp::rnr_work"),
@@ -342,9 +342,9 @@ impl Operations<Rxe> for Handle {
         let socket = Arc::new(socket, GFP_KERNEL_ACCOUNT)?;
         let settings = modify::settings(qp, &attributes);
         let slots = fifo::array(sends.slots(), || Ok(Default::default()))?;
-        qp.sender.open(Runner::new(
+        qp.requester.open(Runner::new(
             qp,
-            roce::Sender::new(settings, slots),
+            roce::Requester::new(settings, slots),
             sends,
             socket.clone(),
         )?);
@@ -380,7 +380,7 @@ impl Operations<Rxe> for Handle {
             let _attributes = self.attributes.lock();
             if !self.qp.takes_sends() {
                 // What is refused must not be sent later.
-                Qp::pause(&self.qp, |sender, _| sender.queue.clear());
+                Qp::pause(&self.qp, |requester, _| requester.queue.clear());
                 return Err(EINVAL);
             }
         }
@@ -398,14 +398,14 @@ impl Operations<Rxe> for Handle {
 
     /// Sending here could run a completion handler within the post, and needs interrupts on.
     fn sends_posted(&self) {
-        Qp::schedule(&self.qp, Half::Sender);
+        Qp::schedule(&self.qp, Half::Requester);
     }
 
-    fn post_receive(&self, loan: Loan<'_>) -> Result {
+    fn post_receive(&self, sg_list: SgList<'_>) -> Result {
         if self.qp.receives.is_shared() || self.qp.state() == State::Reset {
             return Err(EINVAL);
         }
-        self.qp.receives.post(loan)?;
+        self.qp.receives.post(sg_list)?;
         if self.qp.state() == State::Error {
             Qp::schedule(&self.qp, Half::Responder);
         }
@@ -440,7 +440,7 @@ impl Drop for Handle {
         if qp.transport == Transport::Ud {
             qp.device.groups.detach_all(qp.number);
         }
-        qp.sender.close();
+        qp.requester.close();
         qp.responder.close();
         qp.faults.cancel();
         if !qp.receives.is_shared() {

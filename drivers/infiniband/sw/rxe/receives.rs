@@ -20,13 +20,13 @@ use rdma_kernel::{
         udata::Udata,
         wr::{
             Buffers,
-            Loan,
+            SgList,
             Sge, //
         },
     },
 };
 use roce::{
-    access::Domain,
+    access::PdId,
     fault::Status, //
 };
 use zerocopy::FromZeros;
@@ -123,7 +123,7 @@ pub(crate) struct Receives {
     #[pin]
     queue: SpinLockIrq<Queue>,
     /// The domain of its buffers.
-    pub(crate) domain: Domain,
+    pub(crate) pd_id: PdId,
     pub(crate) sges: u32,
     /// Set for a shared queue.
     events: Option<Events>,
@@ -133,11 +133,11 @@ impl Receives {
     /// May sleep. The owner must call [`Self::close`].
     pub(crate) fn new(
         store: Store,
-        domain: Domain,
+        pd_id: PdId,
         sges: u32,
         events: Option<Events>,
     ) -> Result<Arc<Self>> {
-        let init = pin_init!(Self { queue <- new_spinlock_irq!(Queue { store, limit: 0 }), domain, sges, events });
+        let init = pin_init!(Self { queue <- new_spinlock_irq!(Queue { store, limit: 0 }), pd_id, sges, events });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
 
@@ -169,9 +169,9 @@ impl Receives {
         )
     }
 
-    pub(crate) fn post(&self, loan: Loan<'_>) -> Result {
+    pub(crate) fn post(&self, sg_list: SgList<'_>) -> Result {
         match &mut self.queue.lock().store {
-            Store::Kernel(fifo) => fifo.push(|buffers| loan.store(buffers)),
+            Store::Kernel(fifo) => fifo.push(|buffers| sg_list.store(buffers)),
             _ => Err(EINVAL),
         }
     }

@@ -17,21 +17,21 @@ use rdma_kernel::{
     random,
     rdma::{
         dma::{
-            AllMemory,
+            DmaMr,
             Extents, //
         },
         mw,
         odp::OnDemand,
-        umem::Pinned, //
+        umem::Umem, //
     },
     sync::{
-        Gate,
+        Drainable,
         Table, //
     },
 };
 use roce::access::{
-    Grant,
     Key, //
+    MrRights,
 };
 
 use crate::{
@@ -42,21 +42,21 @@ use crate::{
 pub(crate) enum Backing {
     /// It has been destroyed.
     Gone,
-    Pinned(Pinned),
+    Umem(Umem),
     OnDemand(OnDemand),
-    All(AllMemory),
+    All(DmaMr),
     Fast(Extents),
-    Window(mw::Kind, Option<Binding>),
+    Window(mw::MwType, Option<Binding>),
 }
 
 pub(crate) struct Region {
-    pub(crate) grant: Grant,
+    pub(crate) rights: MrRights,
     pub(crate) backing: Backing,
     /// The windows that are bound to it. Negative once it takes no more.
     pub(crate) windows: Atomic<i32>,
 }
 
-pub(crate) type Entry = Arc<Gate<Region>>;
+pub(crate) type Entry = Arc<Drainable<Region>>;
 
 #[pin_data]
 pub(crate) struct Keys {
@@ -99,21 +99,26 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
-    /// Gives `backing` a key, which is `valid` or not, and puts that in `grant`. May sleep.
-    pub(crate) fn new(ticket: Ticket, grant: Grant, backing: Backing, valid: bool) -> Result<Self> {
+    /// Gives `backing` a key, which is `valid` or not, and puts that in `rights`. May sleep.
+    pub(crate) fn new(
+        ticket: Ticket,
+        rights: MrRights,
+        backing: Backing,
+        valid: bool,
+    ) -> Result<Self> {
         let keys = &ticket.device.keys;
         let key = match backing {
             // The provider does not note the byte that a bind chooses, so programs choose zero and
             // go on using the window's first key. Until it is bound, that key opens nothing.
-            Backing::Window(mw::Kind::Two, _) => keys.reserve()?.with_byte_of(Key(0)),
+            Backing::Window(mw::MwType::Two, _) => keys.reserve()?.with_byte_of(Key(0)),
             _ => keys.reserve()?,
         };
         let region = Region {
-            grant: Grant { key, ..grant },
+            rights: MrRights { key, ..rights },
             backing,
             windows: Atomic::new(0),
         };
-        let entry = Arc::new(Gate::new(region, valid), GFP_KERNEL_ACCOUNT)
+        let entry = Arc::new(Drainable::new(region, valid), GFP_KERNEL_ACCOUNT)
             .inspect_err(|_| keys.table.remove(key.index()))?;
         let owner = Self { key, entry, ticket };
         owner
@@ -129,8 +134,8 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         self.ticket.device.keys.table.remove(self.key.index());
-        let mut region = self.entry.close();
-        region.open = false;
+        let mut region = self.entry.drain();
+        region.live = false;
         let backing = core::mem::replace(&mut region.backing, Backing::Gone);
         drop(region);
         drop(backing);

@@ -19,11 +19,11 @@ use kernel::{
 use rdma_kernel::{
     cpu::Node,
     rdma::udata::{
-        Offer,
+        MmapEntry,
         Udata, //
     },
     shared::SharedMemory,
-    span::Span,
+    shared_slice::SharedSlice,
 };
 
 use crate::abi::{
@@ -47,7 +47,7 @@ pub(crate) enum Role {
 
 pub(crate) struct Ring {
     memory: Arc<SharedMemory>,
-    offer: Offer,
+    offer: MmapEntry,
     role: Role,
     mask: u32,
     shift: u32,
@@ -75,7 +75,7 @@ impl Ring {
             GFP_KERNEL_ACCOUNT,
         )?;
         let (shift, mask) = (size.trailing_zeros(), slots.wrapping_sub(1));
-        memory.span().write([shift, mask].as_bytes());
+        memory.slice().write([shift, mask].as_bytes());
         Ok(Self {
             offer: udata.offer(memory.clone())?,
             memory,
@@ -87,7 +87,7 @@ impl Ring {
     }
 
     pub(crate) fn mapping(&self) -> Mapping {
-        let size = self.memory.span().size().try_into().unwrap_or(0);
+        let size = self.memory.slice().size().try_into().unwrap_or(0);
         Mapping {
             offset: self.offer.offset(),
             size,
@@ -110,7 +110,7 @@ impl Ring {
 
     #[inline(always)]
     fn index(&self, offset: usize) -> Option<&Atomic<u32>> {
-        self.memory.span().skip(offset)?.atomic_u32()
+        self.memory.slice().skip(offset)?.atomic_u32()
     }
 
     /// Returns the process's index.
@@ -142,7 +142,7 @@ impl Ring {
 
     /// Returns the memory from the start of the slot that is `ahead` of our index.
     #[inline]
-    pub(crate) fn slot(&self, ahead: u32) -> Option<Span<'_>> {
+    pub(crate) fn slot(&self, ahead: u32) -> Option<SharedSlice<'_>> {
         slot(
             &self.memory,
             self.own.wrapping_add(ahead) & self.mask,
@@ -235,8 +235,8 @@ impl Snapshot {
 }
 
 #[inline(always)]
-fn slot(memory: &SharedMemory, index: u32, shift: u32) -> Option<Span<'_>> {
+fn slot(memory: &SharedMemory, index: u32, shift: u32) -> Option<SharedSlice<'_>> {
     memory
-        .span()
+        .slice()
         .skip((index as usize).wrapping_shl(shift).wrapping_add(SLOTS))
 }

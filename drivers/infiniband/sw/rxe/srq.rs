@@ -17,7 +17,7 @@ use rdma_kernel::rdma::{
         Operations, //
     },
     udata::Udata,
-    wr::Loan,
+    wr::SgList,
 };
 
 use crate::{
@@ -59,7 +59,7 @@ impl Operations<Rxe> for Srq {
                 reserved: 0,
             })?;
         }
-        let receives = Receives::new(store, pd.domain, sges, Some(events))?;
+        let receives = Receives::new(store, pd.pd_id, sges, Some(events))?;
         Ok(Self {
             receives,
             user: udata.is_some(),
@@ -85,8 +85,8 @@ impl Operations<Rxe> for Srq {
         self.receives.query()
     }
 
-    fn post(&self, loan: Loan<'_>) -> Result {
-        self.receives.post(loan)
+    fn post(&self, sg_list: SgList<'_>) -> Result {
+        self.receives.post(sg_list)
     }
 }
 

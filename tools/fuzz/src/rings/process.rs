@@ -79,7 +79,7 @@ impl Process {
     pub(super) fn map(udata: &Udata, place: usize, entries: u32, size: usize) -> Self {
         let memory: Arc<SharedMemory> = udata.map();
         let mut header = [0; 8];
-        memory.span().read(&mut header);
+        memory.slice().read(&mut header);
         let process = Self {
             memory,
             size: 1 << word(&header, 0),
@@ -88,7 +88,7 @@ impl Process {
             driver: 0,
         };
         assert!(process.mask >= entries && process.size >= size);
-        assert!(process.start(process.mask) + process.size <= process.memory.span().size());
+        assert!(process.start(process.mask) + process.size <= process.memory.slice().size());
         process
     }
 
@@ -98,14 +98,14 @@ impl Process {
 
     fn read(&self, offset: usize, size: usize) -> Vec<u8> {
         let mut bytes = vec![0; size];
-        let span = self.memory.span().skip(offset).expect("it is mapped");
-        span.read(&mut bytes);
+        let slice = self.memory.slice().skip(offset).expect("it is mapped");
+        slice.read(&mut bytes);
         bytes
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) {
-        let span = self.memory.span().skip(offset).expect("it is mapped");
-        span.write(bytes);
+        let slice = self.memory.slice().skip(offset).expect("it is mapped");
+        slice.write(bytes);
     }
 
     pub(super) fn slot(&self, index: u32) -> Vec<u8> {
@@ -160,7 +160,7 @@ impl Process {
         entry: &[u8],
         driver: impl FnOnce() -> T,
     ) -> T {
-        let size = self.memory.span().size();
+        let size = self.memory.slice().size();
         let mut due = self.read(0, size);
         due[self.start(self.driver)..][..entry.len()].copy_from_slice(entry);
         if let Some(count) = count {
@@ -184,7 +184,10 @@ impl Process {
             RACING.set(true);
             let result = driver();
             RACING.set(false);
-            memory.span().skip(start).and_then(|span| span.write(&slot));
+            memory
+                .slice()
+                .skip(start)
+                .and_then(|slice| slice.write(&slot));
             result
         })
     }

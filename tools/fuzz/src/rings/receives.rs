@@ -11,7 +11,7 @@ use rdma_kernel::rdma::{
     udata::Udata,
 };
 use roce::{
-    access::Domain,
+    access::PdId,
     fault::Status, //
 };
 
@@ -56,7 +56,7 @@ fn create(entries: u8, sges: u32) -> (Store, Process) {
 pub(super) fn check(mut script: Script<'_>) {
     let (sges, events, mut limit) = (u32::from(script.take::<u8>() % 33), Events::default(), 0);
     let (store, mut process) = create(script.take(), sges);
-    let queue = Receives::new(store, Domain(0), sges, Some(events.clone())).expect("it is small");
+    let queue = Receives::new(store, PdId(0), sges, Some(events.clone())).expect("it is small");
     let mut receive = queue.new_receive().expect("it is small");
     for step in script.steps() {
         let pending = process.pending().len() as u32;

@@ -13,9 +13,9 @@ use rdma_kernel::rdma::{
 };
 use roce::{
     access::{
-        Domain,
         Key,
-        Target, //
+        PdId,
+        RemoteAddr, //
     },
     fault::Status,
     qp::{
@@ -109,7 +109,7 @@ struct Meaning<'a> {
 }
 
 fn operation(entry: &[u8], datagrams: bool) -> Option<Operation> {
-    let at = |key| Target {
+    let at = |key| RemoteAddr {
         key: Key(word(entry, ARGUMENTS + key)),
         address: long(entry, ARGUMENTS),
     };
@@ -125,7 +125,7 @@ fn operation(entry: &[u8], datagrams: bool) -> Option<Operation> {
         2 | 3 if datagrams => {
             HANDLES
                 .get(word(entry, AH) as usize)
-                .filter(|domain| **domain == 1)?;
+                .filter(|pd_id| **pd_id == 1)?;
             let (qpn, qkey) = (Qpn::new(word(entry, ARGUMENTS)), word(entry, ARGUMENTS + 4));
             Operation::Datagram { extra, qpn, qkey }
         }
@@ -212,14 +212,14 @@ fn verify_detail(entry: &[u8], request: &Request, detail: &Detail) {
 }
 
 fn qp(setup: &Setup) -> Qp {
-    let handles = HANDLES.into_iter().map(Domain).zip((0..).map(Address));
+    let handles = HANDLES.into_iter().map(PdId).zip((0..).map(Address));
     Qp {
         transport: if setup.datagrams {
             Transport::Ud
         } else {
             Transport::Rc
         },
-        domain: Domain(1),
+        pd_id: PdId(1),
         signal_all: setup.signal_all,
         device: Device {
             addresses: Addresses(handles.collect()),

@@ -7,16 +7,16 @@ use std::ops::Range;
 
 use roce::access::{
     Access,
-    Domain,
-    Grant,
     Key,
-    Target, //
+    MrRights,
+    PdId,
+    RemoteAddr, //
 };
 use sim::{
     Machine,
     Touch,
-    DOMAIN,
     KEY, //
+    PD_ID,
 };
 
 use super::steps::Place;
@@ -45,9 +45,9 @@ impl Keys {
             let rights = u32::from(flipped ^ 0x31f);
             let range = machine.allocate(size);
             let address = [0x1_0000, 0, size.wrapping_neg() as u64][usize::from(kind) % 3];
-            let grant = Grant {
+            let grant = MrRights {
                 key: key(keys.0.len() as u8),
-                domain: if foreign { Domain(1) } else { DOMAIN },
+                pd_id: if foreign { PdId(1) } else { PD_ID },
                 access: Access(rights),
                 start: address,
                 length: size as u64,
@@ -63,7 +63,7 @@ impl Keys {
         keys
     }
 
-    pub(super) fn target(&self, place: Place) -> Target {
+    pub(super) fn target(&self, place: Place) -> RemoteAddr {
         let (number, address) = match place {
             Place::Anywhere(number, address) => (number, address),
             Place::Near(number, offset) => {
@@ -72,7 +72,7 @@ impl Keys {
                 (number, start.wrapping_add_signed(offset.into()))
             }
         };
-        Target {
+        RemoteAddr {
             key: key(number),
             address,
         }
@@ -109,7 +109,7 @@ impl Keys {
         let (target, new) = (self.target(place), key(self.0.len() as u8));
         let window = machine.grants.iter().find_map(|(region, base)| {
             let (grant, offset) =
-                region.window(DOMAIN, target, length as u64, new, Access(rights))?;
+                region.window(PD_ID, target, length as u64, new, Access(rights))?;
             Some((grant, base + offset as usize))
         });
         let Some((grant, start)) = window.filter(|_| self.0.len() < MOST) else {

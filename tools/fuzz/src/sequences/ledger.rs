@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use roce::{
-    access::Target,
+    access::RemoteAddr,
     fault::Status,
     qp::{
         Qpn,
@@ -61,7 +61,7 @@ fn extra(trailer: Trailer) -> Extra {
     }
 }
 
-fn operation(verb: Verb, target: Target) -> Operation {
+fn operation(verb: Verb, target: RemoteAddr) -> Operation {
     match verb {
         Verb::Send(trailer) => Operation::Send(extra(trailer)),
         Verb::Datagram(trailer, qkey) => Operation::Datagram {
@@ -110,7 +110,7 @@ impl Ledger {
         let sound = post.place.is_none() && size == length;
         let target = match post.place {
             Some(place) => far.keys.target(place),
-            None => Target {
+            None => RemoteAddr {
                 key: if sound { KEY } else { key(0) },
                 address: remote.start as u64,
             },

@@ -28,7 +28,7 @@ use roce::{
         Extra,
         Request, //
     },
-    SavedAtomic,
+    ResponderResource,
 };
 use sim::{
     Endpoint,
@@ -78,7 +78,7 @@ fn tune(attributes: &mut Attributes, tuning: Tuning) {
     attributes.retries = 7 - tuning.retries % 8;
     attributes.rnr_retries = 7 - tuning.retries / 8 % 8;
     attributes.rnr_timer = tuning.rnr_timer % 32;
-    attributes.max_reads = [16, 0, 1, 2, 128][usize::from(tuning.max_reads) % 5];
+    attributes.max_rd_atomic = [16, 0, 1, 2, 128][usize::from(tuning.max_rd_atomic) % 5];
     attributes.static_rate = if tuning.static_rate { 2500 } else { 0 };
 }
 
@@ -94,7 +94,8 @@ impl Side {
         };
         tune(&mut attributes, setup.tuning);
         let mut end = Endpoint::new(attributes, Psn::new(setup.psn), Rng::with_seed(seed));
-        end.responder.set_depth(vec![SavedAtomic::default(); 128]);
+        end.responder
+            .set_depth(vec![ResponderResource::default(); 128]);
         let (machine, mtu) = (&mut end.machine, attributes.mtu.bytes() as usize);
         machine.touches = Some(Vec::new());
         let (constant, counter) = (machine.allocate((LONGEST + 1) * mtu), machine.allocate(8));
@@ -155,7 +156,7 @@ impl Side {
             Reset => [Init, Init],
             Init => [Rtr, Init],
             Rtr | SendError => [Rts, Rts],
-            SendDrain if self.end.sender.is_busy() => [Rts, Rts],
+            SendDrain if self.end.requester.is_busy() => [Rts, Rts],
             Rts | SendDrain => [Rts, SendDrain],
             Error => [Reset, Reset],
         };
@@ -184,7 +185,7 @@ impl Side {
         }
         if state == State::Rts {
             self.stage = Stage::Working;
-            self.end.wake(Half::Sender);
+            self.end.wake(Half::Requester);
         }
     }
 

@@ -21,7 +21,7 @@ pub(super) struct Tuning {
     pub(super) timeout: u8,
     pub(super) retries: u8,
     pub(super) rnr_timer: u8,
-    pub(super) max_reads: u8,
+    pub(super) max_rd_atomic: u8,
     pub(super) static_rate: bool,
 }
 

@@ -20,7 +20,7 @@ use crate::{
     explore,
     rdma::udata::Udata,
     shared::SharedMemory,
-    span::Span,
+    shared_slice::SharedSlice,
     sync::Arc,
 };
 
@@ -36,7 +36,7 @@ trait End {
     fn consume(&mut self) -> Option<u32>;
 }
 
-fn read(slot: Span<'_>) -> u32 {
+fn read(slot: SharedSlice<'_>) -> u32 {
     let mut value = 0;
     slot.read(u32::as_mut_bytes(&mut value));
     value
@@ -61,15 +61,15 @@ impl End for Ring {
 struct Process(Arc<SharedMemory>);
 
 impl Process {
-    fn at(&self, offset: usize) -> Span<'_> {
-        self.0.span().skip(offset).expect("it is mapped")
+    fn at(&self, offset: usize) -> SharedSlice<'_> {
+        self.0.slice().skip(offset).expect("it is mapped")
     }
 
     fn index(&self, offset: usize) -> &Atomic<u32> {
         self.at(offset).atomic_u32().expect("it is aligned")
     }
 
-    fn slot(&self, index: u32) -> Span<'_> {
+    fn slot(&self, index: u32) -> SharedSlice<'_> {
         self.at(SLOTS + 64 * index as usize)
     }
 }

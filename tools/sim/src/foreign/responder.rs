@@ -8,16 +8,16 @@ use std::{
 };
 
 use roce::{
-    access::Target,
+    access::RemoteAddr,
     fault::{
         Event,
         Status,
         Syndrome, //
     },
-    host::{
-        Host,
-        ResponderHost,
-        Source, //
+    ops::{
+        PayloadSource, //
+        QpOps,
+        ResponderOps,
     },
     psn::Seq,
     qp::{
@@ -55,7 +55,7 @@ const CREDITS: u8 = 0x0e;
 /// The responses to a READ that have yet to leave.
 struct Reading {
     seq: Seq,
-    target: Target,
+    target: RemoteAddr,
     left: u32,
     first: bool,
 }
@@ -122,7 +122,7 @@ impl Responder {
                 self.silent = false;
                 self.execute(&packet, machine);
             } else if !std::mem::replace(&mut self.silent, true) {
-                self.acknowledge(self.expected, Syndrome::Sequence, machine);
+                self.acknowledge(self.expected, Syndrome::PsnSeqError, machine);
             }
         }
     }
@@ -146,7 +146,7 @@ impl Responder {
 
     fn acknowledge(&self, seq: Seq, syndrome: Syndrome, machine: &mut Machine) {
         let packet = self.packet(Kind::Ack, Position::ONLY, seq, syndrome);
-        assert_eq!(machine.transmit(&packet, Source::Control), Ok(1));
+        assert_eq!(machine.transmit(&packet, PayloadSource::Control), Ok(1));
     }
 
     /// Answers a request of `kind` that is not a READ, but has a response of its own.
@@ -157,7 +157,7 @@ impl Responder {
         };
         let mut packet = self.packet(response, Position::ONLY, seq, Syndrome::Ack);
         packet.header.value = original;
-        assert_eq!(machine.transmit(&packet, Source::Control), Ok(1));
+        assert_eq!(machine.transmit(&packet, PayloadSource::Control), Ok(1));
     }
 
     fn read(&mut self, reading: Reading, machine: &mut Machine) {
@@ -168,7 +168,7 @@ impl Responder {
         };
         let mut packet = self.packet(Kind::ReadResponse, position, reading.seq, Syndrome::Ack);
         packet.payload = size;
-        let source = Source::Memory(reading.target);
+        let source = PayloadSource::Memory(reading.target);
         assert_eq!(machine.transmit(&packet, source), Ok(1));
         self.reading = (!position.last).then(|| Reading {
             seq: reading.seq.plus(1),
@@ -185,10 +185,10 @@ impl Responder {
             Kind::Send => opcode.position.first,
             _ => opcode.trailer == Trailer::Immediate,
         };
-        if takes_receive && ResponderHost::fetch(machine, 0).is_none() {
+        if takes_receive && ResponderOps::fetch(machine, 0).is_none() {
             // The C driver follows this with a sequence NAK for the next packet.
             self.silent = !self.is_c_driver();
-            let syndrome = Syndrome::NotReady(self.settings.attributes.rnr_timer);
+            let syndrome = Syndrome::RnrNak(self.settings.attributes.rnr_timer);
             return self.acknowledge(seq, syndrome, machine);
         }
         self.msn += u32::from(opcode.position.last);
@@ -214,7 +214,7 @@ impl Responder {
         assert_eq!(kind, opcode.kind);
         assert!(last || packet.length() == self.settings.attributes.mtu.bytes());
         if kind == Kind::Send {
-            ResponderHost::scatter(machine, offset, packet.payload).expect("it fits");
+            ResponderOps::scatter(machine, offset, packet.payload).expect("it fits");
         } else {
             assert_eq!(last, length == first.length);
             let target = first.target.plus(offset);
@@ -228,7 +228,7 @@ impl Responder {
                 extra,
                 ..Received::failed(Status::Success)
             };
-            ResponderHost::complete(machine, &received);
+            ResponderOps::complete(machine, &received);
         }
         if packet.header.ack_request {
             self.acknowledge(self.expected, Syndrome::Ack, machine);

@@ -32,7 +32,7 @@ use crate::{
         Plan, //
     },
     Endpoint,
-    Weather,
+    LinkModel,
     World, //
 };
 
@@ -101,17 +101,17 @@ fn trial(model: Model, seed: u64, single_acks: bool) -> Outcome {
     let (loss, reluctance, stalling) = (chance(0.05), chance(0.05), chance(0.02));
     // The C driver fails by itself if an old ACK turns up among READ responses.
     let disorder = if c_driver { 0.0 } else { chance(0.05) };
-    let weather = Weather {
+    let link_model = LinkModel {
         delay: [5 * MICROSECOND, 100 * MICROSECOND, 2 * MILLISECOND][rng.usize(..3)],
         loss,
         duplication: disorder,
         reordering: disorder,
-        ..Weather::default()
+        ..LinkModel::default()
     };
-    let mut world = World::new(seed, weather);
+    let mut world = World::new(seed, link_model);
     let attributes = Attributes {
         mtu: Mtu::fitting(rng.u32(256..2048)),
-        max_reads: [1, 3, 16, 128][rng.usize(..4)],
+        max_rd_atomic: [1, 3, 16, 128][rng.usize(..4)],
         rnr_timer: rng.u8(1..14),
         ..World::attributes(Transport::Rc)
     };
@@ -139,7 +139,10 @@ fn trial(model: Model, seed: u64, single_acks: bool) -> Outcome {
         left: MOST_STALLS,
     };
     // The second half of the receives may come late.
-    for (late, duration) in [(false, rng.u64(..20 * weather.delay)), (true, 60 * SECOND)] {
+    for (late, duration) in [
+        (false, rng.u64(..20 * link_model.delay)),
+        (true, 60 * SECOND),
+    ] {
         for (end, plan) in world.connections[0].iter_mut().zip(plans.iter().rev()) {
             let (first, second) = plan.receives.split_at(plan.receives.len() / 2);
             let lot = if late { second } else { first };

@@ -3,7 +3,7 @@
 //! READs and atomics with other implementations.
 
 use roce::{
-    access::Target,
+    access::RemoteAddr,
     fault::{
         Counter,
         Status, //
@@ -26,14 +26,14 @@ use sim::{
         Model,
         Peer, //
     },
-    Weather,
+    LinkModel,
     World,
     KEY, //
 };
 
 use crate::script::*;
 
-const START: Target = Target {
+const START: RemoteAddr = RemoteAddr {
     key: KEY,
     address: 0,
 };
@@ -45,11 +45,11 @@ fn serve(
     (count, size): (usize, usize),
     victim: u64,
 ) -> World {
-    let weather = Weather {
+    let link_model = LinkModel {
         delay: 50 * MICROSECOND,
-        ..Weather::default()
+        ..LinkModel::default()
     };
-    let mut world = World::new(0, weather);
+    let mut world = World::new(0, link_model);
     world.links[0].victims.push(victim);
     let [ours, nic] = world.connect(attributes, 0);
     nic.foreign = Some(Peer::new(Model::Nic, attributes, 0, MICROSECOND));
@@ -104,7 +104,7 @@ fn a_repeated_send_or_a_later_read_leaves_the_responses_alone() {
 #[test]
 fn atomic_results_are_kept_for_a_depth_that_is_rounded_up() {
     let attributes = Attributes {
-        max_reads: 3,
+        max_rd_atomic: 3,
         ..World::attributes(Transport::Rc)
     };
     let add = Operation::Atomic(START, Atomic::FetchAdd(1));
@@ -116,7 +116,7 @@ fn atomic_results_are_kept_for_a_depth_that_is_rounded_up() {
 #[test]
 fn the_c_driver_answers_a_repeat_of_an_empty_read() {
     let (mut world, attributes) = (
-        World::new(0, Weather::default()),
+        World::new(0, LinkModel::default()),
         World::attributes(Transport::Rc),
     );
     world.links[1].victims.push(0);

@@ -5,7 +5,7 @@
 mod timers;
 
 use roce::{
-    access::Target,
+    access::RemoteAddr,
     fault::{
         Counter,
         Event,
@@ -28,14 +28,14 @@ use roce::{
     },
 };
 use sim::{
+    LinkModel,
     Machine,
-    Weather,
     World,
     KEY, //
 };
 
 const SEND: Operation = Operation::Send(Extra::None);
-const START: Target = Target {
+const START: Target = RemoteAddr {
     key: KEY,
     address: 0,
 };
@@ -46,9 +46,9 @@ const DELAY: u64 = 100 * MICROSECOND;
 fn cold(attributes: Attributes, delay: u64) -> World {
     let mut world = World::new(
         0,
-        Weather {
+        LinkModel {
             delay,
-            ..Weather::default()
+            ..LinkModel::default()
         },
     );
     for end in world.connect(attributes, 0xff_fffa) {
@@ -125,9 +125,9 @@ fn a_gap_that_shows_as_the_timeout_ends_costs_no_second_resend() {
     world.connections[0][0].post(Operation::Read(START), 0..2048, false);
     let start = world.now;
     world.run(MILLISECOND);
-    world.links[0].weather.loss = 1.0;
+    world.links[0].link_model.loss = 1.0;
     world.run(timeout - 2 * MILLISECOND);
-    world.links[0].weather.loss = 0.0;
+    world.links[0].link_model.loss = 0.0;
     world.run_until(SECOND, |world| !machine(world, 0).sent.is_empty());
     assert_eq!(world.now.since(start), 2 * timeout);
     assert_eq!(machine(&mut world, 0).counter(Counter::Retry), 1);
@@ -168,7 +168,7 @@ fn the_rnr_nak_of_a_probe_uses_no_rnr_retry() {
         ..rc()
     });
     // Probes leave before the first NAK is back, and their own NAKs come after the wait.
-    world.links[1].weather.delay = 25 * MILLISECOND;
+    world.links[1].link_model.delay = 25 * MILLISECOND;
     world.connections[0][0].post(SEND, 0..8, false);
     world.run(20 * MILLISECOND);
     assert_eq!(machine(&mut world, 1).counter(Counter::SentRnr), 2);
@@ -181,7 +181,7 @@ fn the_rnr_nak_of_a_probe_uses_no_rnr_retry() {
 fn reordering_soon_stops_being_taken_for_loss() {
     for (operation, side) in [(WRITE, 0), (Operation::Read(START), 1)] {
         let mut world = warm(rc());
-        world.links[side].weather.reordering = 0.02;
+        world.links[side].link_model.reordering = 0.02;
         for _ in 0..20 {
             assert_eq!(transfer(&mut world, operation, 1000).0, Status::Success);
         }

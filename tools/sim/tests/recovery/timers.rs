@@ -10,7 +10,7 @@ const READ: Operation = Operation::Read(START);
 
 fn set_delay(world: &mut World, delay: u64) {
     for link in &mut world.links {
-        link.weather.delay = delay;
+        link.link_model.delay = delay;
     }
 }
 
@@ -37,14 +37,14 @@ fn finish(world: &mut World) -> (Status, u64) {
 fn a_peer_that_is_five_seconds_late_is_waited_for() {
     for timeout in [1, 12, 14, 16, 18, 20] {
         for seed in 0..50 {
-            let mut world = World::new(seed, Weather::default());
+            let mut world = World::new(seed, LinkModel::default());
             for end in world.connect(Attributes { timeout, ..rc() }, 0) {
                 end.machine.allocate(4096);
             }
-            world.links[0].weather.loss = 1.0;
+            world.links[0].link_model.loss = 1.0;
             world.connections[0][0].post(WRITE, 0..4096, false);
             pass(&mut world, 5 * SECOND);
-            world.links[0].weather.loss = 0.0;
+            world.links[0].link_model.loss = 0.0;
             let (status, time) = finish(&mut world);
             assert_eq!(status, Status::Success, "timeout {timeout}, seed {seed}");
             let bound = 400 * MILLISECOND + time::ack_timeout(timeout).unwrap() / 4;
@@ -62,7 +62,7 @@ fn a_dead_peer_is_reported_neither_early_nor_late() {
                 retries,
                 ..rc()
             });
-            world.links[0].weather.loss = 1.0;
+            world.links[0].link_model.loss = 1.0;
             world.connections[0][0].post(WRITE, 0..4096, false);
             let (status, time) = finish(&mut world);
             let plain = time::ack_timeout(timeout).unwrap() * (u64::from(retries) + 1);
@@ -88,8 +88,8 @@ fn a_long_round_trip_does_not_put_off_the_report_of_a_dead_peer() {
     for _ in 0..8 {
         assert_eq!(transfer(&mut world, WRITE, 1).0, Status::Success);
     }
-    assert_eq!(world.connections[0][0].sender.round_trip(), 2 * SECOND);
-    world.links[0].weather.loss = 1.0;
+    assert_eq!(world.connections[0][0].requester.round_trip(), 2 * SECOND);
+    world.links[0].link_model.loss = 1.0;
     world.connections[0][0].post(WRITE, 0..8, false);
     let limit = 8 * time::ack_timeout(14).unwrap() + 10 * SECOND;
     assert_eq!(finish(&mut world), (Status::RetryExceeded, limit));
@@ -97,9 +97,9 @@ fn a_long_round_trip_does_not_put_off_the_report_of_a_dead_peer() {
 
 #[test]
 fn connections_that_lose_packets_together_resend_apart() {
-    let lost = Weather {
+    let lost = LinkModel {
         loss: 1.0,
-        ..Weather::default()
+        ..LinkModel::default()
     };
     let mut world = World::new(0, lost);
     for _ in 0..32 {
@@ -168,7 +168,7 @@ fn a_round_trip_that_grows_is_learned() {
             }
             packets(&world) - start
         });
-        let measured = world.connections[0][0].sender.round_trip();
+        let measured = world.connections[0][0].requester.round_trip();
         assert!(measured > after * 3 / 2, "{before} to {after}: {measured}");
         costs
     };
@@ -188,22 +188,25 @@ fn a_round_trip_that_grows_is_learned() {
 
 #[test]
 fn a_timeout_that_proves_spurious_is_undone() {
-    for (operation, max_reads) in [(WRITE, 16), (READ, 16), (READ, 1)] {
-        let mut world = warm(Attributes { max_reads, ..rc() });
+    for (operation, max_rd_atomic) in [(WRITE, 16), (READ, 16), (READ, 1)] {
+        let mut world = warm(Attributes {
+            max_rd_atomic,
+            ..rc()
+        });
         transfer(&mut world, operation, 1000);
-        let window = |world: &World| world.connections[0][0].sender.congestion_window();
+        let window = |world: &World| world.connections[0][0].requester.congestion_window();
         let before = window(&world);
         assert!(before > 100);
 
         // The peer pauses for longer than the ACK timeout, and loses nothing.
         world.connections[0][0].post(operation, 0..100 << 10, false);
-        world.links[1].weather.delay = 100 * MILLISECOND;
+        world.links[1].link_model.delay = 100 * MILLISECOND;
         pass(&mut world, 90 * MILLISECOND);
         assert_eq!(machine(&mut world, 0).counter(Counter::AckTimeout), 1);
         assert_eq!(window(&world), 1);
         world.run(SECOND);
         assert_eq!(finish(&mut world).0, Status::Success);
-        assert!(window(&world) >= before, "{operation:?}, {max_reads}");
+        assert!(window(&world) >= before, "{operation:?}, {max_rd_atomic}");
     }
 }
 
@@ -211,13 +214,13 @@ fn a_timeout_that_proves_spurious_is_undone() {
 fn a_timeout_that_was_right_is_not_undone() {
     let mut world = warm(rc());
     transfer(&mut world, WRITE, 1000);
-    let before = world.connections[0][0].sender.congestion_window();
-    world.links[0].weather.loss = 1.0;
+    let before = world.connections[0][0].requester.congestion_window();
+    world.links[0].link_model.loss = 1.0;
     world.connections[0][0].post(WRITE, 0..before as usize * 1024, false);
     pass(&mut world, 90 * MILLISECOND);
-    world.links[0].weather.loss = 0.0;
+    world.links[0].link_model.loss = 0.0;
     assert_eq!(finish(&mut world).0, Status::Success);
-    assert!(world.connections[0][0].sender.congestion_window() < before);
+    assert!(world.connections[0][0].requester.congestion_window() < before);
 }
 
 #[test]

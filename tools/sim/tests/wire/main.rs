@@ -13,7 +13,7 @@ use std::net::{
 use roce::{
     access::{
         Key,
-        Target, //
+        RemoteAddr, //
     },
     fault::Counter,
     qp::Transport,
@@ -133,7 +133,7 @@ fn fields_have_the_values_that_were_sent() {
     assert_eq!(
         (read.target, read.length),
         (
-            Target {
+            RemoteAddr {
                 key: Key(0x4fa),
                 address: 0x55d4_65b6_5000
             },

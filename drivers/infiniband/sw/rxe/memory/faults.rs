@@ -19,7 +19,7 @@ use rdma_kernel::{
     },
     rdma::odp::OnDemand,
 };
-use roce::host::Refusal;
+use roce::ops::OpError;
 
 /// So much of what a run is about to use is faulted in along with the page that it lacks. It fills
 /// a batch, so that fresh memory does not cost a run and a packet train for each page.
@@ -54,7 +54,7 @@ impl Faults {
 
     /// Notes that a run lacks the first page of `range`, and returns what to tell its machine.
     #[cold]
-    pub(super) fn want(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> Refusal {
+    pub(super) fn want(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> OpError {
         let page = memory.page_name(range.start).map(|name| (name, write));
         let wanted = Wanted {
             memory: memory.clone(),
@@ -63,12 +63,12 @@ impl Faults {
         };
         let mut state = self.state.lock();
         if state.failed == page {
-            return Refusal::Fault;
+            return OpError::Fault;
         }
         let earlier = state.wanted.replace(wanted);
         drop(state);
         drop(earlier);
-        Refusal::Later
+        OpError::Again
     }
 
     pub(crate) fn is_wanted(&self) -> bool {

@@ -7,10 +7,10 @@ use rdma_kernel::{
         OnDemand,
         Unavailable, //
     },
-    span::Span,
+    shared_slice::SharedSlice,
 };
 use roce::{
-    host::Refusal::{
+    ops::OpError::{
         self,
         Fault, //
     },
@@ -22,7 +22,7 @@ use crate::region::Backing;
 
 /// A place in memory that may be used.
 pub(super) enum Place<'a> {
-    Direct(Span<'a>),
+    Direct(SharedSlice<'a>),
     Region(&'a Backing),
     OnDemand {
         memory: &'a OnDemand,
@@ -35,25 +35,25 @@ pub(super) enum Place<'a> {
 impl Place<'_> {
     /// Lends `work` some memory that starts at `offset`.
     #[inline(always)]
-    pub(super) fn with_span<R>(
+    pub(super) fn with_slice<R>(
         &self,
         offset: u64,
         write: bool,
-        work: impl FnOnce(Span<'_>) -> Option<R>,
-    ) -> Result<R, Refusal> {
-        let span = match self {
-            Self::Direct(span) => usize::try_from(offset)
+        work: impl FnOnce(SharedSlice<'_>) -> Option<R>,
+    ) -> Result<R, OpError> {
+        let slice = match self {
+            Self::Direct(slice) => usize::try_from(offset)
                 .ok()
-                .and_then(|offset| span.skip(offset)),
-            Self::Region(Backing::Pinned(memory)) => memory.span(offset),
-            Self::Region(Backing::Fast(memory)) => memory.span(offset),
-            Self::Region(Backing::All(memory)) => memory.span(offset),
+                .and_then(|offset| slice.skip(offset)),
+            Self::Region(Backing::Umem(memory)) => memory.slice(offset),
+            Self::Region(Backing::Fast(memory)) => memory.slice(offset),
+            Self::Region(Backing::All(memory)) => memory.slice(offset),
             Self::OnDemand {
                 memory,
                 faults,
                 end,
             } => {
-                return match memory.with_span(offset, write, work) {
+                return match memory.with_slice(offset, write, work) {
                     Ok(result) => result.ok_or(Fault),
                     Err(Unavailable::NotYet) => Err(faults.want(memory, offset..*end, write)),
                     Err(Unavailable::Never) => Err(Fault),
@@ -61,14 +61,14 @@ impl Place<'_> {
             }
             Self::Region(Backing::OnDemand(_) | Backing::Gone | Backing::Window(..)) => None,
         };
-        span.and_then(work).ok_or(Fault)
+        slice.and_then(work).ok_or(Fault)
     }
 
     #[inline(always)]
-    pub(super) fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<(), Refusal> {
+    pub(super) fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<(), OpError> {
         while !out.is_empty() {
-            let copied = self.with_span(offset, false, |span| {
-                Some(span.read(out)).filter(|copied| *copied != 0)
+            let copied = self.with_slice(offset, false, |slice| {
+                Some(slice.read(out)).filter(|copied| *copied != 0)
             })?;
             out = out.get_mut(copied..).ok_or(Fault)?;
             offset = offset.wrapping_add(copied as u64);
@@ -77,10 +77,10 @@ impl Place<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn write(&self, mut offset: u64, mut data: &[u8]) -> Result<(), Refusal> {
+    pub(super) fn write(&self, mut offset: u64, mut data: &[u8]) -> Result<(), OpError> {
         while !data.is_empty() {
-            let copied = self.with_span(offset, true, |span| {
-                span.write(data).filter(|copied| *copied != 0)
+            let copied = self.with_slice(offset, true, |slice| {
+                slice.write(data).filter(|copied| *copied != 0)
             })?;
             data = data.get(copied..).ok_or(Fault)?;
             offset = offset.wrapping_add(copied as u64);
@@ -89,7 +89,7 @@ impl Place<'_> {
     }
 
     #[inline(never)]
-    fn write_pieces(&self, mut offset: u64, data: Pieces<'_>) -> Result<(), Refusal> {
+    fn write_pieces(&self, mut offset: u64, data: Pieces<'_>) -> Result<(), OpError> {
         for piece in data.iter() {
             self.write(offset, piece)?;
             offset = offset.wrapping_add(piece.len() as u64);
@@ -112,20 +112,20 @@ impl Cursor<'_> {
     }
 
     #[inline(always)]
-    fn step(&mut self, size: usize) -> Result<u64, Refusal> {
+    fn step(&mut self, size: usize) -> Result<u64, OpError> {
         self.left = self.left.checked_sub(size).ok_or(Fault)?;
         let next = self.offset.wrapping_add(size as u64);
         Ok(core::mem::replace(&mut self.offset, next))
     }
 
     #[inline(always)]
-    pub(crate) fn read(&mut self, out: &mut [u8]) -> Result<(), Refusal> {
+    pub(crate) fn read(&mut self, out: &mut [u8]) -> Result<(), OpError> {
         let offset = self.step(out.len())?;
         self.place.read(offset, out)
     }
 
     #[inline(always)]
-    pub(crate) fn write(&mut self, data: Pieces<'_>) -> Result<(), Refusal> {
+    pub(crate) fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError> {
         let offset = self.step(data.len())?;
         match data.contiguous() {
             Some(bytes) => self.place.write(offset, bytes),

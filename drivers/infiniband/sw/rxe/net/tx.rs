@@ -18,7 +18,7 @@ use rdma_kernel::{
 };
 use roce::{
     fault::Counter,
-    host::Refusal,
+    ops::OpError,
     wire::{
         Outgoing,
         Seed,
@@ -62,7 +62,7 @@ pub(crate) enum Failure {
     /// The queues below are full. The outlet's waker will be told.
     Congested,
     NoMemory,
-    Payload(Refusal),
+    Payload(OpError),
 }
 
 /// A half's way out, for the length of one run.
@@ -93,7 +93,7 @@ impl<'a, W: Wake> Output<'a, W> {
         (packet, count): (&Outgoing, u32),
         (path, varies): (&Path, bool),
         may_wait: bool,
-        mut fill: impl FnMut(&mut [u8]) -> Result<(), Refusal>,
+        mut fill: impl FnMut(&mut [u8]) -> Result<(), OpError>,
     ) -> Result<u32, Failure> {
         let size = packet.size();
         let fits =
@@ -109,7 +109,7 @@ impl<'a, W: Wake> Output<'a, W> {
         while done < count {
             let id = flow.id.wrapping_add(batch.count());
             let pushed = batch.push(size, |bytes| {
-                fill(packet.emit(done, bytes).ok_or(Refusal::Fault)?)?;
+                fill(packet.emit(done, bytes).ok_or(OpError::Fault)?)?;
                 if let Some(seed) = seed {
                     seed.seal(id, bytes, crc32_le);
                 }
@@ -118,7 +118,7 @@ impl<'a, W: Wake> Output<'a, W> {
             match pushed {
                 Ok(Ok(())) => done = done.wrapping_add(1),
                 _ if done != 0 => break,
-                Ok(Err(refusal)) => return Err(Failure::Payload(refusal)),
+                Ok(Err(error)) => return Err(Failure::Payload(error)),
                 Err(_) => return Err(Failure::NoMemory),
             }
         }

@@ -70,18 +70,18 @@ impl Key {
 
 /// Names a protection domain. No two ever have the same number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Domain(pub u64);
+pub struct PdId(pub u64);
 
 /// Memory as a work request or a packet names it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Target {
+pub struct RemoteAddr {
     /// The key.
     pub key: Key,
     /// The address of the first byte.
     pub address: u64,
 }
 
-impl Target {
+impl RemoteAddr {
     /// Returns the place `bytes` further on.
     #[inline]
     pub fn plus(self, bytes: u32) -> Self {
@@ -94,11 +94,11 @@ impl Target {
 
 /// What a valid key opens.
 #[derive(Clone, Copy, Debug)]
-pub struct Grant {
+pub struct MrRights {
     /// The key.
     pub key: Key,
     /// The only domain in which it works.
-    pub domain: Domain,
+    pub pd_id: PdId,
     /// The rights.
     pub access: Access,
     /// The address of the first byte.
@@ -107,32 +107,32 @@ pub struct Grant {
     pub length: u64,
 }
 
-impl Grant {
-    /// Returns whether `key` gives a QP of `domain` the rights in `access`.
+impl MrRights {
+    /// Returns whether `key` gives a QP of `pd_id` the rights in `access`.
     #[inline]
-    pub fn admits(&self, domain: Domain, key: Key, access: Access) -> bool {
-        self.key == key && self.domain == domain && self.access.allows(access)
+    pub fn admits(&self, pd_id: PdId, key: Key, access: Access) -> bool {
+        self.key == key && self.pd_id == pd_id && self.access.allows(access)
     }
 
     /// Returns the offset of `target`, if `length` bytes from there may be used with `access`.
     #[inline]
     pub fn check(
         &self,
-        domain: Domain,
-        target: Target,
+        pd_id: PdId,
+        target: RemoteAddr,
         length: u64,
         access: Access,
     ) -> Option<u64> {
         let offset = target.address.checked_sub(self.start)?;
-        (self.admits(domain, target.key, access) && offset.checked_add(length)? <= self.length)
+        (self.admits(pd_id, target.key, access) && offset.checked_add(length)? <= self.length)
             .then_some(offset)
     }
 
     /// Returns the grant of a window with `key` over part of this region, and that part's offset.
     pub fn window(
         &self,
-        domain: Domain,
-        target: Target,
+        pd_id: PdId,
+        target: RemoteAddr,
         length: u64,
         key: Key,
         access: Access,
@@ -141,20 +141,20 @@ impl Grant {
             true => Access::BIND.with(Access::LOCAL_WRITE),
             false => Access::BIND,
         };
-        let offset = self.check(domain, target, length, needed)?;
+        let offset = self.check(pd_id, target, length, needed)?;
         let start = if access.allows(Access::ZERO_BASED) {
             0
         } else {
             target.address
         };
         let access = Access(access.0 & Access::REMOTE.0);
-        let grant = Self {
+        let rights = Self {
             key,
-            domain,
+            pd_id,
             access,
             start,
             length,
         };
-        (!self.access.allows(Access::ZERO_BASED)).then_some((grant, offset))
+        (!self.access.allows(Access::ZERO_BASED)).then_some((rights, offset))
     }
 }

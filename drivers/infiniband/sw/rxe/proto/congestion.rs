@@ -15,9 +15,9 @@ pub(crate) use cubic::{
     Cubic, //
 };
 pub(crate) use ecn::{
+    Alpha, //
     Notifier,
     Rate,
-    Severity, //
 };
 pub(crate) use pacer::Pacer;
 pub(crate) use rtt::Rtt;

@@ -46,7 +46,7 @@ pub enum Event {
     /// The peer broke the access rules.
     AccessError,
     /// A stopped QP will take no more from its shared receive queue.
-    LastReceive,
+    LastWqeReached,
 }
 
 /// The meaning of an AETH's first byte.
@@ -55,9 +55,9 @@ pub enum Syndrome {
     /// All is well up to and including this PSN.
     Ack,
     /// There was no receive. Try again after the wait with this code.
-    NotReady(u8),
+    RnrNak(u8),
     /// This PSN is missing.
-    Sequence,
+    PsnSeqError,
     /// This request was refused, for good.
     Refused(Status),
 }
@@ -68,8 +68,8 @@ impl Syndrome {
     pub fn parse(byte: u8) -> Option<Self> {
         Some(match byte {
             0x00..=0x1f => Self::Ack,
-            0x20..=0x3f => Self::NotReady(byte & 31),
-            0x60 => Self::Sequence,
+            0x20..=0x3f => Self::RnrNak(byte & 31),
+            0x60 => Self::PsnSeqError,
             0x61 => Self::Refused(Status::RemoteInvalidRequest),
             0x62 => Self::Refused(Status::RemoteAccess),
             0x63 => Self::Refused(Status::RemoteOperation),
@@ -82,8 +82,8 @@ impl Syndrome {
     pub fn emit(self) -> u8 {
         match self {
             Self::Ack => 0x1f,
-            Self::NotReady(code) => 0x20 | code & 31,
-            Self::Sequence => 0x60,
+            Self::RnrNak(code) => 0x20 | code & 31,
+            Self::PsnSeqError => 0x60,
             Self::Refused(Status::RemoteInvalidRequest) => 0x61,
             Self::Refused(Status::RemoteAccess) => 0x62,
             Self::Refused(_) => 0x63,

@@ -7,7 +7,7 @@ use crate::access::Access;
 /// The longest message, in bytes.
 pub const MAX_MESSAGE: u32 = 1 << 31;
 /// The most READs and atomics that a QP can have outstanding, in either role.
-pub const MAX_READS: u8 = 128;
+pub const MAX_RD_ATOMIC: u8 = 128;
 /// The most packets that a QP has in flight, and the furthest ahead that it holds one.
 pub const MAX_WINDOW: u32 = 4096;
 /// The one partition.
@@ -165,7 +165,7 @@ pub struct Attributes {
     /// The code of the wait that our RNR NAKs ask for.
     pub rnr_timer: u8,
     /// How many READs and atomics we may have outstanding.
-    pub max_reads: u8,
+    pub max_rd_atomic: u8,
     /// The most that may be sent, in Mbit/s. Zero sets no limit.
     pub static_rate: u32,
 }
@@ -185,7 +185,7 @@ impl Attributes {
             retries: 0,
             rnr_retries: 0,
             rnr_timer: 0,
-            max_reads: 0,
+            max_rd_atomic: 0,
             static_rate: 0,
         }
     }

@@ -32,7 +32,7 @@ use crate::{
         Syndrome, //
     },
     gap::Gap,
-    host::ResponderHost,
+    ops::ResponderOps,
     psn::{
         Psn,
         Seq, //
@@ -47,9 +47,9 @@ use crate::{
 
 /// The result of an atomic, kept in case the request comes again.
 #[derive(Clone, Copy, Default)]
-pub struct SavedAtomic(Option<(Seq, u64)>);
+pub struct ResponderResource(Option<(Seq, u64)>);
 
-impl SavedAtomic {
+impl ResponderResource {
     /// Returns how many to keep for a peer that may have `depth` READs and atomics outstanding.
     ///
     /// ConnectX NICs and the C driver round their depth up to a power of two, and use all of that.
@@ -104,7 +104,7 @@ pub struct Responder<S> {
     stream: Stream,
 }
 
-impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
+impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     /// Creates a responder whose peer may have as many READs and atomics outstanding as `saved`
     /// has places.
     pub fn new(attributes: Attributes, saved: S) -> Self {
@@ -138,7 +138,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             expected: Seq::start(psn),
             ..Stream::default()
         };
-        self.saved.fill(SavedAtomic::default());
+        self.saved.fill(ResponderResource::default());
     }
 
     /// Returns the position of the next request.
@@ -148,27 +148,25 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     }
 
     /// Does all that can be done now, and returns when to poll again at the latest.
-    pub fn poll(&mut self, host: &mut impl ResponderHost) -> Option<Time> {
+    pub fn poll(&mut self, ops: &mut impl ResponderOps) -> Option<Time> {
         // Were the reply to end here, nothing would bring back the packet that waits for it.
         let stalled = core::mem::take(&mut self.stream.stalled);
-        if host.state().receives() && !stalled && self.send_reply(host) {
-            self.poll_gap(host);
+        if ops.state().receives() && !stalled && self.send_reply(ops) {
+            self.poll_gap(ops);
             // While holes are being mended, a partial ACK would make the peer go back N.
             let withheld = self.stream.mending && self.stream.gap.deadline().is_some();
             if let Some(seq) = self.stream.ack.filter(|_| !withheld) {
-                self.acknowledge(seq, Syndrome::Ack, host);
+                self.acknowledge(seq, Syndrome::Ack, ops);
             }
         }
-        if host.state() == State::Error {
-            if host.may_flush() {
-                self.flush(host);
+        if ops.state() == State::Error {
+            if ops.may_flush() {
+                self.flush(ops);
             }
             return None;
         }
         if self.stream.notifier.is_owed() {
-            self.stream
-                .notifier
-                .poll(host.now(), &self.attributes, host);
+            self.stream.notifier.poll(ops.now(), &self.attributes, ops);
         }
         match self.stream.reply {
             Some(_) => self.stream.pacer.deadline(),
@@ -177,10 +175,10 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     }
 
     #[inline]
-    fn poll_gap(&mut self, host: &mut impl ResponderHost) {
+    fn poll_gap(&mut self, ops: &mut impl ResponderOps) {
         let stream = &mut self.stream;
-        match host.first_held() {
-            Some(first) if first > stream.expected => stream.gap.open(host.now()),
+        match ops.first_out_of_order() {
+            Some(first) if first > stream.expected => stream.gap.open(ops.now()),
             Some(_) => return,
             None if stream.gap.is_closed() => {
                 stream.mending = false;
@@ -188,26 +186,26 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             }
             None => {}
         }
-        if stream.gap.poll(host.now(), stream.expected) {
+        if stream.gap.poll(ops.now(), stream.expected) {
             stream.mending = true;
-            host.count(Counter::OutOfSequenceRequest);
-            self.acknowledge(self.stream.expected, Syndrome::Sequence, host);
+            ops.count(Counter::OutOfSequenceRequest);
+            self.acknowledge(self.stream.expected, Syndrome::PsnSeqError, ops);
         }
     }
 
-    fn flush(&mut self, host: &mut impl ResponderHost) {
+    fn flush(&mut self, ops: &mut impl ResponderOps) {
         let flushed = Received::failed(Status::Flushed);
-        host.discard_held();
+        ops.discard_out_of_order();
         self.stream.reply = None;
         if self.stream.receive.take().is_some() {
-            host.complete(&flushed);
+            ops.complete(&flushed);
         }
         if !self.attributes.shared_receives {
-            while host.fetch(0).is_some() {
-                host.complete(&flushed);
+            while ops.fetch(0).is_some() {
+                ops.complete(&flushed);
             }
         } else if !core::mem::replace(&mut self.stream.flushed, true) {
-            host.raise(Event::LastReceive);
+            ops.raise(Event::LastWqeReached);
         }
     }
 }

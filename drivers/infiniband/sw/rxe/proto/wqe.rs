@@ -5,7 +5,7 @@
 use crate::{
     access::{
         Key,
-        Target, //
+        RemoteAddr, //
     },
     fault::Status,
     qp::{
@@ -69,15 +69,15 @@ pub enum Operation {
         qkey: u32,
     },
     /// WRITE.
-    Write(Target, Extra),
+    Write(RemoteAddr, Extra),
     /// READ.
-    Read(Target),
+    Read(RemoteAddr),
     /// An atomic, or ATOMIC_WRITE.
-    Atomic(Target, Atomic),
+    Atomic(RemoteAddr, Atomic),
     /// FLUSH of [`Request::length`] bytes.
     Flush {
         /// The first byte.
-        target: Target,
+        target: RemoteAddr,
         /// Bit 0 asks for global visibility, and bit 1 for persistence.
         placement: u8,
         /// 0 for the range, or 1 for the whole region.

@@ -17,8 +17,8 @@ pub(super) fn describe(qp: &Arc<Qp>, details: &mut Details) -> Result {
         details.text(c"error", cause)?;
     }
     if qp.transport == Transport::Rc {
-        Qp::pause(qp, |sender, _| {
-            let machine = &sender.machine;
+        Qp::pause(qp, |requester, _| {
+            let machine = &requester.machine;
             details.number(c"unacked_psn", machine.expected().psn().get())?;
             details.number(c"window", machine.congestion_window())?;
             details.number(c"rtt_ns", machine.round_trip())

@@ -31,9 +31,9 @@ use roce::{
 };
 
 use super::{
-    host::Run,
+    ops::Run,
+    requester::Sending,
     run::Runner,
-    sender::Sending,
     Context,
     Qp, //
 };
@@ -58,9 +58,9 @@ impl Qp {
     /// company.
     pub(super) fn ring_doorbell(this: &Arc<Self>) {
         if !this.placement.sends.flags.has(Flags::EXPRESS) {
-            return Self::schedule(this, Half::Sender);
+            return Self::schedule(this, Half::Requester);
         }
-        this.sender
+        this.requester
             .run_after(this, Context::Doorbell, |runner, budget| {
                 Self::send_or_hold(this, runner, budget)
             });
@@ -85,7 +85,7 @@ impl Qp {
                     this.send_cq.has_caught_up(&mut sends.collected);
                 }
                 runner.hold = None;
-                let left = Run::go(this, &this.sender, runner, Context::Doorbell, budget);
+                let left = Run::go(this, &this.requester, runner, Context::Doorbell, budget);
                 runner
                     .queue
                     .cork
@@ -114,7 +114,7 @@ impl HrTimerCallback for Qp {
     /// Only a verb cancels the timer, and it may have the turn then, for which this never waits.
     fn run(this: ArcBorrow<'_, Self>, _: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
         let this = Arc::<Self>::from(this);
-        this.sender
+        this.requester
             .run_with(&this, Context::SOFTIRQ, Context::Doorbell.budget());
         HrTimerRestart::NoRestart
     }

@@ -24,7 +24,7 @@ use roce::{
         Transport, //
     },
     wire::Half,
-    SavedAtomic, //
+    ResponderResource, //
 };
 
 use super::{
@@ -60,7 +60,7 @@ pub(super) fn settings(qp: &Qp, attributes: &Attributes) -> roce::qp::Attributes
         retries: attributes.retries,
         rnr_retries: attributes.rnr_retries,
         rnr_timer: attributes.rnr_timer,
-        max_reads: attributes.max_reads,
+        max_rd_atomic: attributes.max_rd_atomic,
         static_rate: attributes
             .address
             .map_or(0, |address| address.static_rate()),
@@ -71,7 +71,7 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
     // What has arrived by now meets the old state. A peer may disconnect right after its ACK, and
     // the request that it answers must not be flushed.
     Qp::catch_up(qp);
-    let changed = Qp::pause(qp, |sender, responder| {
+    let changed = Qp::pause(qp, |requester, responder| {
         let old = Attributes {
             state: qp.state(),
             ..*attributes
@@ -81,8 +81,8 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
         // The path may change only once nothing is under way on it.
         let draining = old.state == State::SendDrain
             && new.state == State::SendDrain
-            && sender.machine.is_busy();
-        if new.max_reads.max(new.max_peer_reads) > LIMITS.reads || draining {
+            && requester.machine.is_busy();
+        if new.max_rd_atomic.max(new.max_dest_rd_atomic) > LIMITS.reads || draining {
             return Err(EINVAL);
         }
         if new.state == State::Reset {
@@ -92,38 +92,38 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
                 ..Default::default()
             };
         }
-        if new.max_peer_reads != old.max_peer_reads {
+        if new.max_dest_rd_atomic != old.max_dest_rd_atomic {
             responder.machine.set_depth(KVec::from_elem(
-                SavedAtomic::default(),
-                SavedAtomic::places(new.max_peer_reads),
+                ResponderResource::default(),
+                ResponderResource::places(new.max_dest_rd_atomic),
                 GFP_KERNEL_ACCOUNT,
             )?);
         }
 
         let settings = settings(qp, &new);
-        sender.machine.configure(settings);
+        requester.machine.configure(settings);
         responder.machine.configure(settings);
         let path = address.map(|address| Path {
             address,
             port: address.source_port(qp.number.get(), new.peer_qpn),
         });
-        (sender.path, responder.path) = (path, path);
+        (requester.path, responder.path) = (path, path);
         match (old.state, new.state) {
             (_, State::Reset) => {
-                sender.machine.restart(Psn::default());
+                requester.machine.restart(Psn::default());
                 responder.machine.restart(Psn::default());
                 qp.ack.set(None);
-                sender.queue.clear();
+                requester.queue.clear();
                 if !qp.receives.is_shared() {
                     qp.receives.clear();
                 }
-                sender.forget_packets(&qp.sender);
+                requester.forget_packets(&qp.requester);
                 responder.forget_packets(&qp.responder);
             }
             (State::Init, State::Rtr) => responder.machine.restart(Psn::new(new.receive_psn)),
-            (State::Rtr, State::Rts) => sender.machine.restart(Psn::new(new.send_psn)),
+            (State::Rtr, State::Rts) => requester.machine.restart(Psn::new(new.send_psn)),
             (State::Rts, State::SendDrain) => {
-                sender.machine.announce_drain(change.announces_drain())
+                requester.machine.announce_drain(change.announces_drain())
             }
             _ => {}
         }
@@ -147,7 +147,7 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
     if changed.ok_or(EINVAL)?? == State::SendDrain
         || matches!(attributes.state, State::SendDrain | State::Error)
     {
-        Qp::schedule(qp, Half::Sender);
+        Qp::schedule(qp, Half::Requester);
         Qp::schedule(qp, Half::Responder);
     }
     Ok(())
@@ -155,10 +155,10 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
 
 pub(super) fn query(qp: &Arc<Qp>, attributes: &Attributes) -> Attributes {
     let mut now = *attributes;
-    Qp::pause(qp, |sender, responder| {
+    Qp::pause(qp, |requester, responder| {
         now.state = qp.state();
-        now.draining = now.state == State::SendDrain && sender.machine.is_busy();
-        now.send_psn = sender.machine.psn().get();
+        now.draining = now.state == State::SendDrain && requester.machine.is_busy();
+        now.send_psn = requester.machine.psn().get();
         now.receive_psn = responder.machine.expected().psn().get();
     });
     if qp.transport == Transport::Ud {

@@ -52,7 +52,7 @@ impl SharedAck {
 pub(super) struct Precedence {
     arrived: Atomic<u64>,
     /// What `arrived` was when each half last emptied its inbox.
-    taken_by_sender: Atomic<u64>,
+    taken_by_requester: Atomic<u64>,
     taken_by_responder: Atomic<u64>,
     handled: Atomic<u64>,
     /// Whether the responder has stopped for `handled` to grow.
@@ -63,7 +63,7 @@ impl Precedence {
     pub(super) fn new() -> Self {
         Self {
             arrived: Atomic::new(0),
-            taken_by_sender: Atomic::new(0),
+            taken_by_requester: Atomic::new(0),
             taken_by_responder: Atomic::new(0),
             handled: Atomic::new(0),
             awaited: Atomic::new(false),
@@ -83,8 +83,8 @@ impl Precedence {
     #[inline]
     pub(super) fn take(&self, half: Half, inbox: &Inbox) -> DatagramQueue {
         let count = |taken: &Atomic<u64>| taken.store(self.arrived.load(Acquire), Relaxed);
-        if half == Half::Sender {
-            count(&self.taken_by_sender);
+        if half == Half::Requester {
+            count(&self.taken_by_requester);
         }
         let queue = inbox.take();
         if half == Half::Responder {
@@ -97,7 +97,7 @@ impl Precedence {
     /// must be run.
     #[inline]
     pub(super) fn note_handled(&self) -> bool {
-        let taken = self.taken_by_sender.load(Relaxed);
+        let taken = self.taken_by_requester.load(Relaxed);
         if self.handled.load(Relaxed) == taken {
             return false;
         }

@@ -22,17 +22,17 @@ use roce::{
     access::{
         Access,
         Key,
-        Target, //
+        RemoteAddr, //
     },
     fault::{
         Counter,
         Status, //
     },
-    host::{
-        Host,
-        Refusal,
-        ResponderHost,
-        Sink,
+    ops::{
+        OpError,
+        PayloadSink,
+        QpOps,
+        ResponderOps,
         Verdict, //
     },
     psn::Seq,
@@ -55,11 +55,11 @@ use roce::{
     },
     Replying,
     Responder,
-    SavedAtomic, //
+    ResponderResource, //
 };
 
 use super::{
-    host::{
+    ops::{
         Role,
         Run,
         OVERHEAD, //
@@ -76,7 +76,7 @@ pub(super) struct Responding;
 
 impl Role for Responding {
     const HALF: Half = Half::Responder;
-    type Machine = Responder<KVec<SavedAtomic>>;
+    type Machine = Responder<KVec<ResponderResource>>;
     type Queue = Receive;
 
     #[inline]
@@ -103,7 +103,7 @@ impl Role for Responding {
     }
 
     #[inline]
-    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, Sink)> {
+    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, PayloadSink)> {
         machine.middles(run)
     }
 
@@ -138,7 +138,7 @@ impl Role for Responding {
     }
 }
 
-impl ResponderHost for Run<'_, Responding> {
+impl ResponderOps for Run<'_, Responding> {
     #[inline]
     fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>> {
         // Only a flush may be cut short: to a packet, no receive would mean an RNR NAK.
@@ -149,9 +149,9 @@ impl ResponderHost for Run<'_, Responding> {
     }
 
     #[inline]
-    fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), Refusal> {
+    fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
         self.memory
-            .scatter(&self.queue.buffers, self.qp.receives.domain, offset, data)
+            .scatter(&self.queue.buffers, self.qp.receives.pd_id, offset, data)
     }
 
     fn network_header(&self) -> [u8; 40] {
@@ -199,25 +199,25 @@ impl ResponderHost for Run<'_, Responding> {
     #[inline]
     fn check(
         &mut self,
-        target: Target,
+        target: RemoteAddr,
         length: Option<u32>,
         access: Access,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), OpError> {
         self.memory.check(target, length, access)
     }
 
     #[inline]
-    fn write(&mut self, target: Target, data: Pieces<'_>) -> Result<(), Refusal> {
+    fn write(&mut self, target: RemoteAddr, data: Pieces<'_>) -> Result<(), OpError> {
         self.memory
             .remote(target, data.len(), Access::REMOTE_WRITE)?
             .write(data)
     }
 
-    fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal> {
+    fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError> {
         self.memory.atomic(target, atomic)
     }
 
-    fn invalidate(&mut self, key: Key) -> Result<(), Refusal> {
+    fn invalidate(&mut self, key: Key) -> Result<(), OpError> {
         self.memory.invalidate(key, true)
     }
 

@@ -24,8 +24,8 @@ use rdma_kernel::{
     },
     random,
     sync::{
-        Turn,
-        TurnGuard, //
+        RunLock,
+        RunLockGuard, //
     },
     time, workqueue,
 };
@@ -45,13 +45,13 @@ use super::{
     },
     backlog::Backlog,
     held::Held,
-    host::{
+    inbox::Inbox,
+    ops::{
         Role,
         Run, //
     },
-    inbox::Inbox,
+    requester::Sending,
     responder::Responding,
-    sender::Sending,
     Qp, //
 };
 use crate::{
@@ -66,7 +66,7 @@ use crate::{
 };
 
 /// The identifiers of a QP's work items.
-pub(super) const SENDER: u64 = 0;
+pub(super) const REQUESTER: u64 = 0;
 pub(super) const RESPONDER: u64 = 1;
 pub(super) const PAGER: u64 = 2;
 pub(super) const RNR_RETRY: u64 = 3;
@@ -168,19 +168,19 @@ impl<R: Role> Runner<R> {
 #[pin_data]
 pub(super) struct Station<R: Role> {
     /// Empty before the QP is complete and once it is destroyed. The runner refers to the QP.
-    turn: Turn<Option<KBox<Runner<R>>>>,
+    turn: RunLock<Option<KBox<Runner<R>>>>,
     #[pin]
     pub(super) inbox: Inbox,
 }
 
 impl<R: Role> Station<R> {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { turn: Turn::new(None), inbox <- Inbox::new() })
+        pin_init!(Self { turn: RunLock::new(None), inbox <- Inbox::new() })
     }
 
     /// May sleep.
     pub(super) fn open(&self, runner: KBox<Runner<R>>) {
-        *self.turn.wait() = Some(runner);
+        *self.turn.lock() = Some(runner);
         self.inbox.set_open(true);
     }
 
@@ -188,7 +188,7 @@ impl<R: Role> Station<R> {
     pub(super) fn close(&self) {
         self.inbox.set_open(false);
         drop(self.inbox.take());
-        let runner = self.turn.wait().take();
+        let runner = self.turn.lock().take();
         drop(runner);
     }
 
@@ -207,31 +207,31 @@ impl<R: Role> Station<R> {
         context: Context,
         first: impl FnOnce(&mut Runner<R>, usize) -> usize,
     ) {
-        let Some(mut turn) = self.turn.try_take() else {
+        let Some(mut turn) = self.turn.try_lock() else {
             return;
         };
         let mut budget = context.budget();
         if let Some(runner) = &mut *turn {
             budget = first(runner, budget);
         }
-        if turn.release() || budget == 0 {
+        if turn.unlock() || budget == 0 {
             self.run_with(qp, context, budget);
         }
     }
 
     pub(super) fn run_with(&self, qp: &Arc<Qp>, context: Context, mut budget: usize) {
         while budget != 0 {
-            let Some(mut turn) = self.turn.try_take() else {
+            let Some(mut turn) = self.turn.try_lock() else {
                 return;
             };
             if let Some(runner) = &mut *turn {
                 budget = Run::go(qp, self, runner, context, budget);
             }
-            if !turn.release() && budget != 0 {
+            if !turn.unlock() && budget != 0 {
                 return;
             }
         }
-        if R::HALF == Half::Sender {
+        if R::HALF == Half::Requester {
             qp.count(Counter::Deferred, 1);
         }
         Qp::schedule(qp, R::HALF);
@@ -243,7 +243,7 @@ impl<R: Role> Station<R> {
 
     /// Waits for a run that is under way, and returns whether that has left packets.
     fn is_behind(&self, qp: &Arc<Qp>) -> bool {
-        let turn = self.turn.wait();
+        let turn = self.turn.lock();
         let behind = turn
             .as_deref()
             .is_some_and(|runner| self.has_packets(runner));
@@ -253,11 +253,11 @@ impl<R: Role> Station<R> {
 
     /// Waits for a run that is under way, and runs the half once more if that has left packets.
     fn catch_up(&self, qp: &Arc<Qp>, context: Context) {
-        let mut turn = self.turn.wait();
+        let mut turn = self.turn.lock();
         let spent = turn.as_deref_mut().is_some_and(|runner| {
             self.has_packets(runner) && Run::go(qp, self, runner, context, context.budget()) == 0
         });
-        if turn.release() || spent {
+        if turn.unlock() || spent {
             Qp::schedule(qp, R::HALF);
         }
     }
@@ -266,13 +266,13 @@ impl<R: Role> Station<R> {
     fn page(&self, qp: &Arc<Qp>) {
         for _ in 0..MAX_FAULTS {
             // A note would not do: no other runner ends the wait for a page.
-            let (mut turn, context) = (self.turn.wait(), Context::Pager);
+            let (mut turn, context) = (self.turn.lock(), Context::Pager);
             let mut budget = context.budget();
             if let Some(runner) = &mut *turn {
                 budget = Run::go(qp, self, runner, context, budget);
             }
             qp.faults.forget_failure();
-            if turn.release() || budget == 0 {
+            if turn.unlock() || budget == 0 {
                 self.run_with(qp, context, budget);
             }
             if !qp.faults.is_wanted() {
@@ -287,7 +287,7 @@ impl<R: Role> Station<R> {
 
     /// Returns whether the half is idle, and waits for its peer to have a receive.
     fn peer_is_not_ready(&self, qp: &Arc<Qp>) -> bool {
-        let Some(turn) = self.turn.try_take() else {
+        let Some(turn) = self.turn.try_lock() else {
             return false;
         };
         let waits = turn
@@ -297,8 +297,8 @@ impl<R: Role> Station<R> {
         waits
     }
 
-    fn resume(qp: &Arc<Qp>, turn: TurnGuard<'_, Option<KBox<Runner<R>>>>) {
-        if turn.release() {
+    fn resume(qp: &Arc<Qp>, turn: RunLockGuard<'_, Option<KBox<Runner<R>>>>) {
+        if turn.unlock() {
             Qp::schedule(qp, R::HALF);
         }
     }
@@ -310,7 +310,7 @@ impl Qp {
     pub(super) fn schedule(this: &Arc<Self>, half: Half) {
         let (engines, engine) = (&this.device.shared.engines, this.placement.engine);
         match half {
-            Half::Sender => engines.run::<_, SENDER>(engine, this.clone()),
+            Half::Requester => engines.run::<_, REQUESTER>(engine, this.clone()),
             Half::Responder => engines.run::<_, RESPONDER>(engine, this.clone()),
         }
     }
@@ -320,7 +320,7 @@ impl Qp {
         let engines = &this.device.shared.engines;
         match this.placement.engine {
             // Its owner has said which CPU is to do this QP's work.
-            Some(_) => Self::schedule(this, Half::Sender),
+            Some(_) => Self::schedule(this, Half::Requester),
             None => engines.retry::<_, RNR_RETRY>(this.clone()),
         }
     }
@@ -352,7 +352,7 @@ impl Qp {
         context: Option<Context>,
     ) {
         let inbox = match half {
-            Half::Sender => &this.sender.inbox,
+            Half::Requester => &this.requester.inbox,
             Half::Responder => {
                 this.heard.store(true, Relaxed);
                 &this.responder.inbox
@@ -362,12 +362,12 @@ impl Qp {
             return this.count(Counter::DropBacklog, datagrams.number().into());
         }
         // Completions on two CQs have no order, so there the halves stay independent.
-        if half == Half::Sender && Arc::ptr_eq(&this.send_cq, &this.receive_cq) {
+        if half == Half::Requester && Arc::ptr_eq(&this.send_cq, &this.receive_cq) {
             this.precedence.note_arrival();
         }
         match (context, half) {
             (None, _) => Self::schedule(this, half),
-            (Some(context), Half::Sender) => this.sender.run(this, context),
+            (Some(context), Half::Requester) => this.requester.run(this, context),
             (Some(context), Half::Responder) => this.responder.run(this, context),
         }
     }
@@ -376,7 +376,7 @@ impl Qp {
     pub(super) fn catch_up(this: &Arc<Self>) {
         if this.user {
             Self::catch_up_in(this, Context::Doorbell);
-        } else if this.sender.is_behind(this) || this.responder.is_behind(this) {
+        } else if this.requester.is_behind(this) || this.responder.is_behind(this) {
             // A run calls the consumer's handlers, which ib_core forbids within its verb.
             let engines = &this.device.shared.engines;
             engines.run::<_, CATCH_UP>(this.placement.engine, this.clone());
@@ -386,7 +386,7 @@ impl Qp {
 
     fn catch_up_in(this: &Arc<Self>, context: Context) {
         // The responder may be waiting for the sender.
-        this.sender.catch_up(this, context);
+        this.requester.catch_up(this, context);
         this.responder.catch_up(this, context);
     }
 
@@ -395,30 +395,31 @@ impl Qp {
         this: &Arc<Self>,
         work: impl FnOnce(&mut Runner<Sending>, &mut Runner<Responding>) -> T,
     ) -> Option<T> {
-        let (mut sender, mut responder) = (this.sender.turn.wait(), this.responder.turn.wait());
-        let result = sender
+        let (mut requester, mut responder) =
+            (this.requester.turn.lock(), this.responder.turn.lock());
+        let result = requester
             .as_deref_mut()
             .zip(responder.as_deref_mut())
-            .map(|(sender, responder)| work(sender, responder));
+            .map(|(requester, responder)| work(requester, responder));
         Station::resume(this, responder);
-        Station::resume(this, sender);
+        Station::resume(this, requester);
         result
     }
 }
 
 impl_has_work! {
-    impl HasWork<Self, SENDER> for Qp { self.sender_work }
+    impl HasWork<Self, REQUESTER> for Qp { self.requester_work }
     impl HasWork<Self, RESPONDER> for Qp { self.responder_work }
     impl HasWork<Self, PAGER> for Qp { self.pager_work }
     impl HasWork<Self, RNR_RETRY> for Qp { self.rnr_work }
     impl HasWork<Self, CATCH_UP> for Qp { self.catch_up_work }
 }
 
-impl WorkItem<SENDER> for Qp {
+impl WorkItem<REQUESTER> for Qp {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        this.sender.run(&this, Context::Engine);
+        this.requester.run(&this, Context::Engine);
     }
 }
 
@@ -435,8 +436,8 @@ impl WorkItem<RNR_RETRY> for Qp {
 
     fn run(this: Arc<Self>) {
         let began = Time(time::now());
-        this.sender.run(&this, Context::Engine);
-        let again = this.sender.peer_is_not_ready(&this);
+        this.requester.run(&this, Context::Engine);
+        let again = this.requester.peer_is_not_ready(&this);
         drop(this);
         if again {
             engine::rest_after_retry(Time(time::now()).since(began));
@@ -457,6 +458,6 @@ impl WorkItem<PAGER> for Qp {
 
     fn run(this: Arc<Self>) {
         this.responder.page(&this);
-        this.sender.page(&this);
+        this.requester.page(&this);
     }
 }

@@ -22,7 +22,7 @@ use roce::{
     access::{
         Access,
         Key,
-        Target, //
+        RemoteAddr, //
     },
     fault::Status,
     qp::Qpn,
@@ -73,14 +73,14 @@ impl Posted {
             signaled,
             solicited,
             fence,
-            loan,
+            sg_list,
         } = posted;
         let (operation, detail) = convert(operation)?;
         let mut queue = self.queue.lock();
         Option::as_mut(&mut queue)
             .ok_or(EINVAL)?
             .push(|(request, work, kept)| {
-                loan.store(&mut work.buffers)?;
+                sg_list.store(&mut work.buffers)?;
                 let length = work.buffers.length().try_into()?;
                 (*request, *kept) = (
                     Request {
@@ -118,7 +118,7 @@ impl Posted {
 
 #[inline]
 fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Detail)> {
-    let target = |remote: Remote| Target {
+    let target = |remote: Remote| RemoteAddr {
         key: Key(remote.key),
         address: remote.address,
     };

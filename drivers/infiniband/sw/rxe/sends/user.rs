@@ -13,12 +13,12 @@ use kernel::{
 };
 use rdma_kernel::{
     rdma::wr::Sge,
-    span::Span, //
+    shared_slice::SharedSlice, //
 };
 use roce::{
     access::{
         Key,
-        Target, //
+        RemoteAddr, //
     },
     fault::Status,
     qp::{
@@ -58,7 +58,7 @@ const MALFORMED: Status = Status::LocalOperation;
 /// Copies the entry at the start of `slot` to `work`, and returns what it asks for.
 #[inline]
 pub(super) fn parse(
-    slot: Span<'_>,
+    slot: SharedSlice<'_>,
     work: &mut Work,
     detail: &mut Detail,
     qp: &Qp,
@@ -107,7 +107,7 @@ pub(super) fn parse(
 /// Returns whether the entry at the start of `slot` asks for a completion, and its length as the
 /// provider has counted it. Both are only hints.
 #[inline]
-pub(super) fn glance(slot: Span<'_>) -> Option<(bool, u32)> {
+pub(super) fn glance(slot: SharedSlice<'_>) -> Option<(bool, u32)> {
     let word = |offset| Some(slot.skip(offset)?.atomic_u32()?.load(Relaxed));
     let flags = word(offset_of!(SendEntry, flags))?;
     let length = word(SendEntry::SIZES.wrapping_add(offset_of!(SendSizes, length)))?;
@@ -117,11 +117,11 @@ pub(super) fn glance(slot: Span<'_>) -> Option<(bool, u32)> {
 #[inline]
 fn operation(
     entry: &SendEntry,
-    data: Span<'_>,
+    data: SharedSlice<'_>,
     detail: &mut Detail,
     qp: &Qp,
 ) -> Result<Operation, Status> {
-    let target = |key, address| Target {
+    let target = |key, address| RemoteAddr {
         key: Key(key),
         address,
     };
@@ -141,7 +141,7 @@ fn operation(
             let found = qp.device.addresses.get(datagram.ah, &rcu);
             *detail = Detail::Datagram(
                 found
-                    .filter(|(domain, _)| *domain == qp.domain)
+                    .filter(|(pd_id, _)| *pd_id == qp.pd_id)
                     .ok_or(MALFORMED)?
                     .1,
             );

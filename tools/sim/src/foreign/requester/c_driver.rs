@@ -77,13 +77,11 @@ impl Requester {
                     self.complete(Status::Success, machine);
                 }
             }
-            Syndrome::Sequence => {
+            Syndrome::PsnSeqError => {
                 self.acked = self.acked.max(seq);
                 self.retry_once(machine);
             }
-            Syndrome::NotReady(code) => {
-                self.rnr_until = Some(machine.now.plus(time::rnr_wait(code)))
-            }
+            Syndrome::RnrNak(code) => self.rnr_until = Some(machine.now.plus(time::rnr_wait(code))),
             Syndrome::Refused(status) => self.complete(status, machine),
         }
     }

@@ -48,8 +48,8 @@ impl Requester {
             Syndrome::Refused(status) => self.complete(status, machine),
             _ if missing => self.retry_once(machine),
             Syndrome::Ack => {}
-            Syndrome::Sequence => self.retry_once(machine),
-            Syndrome::NotReady(code) => {
+            Syndrome::PsnSeqError => self.retry_once(machine),
+            Syndrome::RnrNak(code) => {
                 self.retries = 0;
                 self.rnr_until = Some(machine.now.plus(time::rnr_wait(code)));
             }

@@ -6,9 +6,9 @@
 
 use crate::{
     fault::Counter,
-    host::{
-        Host,
-        Source, //
+    ops::{
+        PayloadSource, //
+        QpOps,
     },
     qp::{
         Attributes,
@@ -48,8 +48,8 @@ pub(crate) struct Notifier {
 }
 
 impl Notifier {
-    pub(crate) fn handle_mark(&mut self, host: &mut impl Host) {
-        host.count(Counter::EcnMarked);
+    pub(crate) fn handle_mark(&mut self, ops: &mut impl QpOps) {
+        ops.count(Counter::EcnMarked);
         self.owed = true;
     }
 
@@ -59,7 +59,7 @@ impl Notifier {
     }
 
     #[inline]
-    pub(crate) fn poll(&mut self, now: Time, attributes: &Attributes, host: &mut impl Host) {
+    pub(crate) fn poll(&mut self, now: Time, attributes: &Attributes, ops: &mut impl QpOps) {
         if !core::mem::take(&mut self.owed)
             || now < self.next
             || attributes.transport == Transport::Ud
@@ -74,22 +74,22 @@ impl Notifier {
                 ..Header::default()
             },
         );
-        if cnp.is_some_and(|cnp| host.transmit(&cnp, Source::Control).is_ok()) {
-            host.count(Counter::CnpSent);
+        if cnp.is_some_and(|cnp| ops.transmit(&cnp, PayloadSource::Control).is_ok()) {
+            ops.count(Counter::CnpSent);
         }
     }
 }
 
 /// DCQCN's alpha, in 1024ths: a moving average of the share of periods that brought a CNP.
-pub(crate) struct Severity(u32);
+pub(crate) struct Alpha(u32);
 
-impl Default for Severity {
+impl Default for Alpha {
     fn default() -> Self {
         Self(1024)
     }
 }
 
-impl Severity {
+impl Alpha {
     /// Ends a period with no CNP.
     #[inline]
     pub(crate) fn relax(&mut self) {
@@ -109,7 +109,7 @@ impl Severity {
 pub(crate) struct Rate {
     /// The rate in force, and the one before the last cut.
     limit: Option<(u64, u64)>,
-    severity: Severity,
+    alpha: Alpha,
     start: Time,
     bytes: u64,
     notified: bool,
@@ -159,7 +159,7 @@ impl Rate {
         if core::mem::take(&mut self.notified) && sent != 0 {
             let measured = sent.checked_div(elapsed).unwrap_or(0);
             let before = self.limit.map_or(measured, |(rate, _)| rate);
-            let after = before.saturating_mul(self.severity.tighten().into()) / 1024;
+            let after = before.saturating_mul(self.alpha.tighten().into()) / 1024;
             // Cuts in a row are for one queue, and so leave the rate to return to alone.
             let target = self
                 .limit
@@ -167,7 +167,7 @@ impl Rate {
                 .map_or(before, |(_, target)| target);
             (self.limit, self.calm) = (Some((after.max(MIN_RATE), target.max(MIN_RATE))), 0);
         } else if let Some((rate, target)) = self.limit {
-            self.severity.relax();
+            self.alpha.relax();
             self.calm = self.calm.saturating_add(elapsed / PERIOD);
             let growth = self
                 .calm

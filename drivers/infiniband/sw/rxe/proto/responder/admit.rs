@@ -8,7 +8,7 @@ use super::{
     execute::Halt,
     history,
     Responder,
-    SavedAtomic, //
+    ResponderResource, //
 };
 use crate::{
     fault::{
@@ -18,8 +18,8 @@ use crate::{
         Report,
         Syndrome, //
     },
-    host::{
-        ResponderHost,
+    ops::{
+        ResponderOps,
         Verdict, //
     },
     psn::Seq,
@@ -36,12 +36,12 @@ use crate::{
     wqe::Received,
 };
 
-impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
+impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     /// Takes a packet from the QP's peer. [`Self::poll`] must follow a run of these.
     #[inline]
-    pub fn handle_packet(&mut self, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Verdict {
-        self.admit(packet, host).unwrap_or_else(|reason| {
-            host.count(reason);
+    pub fn handle_packet(&mut self, packet: &Packet<'_>, ops: &mut impl ResponderOps) -> Verdict {
+        self.admit(packet, ops).unwrap_or_else(|reason| {
+            ops.count(reason);
             Verdict::Done
         })
     }
@@ -50,18 +50,18 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     fn admit(
         &mut self,
         packet: &Packet<'_>,
-        host: &mut impl ResponderHost,
+        ops: &mut impl ResponderOps,
     ) -> Result<Verdict, Counter> {
         let transport = self.attributes.transport;
         if packet.opcode.transport != Some(transport) || packet.opcode.half() != Half::Responder {
             return Err(Counter::DropTransport);
         }
         self.supersede(packet);
-        if !self.send_reply(host) {
+        if !self.send_reply(ops) {
             self.stream.stalled = true;
-            return Ok(Verdict::Later);
+            return Ok(Verdict::Again);
         }
-        let state = host.state();
+        let state = ops.state();
         if !state.receives() {
             return Err(Counter::DropState);
         }
@@ -69,16 +69,16 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             && transport != Transport::Ud
             && !core::mem::replace(&mut self.stream.established, true)
         {
-            host.raise(Event::Established);
+            ops.raise(Event::Established);
         }
         if packet.congested {
-            self.stream.notifier.handle_mark(host);
+            self.stream.notifier.handle_mark(ops);
         }
         let seq = packet.header.psn.near(self.stream.expected);
         match transport {
-            Transport::Rc if seq > self.stream.expected => return self.handle_early(seq, host),
+            Transport::Rc if seq > self.stream.expected => return self.handle_early(seq, ops),
             Transport::Rc if seq < self.stream.expected => {
-                return self.handle_duplicate(seq, packet, host)
+                return self.handle_duplicate(seq, packet, ops)
             }
             Transport::Rc => {}
             // A message with a gap is abandoned, and the next one is taken wherever it begins.
@@ -90,7 +90,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             Transport::Ud if packet.header.qkey == self.attributes.qkey => {}
             Transport::Ud => return Err(Counter::DropQkey),
         }
-        match self.execute(packet, host) {
+        match self.execute(packet, ops) {
             Ok(packets) => {
                 let stream = &mut self.stream;
                 (stream.expected, stream.not_ready) = (stream.expected.plus(packets), false);
@@ -102,33 +102,29 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                     // rest again, and the C driver loses its place if that is acknowledged first.
                     let going_back = stream.gap.is_reported() && !packet.header.ack_request;
                     if going_back || history::may_begin_shift(packet) {
-                        host.discard_held();
+                        ops.discard_out_of_order();
                     }
                     // Few originals ask for an ACK, and every repair and probe does.
                     if stream.gap.is_reported() && packet.header.ack_request {
                         stream.gap.forget_report();
                     }
-                    stream.gap.close(host.now());
+                    stream.gap.close(ops.now());
                 }
                 Ok(Verdict::Done)
             }
-            Err(Halt::Later) => Ok(Verdict::Later),
-            Err(Halt::NotReady) => self.handle_not_ready(host),
-            Err(Halt::Fault(fault)) => self.handle_fault(seq, fault, host),
+            Err(Halt::Again) => Ok(Verdict::Again),
+            Err(Halt::NotReady) => self.handle_not_ready(ops),
+            Err(Halt::Fault(fault)) => self.handle_fault(seq, fault, ops),
         }
     }
 
-    fn handle_early(
-        &mut self,
-        seq: Seq,
-        host: &mut impl ResponderHost,
-    ) -> Result<Verdict, Counter> {
+    fn handle_early(&mut self, seq: Seq, ops: &mut impl ResponderOps) -> Result<Verdict, Counter> {
         if self.stream.not_ready {
             return Err(Counter::DropEarly);
         }
-        host.count(Counter::OutOfSequence);
+        ops.count(Counter::OutOfSequence);
         if self.stream.gap.is_closed() {
-            self.stream.gap.open(host.now());
+            self.stream.gap.open(ops.now());
         }
         match seq.since(self.stream.expected) < MAX_WINDOW {
             true => Ok(Verdict::Hold(seq)),
@@ -140,16 +136,16 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         &mut self,
         seq: Seq,
         packet: &Packet<'_>,
-        host: &mut impl ResponderHost,
+        ops: &mut impl ResponderOps,
     ) -> Result<Verdict, Counter> {
         if self.stream.history.contradicts(seq, packet) {
-            host.count(Counter::DuplicateMismatch);
-            return self.handle_fault(seq, Fault::Invalid, host);
+            ops.count(Counter::DuplicateMismatch);
+            return self.handle_fault(seq, Fault::Invalid, ops);
         }
         self.stream.gap.handle_duplicate(seq);
-        host.count(Counter::DuplicateRequest);
+        ops.count(Counter::DuplicateRequest);
         if !matches!(packet.opcode.kind, Kind::Send | Kind::Write) {
-            return self.repeat(seq, packet, host);
+            return self.repeat(seq, packet, ops);
         }
         let stream = &mut self.stream;
         let going_back = core::mem::replace(&mut stream.after_duplicate, seq.plus(1)) == seq;
@@ -159,28 +155,28 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         if going_back {
             // The C driver loses its place if it is told of packets that it is about to resend.
             stream.ack = stream.ack.max(Some(seq));
-        } else if stream.gap.is_reported() && host.first_held().is_some() {
+        } else if stream.gap.is_reported() && ops.first_out_of_order().is_some() {
             // The peer has not heard of the hole.
-            self.acknowledge(self.stream.expected, Syndrome::Sequence, host);
+            self.acknowledge(self.stream.expected, Syndrome::PsnSeqError, ops);
         } else {
             stream.ack = Some(stream.last_plain.max(seq));
         }
         Ok(Verdict::Done)
     }
 
-    fn handle_not_ready(&mut self, host: &mut impl ResponderHost) -> Result<Verdict, Counter> {
+    fn handle_not_ready(&mut self, ops: &mut impl ResponderOps) -> Result<Verdict, Counter> {
         if self.attributes.transport != Transport::Rc {
             self.stream.message = None;
             return Err(Counter::DropNoReceive);
         }
-        host.count(Counter::SentRnr);
-        host.discard_held();
+        ops.count(Counter::SentRnr);
+        ops.discard_out_of_order();
         self.stream.not_ready = true;
-        self.stream.gap.close(host.now());
+        self.stream.gap.close(ops.now());
         self.acknowledge(
             self.stream.expected,
-            Syndrome::NotReady(self.attributes.rnr_timer),
-            host,
+            Syndrome::RnrNak(self.attributes.rnr_timer),
+            ops,
         );
         Ok(Verdict::Done)
     }
@@ -190,29 +186,29 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         &mut self,
         seq: Seq,
         fault: Fault,
-        host: &mut impl ResponderHost,
+        ops: &mut impl ResponderOps,
     ) -> Result<Verdict, Counter> {
         let (syndrome, report) = fault.reports();
         let reliable = self.attributes.transport == Transport::Rc;
         match fault {
-            Fault::Access | Fault::AccessWithReceive => host.count(Counter::ResponderAccessError),
-            Fault::Invalid | Fault::ShortReceive => host.count(Counter::ResponderInvalidRequest),
+            Fault::Access | Fault::AccessWithReceive => ops.count(Counter::ResponderAccessError),
+            Fault::Invalid | Fault::ShortReceive => ops.count(Counter::ResponderInvalidRequest),
             Fault::BadReceive(_) => {}
         }
         self.stream.message = None;
         if reliable || matches!(fault, Fault::BadReceive(_)) {
-            host.enter(State::Error);
+            ops.enter(State::Error);
         }
         match report {
             Report::Receive(status) => {
                 self.stream.receive = None;
-                host.complete(&Received::failed(status));
+                ops.complete(&Received::failed(status));
             }
-            Report::Event(event) if reliable => host.raise(event),
+            Report::Event(event) if reliable => ops.raise(event),
             Report::Event(_) => return Err(Counter::DropUnreliable),
         }
         if reliable {
-            self.acknowledge(seq, syndrome, host);
+            self.acknowledge(seq, syndrome, ops);
         }
         Ok(Verdict::Done)
     }

@@ -9,22 +9,22 @@ use core::ops::DerefMut;
 use super::{
     reply::Reply,
     Responder,
-    SavedAtomic, //
+    ResponderResource, //
 };
 use crate::{
     access::{
         Access,
-        Target, //
+        RemoteAddr, //
     },
     fault::{
         Counter,
         Fault,
         Status, //
     },
-    host::{
-        Refusal,
-        ResponderHost,
-        Sink, //
+    ops::{
+        OpError,
+        PayloadSink, //
+        ResponderOps,
     },
     qp::{
         Transport,
@@ -53,7 +53,7 @@ pub(super) enum Message {
         offset: u32,
     },
     Write {
-        target: Target,
+        target: RemoteAddr,
         length: u32,
         offset: u32,
     },
@@ -61,7 +61,7 @@ pub(super) enum Message {
 
 /// Why a request was not carried out.
 pub(super) enum Halt {
-    Later,
+    Again,
     NotReady,
     Fault(Fault),
 }
@@ -78,49 +78,49 @@ fn require(condition: bool) -> Result<(), Halt> {
 }
 
 #[inline]
-fn remote(refusal: Refusal) -> Halt {
-    match refusal {
-        Refusal::Later => Halt::Later,
-        Refusal::Fault => Halt::Fault(Fault::Access),
+fn remote(error: OpError) -> Halt {
+    match error {
+        OpError::Again => Halt::Again,
+        OpError::Fault => Halt::Fault(Fault::Access),
     }
 }
 
 #[inline]
-fn local(refusal: Refusal) -> Halt {
-    match refusal {
-        Refusal::Later => Halt::Later,
-        Refusal::Fault => Halt::Fault(Fault::BadReceive(Status::LocalProtection)),
+fn local(error: OpError) -> Halt {
+    match error {
+        OpError::Again => Halt::Again,
+        OpError::Fault => Halt::Fault(Fault::BadReceive(Status::LocalProtection)),
     }
 }
 
-impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
+impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     /// Carries `packet` out, and returns how many PSNs it takes up.
     #[inline]
     pub(super) fn execute(
         &mut self,
         packet: &Packet<'_>,
-        host: &mut impl ResponderHost,
+        ops: &mut impl ResponderOps,
     ) -> Result<u32, Halt> {
         let (opcode, header, mtu) = (packet.opcode, &packet.header, self.attributes.mtu);
         require(opcode.position.first == self.stream.message.is_none())?;
         if packet.length() > mtu.bytes() || packet.length() < mtu.bytes() && !opcode.position.last {
-            host.count(Counter::MtuMismatch);
+            ops.count(Counter::MtuMismatch);
             return Err(INVALID);
         }
         self.stream.message = match (opcode.kind, self.stream.message) {
             (Kind::Send, None) if self.attributes.transport == Transport::Ud => {
-                self.place(NETWORK_HEADER, packet, host)?
+                self.place(NETWORK_HEADER, packet, ops)?
             }
-            (Kind::Send, None) => self.place(0, packet, host)?,
-            (Kind::Send, Some(Message::Send { offset })) => self.place(offset, packet, host)?,
+            (Kind::Send, None) => self.place(0, packet, ops)?,
+            (Kind::Send, Some(Message::Send { offset })) => self.place(offset, packet, ops)?,
             (Kind::Write, None) => {
                 self.allow(Access::REMOTE_WRITE)?;
                 require(header.length <= MAX_MESSAGE)?;
                 if !opcode.position.last {
-                    host.check(header.target, Some(header.length), Access::REMOTE_WRITE)
+                    ops.check(header.target, Some(header.length), Access::REMOTE_WRITE)
                         .map_err(remote)?;
                 }
-                self.write(header.target, header.length, 0, packet, host)?
+                self.write(header.target, header.length, 0, packet, ops)?
             }
             (
                 Kind::Write,
@@ -129,8 +129,8 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                     length,
                     offset,
                 }),
-            ) => self.write(target, length, offset, packet, host)?,
-            (_, None) => return self.answer(packet, host),
+            ) => self.write(target, length, offset, packet, ops)?,
+            (_, None) => return self.answer(packet, ops),
             (_, Some(_)) => return Err(INVALID),
         };
         let stream = &mut self.stream;
@@ -148,16 +148,16 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
 
     /// Returns the packets that are due and need no more than to be placed, and where.
     #[inline]
-    pub fn middles(&self, host: &impl ResponderHost) -> Option<(Middles, Sink)> {
+    pub fn middles(&self, ops: &impl ResponderOps) -> Option<(Middles, PayloadSink)> {
         let (stream, mtu) = (&self.stream, self.attributes.mtu);
         let (kind, room, sink) = match stream
             .message
-            .filter(|_| stream.gap.is_closed() && host.state().receives())?
+            .filter(|_| stream.gap.is_closed() && ops.state().receives())?
         {
             Message::Send { offset } => (
                 Kind::Send,
                 stream.receive?.min(MAX_MESSAGE).checked_sub(offset)?,
-                Sink::Receive(offset),
+                PayloadSink::Receive(offset),
             ),
             Message::Write {
                 target,
@@ -166,7 +166,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             } => (
                 Kind::Write,
                 length.checked_sub(offset)?,
-                Sink::Memory(target.plus(offset)),
+                PayloadSink::Memory(target.plus(offset)),
             ),
         };
         let count = mtu.packets(room).saturating_sub(1);
@@ -200,11 +200,11 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     /// Returns the size of the current receive. If there is none, that is the next one, which it
     /// takes unless it is shorter than `least`.
     #[inline]
-    fn receive(&mut self, least: u32, host: &mut impl ResponderHost) -> Result<u32, Halt> {
+    fn receive(&mut self, least: u32, ops: &mut impl ResponderOps) -> Result<u32, Halt> {
         if let Some(size) = self.stream.receive {
             return Ok(size);
         }
-        let size = host
+        let size = ops
             .fetch(least)
             .ok_or(Halt::NotReady)?
             .map_err(|status| Halt::Fault(Fault::BadReceive(status)))?;
@@ -213,15 +213,15 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     }
 
     #[inline]
-    fn complete(&mut self, length: u32, packet: &Packet<'_>, host: &mut impl ResponderHost) {
+    fn complete(&mut self, length: u32, packet: &Packet<'_>, ops: &mut impl ResponderOps) {
         let datagram = self.attributes.transport == Transport::Ud;
         // The owner may answer before our ACK has left, or the peer may have asked for none yet.
         // While holes are being mended, though, a partial ACK would make the peer go back N.
         if self.attributes.transport == Transport::Rc && !self.stream.mending {
-            self.acknowledge_ahead(packet, host);
+            self.acknowledge_ahead(packet, ops);
         }
         self.stream.receive = None;
-        host.complete(&Received {
+        ops.complete(&Received {
             status: Status::Success,
             length,
             written: packet.opcode.kind == Kind::Write,
@@ -241,25 +241,25 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         &mut self,
         offset: u32,
         packet: &Packet<'_>,
-        host: &mut impl ResponderHost,
+        ops: &mut impl ResponderOps,
     ) -> Result<Option<Message>, Halt> {
         let end = offset.saturating_add(packet.length());
         if self.attributes.transport == Transport::Ud {
             // Anyone can send a datagram, so one that is too long must not use up a receive.
-            require(end <= self.receive(end, host)?)?;
-            host.scatter(0, (&host.network_header()).into())
+            require(end <= self.receive(end, ops)?)?;
+            ops.scatter(0, (&ops.network_header()).into())
                 .map_err(local)?;
-        } else if end > self.receive(0, host)?.min(MAX_MESSAGE) {
+        } else if end > self.receive(0, ops)?.min(MAX_MESSAGE) {
             return Err(Halt::Fault(Fault::ShortReceive));
         }
-        host.scatter(offset, packet.payload).map_err(local)?;
+        ops.scatter(offset, packet.payload).map_err(local)?;
         if !packet.opcode.position.last {
             return Ok(Some(Message::Send { offset: end }));
         }
         if let Extra::Invalidate(key) = packet.header.extra {
-            host.invalidate(key).map_err(remote)?;
+            ops.invalidate(key).map_err(remote)?;
         }
-        self.complete(end, packet, host);
+        self.complete(end, packet, ops);
         Ok(None)
     }
 
@@ -267,11 +267,11 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     #[inline]
     fn write(
         &mut self,
-        target: Target,
+        target: RemoteAddr,
         length: u32,
         offset: u32,
         packet: &Packet<'_>,
-        host: &mut impl ResponderHost,
+        ops: &mut impl ResponderOps,
     ) -> Result<Option<Message>, Halt> {
         let (end, last) = (
             offset.saturating_add(packet.length()),
@@ -280,20 +280,20 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         require(if last { end == length } else { end < length })?;
         let notifies = packet.header.extra != Extra::None;
         if notifies {
-            self.receive(0, host)?;
+            self.receive(0, ops)?;
         }
         // The key of an empty WRITE is not checked (C9-88).
         if !packet.payload.is_empty() {
             // UC drops the message, and keeps the receive for the next.
             let consumes = notifies && self.attributes.transport == Transport::Rc;
-            host.write(target.plus(offset), packet.payload)
-                .map_err(|refusal| match refusal {
-                    Refusal::Fault if consumes => Halt::Fault(Fault::AccessWithReceive),
-                    _ => remote(refusal),
+            ops.write(target.plus(offset), packet.payload)
+                .map_err(|error| match error {
+                    OpError::Fault if consumes => Halt::Fault(Fault::AccessWithReceive),
+                    _ => remote(error),
                 })?;
         }
         if notifies {
-            self.complete(length, packet, host);
+            self.complete(length, packet, ops);
         }
         Ok((!last).then_some(Message::Write {
             target,
@@ -303,13 +303,13 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     }
 
     /// Carries out a request that has a response of its own, and returns how many PSNs that takes.
-    fn answer(&mut self, packet: &Packet<'_>, host: &mut impl ResponderHost) -> Result<u32, Halt> {
+    fn answer(&mut self, packet: &Packet<'_>, ops: &mut impl ResponderOps) -> Result<u32, Halt> {
         require(!self.saved.is_empty())?;
         let (header, seq) = (&packet.header, self.stream.expected);
         let mut change = |atomic, access| {
             self.allow(access)?;
             require(header.target.address % 8 == 0)?;
-            host.atomic(header.target, atomic).map_err(remote)
+            ops.atomic(header.target, atomic).map_err(remote)
         };
         let reply = match packet.opcode.kind {
             Kind::CompareSwap => {
@@ -333,16 +333,16 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
                 Reply::empty(seq)
             }
             Kind::Flush => {
-                self.check_flush(header, host)?;
+                self.check_flush(header, ops)?;
                 Reply::empty(seq)
             }
             _ => {
-                self.check_read(header, host)?;
+                self.check_read(header, ops)?;
                 Reply::data(seq, header, false)
             }
         };
         if let Reply::Original(seq, value) = reply {
-            self.save(SavedAtomic(Some((seq, value))));
+            self.save(ResponderResource(Some((seq, value))));
         }
         self.stream.msn = self.stream.msn.wrapping_add(1);
         // A response acknowledges all before it.
@@ -357,28 +357,28 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
     pub(super) fn check_read(
         &self,
         header: &Header,
-        host: &mut impl ResponderHost,
+        ops: &mut impl ResponderOps,
     ) -> Result<(), Halt> {
         self.allow(Access::REMOTE_READ)?;
         require(header.length <= MAX_MESSAGE)?;
         if header.length != 0 {
-            host.check(header.target, Some(header.length), Access::REMOTE_READ)
+            ops.check(header.target, Some(header.length), Access::REMOTE_READ)
                 .map_err(remote)?;
         }
         Ok(())
     }
 
     /// Earlier writes are visible by the time that a packet leaves, so only the rights remain.
-    fn check_flush(&self, header: &Header, host: &mut impl ResponderHost) -> Result<(), Halt> {
+    fn check_flush(&self, header: &Header, ops: &mut impl ResponderOps) -> Result<(), Halt> {
         let (level, placement) = ((header.flush >> 4) & 3, header.flush & 15);
         require(level <= 1 && (1..=3).contains(&placement))?;
         let access = Access(u32::from(placement).wrapping_mul(Access::FLUSH_GLOBAL.0));
         self.allow(access)?;
-        host.check(header.target, (level == 0).then_some(header.length), access)
+        ops.check(header.target, (level == 0).then_some(header.length), access)
             .map_err(remote)
     }
 
-    fn save(&mut self, result: SavedAtomic) {
+    fn save(&mut self, result: ResponderResource) {
         let index = self.stream.next_saved;
         if let Some(place) = self.saved.get_mut(index) {
             *place = result;

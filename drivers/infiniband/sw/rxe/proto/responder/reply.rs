@@ -7,19 +7,19 @@ use core::ops::DerefMut;
 use super::{
     execute::Halt,
     Responder,
-    SavedAtomic, //
+    ResponderResource, //
 };
 use crate::{
-    access::Target,
+    access::RemoteAddr,
     fault::{
         Counter,
         Fault,
         Syndrome, //
     },
-    host::{
-        Refusal,
-        ResponderHost,
-        Source,
+    ops::{
+        OpError,
+        PayloadSource,
+        ResponderOps,
         Verdict, //
     },
     psn::Seq,
@@ -40,7 +40,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(super) struct Data {
     pub(super) seq: Seq,
-    target: Target,
+    target: RemoteAddr,
     left: u32,
     first: bool,
     /// Whether the request is a duplicate.
@@ -71,7 +71,7 @@ impl Reply {
     }
 }
 
-impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
+impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     #[inline]
     fn header(&self, seq: Seq, syndrome: Syndrome) -> Header {
         Header {
@@ -88,65 +88,65 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         &mut self,
         seq: Seq,
         syndrome: Syndrome,
-        host: &mut impl ResponderHost,
+        ops: &mut impl ResponderOps,
     ) {
         self.stream.ack = None;
-        host.withdraw_ack();
+        ops.withdraw_ack();
         if let Some(packet) = Outgoing::bare(Kind::Ack, self.header(seq, syndrome)) {
-            let _ = host.transmit(&packet, Source::Control);
+            let _ = ops.transmit(&packet, PayloadSource::Control);
             if syndrome == Syndrome::Ack && self.stream.history.needs_two_acks(seq) {
-                let _ = host.transmit(&packet, Source::Control);
+                let _ = ops.transmit(&packet, PayloadSource::Control);
             }
         }
     }
 
     /// Sees to it that the ACK of the message that `packet` ends leaves before any answer to that.
     #[inline]
-    pub(super) fn acknowledge_ahead(&mut self, packet: &Packet<'_>, host: &mut impl ResponderHost) {
+    pub(super) fn acknowledge_ahead(&mut self, packet: &Packet<'_>, ops: &mut impl ResponderOps) {
         let ack = Ack::new(self.stream.expected.psn(), self.stream.msn.wrapping_add(1));
         if !packet.header.unmigrated {
-            return host.share_ack(ack);
+            return ops.share_ack(ack);
         }
         // The sender would send one copy, and perhaps among READ responses: see `history`.
         if let Some(ack) = ack.packet(self.attributes.peer) {
-            let _ = host.transmit(&ack, Source::Control);
+            let _ = ops.transmit(&ack, PayloadSource::Control);
             if !packet.opcode.position.first {
-                let _ = host.transmit(&ack, Source::Control);
+                let _ = ops.transmit(&ack, PayloadSource::Control);
             }
         }
-        host.flush();
+        ops.flush();
         self.stream.acknowledged = true;
     }
 
     /// Goes on with the reply, and returns whether none is left.
     #[inline]
-    pub(super) fn send_reply(&mut self, host: &mut impl ResponderHost) -> bool {
+    pub(super) fn send_reply(&mut self, ops: &mut impl ResponderOps) -> bool {
         if let Some(reply) = self.stream.reply {
             self.stream.reply = match reply {
-                _ if !host.state().receives() => None,
-                Reply::Data(data) => self.send_data(data, host).map(Reply::Data),
+                _ if !ops.state().receives() => None,
+                Reply::Data(data) => self.send_data(data, ops).map(Reply::Data),
                 Reply::Original(seq, value) => {
                     let header = Header {
                         value,
                         ..self.header(seq, Syndrome::Ack)
                     };
                     if let Some(packet) = Outgoing::bare(Kind::AtomicAck, header) {
-                        let _ = host.transmit(&packet, Source::Control);
+                        let _ = ops.transmit(&packet, PayloadSource::Control);
                     }
                     None
                 }
             };
             if self.stream.reply.is_none() {
-                host.withdraw_ack();
+                ops.withdraw_ack();
             }
         }
         self.stream.reply.is_none()
     }
 
     /// Sends READ responses, and returns what remains.
-    fn send_data(&mut self, mut data: Data, host: &mut impl ResponderHost) -> Option<Data> {
-        let (now, mtu) = (host.now(), self.attributes.mtu.bytes());
-        if host.take_congestion() {
+    fn send_data(&mut self, mut data: Data, ops: &mut impl ResponderOps) -> Option<Data> {
+        let (now, mtu) = (ops.now(), self.attributes.mtu.bytes());
+        if ops.take_congestion() {
             self.stream.rate.handle_cnp();
         }
         self.stream.rate.poll(now);
@@ -177,11 +177,11 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             } else {
                 middles.min(self.stream.pacer.allowance(cost, now)).max(1)
             };
-            let count = match host.transmit(&packet, Source::Memory(data.target)) {
+            let count = match ops.transmit(&packet, PayloadSource::Memory(data.target)) {
                 Ok(count) => count,
-                Err(Refusal::Later) => break,
-                Err(Refusal::Fault) => {
-                    self.refuse_read(data.seq, Fault::Access, data.repeat, host);
+                Err(OpError::Again) => break,
+                Err(OpError::Fault) => {
+                    self.refuse_read(data.seq, Fault::Access, data.repeat, ops);
                     return None;
                 }
             };
@@ -201,11 +201,11 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
 
     /// A stale copy of a READ may name memory that has rightly gone since, so it must not stop
     /// the QP. Its NAK reaches a requester only if that still waits for the data.
-    fn refuse_read(&mut self, seq: Seq, fault: Fault, repeat: bool, host: &mut impl ResponderHost) {
+    fn refuse_read(&mut self, seq: Seq, fault: Fault, repeat: bool, ops: &mut impl ResponderOps) {
         if repeat {
-            self.acknowledge(seq, fault.reports().0, host);
+            self.acknowledge(seq, fault.reports().0, ops);
         } else {
-            let _ = self.handle_fault(seq, fault, host);
+            let _ = self.handle_fault(seq, fault, ops);
         }
     }
 
@@ -214,7 +214,7 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
         &mut self,
         seq: Seq,
         packet: &Packet<'_>,
-        host: &mut impl ResponderHost,
+        ops: &mut impl ResponderOps,
     ) -> Result<Verdict, Counter> {
         let header = &packet.header;
         self.stream.reply = Some(match packet.opcode.kind {
@@ -223,13 +223,13 @@ impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
             {
                 return Err(Counter::DropStale);
             }
-            Kind::Read => match self.check_read(header, host) {
+            Kind::Read => match self.check_read(header, ops) {
                 Ok(()) => Reply::data(seq, header, true),
                 Err(Halt::Fault(fault)) => {
-                    self.refuse_read(seq, fault, true, host);
+                    self.refuse_read(seq, fault, true, ops);
                     return Ok(Verdict::Done);
                 }
-                Err(Halt::Later | Halt::NotReady) => return Ok(Verdict::Later),
+                Err(Halt::Again | Halt::NotReady) => return Ok(Verdict::Again),
             },
             Kind::Flush | Kind::AtomicWrite => Reply::empty(seq),
             _ => {

@@ -12,7 +12,7 @@ use core::ops::DerefMut;
 use super::{
     reply::Reply,
     Responder,
-    SavedAtomic, //
+    ResponderResource, //
 };
 use crate::{
     psn::Seq,
@@ -42,7 +42,7 @@ impl Replying {
     }
 }
 
-impl<S: DerefMut<Target = [SavedAtomic]>> Responder<S> {
+impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     /// Returns how far the responses have come for which packets are put off.
     ///
     /// The host should look for a later packet that supersedes them, drop all before that, and

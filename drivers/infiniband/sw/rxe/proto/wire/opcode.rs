@@ -66,7 +66,7 @@ pub enum Trailer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Half {
     /// Responses and congestion notifications.
-    Sender,
+    Requester,
     /// Requests.
     Responder,
 }
@@ -229,7 +229,7 @@ impl Opcode {
     #[inline]
     pub fn half(&self) -> Half {
         match self.kind {
-            Kind::ReadResponse | Kind::Ack | Kind::AtomicAck | Kind::Cnp => Half::Sender,
+            Kind::ReadResponse | Kind::Ack | Kind::AtomicAck | Kind::Cnp => Half::Requester,
             _ => Half::Responder,
         }
     }

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     access::{
         Key,
-        Target, //
+        RemoteAddr, //
     },
     fault::{
         Counter,
@@ -63,7 +63,7 @@ pub struct Header {
     /// FETH: the selectivity level in bits 4 and 5, and the placement types below.
     pub flush: u8,
     /// RETH and AtomicETH: the memory.
-    pub target: Target,
+    pub target: RemoteAddr,
     /// RETH: the size of the whole message.
     pub length: u32,
     /// AtomicETH: what to swap in or add. AtomicAckETH: the original value.
@@ -102,7 +102,7 @@ impl Header {
         self.qkey = word(opcode.deth, 0);
         self.source = Qpn::new(word(opcode.deth, 4));
         [.., self.flush] = word(opcode.feth, 0).to_be_bytes();
-        self.target = Target {
+        self.target = RemoteAddr {
             address: long(memory, 0),
             key: Key(word(memory, 8)),
         };

@@ -5,21 +5,21 @@
 use core::ops::DerefMut;
 
 use super::{
+    Requester,
     Round,
-    Sender,
     Slot,
     Stop, //
 };
 use crate::{
     access::Key,
     fault::Status,
-    host::{
-        SenderHost,
-        Source, //
+    ops::{
+        PayloadSource, //
+        RequesterOps,
     },
     qp::{
         Transport,
-        MAX_READS, //
+        MAX_RD_ATOMIC, //
     },
     wire::{
         Header,
@@ -41,14 +41,14 @@ const MAX_ACK_INTERVAL: u32 = 256 << 10;
 /// A Q_Key with this bit in a request stands for the QP's own.
 const OWN_QKEY: u32 = 1 << 31;
 
-impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Returns how many packets are sent for each ACK that is asked for.
     #[inline]
     fn ack_interval(&self, round: &Round) -> u32 {
-        let window = self.governor.cubic.window();
+        let window = self.congestion.cubic.window();
         // Pacing makes the first of these packets wait for the last, and leaves that much of the
         // window unused. That costs speed only where no queue keeps the link busy meanwhile.
-        match round.spacing != 0 && self.governor.rtt.shows_no_queue() {
+        match round.spacing != 0 && self.congestion.rtt.shows_no_queue() {
             true => window / 8,
             false => window / 2,
         }
@@ -61,7 +61,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         index: usize,
         slot: &Slot,
         round: &Round,
-        host: &mut impl SenderHost,
+        ops: &mut impl RequesterOps,
     ) -> Result<(), Stop> {
         let (request, attributes) = (&slot.request, self.attributes);
         let mut header = Header {
@@ -129,7 +129,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             count: 1,
         };
         while self.progress.next < stop {
-            if !self.governor.pacer.admits(round.now) {
+            if !self.congestion.pacer.admits(round.now) {
                 if limited {
                     self.note_limited();
                 }
@@ -145,7 +145,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             packet.payload = left.min(mtu.bytes());
 
             let cost = self
-                .governor
+                .congestion
                 .rate
                 .cost(packet.size(), &attributes)
                 .max(round.spacing);
@@ -158,26 +158,26 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
                 u32::MAX
             };
             let few = unasked < slot.packets.saturating_mul(self.window.capacity() / 4);
-            if !(last && reliable && few && self.is_followed(host)) {
+            if !(last && reliable && few && self.is_followed(ops)) {
                 quiet = quiet.min(stop.since(seq.plus(1)));
             }
-            let run = quiet.min(self.governor.pacer.allowance(cost, round.now));
+            let run = quiet.min(self.congestion.pacer.allowance(cost, round.now));
             packet.count = if offset == 0 || last { 1 } else { run.max(1) };
             packet.header.psn = seq.psn();
             packet.header.solicited = last && solicits;
             packet.header.ack_request = reliable && quiet == 0;
 
-            let count = host.transmit(
+            let count = ops.transmit(
                 &packet,
-                Source::Request {
+                PayloadSource::Request {
                     slot: index,
                     offset,
                 },
             )?;
-            self.governor
+            self.congestion
                 .pacer
                 .charge(cost.saturating_mul(count.into()), round.now);
-            self.governor.rate.record(packet.size(), count);
+            self.congestion.rate.record(packet.size(), count);
             if last && reliable {
                 self.progress.unasked = Some(seq);
             }
@@ -191,20 +191,20 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     /// Sends one packet of a request that is answered by more than an ACK.
-    pub(super) fn send_question(
+    pub(super) fn send_rd_atomic(
         &mut self,
         index: usize,
         slot: &Slot,
         round: &Round,
-        host: &mut impl SenderHost,
+        ops: &mut impl RequesterOps,
     ) -> Result<(), Stop> {
         let (seq, mtu) = (self.progress.next, self.attributes.mtu);
-        let depth = self.attributes.max_reads.clamp(1, MAX_READS);
+        let depth = self.attributes.max_rd_atomic.clamp(1, MAX_RD_ATOMIC);
         let repeat = self.reads.end_of(seq).filter(|_| seq < self.progress.sent);
         let end = repeat.unwrap_or_else(|| {
             // With two parts to a window, one is asked for while the other arrives.
             let part = self
-                .governor
+                .congestion
                 .cubic
                 .window()
                 .wrapping_shr((depth > 1).into());
@@ -220,7 +220,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             self.note_limited();
             return Err(Stop::Wait);
         }
-        if !self.governor.pacer.admits(round.now) {
+        if !self.congestion.pacer.admits(round.now) {
             return Err(Stop::Wait);
         }
 
@@ -268,15 +268,15 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             _ => return Err(Stop::Fail(Status::LocalOperation)),
         };
         let packet = Outgoing::bare(kind, header).ok_or(Stop::Fail(Status::LocalOperation))?;
-        host.transmit(
+        ops.transmit(
             &packet,
-            Source::Request {
+            PayloadSource::Request {
                 slot: index,
                 offset: 0,
             },
         )?;
-        let cost = self.governor.rate.cost(packet.size(), &self.attributes);
-        self.governor.pacer.charge(
+        let cost = self.congestion.rate.cost(packet.size(), &self.attributes);
+        self.congestion.pacer.charge(
             round.spacing.saturating_mul(packets.into()).max(cost),
             round.now,
         );

@@ -16,8 +16,8 @@ use rdma_kernel::{
 use roce::{
     access::Access,
     fault::Counter,
-    host::{
-        Sink,
+    ops::{
+        PayloadSink,
         Verdict, //
     },
     qp::Transport,
@@ -73,7 +73,7 @@ impl<R: Role> Run<'_, R> {
             let held = self.held.take(R::expected(machine));
             let again = held.is_some();
             let Some(mut datagrams) = held.or_else(|| backlog.pop_front()) else {
-                if R::HALF == Half::Sender && qp.precedence.note_handled() {
+                if R::HALF == Half::Requester && qp.precedence.note_handled() {
                     Qp::schedule(qp, Half::Responder);
                 }
                 // Whatever comes after this leaves a note.
@@ -225,7 +225,7 @@ impl<R: Role> Run<'_, R> {
             }
             match R::handle_packet(machine, &packet, self) {
                 Verdict::Done => {}
-                Verdict::Later => {
+                Verdict::Again => {
                     postponed = Some(index);
                     break;
                 }
@@ -255,20 +255,20 @@ impl<R: Role> Run<'_, R> {
     fn place_middles<const SCATTERED: bool>(
         &mut self,
         middles: &mut Middles,
-        sink: Sink,
+        sink: PayloadSink,
         payloads: &mut Payloads<'_>,
         seed: Option<Seed>,
         first: Place,
     ) -> u16 {
         let (memory, access) = (&mut self.memory, Access::LOCAL_WRITE);
         let cursor = match sink {
-            Sink::Memory(target) => {
+            PayloadSink::Memory(target) => {
                 Some(memory.remote(target, middles.bytes(), Access::REMOTE_WRITE))
             }
-            Sink::Receive(offset) => R::receive(self.queue)
-                .map(|buffers| memory.local(buffers, self.qp.receives.domain, access, offset)),
-            Sink::Request { slot, offset } => R::work(self.queue, slot)
-                .map(|work| memory.local(&work.buffers, self.qp.domain, access, offset)),
+            PayloadSink::Receive(offset) => R::receive(self.queue)
+                .map(|buffers| memory.local(buffers, self.qp.receives.pd_id, access, offset)),
+            PayloadSink::Request { slot, offset } => R::work(self.queue, slot)
+                .map(|work| memory.local(&work.buffers, self.qp.pd_id, access, offset)),
         };
         let (Some(Ok(mut cursor)), mut taken) = (cursor, 0u16) else {
             return 0;

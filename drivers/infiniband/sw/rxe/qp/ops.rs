@@ -30,11 +30,11 @@ use roce::{
         Event,
         Status, //
     },
-    host::{
-        Host,
-        Refusal,
-        Sink,
-        Source,
+    ops::{
+        OpError,
+        PayloadSink,
+        PayloadSource,
+        QpOps,
         Verdict, //
     },
     psn::Seq,
@@ -111,7 +111,7 @@ pub(super) trait Role: Sized + 'static {
         false
     }
     fn expected(machine: &Self::Machine) -> Seq;
-    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, Sink)>;
+    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, PayloadSink)>;
     fn handle_middles(machine: &mut Self::Machine, middles: &Middles);
     /// Returns the READ responses, if any, for which the machine puts packets off.
     fn replying(_: &Self::Machine) -> Option<roce::Replying> {
@@ -188,7 +188,7 @@ impl<R: Role> Run<'_, R> {
         }
         if run.stopping {
             qp.stopping.fetch_sub(1, Full);
-            Qp::schedule(qp, Half::Sender);
+            Qp::schedule(qp, Half::Requester);
             Qp::schedule(qp, Half::Responder);
         }
         if run.memory.needs_patience {
@@ -214,26 +214,26 @@ impl<R: Role> Run<'_, R> {
 
     /// Sends a packet that may have a payload.
     #[inline]
-    fn send(&mut self, packet: &Outgoing, source: Source) -> Result<u32, Failure> {
-        let unusable = Failure::Payload(Refusal::Fault);
+    fn send(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, Failure> {
+        let unusable = Failure::Payload(OpError::Fault);
         let (size, memory, output) = (packet.payload as usize, &mut self.memory, &mut self.output);
         let connection = self.path.map(|path| (path, false));
         let mut cursor = match source {
-            Source::Control => return output.push_bare(packet, self.path.ok_or(unusable)?),
-            Source::Memory(_) if size == 0 => {
+            PayloadSource::Control => return output.push_bare(packet, self.path.ok_or(unusable)?),
+            PayloadSource::Memory(_) if size == 0 => {
                 return output.push_bare(packet, self.path.ok_or(unusable)?)
             }
-            Source::Memory(target) => memory
+            PayloadSource::Memory(target) => memory
                 .remote(
                     target,
                     size.wrapping_mul(packet.count as usize),
                     Access::REMOTE_READ,
                 )
                 .map_err(Failure::Payload)?,
-            Source::Request { slot, offset } => {
+            PayloadSource::Request { slot, offset } => {
                 let work = R::work(self.queue, slot).ok_or(unusable)?;
                 let cursor = (packet.count > 1)
-                    .then(|| memory.local(&work.buffers, self.qp.domain, Access::NONE, offset));
+                    .then(|| memory.local(&work.buffers, self.qp.pd_id, Access::NONE, offset));
                 match cursor {
                     Some(Ok(cursor)) if cursor.left() >= size => cursor,
                     _ => {
@@ -310,7 +310,7 @@ impl<R: Role> Run<'_, R> {
     }
 }
 
-impl<R: Role> Host for Run<'_, R> {
+impl<R: Role> QpOps for Run<'_, R> {
     #[inline]
     fn now(&self) -> Time {
         Time(time::now())
@@ -358,7 +358,7 @@ impl<R: Role> Host for Run<'_, R> {
             Event::Drained => qp::Event::Drained,
             Event::RequestError => qp::Event::RequestError,
             Event::AccessError => qp::Event::AccessError,
-            Event::LastReceive => qp::Event::LastReceive,
+            Event::LastWqeReached => qp::Event::LastWqeReached,
         });
     }
 
@@ -368,9 +368,9 @@ impl<R: Role> Host for Run<'_, R> {
     }
 
     #[inline]
-    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<u32, Refusal> {
-        if self.budget == 0 && !matches!(source, Source::Control) {
-            return Err(Refusal::Later);
+    fn transmit(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, OpError> {
+        if self.budget == 0 && !matches!(source, PayloadSource::Control) {
+            return Err(OpError::Again);
         }
         match self.send(packet, source) {
             Ok(count) => {
@@ -382,20 +382,20 @@ impl<R: Role> Host for Run<'_, R> {
                 );
                 Ok(count)
             }
-            Err(Failure::Payload(refusal)) => Err(refusal),
+            Err(Failure::Payload(error)) => Err(error),
             Err(failure) => {
                 self.out_of_memory |= matches!(failure, Failure::NoMemory);
-                Err(Refusal::Later)
+                Err(OpError::Again)
             }
         }
     }
 
     #[inline]
-    fn first_held(&self) -> Option<Seq> {
+    fn first_out_of_order(&self) -> Option<Seq> {
         self.held.first()
     }
 
-    fn discard_held(&mut self) {
+    fn discard_out_of_order(&mut self) {
         self.held.clear();
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         Psn,
         Seq, //
     },
-    qp::MAX_READS,
+    qp::MAX_RD_ATOMIC,
     wqe::{
         Atomic,
         Operation,
@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// A place for one request in a [`super::Sender`]'s window.
+/// A place for one request in a [`super::Requester`]'s window.
 #[derive(Clone, Copy)]
 pub struct Slot {
     pub(super) request: Request,
@@ -182,7 +182,7 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
 ///
 /// A long READ leaves as several requests, and a repeat must stay within one of them.
 pub(super) struct Reads {
-    ends: [Psn; MAX_READS as usize],
+    ends: [Psn; MAX_RD_ATOMIC as usize],
     first: u8,
     count: u8,
     /// Whether the READs among them are empty. `None` if all are atomics or flushes.
@@ -192,7 +192,7 @@ pub(super) struct Reads {
 impl Default for Reads {
     fn default() -> Self {
         Self {
-            ends: [Psn::default(); MAX_READS as usize],
+            ends: [Psn::default(); MAX_RD_ATOMIC as usize],
             first: 0,
             count: 0,
             empty: None,
@@ -212,7 +212,7 @@ impl Reads {
 
     #[inline]
     fn index(&self, offset: u8) -> usize {
-        usize::from(self.first.wrapping_add(offset) % MAX_READS)
+        usize::from(self.first.wrapping_add(offset) % MAX_RD_ATOMIC)
     }
 
     /// Returns whether `request` must wait for the READs on the wire.

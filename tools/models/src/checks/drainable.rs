@@ -7,7 +7,7 @@ use loom::cell::Cell;
 use crate::{
     explore, join, spawn,
     sync::{
-        gate::Gate,
+        drainable::Drainable,
         Arc, //
     },
 };
@@ -18,17 +18,17 @@ struct Region(Cell<u32>);
 // SAFETY: loom fails the model at any race.
 unsafe impl Sync for Region {}
 
-type Key = Arc<Gate<Region>>;
+type Key = Arc<Drainable<Region>>;
 
 fn key(value: u32) -> Key {
     let key =
-        Arc::new(Gate::new(Region(Cell::new(value)), value != 0), 0).expect("there is memory");
+        Arc::new(Drainable::new(Region(Cell::new(value)), value != 0), 0).expect("there is memory");
     assert_eq!(copy(&key).is_some(), value != 0);
     key
 }
 
 fn copy(key: &Key) -> Option<u32> {
-    let value = Gate::pass(key)?.0.get();
+    let value = Drainable::try_get(key)?.0.get();
     assert_ne!(value, 0, "a closed gate gave a pass");
     Some(value)
 }
@@ -38,7 +38,7 @@ fn reader(key: &Key) {
 }
 
 fn add(key: &Key) {
-    let closed = key.close();
+    let closed = key.drain();
     closed.0.set(closed.0.get() + 1);
 }
 
@@ -47,10 +47,10 @@ fn no_pass_outlives_a_closing() {
     explore(3, || {
         let key = key(1);
         let readers = [spawn(&key, reader), spawn(&key, reader)];
-        let mut closed = key.close();
+        let mut closed = key.drain();
         let region = &mut *closed;
         region.0.set(0);
-        closed.open = false;
+        closed.live = false;
         drop(closed);
         join(readers);
         assert_eq!(copy(&key), None);
@@ -73,7 +73,7 @@ fn a_try_to_close_succeeds_only_alone() {
     explore(2, || {
         let key = key(1);
         let others = [spawn(&key, reader), spawn(&key, add)];
-        let tried = key.try_close().map(|it| it.0.set(it.0.get() + 1));
+        let tried = key.try_drain().map(|it| it.0.set(it.0.get() + 1));
         join(others);
         assert_eq!(copy(&key), Some(2 + u32::from(tried.is_some())));
     });
@@ -84,9 +84,9 @@ fn a_pass_sees_what_was_written_before_the_opening() {
     explore(4, || {
         let key = key(0);
         let other = spawn(&key, reader);
-        let mut closed = key.try_close().expect("a closed gate has no passes");
+        let mut closed = key.try_drain().expect("a closed gate has no passes");
         closed.0.set(1);
-        closed.open = true;
+        closed.live = true;
         drop(closed);
         join([other]);
         assert_eq!(copy(&key), Some(1));

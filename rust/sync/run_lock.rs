@@ -16,7 +16,7 @@ use super::word::Word;
 const HELD: i32 = 1;
 /// Somebody found the turn taken, so its work has yet to be looked at.
 const NOTE: i32 = 2;
-/// The remaining bits count the tasks that sleep in [`Turn::wait`].
+/// The remaining bits count the tasks that sleep in [`RunLock::lock`].
 const WAITER: i32 = 4;
 
 /// A value that whoever has work for it may run, in any context.
@@ -25,16 +25,16 @@ const WAITER: i32 = 4;
 ///
 /// # Invariants
 ///
-/// `HELD` is set exactly while a [`TurnGuard`] exists, and only that guard reaches `value`.
-pub struct Turn<T> {
+/// `HELD` is set exactly while a [`RunLockGuard`] exists, and only that guard reaches `value`.
+pub struct RunLock<T> {
     state: Word,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: One thread at a time reaches the value, and every hand-over is fully ordered.
-unsafe impl<T: Send> Sync for Turn<T> {}
+unsafe impl<T: Send> Sync for RunLock<T> {}
 
-impl<T> Turn<T> {
+impl<T> RunLock<T> {
     /// Creates a free turn.
     pub const fn new(value: T) -> Self {
         // INVARIANT: There is no guard yet.
@@ -48,28 +48,28 @@ impl<T> Turn<T> {
     ///
     /// Whoever reads the note sees all that the caller wrote before.
     #[inline]
-    pub fn try_take(&self) -> Option<TurnGuard<'_, T>> {
+    pub fn try_lock(&self) -> Option<RunLockGuard<'_, T>> {
         let free = |state| state & !NOTE == 0;
         let old = self
             .state
             .update(|state| Some(if free(state) { HELD } else { state | NOTE }))?;
         // INVARIANT: This call set `HELD`.
-        free(old).then(|| TurnGuard(self))
+        free(old).then(|| RunLockGuard(self))
     }
 
     /// Sleeps until the turn is free and takes it, ahead of any runner.
-    pub fn wait(&self) -> TurnGuard<'_, T> {
+    pub fn lock(&self) -> RunLockGuard<'_, T> {
         self.state.update(|state| Some(state.wrapping_add(WAITER)));
         let take = |state: i32| (state & HELD == 0).then_some(state.wrapping_sub(WAITER) | HELD);
         while self.state.update(take).is_none() {
             self.state.wait_until_clear(HELD);
         }
         // INVARIANT: This call set `HELD`.
-        TurnGuard(self)
+        RunLockGuard(self)
     }
 
     #[inline]
-    fn release(&self) -> bool {
+    fn unlock(&self) -> bool {
         let old = self.state.update(|state| Some(state & !HELD)).unwrap_or(0);
         if old >= WAITER {
             self.state.wake();
@@ -79,23 +79,23 @@ impl<T> Turn<T> {
     }
 }
 
-/// The right to run a [`Turn`]. Dropping it gives the turn up without reading the note.
-pub struct TurnGuard<'a, T>(&'a Turn<T>);
+/// The right to run a [`RunLock`]. Dropping it gives the turn up without reading the note.
+pub struct RunLockGuard<'a, T>(&'a RunLock<T>);
 
 // SAFETY: A shared guard gives only `&T`. This narrows the automatic `T: Send`.
-unsafe impl<T: Sync> Sync for TurnGuard<'_, T> {}
+unsafe impl<T: Sync> Sync for RunLockGuard<'_, T> {}
 
-impl<T> TurnGuard<'_, T> {
+impl<T> RunLockGuard<'_, T> {
     /// Gives the turn up, and returns whether the caller must see to another run. If a task is
     /// waiting, the note passes to it. Any context.
     #[inline]
     #[must_use = "work is lost if the note is ignored"]
-    pub fn release(self) -> bool {
-        ManuallyDrop::new(self).0.release()
+    pub fn unlock(self) -> bool {
+        ManuallyDrop::new(self).0.unlock()
     }
 }
 
-impl<T> Deref for TurnGuard<'_, T> {
+impl<T> Deref for RunLockGuard<'_, T> {
     type Target = T;
 
     #[inline]
@@ -105,7 +105,7 @@ impl<T> Deref for TurnGuard<'_, T> {
     }
 }
 
-impl<T> DerefMut for TurnGuard<'_, T> {
+impl<T> DerefMut for RunLockGuard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: Only this guard reaches the value.
@@ -113,8 +113,8 @@ impl<T> DerefMut for TurnGuard<'_, T> {
     }
 }
 
-impl<T> Drop for TurnGuard<'_, T> {
+impl<T> Drop for RunLockGuard<'_, T> {
     fn drop(&mut self) {
-        self.0.release();
+        self.0.unlock();
     }
 }

@@ -52,14 +52,14 @@ unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
 ///
 /// For `'a`, `start` is readable for `len` bytes, and writable too if `writable` is set.
 #[derive(Clone, Copy)]
-pub struct Span<'a> {
+pub struct SharedSlice<'a> {
     start: *mut u8,
     len: usize,
     writable: bool,
     memory: PhantomData<&'a ()>,
 }
 
-impl<'a> Span<'a> {
+impl<'a> SharedSlice<'a> {
     /// # Safety
     ///
     /// The arguments must meet the type's invariant.

@@ -13,7 +13,7 @@ use loom::{
 use crate::{
     explore, join, spawn,
     sync::{
-        turn::Turn,
+        run_lock::RunLock,
         Arc, //
     },
 };
@@ -21,25 +21,25 @@ use crate::{
 /// Half of a QP. Its inbox orders nothing, so all order must come from the turn.
 struct Half {
     inbox: [AtomicU32; 3],
-    done: Turn<Cell<u32>>,
+    done: RunLock<Cell<u32>>,
 }
 
 impl Half {
     fn new() -> Arc<Self> {
         let half = Self {
             inbox: Default::default(),
-            done: Turn::new(Cell::new(0)),
+            done: RunLock::new(Cell::new(0)),
         };
-        assert!(half.done.try_take().is_some());
+        assert!(half.done.try_lock().is_some());
         Arc::new(half, 0).expect("there is memory")
     }
 
     /// As `Station::run`.
     fn run(&self) {
-        while let Some(turn) = self.done.try_take() {
+        while let Some(turn) = self.done.try_lock() {
             let work = self.inbox.iter().map(|work| work.load(Relaxed));
             turn.set(work.fold(turn.get(), |done, work| done | work));
-            if !turn.release() {
+            if !turn.unlock() {
                 return;
             }
         }
@@ -52,16 +52,16 @@ impl Half {
 
     /// As `Qp::pause`.
     fn pause(&self, mark: u32) {
-        let mut turn = self.done.wait();
+        let mut turn = self.done.lock();
         let done = &mut *turn;
         done.set(done.get() | mark);
-        if turn.release() {
+        if turn.unlock() {
             self.run();
         }
     }
 
     fn done(&self) -> u32 {
-        self.done.try_take().expect("the turn is free").get()
+        self.done.try_lock().expect("the turn is free").get()
     }
 }
 

@@ -14,23 +14,23 @@ use fastrand::Rng;
 use roce::{
     access::{
         Access,
-        Domain,
-        Grant,
         Key,
-        Target, //
+        MrRights,
+        PdId,
+        RemoteAddr, //
     },
     fault::{
         Counter,
         Event,
         Status, //
     },
-    host::{
-        Host,
-        Refusal,
-        ResponderHost,
-        SenderHost,
-        Sink,
-        Source, //
+    ops::{
+        OpError,
+        PayloadSink,
+        PayloadSource, //
+        QpOps,
+        RequesterOps,
+        ResponderOps,
     },
     psn::Seq,
     qp::State,
@@ -59,7 +59,7 @@ pub const KEY: Key = Key(0x1234_5678);
 /// Stands for a receive whose entry makes no sense.
 pub const MALFORMED: Range<usize> = usize::MAX..usize::MAX;
 /// The domain of every QP.
-pub const DOMAIN: Domain = Domain(0);
+pub const PD_ID: PdId = PdId(0);
 pub(crate) const SLOTS: usize = 64;
 
 /// A send request, and the offset of its buffer.
@@ -74,7 +74,7 @@ pub struct Work {
 /// Memory that the peer has read or changed.
 #[derive(Clone, Debug)]
 pub struct Touch {
-    pub target: Target,
+    pub target: RemoteAddr,
     pub range: Range<usize>,
     pub access: Access,
 }
@@ -83,7 +83,7 @@ pub struct Machine {
     pub state: State,
     pub memory: Vec<u8>,
     /// The keys besides [`KEY`], each with the offset of its first byte.
-    pub grants: Vec<(Grant, usize)>,
+    pub grants: Vec<(MrRights, usize)>,
     /// Kept only once it is set.
     pub touches: Option<Vec<Touch>>,
     /// Each time that the peer reads here, all its words are set to a higher number first.
@@ -146,7 +146,7 @@ impl Machine {
             ack: None,
             rng,
             now: Time(0),
-            half: Half::Sender,
+            half: Half::Requester,
             held: Default::default(),
             outbox: Vec::new(),
             rerun: false,
@@ -176,20 +176,24 @@ impl Machine {
         &mut self,
         packet: &Outgoing,
         index: u32,
-        source: Source,
-    ) -> Result<(), Refusal> {
+        source: PayloadSource,
+    ) -> Result<(), OpError> {
         let length = packet.payload as usize;
-        if !matches!(source, Source::Control) {
+        if !matches!(source, PayloadSource::Control) {
             self.consent()?;
         }
         let from = match source {
-            Source::Request { slot, offset } if length != 0 => self.buffer(slot, offset, length)?,
-            Source::Memory(target) if length != 0 => {
+            PayloadSource::Request { slot, offset } if length != 0 => {
+                self.buffer(slot, offset, length)?
+            }
+            PayloadSource::Memory(target) if length != 0 => {
                 self.touch(target, length, Access::REMOTE_READ)?
             }
             _ => 0..0,
         };
-        if matches!(source, Source::Memory(_)) && length != 0 && self.ticking.contains(&from.start)
+        if matches!(source, PayloadSource::Memory(_))
+            && length != 0
+            && self.ticking.contains(&from.start)
         {
             self.ticks += 1;
             for word in self.memory[from.clone()].chunks_mut(8) {
@@ -207,47 +211,54 @@ impl Machine {
     }
 
     /// Places the data of a middle packet.
-    pub(crate) fn place(&mut self, sink: Sink, data: Pieces<'_>) -> Result<(), Refusal> {
+    pub(crate) fn place(&mut self, sink: PayloadSink, data: Pieces<'_>) -> Result<(), OpError> {
         match sink {
-            Sink::Receive(offset) => ResponderHost::scatter(self, offset, data),
-            Sink::Memory(target) => self.write(target, data),
-            Sink::Request { slot, offset } => SenderHost::scatter(self, slot, offset, data),
+            PayloadSink::Receive(offset) => ResponderOps::scatter(self, offset, data),
+            PayloadSink::Memory(target) => self.write(target, data),
+            PayloadSink::Request { slot, offset } => {
+                RequesterOps::scatter(self, slot, offset, data)
+            }
         }
     }
 
-    fn consent(&mut self) -> Result<(), Refusal> {
+    fn consent(&mut self) -> Result<(), OpError> {
         let refuses = self.rng.f64() < self.reluctance;
         self.rerun |= refuses;
         if refuses {
-            Err(Refusal::Later)
+            Err(OpError::Again)
         } else {
             Ok(())
         }
     }
 
-    fn open(&self, target: Target, length: usize, access: Access) -> Result<Range<usize>, Refusal> {
-        let all = Grant {
+    fn open(
+        &self,
+        target: RemoteAddr,
+        length: usize,
+        access: Access,
+    ) -> Result<Range<usize>, OpError> {
+        let all = MrRights {
             key: KEY,
-            domain: DOMAIN,
+            pd_id: PD_ID,
             access: Access::REMOTE,
             start: 0,
             length: self.memory.len() as u64,
         };
-        let offset = |(grant, base): &(Grant, usize)| {
-            Some(base + grant.check(DOMAIN, target, length as u64, access)? as usize)
+        let offset = |(rights, base): &(MrRights, usize)| {
+            Some(base + rights.check(PD_ID, target, length as u64, access)? as usize)
         };
         let start = offset(&(all, 0))
             .or_else(|| self.grants.iter().find_map(offset))
-            .ok_or(Refusal::Fault)?;
+            .ok_or(OpError::Fault)?;
         Ok(start..start + length)
     }
 
     fn touch(
         &mut self,
-        target: Target,
+        target: RemoteAddr,
         length: usize,
         access: Access,
-    ) -> Result<Range<usize>, Refusal> {
+    ) -> Result<Range<usize>, OpError> {
         let range = self.open(target, length, access)?;
         if let Some(touches) = &mut self.touches {
             touches.push(Touch {
@@ -265,19 +276,19 @@ impl Machine {
         buffer: Range<usize>,
         offset: u32,
         length: usize,
-    ) -> Result<Range<usize>, Refusal> {
+    ) -> Result<Range<usize>, OpError> {
         assert!(
             offset as usize + length <= buffer.len(),
             "a buffer is overrun"
         );
-        let target = Target {
+        let target = RemoteAddr {
             key: KEY,
             address: buffer.start as u64,
         };
         self.open(target.plus(offset), length, Access::NONE)
     }
 
-    fn buffer(&self, slot: usize, offset: u32, length: usize) -> Result<Range<usize>, Refusal> {
+    fn buffer(&self, slot: usize, offset: u32, length: usize) -> Result<Range<usize>, OpError> {
         let work = self.window[slot].expect("the slot is in use");
         if let Operation::Datagram { .. } | Operation::Local(_) = work.request.operation {
             assert_eq!(self.detailed[slot % 2], work.id, "its arguments are gone");
@@ -287,7 +298,7 @@ impl Machine {
     }
 }
 
-impl Host for Machine {
+impl QpOps for Machine {
     fn now(&self) -> Time {
         self.now
     }
@@ -308,33 +319,33 @@ impl Host for Machine {
         self.counters[counter as usize] += 1;
     }
 
-    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<u32, Refusal> {
+    fn transmit(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, OpError> {
         self.transmit_one(packet, 0, source)?;
         let more = (1..packet.count).take_while(|index| {
             let skipped = index * packet.payload;
             let source = match source {
-                Source::Request { slot, offset } => Source::Request {
+                PayloadSource::Request { slot, offset } => PayloadSource::Request {
                     slot,
                     offset: offset + skipped,
                 },
-                Source::Memory(target) => Source::Memory(target.plus(skipped)),
-                Source::Control => source,
+                PayloadSource::Memory(target) => PayloadSource::Memory(target.plus(skipped)),
+                PayloadSource::Control => source,
             };
             self.transmit_one(packet, *index, source).is_ok()
         });
         Ok(1 + more.count() as u32)
     }
 
-    fn first_held(&self) -> Option<Seq> {
+    fn first_out_of_order(&self) -> Option<Seq> {
         self.held[self.half as usize].keys().next().copied()
     }
 
-    fn discard_held(&mut self) {
+    fn discard_out_of_order(&mut self) {
         self.held[self.half as usize].clear();
     }
 }
 
-impl SenderHost for Machine {
+impl RequesterOps for Machine {
     fn fetch(&mut self, slot: usize) -> Option<Request> {
         let work = self.sends.pop_front()?;
         assert!(self.window[slot].replace(work).is_none());
@@ -342,7 +353,7 @@ impl SenderHost for Machine {
         Some(work.request)
     }
 
-    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), Refusal> {
+    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
         self.consent()?;
         let to = self.buffer(slot, offset, data.len())?;
         self.memory[to].copy_from_slice(&joined(data));
@@ -350,7 +361,7 @@ impl SenderHost for Machine {
     }
 
     /// Fails if the request's buffer is outside the memory.
-    fn execute(&mut self, slot: usize) -> Result<(), Refusal> {
+    fn execute(&mut self, slot: usize) -> Result<(), OpError> {
         self.consent()?;
         assert!(!std::mem::replace(&mut self.executed[slot], true));
         self.buffer(slot, 0, 0).map(drop)
@@ -378,7 +389,7 @@ impl SenderHost for Machine {
     }
 }
 
-impl ResponderHost for Machine {
+impl ResponderOps for Machine {
     fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>> {
         let buffer = self.receives.front()?;
         let size = (*buffer != MALFORMED).then_some(buffer.len() as u32);
@@ -389,7 +400,7 @@ impl ResponderHost for Machine {
         Some(size.ok_or(Status::LocalOperation))
     }
 
-    fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), Refusal> {
+    fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
         self.consent()?;
         let buffer = self.receive.clone().expect("there is a receive");
         let to = self.part(buffer, offset, data.len())?;
@@ -409,16 +420,16 @@ impl ResponderHost for Machine {
 
     fn check(
         &mut self,
-        target: Target,
+        target: RemoteAddr,
         length: Option<u32>,
         access: Access,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), OpError> {
         self.consent()?;
         self.open(target, length.unwrap_or(0) as usize, access)
             .map(drop)
     }
 
-    fn write(&mut self, target: Target, data: Pieces<'_>) -> Result<(), Refusal> {
+    fn write(&mut self, target: RemoteAddr, data: Pieces<'_>) -> Result<(), OpError> {
         self.consent()?;
         let to = self.touch(target, data.len(), Access::REMOTE_WRITE)?;
         self.memory[to].copy_from_slice(&joined(data));
@@ -426,7 +437,7 @@ impl ResponderHost for Machine {
         Ok(())
     }
 
-    fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal> {
+    fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError> {
         self.consent()?;
         let access = match atomic {
             Atomic::Write(_) => Access::REMOTE_WRITE,
@@ -446,8 +457,8 @@ impl ResponderHost for Machine {
         Ok(old)
     }
 
-    fn invalidate(&mut self, key: Key) -> Result<(), Refusal> {
-        if let Some(index) = self.grants.iter().position(|(grant, _)| grant.key == key) {
+    fn invalidate(&mut self, key: Key) -> Result<(), OpError> {
+        if let Some(index) = self.grants.iter().position(|(rights, _)| rights.key == key) {
             self.consent()?;
             self.grants.remove(index);
         }

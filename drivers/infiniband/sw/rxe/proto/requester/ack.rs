@@ -5,7 +5,7 @@
 use core::ops::DerefMut;
 
 use super::{
-    Sender,
+    Requester,
     Slot, //
 };
 use crate::{
@@ -14,10 +14,10 @@ use crate::{
         Status,
         Syndrome, //
     },
-    host::{
-        Refusal,
-        SenderHost,
-        Sink,
+    ops::{
+        OpError,
+        PayloadSink,
+        RequesterOps,
         Verdict, //
     },
     psn::Seq,
@@ -35,12 +35,12 @@ use crate::{
     },
 };
 
-impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Takes a packet from the QP's peer. [`Self::poll`] must follow a run of these.
     #[inline]
-    pub fn handle_packet(&mut self, packet: &Packet<'_>, host: &mut impl SenderHost) -> Verdict {
-        self.admit(packet, host).unwrap_or_else(|reason| {
-            host.count(reason);
+    pub fn handle_packet(&mut self, packet: &Packet<'_>, ops: &mut impl RequesterOps) -> Verdict {
+        self.admit(packet, ops).unwrap_or_else(|reason| {
+            ops.count(reason);
             Verdict::Done
         })
     }
@@ -49,21 +49,21 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     fn admit(
         &mut self,
         packet: &Packet<'_>,
-        host: &mut impl SenderHost,
+        ops: &mut impl RequesterOps,
     ) -> Result<Verdict, Counter> {
         let kind = packet.opcode.kind;
         if kind == Kind::Cnp {
-            self.handle_cnp(host);
+            self.handle_cnp(ops);
             return Ok(Verdict::Done);
         }
-        if self.attributes.transport != Transport::Rc || packet.opcode.half() != Half::Sender {
+        if self.attributes.transport != Transport::Rc || packet.opcode.half() != Half::Requester {
             return Err(Counter::DropTransport);
         }
-        if !host.state().sends() {
+        if !ops.state().sends() {
             return Err(Counter::DropState);
         }
         if packet.congested && kind == Kind::ReadResponse {
-            self.notifier.handle_mark(host);
+            self.notifier.handle_mark(ops);
             self.slow_down();
         }
         let seq = packet.header.psn.near(self.progress.acked);
@@ -76,8 +76,8 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
         self.peer_sets_migreq = !packet.header.unmigrated;
         match (kind, Syndrome::parse(packet.header.syndrome)) {
-            (Kind::Ack, Some(syndrome)) => self.handle_ack(seq, syndrome, host),
-            (_, Some(Syndrome::Ack)) => return self.handle_response(seq, packet, host),
+            (Kind::Ack, Some(syndrome)) => self.handle_ack(seq, syndrome, ops),
+            (_, Some(Syndrome::Ack)) => return self.handle_response(seq, packet, ops),
             _ => return Err(Counter::DropOpcode),
         }
         Ok(Verdict::Done)
@@ -85,12 +85,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// Returns the READ responses that are due and need no more than to be placed, and where.
     #[inline]
-    pub fn middles(&self, host: &impl SenderHost) -> Option<(Middles, Sink)> {
+    pub fn middles(&self, ops: &impl RequesterOps) -> Option<(Middles, PayloadSink)> {
         let (next, mtu) = (self.progress.acked, self.attributes.mtu);
         let (slot, oldest) = self
             .window
             .oldest()
-            .filter(|_| self.gap.is_closed() && host.state().sends())?;
+            .filter(|_| self.gap.is_closed() && ops.state().sends())?;
         let end = self
             .reads
             .end_of(next)
@@ -104,7 +104,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         )?;
         Some((
             middles,
-            Sink::Request {
+            PayloadSink::Request {
                 slot,
                 offset: mtu.span(next.since(oldest.first)),
             },
@@ -117,52 +117,52 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         self.progress.acked = middles.next();
     }
 
-    fn handle_cnp(&mut self, host: &mut impl SenderHost) {
-        host.count(Counter::CnpHandled);
+    fn handle_cnp(&mut self, ops: &mut impl RequesterOps) {
+        ops.count(Counter::CnpHandled);
         if self.attributes.transport != Transport::Rc {
-            return self.governor.rate.handle_cnp();
+            return self.congestion.rate.handle_cnp();
         }
-        host.share_congestion();
+        ops.share_congestion();
         self.slow_down();
     }
 
     /// Cuts the window for a congestion mark, once in a round trip.
     fn slow_down(&mut self) {
-        let governor = &mut self.governor;
-        if self.progress.acked >= governor.reduced_until {
+        let congestion = &mut self.congestion;
+        if self.progress.acked >= congestion.reduced_until {
             self.recovery.forget_undo();
-            governor.cubic.reduce(governor.severity.tighten());
-            governor.reduced_until = self.progress.sent.plus(1);
-            governor.round_until = governor.reduced_until;
+            congestion.cubic.reduce(congestion.alpha.tighten());
+            congestion.reduced_until = self.progress.sent.plus(1);
+            congestion.round_until = congestion.reduced_until;
         }
     }
 
     #[inline]
-    fn handle_ack(&mut self, seq: Seq, syndrome: Syndrome, host: &mut impl SenderHost) {
+    fn handle_ack(&mut self, seq: Seq, syndrome: Syndrome, ops: &mut impl RequesterOps) {
         let executed = if syndrome == Syndrome::Ack {
             seq.plus(1)
         } else {
             seq
         };
-        self.acknowledge(executed, host);
+        self.acknowledge(executed, ops);
         match syndrome {
-            _ if !host.state().sends() => {}
-            Syndrome::Refused(status) => self.fail(seq, status, host),
+            _ if !ops.state().sends() => {}
+            Syndrome::Refused(status) => self.fail(seq, status, ops),
             // The responses to an earlier request are missing, which is dealt with first.
             _ if self.progress.acked < executed => {
                 if !self.is_replaying() {
-                    self.gap.open(host.now());
+                    self.gap.open(ops.now());
                 }
             }
             Syndrome::Ack => {}
-            Syndrome::Sequence => self.handle_sequence_nak(host),
-            Syndrome::NotReady(code) => self.handle_rnr_nak(code, host),
+            Syndrome::PsnSeqError => self.handle_sequence_nak(ops),
+            Syndrome::RnrNak(code) => self.handle_rnr_nak(code, ops),
         }
     }
 
     /// Notes that the peer has carried out all before `executed`, and completes what that allows.
     #[inline]
-    fn acknowledge(&mut self, executed: Seq, host: &mut impl SenderHost) {
+    fn acknowledge(&mut self, executed: Seq, ops: &mut impl RequesterOps) {
         let progress = &mut self.progress;
         progress.executed = progress.executed.max(executed);
         let mut limit = progress.executed;
@@ -177,7 +177,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             }
         }
         progress.acked = progress.acked.max(limit);
-        self.retire(host);
+        self.retire(ops);
     }
 
     #[inline]
@@ -185,13 +185,13 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         &mut self,
         seq: Seq,
         packet: &Packet<'_>,
-        host: &mut impl SenderHost,
+        ops: &mut impl RequesterOps,
     ) -> Result<Verdict, Counter> {
         if seq != self.progress.acked {
-            self.acknowledge(seq, host);
+            self.acknowledge(seq, ops);
         }
         if seq != self.progress.acked {
-            return self.handle_early_response(seq, host);
+            return self.handle_early_response(seq, ops);
         }
         let (index, slot) = self.window.oldest().ok_or(Counter::DropStale)?;
         let (mtu, end) = (self.attributes.mtu, slot.end());
@@ -200,32 +200,32 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         let due = slot.request.length.wrapping_sub(offset).min(mtu.bytes());
         let placed = match (slot.request.operation, packet.opcode.kind) {
             (Operation::Read(_), Kind::ReadResponse) if packet.length() == due => {
-                Some(host.scatter(index, offset, packet.payload))
+                Some(ops.scatter(index, offset, packet.payload))
             }
             (Operation::Read(_), Kind::ReadResponse) => {
-                host.count(Counter::MtuMismatch);
+                ops.count(Counter::MtuMismatch);
                 None
             }
             (Operation::Flush { .. } | Operation::Atomic(_, Atomic::Write(_)), kind) => {
                 (kind == Kind::ReadResponse && packet.payload.is_empty()).then_some(Ok(()))
             }
             (Operation::Atomic(..), Kind::AtomicAck) => {
-                Some(host.scatter(index, 0, (&packet.header.value.to_ne_bytes()).into()))
+                Some(ops.scatter(index, 0, (&packet.header.value.to_ne_bytes()).into()))
             }
             _ => None,
         };
         match placed {
-            None => self.fail(seq, Status::BadResponse, host),
-            Some(Err(Refusal::Fault)) => self.fail(seq, Status::LocalProtection, host),
-            Some(Err(Refusal::Later)) => return Ok(Verdict::Later),
+            None => self.fail(seq, Status::BadResponse, ops),
+            Some(Err(OpError::Fault)) => self.fail(seq, Status::LocalProtection, ops),
+            Some(Err(OpError::Again)) => return Ok(Verdict::Again),
             Some(Ok(())) => {
                 self.progress.acked = seq.plus(1);
                 self.reads.handle_response(seq.plus(1));
                 if !self.gap.is_closed() {
-                    self.gap.close(host.now());
+                    self.gap.close(ops.now());
                 }
                 if seq.plus(1) == end {
-                    self.acknowledge(end, host);
+                    self.acknowledge(end, ops);
                 }
             }
         }
@@ -237,22 +237,22 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     fn handle_early_response(
         &mut self,
         seq: Seq,
-        host: &mut impl SenderHost,
+        ops: &mut impl RequesterOps,
     ) -> Result<Verdict, Counter> {
-        host.count(Counter::OutOfSequence);
+        ops.count(Counter::OutOfSequence);
         if !self.is_replaying() {
-            self.gap.open(host.now());
+            self.gap.open(ops.now());
             return Ok(Verdict::Hold(seq));
         }
         if self.replay_has_begun() {
-            self.gap.open(host.now());
+            self.gap.open(ops.now());
         }
         Err(Counter::DropEarly)
     }
 
     /// Draws the conclusions from all that was acknowledged since the last poll.
     #[inline]
-    pub(super) fn digest_progress(&mut self, now: Time, host: &mut impl SenderHost) {
+    pub(super) fn digest_progress(&mut self, now: Time, ops: &mut impl RequesterOps) {
         let acked = self.progress.acked;
         let before = core::mem::replace(&mut self.polled, acked);
         if acked == before || self.attributes.transport != Transport::Rc {
@@ -262,21 +262,21 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             self.progress.next = acked;
             self.window.seek(acked);
         }
-        self.governor.rtt.handle_ack(acked, now);
+        self.congestion.rtt.handle_ack(acked, now);
         self.handle_progress(now);
-        let governor = &mut self.governor;
-        if before < governor.limited_until && before >= governor.reduced_until {
-            let (packets, rtt) = (acked.since(before), &governor.rtt);
-            governor
+        let congestion = &mut self.congestion;
+        if before < congestion.limited_until && before >= congestion.reduced_until {
+            let (packets, rtt) = (acked.since(before), &congestion.rtt);
+            congestion
                 .cubic
                 .grow(packets, now, rtt.smoothed, rtt.shows_no_queue());
         }
-        if acked > governor.round_until {
-            governor.severity.relax();
-            governor.round_until = self.progress.sent;
+        if acked > congestion.round_until {
+            congestion.alpha.relax();
+            congestion.round_until = self.progress.sent;
         }
-        self.pause_at_random(now, host);
-        let missing = acked < self.progress.executed && host.first_held() != Some(acked);
+        self.pause_at_random(now, ops);
+        let missing = acked < self.progress.executed && ops.first_out_of_order() != Some(acked);
         if missing && !self.is_replaying() {
             self.gap.open(now);
         }

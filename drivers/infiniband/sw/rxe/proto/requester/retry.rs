@@ -12,7 +12,7 @@ use super::{
         self,
         Timers, //
     },
-    Sender,
+    Requester,
     Slot, //
 };
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
         Counter,
         Status, //
     },
-    host::SenderHost,
+    ops::RequesterOps,
     psn::Seq,
     time::{
         earliest,
@@ -99,14 +99,14 @@ impl Recovery {
     }
 }
 
-impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Notes that the oldest packet has been answered.
     #[inline]
     pub(super) fn handle_progress(&mut self, now: Time) {
         let (recovery, acked) = (&mut self.recovery, self.progress.acked);
         recovery
             .timers
-            .handle_answer(now, &self.attributes, &mut self.governor.rtt);
+            .handle_answer(now, &self.attributes, &mut self.congestion.rtt);
         (recovery.not_ready_since, recovery.paused_until) = (None, None);
         (recovery.rnr_retries, recovery.copies, recovery.echoes) = (0, 0, 0);
         recovery
@@ -130,17 +130,17 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// Notes that packets behind a lost one have arrived. That loss is then an ordinary one, even
     /// if a silence came before its report.
-    fn handle_gap(&mut self, now: Time, host: &mut impl SenderHost) {
+    fn handle_gap(&mut self, now: Time, ops: &mut impl RequesterOps) {
         if let Some(undo) = self.recovery.undo.take() {
             self.undo(undo);
         }
-        self.note_loss(now, host);
+        self.note_loss(now, ops);
     }
 
     fn undo(&mut self, undo: Undo) {
-        let governor = &mut self.governor;
-        governor.cubic.undo(undo.checkpoint);
-        governor.reduced_until = governor.reduced_until.min(undo.from);
+        let congestion = &mut self.congestion;
+        congestion.cubic.undo(undo.checkpoint);
+        congestion.reduced_until = congestion.reduced_until.min(undo.from);
     }
 
     /// Returns whether responses to two copies of a request may be on their way.
@@ -168,33 +168,33 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
     }
 
-    fn rewind(&mut self, reason: Counter, host: &mut impl SenderHost) {
+    fn rewind(&mut self, reason: Counter, ops: &mut impl RequesterOps) {
         if self.is_replaying() {
             self.gap.forget_report();
         }
         let progress = &mut self.progress;
-        host.note_resend(reason, progress.acked, progress.sent);
+        ops.note_resend(reason, progress.acked, progress.sent);
         (progress.next, progress.asked) = (progress.acked, progress.acked);
         self.window.seek(progress.acked);
         self.recovery.replay = (progress.acked, progress.sent);
         self.recovery.repair = None;
-        self.governor.rtt.cancel();
-        host.discard_held();
+        self.congestion.rtt.cancel();
+        ops.discard_out_of_order();
     }
 
     fn is_going_back(&self) -> bool {
         self.progress.next < self.progress.sent && self.recovery.repair_end().is_none()
     }
 
-    fn repair(&mut self, span: u32, reason: Counter, now: Time, host: &mut impl SenderHost) {
+    fn repair(&mut self, span: u32, reason: Counter, now: Time, ops: &mut impl RequesterOps) {
         let (from, until) = (self.progress.acked, self.progress.sent);
         let going_back = self.is_going_back();
-        self.rewind(reason, host);
+        self.rewind(reason, ops);
         self.recovery.copies = self.recovery.copies.saturating_add(1);
         if !going_back {
             let span = span
                 .min(until.since(from))
-                .min(self.governor.cubic.window());
+                .min(self.congestion.cubic.window());
             self.recovery.repair = Some(Repair {
                 at: now,
                 from,
@@ -207,12 +207,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     /// Backs off, once for all the losses of a window.
-    fn note_loss(&mut self, now: Time, host: &mut impl SenderHost) {
-        host.count(Counter::Retry);
+    fn note_loss(&mut self, now: Time, ops: &mut impl RequesterOps) {
+        ops.count(Counter::Retry);
         self.recovery.timers.handle_loss(now);
         self.recovery.undo = None;
         self.reduce_window();
-        self.pause_at_random(now, host);
+        self.pause_at_random(now, ops);
     }
 
     /// Spreads the smallest windows over more time, by up to half a round trip.
@@ -221,35 +221,35 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     /// pause a few connections would keep that queue to themselves, and the probes of all others
     /// would be dropped (Floyd and Jacobson, "On Traffic Phase Effects", 1992).
     #[inline]
-    pub(super) fn pause_at_random(&mut self, now: Time, host: &mut impl SenderHost) {
-        let governor = &mut self.governor;
+    pub(super) fn pause_at_random(&mut self, now: Time, ops: &mut impl RequesterOps) {
+        let congestion = &mut self.congestion;
         // On a shorter path there is no standing queue, and the pacer could not keep the time.
-        if governor.cubic.is_smallest() && governor.rtt.smoothed > Pacer::BURST {
-            let pause = (governor.rtt.smoothed / 512).saturating_mul(host.random().into());
-            governor.pacer.pause(now.plus(pause));
+        if congestion.cubic.is_smallest() && congestion.rtt.smoothed > Pacer::BURST {
+            let pause = (congestion.rtt.smoothed / 512).saturating_mul(ops.random().into());
+            congestion.pacer.pause(now.plus(pause));
         }
     }
 
     fn reduce_window(&mut self) {
-        if self.progress.acked >= self.governor.reduced_until {
-            let no_queue = self.governor.rtt.shows_no_queue();
-            self.governor.cubic.handle_loss(no_queue);
-            self.governor.reduced_until = self.progress.sent;
+        if self.progress.acked >= self.congestion.reduced_until {
+            let no_queue = self.congestion.rtt.shows_no_queue();
+            self.congestion.cubic.handle_loss(no_queue);
+            self.congestion.reduced_until = self.progress.sent;
         }
     }
 
     /// Takes a NAK for the oldest packet. It uses up no retry: the ACK timeout still bounds it.
-    pub(super) fn handle_sequence_nak(&mut self, host: &mut impl SenderHost) {
-        host.count(Counter::ReceivedSequenceNak);
-        host.count(Counter::PacketSequenceError);
-        let (now, acked) = (host.now(), self.progress.acked);
-        self.digest_progress(now, host);
+    pub(super) fn handle_sequence_nak(&mut self, ops: &mut impl RequesterOps) {
+        ops.count(Counter::ReceivedSequenceNak);
+        ops.count(Counter::PacketSequenceError);
+        let (now, acked) = (ops.now(), self.progress.acked);
+        self.digest_progress(now, ops);
         let paused = self.recovery.is_paused();
         let span = match &mut self.recovery.repair {
             _ if paused => return,
             Some(repair) if repair.from == acked => {
                 // This NAK has crossed the repair.
-                if now.since(repair.at) < self.governor.rtt.smoothed {
+                if now.since(repair.at) < self.congestion.rtt.smoothed {
                     return;
                 }
                 repair.span
@@ -263,14 +263,14 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             Some(repair) => repair.span.saturating_mul(4),
             None => 1,
         };
-        self.handle_gap(now, host);
-        self.repair(span, Counter::ReceivedSequenceNak, now, host);
+        self.handle_gap(now, ops);
+        self.repair(span, Counter::ReceivedSequenceNak, now, ops);
     }
 
-    pub(super) fn handle_rnr_nak(&mut self, code: u8, host: &mut impl SenderHost) {
-        host.count(Counter::ReceivedRnr);
-        let now = host.now();
-        self.digest_progress(now, host);
+    pub(super) fn handle_rnr_nak(&mut self, code: u8, ops: &mut impl RequesterOps) {
+        ops.count(Counter::ReceivedRnr);
+        let now = ops.now();
+        self.digest_progress(now, ops);
         let (recovery, allowed) = (&mut self.recovery, self.attributes.rnr_retries);
         let echo = recovery.echoes != 0;
         recovery.echoes = recovery.echoes.saturating_sub(1);
@@ -279,29 +279,29 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         }
         if !echo {
             if allowed != UNLIMITED_RNR_RETRIES && recovery.rnr_retries >= allowed {
-                host.count(Counter::RnrRetryExceeded);
-                return self.fail(self.progress.acked, Status::RnrRetryExceeded, host);
+                ops.count(Counter::RnrRetryExceeded);
+                return self.fail(self.progress.acked, Status::RnrRetryExceeded, ops);
             }
             recovery.rnr_retries = recovery.rnr_retries.saturating_add(1);
             recovery.echoes = core::mem::take(&mut recovery.copies);
         }
         // The peer is alive, so the count of timeouts starts again.
         let timers = &mut recovery.timers;
-        timers.handle_answer(now, &self.attributes, &mut self.governor.rtt);
+        timers.handle_answer(now, &self.attributes, &mut self.congestion.rtt);
         timers.stop();
         let waited = now.since(*recovery.not_ready_since.get_or_insert(now));
-        recovery.paused_until = Some(now.plus(timers::rnr_wait(code, waited, host.random())));
+        recovery.paused_until = Some(now.plus(timers::rnr_wait(code, waited, ops.random())));
         recovery.undo = None;
-        self.governor.cubic.restart();
+        self.congestion.cubic.restart();
         self.gap.waive();
-        self.rewind(Counter::ReceivedRnr, host);
+        self.rewind(Counter::ReceivedRnr, ops);
     }
 
     #[inline]
     fn ack_deadline(&self) -> Option<Time> {
         self.recovery
             .timers
-            .ack_deadline(&self.attributes, &self.governor.rtt)
+            .ack_deadline(&self.attributes, &self.congestion.rtt)
     }
 
     /// Returns the repair that has been answered, but not in full.
@@ -316,7 +316,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     /// Returns when silence calls for a probe, or shows that the peer has kept nothing more.
     #[inline]
     fn silence_deadline(&self) -> Option<Time> {
-        let (rtt, timers) = (&self.governor.rtt, &self.recovery.timers);
+        let (rtt, timers) = (&self.congestion.rtt, &self.recovery.timers);
         let idle = self.progress.next == self.progress.acked;
         let probe = timers
             .probe_deadline(&self.attributes, rtt)
@@ -348,7 +348,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     #[inline]
-    pub(super) fn poll_recovery(&mut self, now: Time, host: &mut impl SenderHost) {
+    pub(super) fn poll_recovery(&mut self, now: Time, ops: &mut impl RequesterOps) {
         if self.progress.acked == self.progress.sent {
             self.recovery.timers.stop();
             self.recovery.repair = None;
@@ -358,45 +358,45 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             .recovery_deadline()
             .is_some_and(|deadline| deadline <= now)
         {
-            self.handle_deadline(now, host);
+            self.handle_deadline(now, ops);
         }
     }
 
-    fn handle_deadline(&mut self, now: Time, host: &mut impl SenderHost) {
+    fn handle_deadline(&mut self, now: Time, ops: &mut impl RequesterOps) {
         if self.ack_deadline().is_some_and(|deadline| deadline <= now) {
-            host.count(Counter::AckTimeout);
-            let (timers, rtt) = (&mut self.recovery.timers, &self.governor.rtt);
-            if !timers.handle_timeout(now, &self.attributes, rtt, host.random()) {
-                host.count(Counter::RetryExceeded);
-                return self.fail(self.progress.acked, Status::RetryExceeded, host);
+            ops.count(Counter::AckTimeout);
+            let (timers, rtt) = (&mut self.recovery.timers, &self.congestion.rtt);
+            if !timers.handle_timeout(now, &self.attributes, rtt, ops.random()) {
+                ops.count(Counter::RetryExceeded);
+                return self.fail(self.progress.acked, Status::RetryExceeded, ops);
             }
             self.gap.waive();
             if self.half_answered().is_some() {
-                self.note_loss(now, host);
-                return self.rewind(Counter::AckTimeout, host);
+                self.note_loss(now, ops);
+                return self.rewind(Counter::AckTimeout, ops);
             }
-            host.count(Counter::Retry);
-            self.probe(Counter::AckTimeout, now, host);
+            ops.count(Counter::Retry);
+            self.probe(Counter::AckTimeout, now, ops);
         } else if self.gap.poll(now, self.progress.acked) {
-            self.handle_gap(now, host);
-            self.rewind(Counter::Retry, host);
+            self.handle_gap(now, ops);
+            self.rewind(Counter::Retry, ops);
         } else if self.half_answered().is_some() {
-            self.note_loss(now, host);
-            self.rewind(Counter::Retry, host);
+            self.note_loss(now, ops);
+            self.rewind(Counter::Retry, ops);
         } else {
-            host.count(Counter::Probe);
-            self.recovery.timers.handle_probe(host.random());
-            self.probe(Counter::Probe, now, host);
+            ops.count(Counter::Probe);
+            self.recovery.timers.handle_probe(ops.random());
+            self.probe(Counter::Probe, now, ops);
         }
     }
 
     /// Sends the oldest packet again. As with TCP's tail loss probe (RFC 8985), the first time
     /// leaves the window alone.
-    fn probe(&mut self, reason: Counter, now: Time, host: &mut impl SenderHost) {
+    fn probe(&mut self, reason: Counter, now: Time, ops: &mut impl RequesterOps) {
         if self.recovery.timers.expiries() == 2 {
             self.collapse_window();
         }
-        self.repair(1, reason, now, host);
+        self.repair(1, reason, now, ops);
     }
 
     fn collapse_window(&mut self) {
@@ -407,19 +407,19 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             .is_some_and(|(_, slot)| slot.request.operation.is_answered());
         let resent = self.reads.end_of(from).filter(|_| reading);
         let undo = Undo {
-            checkpoint: self.governor.cubic.checkpoint(),
+            checkpoint: self.congestion.cubic.checkpoint(),
             from,
             resent: resent.unwrap_or(from.plus(1)),
             sent,
         };
-        let reported = from < self.governor.reduced_until || self.is_going_back();
+        let reported = from < self.congestion.reduced_until || self.is_going_back();
         self.recovery.undo = Some(undo).filter(|_| !reported);
         // The silence says nothing of the path's capacity if the window was mostly unused, or if
         // the peer has never answered, and may not have been connected yet.
-        let used = sent.since(from) >= self.governor.cubic.window() / 2;
-        if used && self.governor.rtt.smoothed != 0 {
+        let used = sent.since(from) >= self.congestion.cubic.window() / 2;
+        if used && self.congestion.rtt.smoothed != 0 {
             self.reduce_window();
         }
-        self.governor.cubic.collapse();
+        self.congestion.cubic.collapse();
     }
 }

@@ -14,57 +14,57 @@ use kernel::sync::Arc;
 
 use super::word::Word;
 
-const OPEN: i32 = 1;
-/// A [`Closed`] guard exists, or is waiting for the passes to end.
+const LIVE: i32 = 1;
+/// A [`DrainGuard`] guard exists, or is waiting for the passes to end.
 const KEPT: i32 = 2;
 /// The remaining bits count passes.
 const PASS: i32 = 4;
-const PASSES: i32 = !(OPEN | KEPT);
+const PASSES: i32 = !(LIVE | KEPT);
 
 /// A value that can be read, while the gate is open, without ever waiting.
 ///
 /// # Invariants
 ///
-/// `state` counts each [`Pass`]. A [`Closed`] exists only while `KEPT` is set and that count is
+/// `state` counts each [`DrainableRef`]. A [`DrainGuard`] exists only while `KEPT` is set and that count is
 /// zero, and there is at most one. Only those two reach `value`.
-pub struct Gate<T> {
+pub struct Drainable<T> {
     state: Word,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: As for a reader-writer lock: passes share the value, and `Closed` has it alone.
-unsafe impl<T: Send + Sync> Sync for Gate<T> {}
+// SAFETY: As for a reader-writer lock: passes share the value, and `DrainGuard` has it alone.
+unsafe impl<T: Send + Sync> Sync for Drainable<T> {}
 
-impl<T> Gate<T> {
+impl<T> Drainable<T> {
     /// Creates a gate.
-    pub const fn new(value: T, open: bool) -> Self {
+    pub const fn new(value: T, live: bool) -> Self {
         // INVARIANT: There is no pass or guard yet.
         Self {
-            state: Word::new(if open { OPEN } else { 0 }),
+            state: Word::new(if live { LIVE } else { 0 }),
             value: UnsafeCell::new(value),
         }
     }
 
     /// Returns a pass if the gate is open. Any context.
     #[inline]
-    pub fn pass(this: &Arc<Self>) -> Option<Pass<T>> {
+    pub fn try_get(this: &Arc<Self>) -> Option<DrainableRef<T>> {
         this.state
-            .update(|state| state.checked_add(PASS).filter(|_| state & !PASSES == OPEN))?;
+            .update(|state| state.checked_add(PASS).filter(|_| state & !PASSES == LIVE))?;
         // INVARIANT: The pass was just counted.
-        Some(Pass(this.clone()))
+        Some(DrainableRef(this.clone()))
     }
 
     /// Takes the value if nobody is using it. Any context.
-    pub fn try_close(&self) -> Option<Closed<'_, T>> {
+    pub fn try_drain(&self) -> Option<DrainGuard<'_, T>> {
         let old = self
             .state
-            .update(|state| (state & !OPEN == 0).then_some(KEPT))?;
+            .update(|state| (state & !LIVE == 0).then_some(KEPT))?;
         // INVARIANT: This call set `KEPT`, with no pass out.
         Some(self.closed(old))
     }
 
     /// Refuses new passes, sleeps until those that are out have ended, and takes the value.
-    pub fn close(&self) -> Closed<'_, T> {
+    pub fn drain(&self) -> DrainGuard<'_, T> {
         let keep = |state| (state & KEPT == 0).then_some(state & PASSES | KEPT);
         let old = loop {
             match self.state.update(keep) {
@@ -81,18 +81,18 @@ impl<T> Gate<T> {
         self.closed(old)
     }
 
-    fn closed(&self, old: i32) -> Closed<'_, T> {
-        Closed {
+    fn closed(&self, old: i32) -> DrainGuard<'_, T> {
+        DrainGuard {
             gate: self,
-            open: old & OPEN != 0,
+            live: old & LIVE != 0,
         }
     }
 }
 
-/// Shared access to the value behind a [`Gate`].
-pub struct Pass<T>(Arc<Gate<T>>);
+/// Shared access to the value behind a [`Drainable`].
+pub struct DrainableRef<T>(Arc<Drainable<T>>);
 
-impl<T> Deref for Pass<T> {
+impl<T> Deref for DrainableRef<T> {
     type Target = T;
 
     #[inline]
@@ -102,7 +102,7 @@ impl<T> Deref for Pass<T> {
     }
 }
 
-impl<T> Drop for Pass<T> {
+impl<T> Drop for DrainableRef<T> {
     #[inline]
     fn drop(&mut self) {
         let state = &self.0.state;
@@ -112,14 +112,14 @@ impl<T> Drop for Pass<T> {
     }
 }
 
-/// Exclusive access to the value behind a [`Gate`].
-pub struct Closed<'a, T> {
-    gate: &'a Gate<T>,
+/// Exclusive access to the value behind a [`Drainable`].
+pub struct DrainGuard<'a, T> {
+    gate: &'a Drainable<T>,
     /// Whether the gate is open once this guard is gone. At first, whether it was open before.
-    pub open: bool,
+    pub live: bool,
 }
 
-impl<T> Deref for Closed<'_, T> {
+impl<T> Deref for DrainGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -128,16 +128,16 @@ impl<T> Deref for Closed<'_, T> {
     }
 }
 
-impl<T> DerefMut for Closed<'_, T> {
+impl<T> DerefMut for DrainGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: Only this guard reaches the value.
         unsafe { &mut *self.gate.value.get() }
     }
 }
 
-impl<T> Drop for Closed<'_, T> {
+impl<T> Drop for DrainGuard<'_, T> {
     fn drop(&mut self) {
-        let state = if self.open { OPEN } else { 0 };
+        let state = if self.live { LIVE } else { 0 };
         self.gate.state.update(|_| Some(state));
         self.gate.state.wake();
     }

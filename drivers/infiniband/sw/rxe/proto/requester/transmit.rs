@@ -7,16 +7,16 @@ mod packets;
 use core::ops::DerefMut;
 
 use super::{
-    Sender,
+    Requester,
     Slot, //
 };
 use crate::{
     congestion::Pacer,
     fault::Status,
-    host::{
-        Refusal,
-        SenderHost,
-        Source, //
+    ops::{
+        OpError,
+        PayloadSource, //
+        RequesterOps,
     },
     qp::{
         State,
@@ -35,11 +35,11 @@ enum Stop {
     Fail(Status),
 }
 
-impl From<Refusal> for Stop {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Later => Self::Wait,
-            Refusal::Fault => Self::Fail(Status::LocalProtection),
+impl From<OpError> for Stop {
+    fn from(error: OpError) -> Self {
+        match error {
+            OpError::Again => Self::Wait,
+            OpError::Fault => Self::Fail(Status::LocalProtection),
         }
     }
 }
@@ -51,18 +51,18 @@ struct Round {
     spacing: u64,
 }
 
-impl<S: DerefMut<Target = [Slot]>> Sender<S> {
-    pub(super) fn transmit(&mut self, now: Time, host: &mut impl SenderHost) {
-        let governor = &mut self.governor;
-        governor.pacer.stop_waiting();
-        governor.rate.poll(now);
+impl<S: DerefMut<Target = [Slot]>> Requester<S> {
+    pub(super) fn transmit(&mut self, now: Time, ops: &mut impl RequesterOps) {
+        let congestion = &mut self.congestion;
+        congestion.pacer.stop_waiting();
+        congestion.rate.poll(now);
         if self.recovery.is_paused() {
             return;
         }
         // On a short path the bucket would never run dry.
-        let long = governor.rtt.least > Pacer::BURST;
+        let long = congestion.rtt.least > Pacer::BURST;
         let spacing = if long {
-            governor.cubic.spacing(governor.rtt.least)
+            congestion.cubic.spacing(congestion.rtt.least)
         } else {
             0
         };
@@ -70,7 +70,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         loop {
             self.end_repair();
             let before = self.progress.next;
-            let outcome = self.send_current(&round, host);
+            let outcome = self.send_current(&round, ops);
             sent |= self.progress.next != before;
             if self.attributes.transport != Transport::Rc {
                 self.progress.acked = self.progress.next;
@@ -78,22 +78,22 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             if let Err(Stop::Fail(status)) = outcome {
                 self.window.fail_current(status);
             }
-            self.retire(host);
-            if outcome.is_err() && !self.ask_again(host) {
+            self.retire(ops);
+            if outcome.is_err() && !self.ask_again(ops) {
                 break;
             }
         }
         if sent && self.attributes.transport == Transport::Rc {
-            self.recovery.timers.handle_sent(host.now());
+            self.recovery.timers.handle_sent(ops.now());
         }
     }
 
     /// Goes back to a packet that asked for no ACK, if the request that was to ask will not leave.
     #[inline]
-    fn ask_again(&mut self, host: &impl SenderHost) -> bool {
+    fn ask_again(&mut self, ops: &impl RequesterOps) -> bool {
         let stuck = |(_, slot): (_, &Slot)| {
             slot.failure.is_some()
-                || host.state() == State::SendDrain && !self.window.current_has_begun()
+                || ops.state() == State::SendDrain && !self.window.current_has_begun()
         };
         let Some(seq) = self
             .progress
@@ -112,12 +112,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// Returns whether the next request can leave at once, so that one ACK can serve both.
     #[inline]
-    fn is_followed(&mut self, host: &mut impl SenderHost) -> bool {
-        if self.room() < 2 || self.recovery.repair_end().is_some() || host.state() != State::Rts {
+    fn is_followed(&mut self, ops: &mut impl RequesterOps) -> bool {
+        if self.room() < 2 || self.recovery.repair_end().is_some() || ops.state() != State::Rts {
             return false;
         }
         if self.window.following().is_none() {
-            self.fetch(host);
+            self.fetch(ops);
         }
         self.window.following().is_some_and(|slot| {
             let plain = matches!(
@@ -129,14 +129,14 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     #[inline]
-    fn fetch(&mut self, host: &mut impl SenderHost) -> Option<()> {
-        let request = host.fetch(self.window.vacancy()?)?;
+    fn fetch(&mut self, ops: &mut impl RequesterOps) -> Option<()> {
+        let request = ops.fetch(self.window.vacancy()?)?;
         // This may be the answer to a message, whose ACK must leave first.
-        if let Some(ack) = host
+        if let Some(ack) = ops
             .take_ack()
             .and_then(|ack| ack.packet(self.attributes.peer))
         {
-            let _ = host.transmit(&ack, Source::Control);
+            let _ = ops.transmit(&ack, PayloadSource::Control);
         }
         let packets = self.attributes.mtu.packets(request.length);
         let failure = match request.operation {
@@ -162,13 +162,13 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
 
     /// Sends some of the request under the cursor. Success means that there may be more to do.
     #[inline]
-    fn send_current(&mut self, round: &Round, host: &mut impl SenderHost) -> Result<(), Stop> {
+    fn send_current(&mut self, round: &Round, ops: &mut impl RequesterOps) -> Result<(), Stop> {
         let fresh = !self.window.current_has_begun();
-        if !host.state().sends() || fresh && host.state() != State::Rts {
+        if !ops.state().sends() || fresh && ops.state() != State::Rts {
             return Err(Stop::Wait);
         }
         if self.window.current().is_none() {
-            self.fetch(host).ok_or(Stop::Wait)?;
+            self.fetch(ops).ok_or(Stop::Wait)?;
         }
         let (index, &slot) = self.window.current().ok_or(Stop::Wait)?;
         if slot.failure.is_some() || fresh && slot.request.fence && self.reads.count() != 0 {
@@ -178,12 +178,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             return Err(Stop::Wait);
         }
         match slot.request.operation {
-            Operation::Local(local) if fresh => self.execute(index, &slot, local, host)?,
+            Operation::Local(local) if fresh => self.execute(index, &slot, local, ops)?,
             Operation::Local(_) => {}
             operation if operation.is_answered() => {
-                self.send_question(index, &slot, round, host)?
+                self.send_rd_atomic(index, &slot, round, ops)?
             }
-            _ => self.send_data(index, &slot, round, host)?,
+            _ => self.send_data(index, &slot, round, ops)?,
         }
         if self.progress.next >= slot.end() {
             self.window.step();
@@ -196,19 +196,18 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         index: usize,
         slot: &Slot,
         local: Local,
-        host: &mut impl SenderHost,
+        ops: &mut impl RequesterOps,
     ) -> Result<(), Stop> {
         // An earlier READ may still have to write through the key that is to go.
         let reading = local == Local::Invalidate && self.reads.count() != 0;
         if reading || slot.request.fence && self.window.has_begun() {
             return Err(Stop::Wait);
         }
-        host.execute(index)
-            .map_err(|refusal| match (refusal, local) {
-                (Refusal::Later, _) => Stop::Wait,
-                (Refusal::Fault, Local::Bind | Local::Invalidate) => Stop::Fail(Status::Bind),
-                (Refusal::Fault, Local::Register) => Stop::Fail(Status::LocalOperation),
-            })
+        ops.execute(index).map_err(|error| match (error, local) {
+            (OpError::Again, _) => Stop::Wait,
+            (OpError::Fault, Local::Bind | Local::Invalidate) => Stop::Fail(Status::Bind),
+            (OpError::Fault, Local::Register) => Stop::Fail(Status::LocalOperation),
+        })
     }
 
     /// Returns how many more packets the window has room for.
@@ -218,14 +217,14 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         // A peer that still has no receive would drop all but the first.
         let window = match self.recovery.is_not_ready() {
             true => 1,
-            false => self.governor.cubic.window(),
+            false => self.congestion.cubic.window(),
         };
         window.saturating_sub(in_flight)
     }
 
     #[inline]
     fn note_limited(&mut self) {
-        self.governor.limited_until = self.progress.next;
+        self.congestion.limited_until = self.progress.next;
     }
 
     /// Moves past `packets` positions, for which a packet has just left.
@@ -235,9 +234,9 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
         if asked {
             (progress.asked, progress.unasked) = (progress.next, None);
             if progress.next == progress.sent {
-                self.governor.rtt.start(progress.next, now);
+                self.congestion.rtt.start(progress.next, now);
             } else if self.recovery.timers.expiries() == 0 {
-                self.governor.rtt.start_copy(progress.next, now);
+                self.congestion.rtt.start_copy(progress.next, now);
             }
         }
         progress.next = progress.next.plus(packets);

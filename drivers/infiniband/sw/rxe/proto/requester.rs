@@ -24,12 +24,12 @@ use self::{
 };
 use crate::{
     congestion::{
+        Alpha, //
         Cubic,
         Notifier,
         Pacer,
         Rate,
         Rtt,
-        Severity, //
     },
     fault::{
         Counter,
@@ -37,7 +37,7 @@ use crate::{
         Status, //
     },
     gap::Gap,
-    host::SenderHost,
+    ops::RequesterOps,
     psn::{
         Psn,
         Seq, //
@@ -74,12 +74,12 @@ struct Progress {
 
 /// What governs the speed.
 #[derive(Default)]
-struct Governor {
+struct CongestionState {
     cubic: Cubic,
     rtt: Rtt,
     pacer: Pacer,
     rate: Rate,
-    severity: Severity,
+    alpha: Alpha,
     /// The window held back a packet while those before this were in flight.
     limited_until: Seq,
     /// A loss or mark before this belongs to the congestion that was last reacted to.
@@ -89,14 +89,14 @@ struct Governor {
 }
 
 /// The sending half of a QP. `S` is the storage of its window.
-pub struct Sender<S> {
+pub struct Requester<S> {
     attributes: Attributes,
     window: Window<S>,
     reads: Reads,
     progress: Progress,
     /// The value of `progress.acked` at the last poll.
     polled: Seq,
-    governor: Governor,
+    congestion: CongestionState,
     recovery: Recovery,
     /// The gap in the responses.
     gap: Gap,
@@ -107,7 +107,7 @@ pub struct Sender<S> {
     announce_drain: bool,
 }
 
-impl<S: DerefMut<Target = [Slot]>> Sender<S> {
+impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Creates a sender that has as many requests under way as there are `slots`, whose number
     /// must be a power of two.
     pub fn new(attributes: Attributes, slots: S) -> Self {
@@ -117,7 +117,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             reads: Reads::default(),
             progress: Progress::default(),
             polled: Seq::default(),
-            governor: Governor::default(),
+            congestion: CongestionState::default(),
             recovery: Recovery::default(),
             gap: Gap::default(),
             notifier: Notifier::default(),
@@ -146,7 +146,7 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             unasked: None,
         };
         self.polled = start;
-        self.governor = Governor::default();
+        self.congestion = CongestionState::default();
         self.recovery = Recovery::default();
         self.gap = Gap::default();
         self.peer_sets_migreq = false;
@@ -167,12 +167,12 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     /// Returns how many packets may be in flight.
     #[inline]
     pub fn congestion_window(&self) -> u32 {
-        self.governor.cubic.window()
+        self.congestion.cubic.window()
     }
 
     /// Returns the smoothed round-trip time in nanoseconds, or zero before the first answer.
     pub fn round_trip(&self) -> u64 {
-        self.governor.rtt.smoothed
+        self.congestion.rtt.smoothed
     }
 
     /// Returns whether a request has begun and not yet completed.
@@ -192,57 +192,57 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
     }
 
     /// Does all that can be done now, and returns when to poll again at the latest.
-    pub fn poll(&mut self, host: &mut impl SenderHost) -> Option<Time> {
-        if host.state().sends() {
-            let now = host.now();
-            self.notifier.poll(now, &self.attributes, host);
-            self.digest_progress(now, host);
-            self.poll_recovery(now, host);
-            self.transmit(now, host);
+    pub fn poll(&mut self, ops: &mut impl RequesterOps) -> Option<Time> {
+        if ops.state().sends() {
+            let now = ops.now();
+            self.notifier.poll(now, &self.attributes, ops);
+            self.digest_progress(now, ops);
+            self.poll_recovery(now, ops);
+            self.transmit(now, ops);
         }
-        match host.state() {
+        match ops.state() {
             State::SendDrain if self.announce_drain && !self.is_busy() => {
                 self.announce_drain = false;
-                host.raise(Event::Drained);
+                ops.raise(Event::Drained);
             }
-            State::Error | State::SendError if host.may_flush() => self.flush(host),
+            State::Error | State::SendError if ops.may_flush() => self.flush(ops),
             _ => {}
         }
-        let deadline = earliest(self.recovery_deadline(), self.governor.pacer.deadline());
-        deadline.filter(|_| host.state().sends())
+        let deadline = earliest(self.recovery_deadline(), self.congestion.pacer.deadline());
+        deadline.filter(|_| ops.state().sends())
     }
 
     /// Completes the requests at the head of the window that have ended.
     #[inline]
-    fn retire(&mut self, host: &mut impl SenderHost) {
+    fn retire(&mut self, ops: &mut impl RequesterOps) {
         while let Some((index, slot)) = self.window.oldest() {
             if slot.failure.is_some() {
-                return self.stop(host);
+                return self.stop(ops);
             }
             if !self.window.has_begun() || slot.end() > self.progress.acked {
                 return;
             }
-            host.complete(index, &slot.request, Status::Success);
+            ops.complete(index, &slot.request, Status::Success);
             self.window.retire();
         }
     }
 
     /// Stops the QP, and has the request that holds `seq` complete with `status`.
-    fn fail(&mut self, seq: Seq, status: Status, host: &mut impl SenderHost) {
+    fn fail(&mut self, seq: Seq, status: Status, ops: &mut impl RequesterOps) {
         match status {
-            Status::RemoteAccess => host.count(Counter::RequesterAccessError),
-            Status::RemoteInvalidRequest => host.count(Counter::RequesterInvalidRequest),
+            Status::RemoteAccess => ops.count(Counter::RequesterAccessError),
+            Status::RemoteInvalidRequest => ops.count(Counter::RequesterInvalidRequest),
             _ => {}
         }
         if let Some(slot) = self.window.holding(seq) {
             slot.failure.get_or_insert(status);
         }
-        self.stop(host);
+        self.stop(ops);
     }
 
     /// The state changes before the completion is seen, so that its reader finds it changed.
-    fn stop(&mut self, host: &mut impl SenderHost) {
-        host.enter(match self.attributes.transport {
+    fn stop(&mut self, ops: &mut impl RequesterOps) {
+        ops.enter(match self.attributes.transport {
             Transport::Rc => State::Error,
             Transport::Uc | Transport::Ud => State::SendError,
         });
@@ -252,20 +252,20 @@ impl<S: DerefMut<Target = [Slot]>> Sender<S> {
             let status = slot
                 .failure
                 .filter(|_| !core::mem::replace(&mut reported, true));
-            host.complete(index, &slot.request, status.unwrap_or(Status::Flushed));
+            ops.complete(index, &slot.request, status.unwrap_or(Status::Flushed));
             self.window.retire();
         }
     }
 
-    fn flush(&mut self, host: &mut impl SenderHost) {
+    fn flush(&mut self, ops: &mut impl RequesterOps) {
         while let Some((index, slot)) = self.window.oldest() {
-            host.complete(index, &slot.request, Status::Flushed);
+            ops.complete(index, &slot.request, Status::Flushed);
             self.window.retire();
         }
-        while let Some(request) = host.fetch(0) {
-            host.complete(0, &request, Status::Flushed);
+        while let Some(request) = ops.fetch(0) {
+            ops.complete(0, &request, Status::Flushed);
         }
-        host.discard_held();
+        ops.discard_out_of_order();
         self.restart(self.psn());
     }
 }

@@ -25,11 +25,11 @@ use roce::{
         Counter,
         Status, //
     },
-    host::{
-        Host,
-        Refusal,
-        SenderHost,
-        Sink,
+    ops::{
+        OpError,
+        PayloadSink,
+        QpOps,
+        RequesterOps,
         Verdict, //
     },
     psn::Seq,
@@ -47,12 +47,12 @@ use roce::{
         Operation,
         Request, //
     },
-    Sender,
+    Requester,
     Slot, //
 };
 
 use super::{
-    host::{
+    ops::{
         Role,
         Run,
         OVERHEAD, //
@@ -73,8 +73,8 @@ use crate::{
 pub(super) struct Sending;
 
 impl Role for Sending {
-    const HALF: Half = Half::Sender;
-    type Machine = Sender<KVVec<Slot>>;
+    const HALF: Half = Half::Requester;
+    type Machine = Requester<KVVec<Slot>>;
     type Queue = Sends;
 
     #[inline]
@@ -106,7 +106,7 @@ impl Role for Sending {
     }
 
     #[inline]
-    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, Sink)> {
+    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, PayloadSink)> {
         machine.middles(run)
     }
 
@@ -139,7 +139,7 @@ impl Role for Sending {
     }
 }
 
-impl SenderHost for Run<'_, Sending> {
+impl RequesterOps for Run<'_, Sending> {
     #[inline]
     fn fetch(&mut self, slot: usize) -> Option<Request> {
         let request = (self.budget != 0).then(|| self.queue.fetch(slot, self.qp))??;
@@ -148,18 +148,18 @@ impl SenderHost for Run<'_, Sending> {
     }
 
     #[inline]
-    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), Refusal> {
-        let work = self.queue.work(slot).ok_or(Refusal::Fault)?;
+    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
+        let work = self.queue.work(slot).ok_or(OpError::Fault)?;
         self.memory
-            .scatter(&work.buffers, self.qp.domain, offset, data)
+            .scatter(&work.buffers, self.qp.pd_id, offset, data)
     }
 
-    fn execute(&mut self, slot: usize) -> Result<(), Refusal> {
+    fn execute(&mut self, slot: usize) -> Result<(), OpError> {
         match self.queue.detail(slot) {
             Detail::Invalidate(key) => self.memory.invalidate(*key, false),
             Detail::Bind(request) => mw::bind(request, self.qp, &mut self.memory),
-            Detail::Register(request) => request.execute(self.qp.domain, &mut self.memory),
-            _ => Err(Refusal::Fault),
+            Detail::Register(request) => request.execute(self.qp.pd_id, &mut self.memory),
+            _ => Err(OpError::Fault),
         }
     }
 

@@ -6,7 +6,7 @@ use crate::{
     access::{
         Access,
         Key,
-        Target, //
+        RemoteAddr, //
     },
     fault::{
         Counter,
@@ -30,9 +30,9 @@ use crate::{
 
 /// Why the host did not do as it was asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum OpError {
     /// Not now. The host sees to it that the machine runs again, and is then asked again.
-    Later,
+    Again,
     /// The key, the range or the memory behind it is bad.
     Fault,
 }
@@ -45,7 +45,7 @@ pub enum Verdict {
     Done,
     /// Offer it again at the next run, before any other, unless it is superseded: see
     /// [`crate::Responder::replying`].
-    Later,
+    Again,
     /// It is early. Keep it if there is room, and offer it again once the machine's `expected`
     /// equals this position. Free it once that has passed.
     Hold(Seq),
@@ -53,7 +53,7 @@ pub enum Verdict {
 
 /// Where the payload of a packet comes from.
 #[derive(Clone, Copy, Debug)]
-pub enum Source {
+pub enum PayloadSource {
     /// It has none, and the host never delays it.
     Control,
     /// The buffers of a send request, which also holds a datagram's address.
@@ -64,16 +64,16 @@ pub enum Source {
         offset: u32,
     },
     /// Memory that the peer reads.
-    Memory(Target),
+    Memory(RemoteAddr),
 }
 
 /// Where the data of a run of [`crate::wire::Middles`] goes.
 #[derive(Clone, Copy, Debug)]
-pub enum Sink {
+pub enum PayloadSink {
     /// The current receive, from this offset on.
     Receive(u32),
     /// Memory that the peer writes.
-    Memory(Target),
+    Memory(RemoteAddr),
     /// The buffers of a READ.
     Request {
         /// The request.
@@ -84,7 +84,7 @@ pub enum Sink {
 }
 
 /// What both halves need.
-pub trait Host {
+pub trait QpOps {
     /// Reads the clock.
     fn now(&self) -> Time;
     /// Returns the QP's state, which the other half may change at any time.
@@ -102,28 +102,28 @@ pub trait Host {
     fn count(&mut self, counter: Counter);
     /// Sends a run of packets, or at least its first, and returns how many. Whatever happens to
     /// those afterwards is loss.
-    fn transmit(&mut self, packet: &Outgoing, source: Source) -> Result<u32, Refusal>;
+    fn transmit(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, OpError>;
     /// Returns the lowest position among the packets held for this half.
-    fn first_held(&self) -> Option<Seq>;
+    fn first_out_of_order(&self) -> Option<Seq>;
     /// Frees the packets held for this half.
-    fn discard_held(&mut self);
+    fn discard_out_of_order(&mut self);
 }
 
-/// What a [`crate::Sender`] needs. Slots are indices into its window.
-pub trait SenderHost: Host {
+/// What a [`crate::Requester`] needs. Slots are indices into its window.
+pub trait RequesterOps: QpOps {
     /// Takes the next request off the send queue, and keeps its buffers under `slot`.
     ///
     /// At most two requests have been fetched and not begun, and those are in adjacent slots.
     fn fetch(&mut self, slot: usize) -> Option<Request>;
     /// Writes a response's data at `offset` in the buffers of `slot`.
-    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), Refusal>;
+    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), OpError>;
     /// Carries out the local operation in `slot`.
-    fn execute(&mut self, slot: usize) -> Result<(), Refusal>;
+    fn execute(&mut self, slot: usize) -> Result<(), OpError>;
     /// Ends the oldest request, with a completion if it failed or is signalled.
     fn complete(&mut self, slot: usize, request: &Request, status: Status);
     /// Passes a congestion notification on to the responder, which sends READ data.
     fn share_congestion(&mut self);
-    /// Takes what [`ResponderHost::share_ack`] has left, unless that has been withdrawn.
+    /// Takes what [`ResponderOps::share_ack`] has left, unless that has been withdrawn.
     fn take_ack(&mut self) -> Option<Ack>;
     /// Returns a random number, for the jitter of timers.
     fn random(&mut self) -> u8;
@@ -132,26 +132,30 @@ pub trait SenderHost: Host {
 }
 
 /// What a [`crate::Responder`] needs.
-pub trait ResponderHost: Host {
+pub trait ResponderOps: QpOps {
     /// Returns the size of the next receive or what is wrong with it, and takes it unless that
     /// size is below `least`.
     fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>>;
     /// Writes at `offset` in the current receive.
-    fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), Refusal>;
+    fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), OpError>;
     /// Returns the IP header of the packet on offer, in the form that starts a datagram's receive.
     fn network_header(&self) -> [u8; 40];
     /// Ends the current receive.
     fn complete(&mut self, received: &Received);
     /// Checks that the peer may use `length` bytes at `target` or, without one, its whole region.
-    fn check(&mut self, target: Target, length: Option<u32>, access: Access)
-        -> Result<(), Refusal>;
+    fn check(
+        &mut self,
+        target: RemoteAddr,
+        length: Option<u32>,
+        access: Access,
+    ) -> Result<(), OpError>;
     /// Writes for the peer.
-    fn write(&mut self, target: Target, data: Pieces<'_>) -> Result<(), Refusal>;
+    fn write(&mut self, target: RemoteAddr, data: Pieces<'_>) -> Result<(), OpError>;
     /// Changes a word for the peer, and returns what it held.
-    fn atomic(&mut self, target: Target, atomic: Atomic) -> Result<u64, Refusal>;
+    fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError>;
     /// Invalidates a key for the peer.
-    fn invalidate(&mut self, key: Key) -> Result<(), Refusal>;
-    /// Returns whether [`SenderHost::share_congestion`] was called since the last time.
+    fn invalidate(&mut self, key: Key) -> Result<(), OpError>;
+    /// Returns whether [`RequesterOps::share_congestion`] was called since the last time.
     fn take_congestion(&mut self) -> bool;
     /// Leaves `ack` for the sender, in place of any other. It must not overtake a packet that this
     /// half has transmitted.
