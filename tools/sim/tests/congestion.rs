@@ -27,7 +27,7 @@ use sim::{
     KEY, //
 };
 
-const START: Target = RemoteAddr {
+const START: RemoteAddr = RemoteAddr {
     key: KEY,
     address: 0,
 };

@@ -35,11 +35,11 @@ use sim::{
 };
 
 const MEMORY: usize = 4096;
-const GOOD: Target = RemoteAddr {
+const GOOD: RemoteAddr = RemoteAddr {
     key: KEY,
     address: 0,
 };
-const BAD: Target = RemoteAddr {
+const BAD: RemoteAddr = RemoteAddr {
     key: Key(1),
     address: 0,
 };

@@ -35,7 +35,7 @@ use sim::{
 };
 
 const SEND: Operation = Operation::Send(Extra::None);
-const START: Target = RemoteAddr {
+const START: RemoteAddr = RemoteAddr {
     key: KEY,
     address: 0,
 };
