@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where the CPUs are. Any context. A CPU may come or go right after the answer.
+//! Which CPUs are online, and their NUMA nodes. Any context.
+//!
+//! Nothing here blocks CPU hotplug, so an answer may be out of date as soon as it is returned.
 
 use kernel::cpu::{
     self,
@@ -22,7 +24,7 @@ pub fn node(cpu: CpuId) -> Option<Node> {
 
 /// Returns the `index`th online CPU, wrapping around.
 pub fn spread(index: u32) -> Option<CpuId> {
-    // `cpumask_local_spread` would warn if a CPU went in between.
+    // `cpumask_local_spread` does the same, but warns if a CPU goes offline during the call.
     let online = || {
         (0..cpu::nr_cpu_ids())
             .filter_map(CpuId::from_u32)
@@ -36,7 +38,7 @@ pub fn spread(index: u32) -> Option<CpuId> {
 ///
 /// # Invariants
 ///
-/// The kernel has named it as that of a CPU or a page, so the page allocator has data for it.
+/// The number came from `cpu_to_node` or `page_to_nid`, so the page allocator accepts it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Node(i32);
 

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Ending a worker's wait as `SIGKILL` ends a process's. The worker lives on.
+//! Interrupting a kernel thread's killable sleep, such as a page fault that never resolves.
+//!
+//! The thread is sent a `SIGKILL` that it has allowed with `allow_kernel_signal`. That makes the
+//! sleep fail, and does not end the thread.
 
 use kernel::{
     current,
@@ -10,12 +13,12 @@ use kernel::{
 };
 use rdma_sys as sys;
 
-/// While this exists, a [`Killer`] makes the killable waits of the calling kernel thread fail.
-/// Signals from processes stay ignored.
+/// While this exists, a [`Killer`] can make the killable sleeps of the calling kernel thread fail.
+/// Signals from userspace stay ignored.
 pub struct Killable(NotThreadSafe);
 
 impl Killable {
-    /// Returns `None` in a process, whose signals are its own.
+    /// Returns `None` in a userspace task, which a `SIGKILL` would really kill.
     pub fn new() -> Option<(Self, Killer)> {
         let task = current!();
         task.mm().is_none().then(|| {
@@ -33,13 +36,15 @@ impl Drop for Killable {
     }
 }
 
-/// The other end of a [`Killable`]. It should go first, or it could meet the thread's next one.
+/// Sends the signal to the thread of a [`Killable`]. Drop it before that `Killable`, or it could
+/// interrupt the thread's next work item.
 pub struct Killer(ARef<Task>);
 
 impl Killer {
-    /// Ends the thread's present killable wait, and any later one. Any context.
+    /// Interrupts the thread's killable sleep, and every later one until the [`Killable`] is
+    /// dropped. Any context.
     pub fn kill(&self) {
-        // SAFETY: The task is held.
+        // SAFETY: `self` holds a reference to the task.
         unsafe { sys::rdma_helper_send_sigkill(self.0.as_ptr().cast()) };
     }
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! UDP datagrams in batches, with control over the IP header.
+//! Sending and receiving UDP datagrams in batches, with control over the IP header.
 //!
-//! A batch is one buffer that holds several datagrams of one flow end to end. All have the same
-//! size but the last, which may be shorter, and their IPv4 IDs count upward.
+//! A *batch* is a UDP GSO or GRO packet: one skb that holds several datagrams of one flow end to
+//! end, under one set of headers. All have the same size but the last, which may be shorter.
+//! Segmentation gives them consecutive IPv4 IDs.
 
 mod batch;
 mod datagrams;

@@ -3,7 +3,11 @@
 //! The driver's side of ib_core, for a software RoCEv2 device with one port.
 //!
 //! Each kind of object has a module with an `Operations` trait, which the driver implements, and
-//! the C callbacks that forward to it. An operation may sleep unless it says "any context".
+//! the `ib_device_ops` callbacks that forward to it. An operation may sleep unless it says "any
+//! context".
+//!
+//! A *kernel consumer* is an in-kernel user of the verbs, such as NVMe over Fabrics. The *provider*
+//! is the driver's counterpart in rdma-core, through which userspace calls.
 
 pub mod ah;
 pub mod counters;
@@ -35,10 +39,10 @@ use crate::net::NetDevice;
 
 /// A driver, and the state that all its devices share.
 pub trait Driver: Send + Sync + Sized + 'static {
-    /// The number by which rdma-core picks its provider. Unloading removes all devices that have
-    /// it, so no other driver that is loaded may.
+    /// Its `enum rdma_driver_id`, by which rdma-core picks the provider. Unloading unregisters
+    /// every device with this ID, so no other loaded driver may share it.
     const ID: u32;
-    /// The version of the interface with that provider.
+    /// The version of its ABI with that provider, `uverbs_abi_ver`.
     const ABI_VERSION: u32;
     /// The type that `rdma link add` names.
     const LINK_TYPE: &'static CStr;

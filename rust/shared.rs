@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory that a process maps and the driver reads and writes at the same time.
+//! Kernel memory that userspace maps, and that both sides read and write at the same time.
 
 use core::{
     alloc::Layout,
@@ -47,7 +47,7 @@ unsafe impl Send for SharedMemory {}
 unsafe impl Sync for SharedMemory {}
 
 impl SharedMemory {
-    /// Allocates at least `size` bytes, on `node` as far as that has them. May sleep.
+    /// Allocates at least `size` bytes, on `node` if that has free pages. May sleep.
     pub fn new(size: usize, node: Option<Node>) -> Result<Self> {
         let size = size
             .max(1)
@@ -70,7 +70,7 @@ impl SharedMemory {
         unsafe { SharedSlice::new(self.start.as_ptr(), self.layout.size(), true) }
     }
 
-    /// Returns the node that has all of the memory, if one does.
+    /// Returns the NUMA node of the pages, unless they are on several.
     pub fn node(&self) -> Option<Node> {
         let mut nodes = self.pages().map(|page| page.nid());
         let first = nodes.next()?;

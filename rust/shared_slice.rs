@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A view of memory that others may write at any time. Any context.
+//! A slice of memory that userspace or another CPU may write at any time. Any context.
 //!
-//! No Rust reference to its bytes is ever made. Copies are opaque to the compiler, as those of
-//! `kernel::io::SysMem` are, which the kernel's memory model allows to race.
+//! A Rust reference promises that nobody else writes, so none is ever made to these bytes. They are
+//! only copied in and out, by code that is opaque to the compiler. `kernel::io::SysMem` does the
+//! same, and the kernel's memory model allows such copies to race.
 
 use core::marker::PhantomData;
 
@@ -23,8 +24,9 @@ use kernel::{
 /// Both sides must be valid for `len` bytes, and must not overlap.
 #[inline(always)]
 unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
-    // Unless short string moves are fast too, x86's `memcpy` is a loop of single words. For a
-    // packet's worth a string move is better, and is what copies to and from a process use.
+    // On x86 CPUs without FSRM (fast short `rep movsb`), the kernel's `memcpy` is a loop of word
+    // moves. For a packet's payload `rep movsq` is faster, and `copy_to_user` uses a string move
+    // too.
     #[cfg(all(CONFIG_X86_64, not(CONFIG_KASAN)))]
     if len >= 256 {
         // SAFETY: This moves the whole words, and then the last eight bytes. The kernel keeps the
@@ -101,7 +103,10 @@ impl<'a> SharedSlice<'a> {
     }
 
     /// Copies as many bytes as both sides have from `data`, and returns their number, or `None` if
-    /// the memory is read-only. The last byte becomes visible last: applications poll on it.
+    /// the memory is read-only.
+    ///
+    /// The last byte becomes visible last, because applications poll on it to learn that an RDMA
+    /// WRITE has arrived.
     #[inline]
     pub fn write(&self, data: &[u8]) -> Option<usize> {
         if !self.writable {
@@ -109,10 +114,10 @@ impl<'a> SharedSlice<'a> {
         }
         let len = data.len().min(self.len);
         if let Some((last, body)) = data.get(..len)?.split_last() {
-            // SAFETY: The span is writable and longer than `body`, which is not shared memory.
+            // SAFETY: The slice is writable and longer than `body`, which is not shared memory.
             unsafe { copy(self.start, body.as_ptr(), body.len()) };
             smp_mb(Write);
-            // SAFETY: The span has one more byte than `body`.
+            // SAFETY: The slice has one more byte than `body`.
             unsafe { self.start.wrapping_add(body.len()).write_volatile(*last) };
         }
         Some(len)

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Times as plain numbers, which `kernel::time::Instant` keeps private. Any context.
+//! Clocks as plain nanoseconds, which `kernel::time::Instant` does not give out. Any context.
 
-/// Returns the nanoseconds since boot.
+/// Returns the monotonic clock, `ktime_get`.
 #[inline]
 pub fn now() -> u64 {
     // SAFETY: The function has no preconditions.
     unsafe { rdma_sys::ktime_get() }.unsigned_abs()
 }
 
-/// Returns the nanoseconds for which the current task has ever been ready to run and had no CPU, or
-/// zero if the kernel lacks `CONFIG_SCHED_INFO`.
+/// Returns the total time that the current task has spent waiting on a run queue
+/// (`sched_info.run_delay`), or zero if the kernel lacks `CONFIG_SCHED_INFO`.
 #[inline]
 pub fn run_delay() -> u64 {
     // SAFETY: The function has no preconditions.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A workqueue of the module's own.
+//! Workqueues that the module allocates itself, which `kernel::workqueue` cannot do.
 
 use core::ptr::NonNull;
 
@@ -19,7 +19,7 @@ use kernel::{
 };
 use rdma_sys as sys;
 
-/// Leaves it to the kernel how many items of a queue run at once.
+/// The `max_active` that selects the kernel's default.
 const DEFAULT_ACTIVE: i32 = 0;
 
 /// An owned workqueue. Dropping it runs what is still queued, and so may sleep.
@@ -35,8 +35,10 @@ unsafe impl Send for Workqueue {}
 unsafe impl Sync for Workqueue {}
 
 impl Workqueue {
-    /// Creates a queue with high-priority workers bound to each CPU, which makes progress when
-    /// memory is short. Its work must not wait for reclaim. May sleep.
+    /// Creates a queue with high-priority workers bound to each CPU. May sleep.
+    ///
+    /// It has `WQ_MEM_RECLAIM`, so it makes progress when memory is short, and its work must not
+    /// wait for reclaim.
     pub fn per_cpu(name: &CStr) -> Result<Self> {
         let flags = sys::WQ_PERCPU | sys::WQ_HIGHPRI | sys::WQ_MEM_RECLAIM;
         Self::new(name, flags, DEFAULT_ACTIVE)
@@ -56,7 +58,8 @@ impl Workqueue {
         Self::new(name, sys::WQ_BH | sys::WQ_PERCPU, DEFAULT_ACTIVE)
     }
 
-    /// Creates a queue for work that may wait for anything. May sleep.
+    /// Creates an ordinary unbound queue, whose work may wait for anything, reclaim included. May
+    /// sleep.
     pub fn unbound(name: &CStr) -> Result<Self> {
         Self::new(name, sys::WQ_UNBOUND, DEFAULT_ACTIVE)
     }
@@ -89,7 +92,8 @@ impl Workqueue {
         cpu: CpuId,
         work: W,
     ) {
-        // No CPU goes offline meanwhile, where a softirq queue could no longer interrupt it.
+        // With interrupts off, no CPU can go offline between the check and the queueing. A `WQ_BH`
+        // queue wakes `cpu` with an IPI, which an offline CPU would never take.
         let _interrupts_off = interrupt::local_interrupt_disable();
         if !crate::cpu::is_online(cpu) {
             return self.enqueue(work);
@@ -98,7 +102,8 @@ impl Workqueue {
             // SAFETY: The queue is alive, `cpu` is online and `__enqueue` lends valid work.
             unsafe { sys::queue_work_on(cpu.into(), self.0.as_ptr(), work.cast()) }
         };
-        // SAFETY: `work` is `Send` and `'static`, and the closure returns true only if it queued it.
+        // SAFETY: `work` is `Send` and `'static`, and the closure returns true only if it queued
+        // it.
         let _ = unsafe { work.__enqueue(queue) };
     }
 }

@@ -32,14 +32,15 @@ const HEADERS: usize = size_of::<(Ipv6Header, UdpHeader)>();
 const HEADROOM: u16 = (sys::RDMA_HELPER_LINK_HEADROOM + HEADERS) as u16;
 /// Keeps a batch, with its IP and link headers, under the 64 KiB that interfaces segment.
 const MAX_PAYLOAD: usize = u16::MAX as usize - HEADROOM as usize;
-/// A first datagram up to this size lies in the linear data, with room for a tiny one after it.
+/// A first datagram up to this size goes in the skb's linear data, which saves a page fragment.
 const MAX_LINEAR: usize = 256;
+/// Spare linear room after it, so that a datagram of only headers can follow.
 const LINEAR_EXTRA: usize = 32;
 
-/// Datagrams laid end to end.
+/// A UDP GSO packet that is being built: datagrams laid end to end.
 ///
-/// All but small ones lie in page fragments, which the stack can split without copying, and none
-/// straddles two, so a local receiver reads them in place.
+/// All but small datagrams lie in page fragments, which the stack can segment without copying. No
+/// datagram spans two fragments, so a local receiver can read each in place.
 ///
 /// # Invariants
 ///
@@ -57,7 +58,7 @@ pub struct Batch<'a> {
     count: u16,
     bytes: usize,
     /// The size of the longest datagram that may follow.
-    most: usize,
+    max_next: usize,
 }
 
 impl<'a> Batch<'a> {
@@ -73,7 +74,7 @@ impl<'a> Batch<'a> {
             size: 0,
             count: 0,
             bytes: 0,
-            most: MAX_PAYLOAD,
+            max_next: MAX_PAYLOAD,
         }
     }
 
@@ -92,11 +93,11 @@ impl<'a> Batch<'a> {
     /// Returns whether a datagram of `len` bytes can follow those that are there.
     #[inline]
     pub fn accepts(&self, len: usize) -> bool {
-        len.wrapping_sub(1) < self.most
+        len.wrapping_sub(1) < self.max_next
     }
 
-    /// Lends `len` bytes to `fill`, and adds them as a datagram if it succeeds. They may hold the
-    /// data of an earlier one, so it must write them all.
+    /// Calls `fill` on `len` bytes, and adds them as a datagram if it succeeds. It must write them
+    /// all, because the pages are recycled and may hold an earlier packet's data.
     ///
     /// Fails if memory is short or the batch does not [accept](Self::accepts) the datagram.
     #[inline(always)]
@@ -124,7 +125,7 @@ impl<'a> Batch<'a> {
         let ended = len < self.size
             || u32::from(self.count) == sys::UDP_MAX_SEGMENTS
             || self.chunks == sys::MAX_SKB_FRAGS;
-        self.most = if ended {
+        self.max_next = if ended {
             0
         } else {
             len.min(MAX_PAYLOAD.wrapping_sub(self.bytes))
@@ -146,7 +147,7 @@ impl<'a> Batch<'a> {
         let start = skb.fields().data.wrapping_add(self.bytes);
         // SAFETY: All the data so far is linear, and there is that much room after it.
         unsafe { start.write_bytes(0, len) };
-        // SAFETY: The bytes are initialised, and nobody else has the buffer.
+        // SAFETY: The bytes are initialised, and nobody else has the skb.
         let bytes = unsafe { slice::from_raw_parts_mut(start, len) };
         Some(fill(bytes).map(|()| {
             // SAFETY: There is that much room, and no fragment.
@@ -181,9 +182,9 @@ impl<'a> Batch<'a> {
     #[inline]
     fn attach_chunk(&mut self) {
         if let (Some(skb), Some(mut chunk)) = (&self.skb, self.chunk.take()) {
-            // SAFETY: Nobody else has the buffer, and a fragment is free for each chunk.
+            // SAFETY: Nobody else has the skb, and a fragment is free for each chunk.
             unsafe { chunk.attach(skb) };
-            self.pool.give(chunk);
+            self.pool.put(chunk);
         }
     }
 
@@ -195,7 +196,8 @@ impl<'a> Batch<'a> {
 
     /// Returns the batch as one IP packet of `flow`, marked for segmentation if it needs that.
     ///
-    /// A lone datagram gets a UDP `checksum` only if asked. Segmentation always computes one.
+    /// A single datagram gets a UDP checksum only if `checksum` is set. Segmentation always
+    /// computes one.
     pub(super) fn finish(mut self, flow: &Flow, checksum: bool) -> Option<Skb> {
         self.attach_chunk();
         let skb = self.skb.take().filter(|_| self.count != 0)?;
@@ -208,14 +210,14 @@ impl<'a> Batch<'a> {
         }
         // SAFETY: The headroom has space for a UDP header.
         unsafe { prepend(&skb, udp.as_bytes()) };
-        // SAFETY: The buffer is valid.
+        // SAFETY: The skb is valid.
         unsafe { sys::rdma_helper_skb_reset_transport_header(skb.as_raw()) };
         if checksum {
-            // SAFETY: The buffer is valid, and the call checks the offsets.
+            // SAFETY: The skb is valid, and the call checks the offsets.
             unsafe { sys::skb_partial_csum_set(skb.as_raw(), 0, 6) }.then_some(())?;
         }
         if self.count > 1 {
-            // SAFETY: The buffer has no clone, so its shared part is ours alone.
+            // SAFETY: The skb has no clone, so nobody else uses its `skb_shared_info`.
             let info = unsafe { &mut *skb.shared_info() };
             info.gso_size = self.size.try_into().ok()?;
             info.gso_segs = self.count;
@@ -227,12 +229,13 @@ impl<'a> Batch<'a> {
             // SAFETY: As above.
             None => unsafe { prepend(&skb, flow.ipv6_header(length).as_bytes()) },
         }
-        // SAFETY: The buffer is valid.
+        // SAFETY: The skb is valid.
         unsafe { sys::rdma_helper_skb_reset_network_header(skb.as_raw()) };
         Some(skb)
     }
 
-    /// Turns the batch into datagrams of `flow` that have just arrived on `interface`.
+    /// Turns the batch into received datagrams of `flow`, as if they had arrived on `interface`.
+    /// This bypasses the network stack.
     pub fn loop_back(self, flow: &Flow, interface: Interface) -> Option<Datagrams> {
         let (size, payload) = (
             self.size.try_into().ok()?,

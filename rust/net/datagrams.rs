@@ -30,21 +30,21 @@ pub enum Arrival {
     Direct(Interface),
 }
 
-/// What the buffer's control block holds.
+/// What this module keeps in the skb's control block, `skb->cb`.
 #[derive(Clone, Copy)]
 struct Control {
     arrival: Arrival,
     /// The successor in a [`DatagramQueue`].
     next: Option<NonNull<sys::sk_buff>>,
-    /// The start of the IP header and of the payload, as offsets from the buffer's `data`.
+    /// The start of the IP header and of the payload, as offsets from the skb's `data`.
     network: i8,
     payload: u8,
     /// The size of each datagram but the last.
     size: u16,
-    /// The datagrams of the buffer that this value stands for.
+    /// The range of the skb's datagrams that this value covers.
     first: u16,
     end: u16,
-    /// Whether any datagram of the buffer is in several pieces.
+    /// Whether any datagram of the skb spans several fragments.
     scattered: bool,
 }
 
@@ -55,8 +55,8 @@ static_assert!(core::mem::offset_of!(sys::sk_buff, cb) % 8 == 0);
 ///
 /// # Invariants
 ///
-/// The control block holds a [`Control`], and the bytes from its `network` to its `payload` are
-/// in the buffer's linear memory.
+/// The control block holds a [`Control`], and the bytes from its `network` to its `payload` are in
+/// the skb's linear memory.
 pub struct Datagrams(Skb);
 
 impl Datagrams {
@@ -85,7 +85,7 @@ impl Datagrams {
             end,
             scattered,
         };
-        // SAFETY: The owner of a buffer owns its control block, and `Control` fits there.
+        // SAFETY: The owner of an skb owns its control block, and `Control` fits there.
         unsafe { Self::control_of(skb.as_raw()).write(control) };
         // INVARIANT: Just written, with offsets that the caller vouches for.
         Ok(Self(skb))
@@ -97,7 +97,8 @@ impl Datagrams {
         let total = (skb.fields().len as usize).checked_sub(skip)?;
         let mut scattered = false;
         if skb.fields().data_len != 0 {
-            // The bytes and the pieces so far of the datagram that the next piece belongs to.
+            // `filled` and `pieces` count the bytes and the pieces of the current datagram. `left`
+            // counts the bytes of the skb that are still to come.
             let (mut left, mut filled, mut pieces) = (total, 0usize, 0usize);
             for piece in skb.pieces() {
                 let len = piece.len().checked_sub(core::mem::take(&mut skip))?;
@@ -138,7 +139,7 @@ impl Datagrams {
 
     #[inline]
     fn control_mut(&mut self) -> &mut Control {
-        // SAFETY: The buffer is valid.
+        // SAFETY: The skb is valid.
         let control = unsafe { Self::control_of(self.0.as_raw()) };
         // SAFETY: The control block holds a `Control`, and is borrowed with `self`.
         unsafe { &mut *control }
@@ -154,9 +155,9 @@ impl Datagrams {
         self.control().arrival
     }
 
-    /// Returns the headers that they came under, unless those have IP options or extension headers.
+    /// Returns their IP and UDP headers, unless those have IP options or extension headers.
     ///
-    /// The IPv4 ID is that of the batch's first datagram. Those of the others are not kept.
+    /// The IPv4 ID is that of the batch's first datagram, since GRO keeps no other.
     #[inline]
     pub fn flow(&self) -> Option<Flow> {
         let control = self.control();
@@ -198,20 +199,20 @@ impl Datagrams {
         control.first = control.first.saturating_add(range.start).min(control.end);
     }
 
-    /// Returns another view of the same datagrams, unless memory is short.
+    /// Returns another view of the same datagrams by `skb_clone`, unless memory is short.
     pub fn try_clone(&self) -> Option<Self> {
         // INVARIANT: A clone has a copy of the control block and shares the data.
         self.0.try_clone().map(Self)
     }
 
-    /// Returns the memory that they keep allocated.
+    /// Returns the memory that they keep allocated, `skb->truesize`.
     #[inline]
     pub fn footprint(&self) -> usize {
         self.0.fields().truesize as usize
     }
 }
 
-/// A first-in, first-out queue that needs no memory of its own.
+/// A FIFO that links the skbs through their control blocks, and so never allocates.
 ///
 /// # Invariants
 ///

@@ -20,7 +20,7 @@ use kernel::{
 };
 use rdma_sys as sys;
 
-/// A namespace.
+/// A counted reference to a network namespace, `struct net`.
 ///
 /// # Invariants
 ///
@@ -40,7 +40,7 @@ impl Drop for HeldNet {
     }
 }
 
-/// Names an interface without keeping it alive.
+/// Identifies a network interface without holding a reference to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Interface {
     /// The cookie of its network namespace, which is never reused.
@@ -49,7 +49,7 @@ pub struct Interface {
     pub index: i32,
 }
 
-/// A `struct net_device`. A reference keeps the interface from being unregistered completely.
+/// A `struct net_device`. Unregistering the interface waits until all references are dropped.
 #[repr(transparent)]
 pub struct NetDevice(Opaque<sys::net_device>);
 
@@ -58,7 +58,7 @@ unsafe impl Send for NetDevice {}
 // SAFETY: The methods only read, in ways that allow concurrent changes.
 unsafe impl Sync for NetDevice {}
 
-// SAFETY: The core does not free an interface while it is held.
+// SAFETY: The network stack does not free an interface that `dev_hold` has counted.
 unsafe impl AlwaysRefCounted for NetDevice {
     fn inc_ref(&self) {
         // SAFETY: The interface is alive.
@@ -101,7 +101,8 @@ impl NetDevice {
         (!net.is_null()).then(|| HeldNet(net)).ok_or(ENODEV)
     }
 
-    /// Returns the loopback interface of its namespace, whose exit waits for that to be released.
+    /// Returns the loopback interface of its namespace. The namespace cannot be freed while that is
+    /// held, but unlike a reference to the namespace it does not keep it from exiting.
     pub(super) fn loopback(&self) -> Result<ARef<Self>> {
         let net = self.hold_net()?;
         // SAFETY: The namespace is held.
@@ -110,7 +111,7 @@ impl NetDevice {
         Ok(unsafe { Self::from_raw(loopback) }.into())
     }
 
-    /// Returns where the interface is now.
+    /// Returns its namespace and index, both of which change if it is moved.
     #[inline]
     pub fn interface(&self, rcu: &rcu::Guard) -> Interface {
         Interface {
@@ -160,7 +161,7 @@ impl NetDevice {
         u32::from(kind) == sys::ARPHRD_ETHER
     }
 
-    /// Returns the index of the VRF that it is, or is in.
+    /// Returns the interface index of its VRF, which is its own if it is a VRF device.
     pub fn vrf(&self, _rcu: &rcu::Guard) -> Option<i32> {
         // SAFETY: The interface is alive, and RCU keeps its master so.
         let index = unsafe { sys::rdma_helper_l3mdev_master_ifindex_rcu(self.as_raw()) };
@@ -186,8 +187,8 @@ impl NetDevice {
         unsafe { sys::netdev_has_upper_dev_all_rcu(self.as_raw(), upper.as_raw()) }
     }
 
-    /// Returns this interface and then those that it is stacked on. Of the ports of a bond or a
-    /// bridge, the first stands for all.
+    /// Returns this interface, and then each lower one that it is stacked on. Below a bond or a
+    /// bridge it follows only the first port.
     pub fn stack<'a>(&'a self, _rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a Self> {
         let below = |upper: &&'a Self| {
             // SAFETY: The interface is alive.

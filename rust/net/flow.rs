@@ -64,7 +64,8 @@ impl UdpHeader {
     }
 }
 
-/// What the headers of a flow's datagrams have in common, and the ID of one of them.
+/// The fields of the IP and UDP headers that a flow's datagrams share, and the IPv4 ID of one of
+/// them.
 ///
 /// IPv4 addresses are held in their IPv6-mapped form.
 #[derive(Clone, Copy)]
@@ -110,7 +111,8 @@ impl Flow {
         }
     }
 
-    /// Returns the IP header of a datagram with `payload` bytes. An IPv4 one follows 20 zeros.
+    /// Returns the IP header of a datagram with `payload` bytes, as RoCEv2 puts it in the 40-byte
+    /// GRH of a UD receive: an IPv4 header follows 20 zero bytes.
     pub fn ip_header(&self, payload: u16) -> [u8; 40] {
         let udp = self.udp_header(payload).length.get();
         match self.ipv4_header(udp) {
@@ -170,11 +172,13 @@ impl Flow {
     /// Returns the sum of the pseudo-header, which checksum offload expects in the UDP header.
     pub(super) fn pseudo_sum(&self, udp_length: u16) -> u16 {
         let rest = sum(udp_length, &[0, UDP]);
-        // The words that map an IPv4 address add up to zero, so one form serves both versions.
+        // The prefix of a mapped address is 0xffff, which is zero in ones' complement. So the same
+        // sum serves IPv4 and IPv6.
         sum(sum(rest, &self.source.octets()), &self.destination.octets())
     }
 
-    /// Returns whether the UDP header in `headers` follows an IP header with no option.
+    /// Returns false if `headers` are 28 bytes that start an IPv4 header with options, so that
+    /// their end is not the UDP header.
     #[inline]
     pub(super) fn is_plain(headers: &[u8]) -> bool {
         headers.len() != size_of::<(Ipv4Header, UdpHeader)>()
@@ -212,13 +216,13 @@ impl Flow {
             fragment: 0,
             id: 0,
         };
-        // A mapped address on the wire would pass for an IPv4 peer.
+        // An IPv6 packet with an IPv4-mapped address could impersonate an IPv4 peer.
         let disguised = flow.source.to_ipv4_mapped().is_some() || flow.ipv4().is_some();
         (word >> 28 == 6 && ip.protocol == UDP && !disguised).then_some(flow)
     }
 }
 
-/// `Ipv4Addr::to_ipv6_mapped`, without moving each byte by itself.
+/// `Ipv4Addr::to_ipv6_mapped`, which would compile to a move for each byte.
 #[inline(always)]
 fn mapped(address: [u8; 4]) -> Ipv6Addr {
     Ipv6Addr::from_bits(0xffff << 32 | u128::from(u32::from_be_bytes(address)))

@@ -2,10 +2,10 @@
 
 //! Receiving on a UDP port in one network namespace.
 //!
-//! Tunnel sockets own the port. UDP splits a batch before it offers it to such a socket, so a
-//! netfilter hook, with the last priority on the input path, takes batches whole, and lone datagrams
-//! that need no check. Whatever the hook is unsure of goes on to the socket. Both run in the receive
-//! softirq.
+//! UDP tunnel sockets own the port. But UDP segments a GRO batch before it calls such a socket's
+//! `encap_rcv`, which loses the gain of batching. So a netfilter hook, last on `NF_INET_LOCAL_IN`,
+//! steals batches whole, and also single datagrams that need no checksum verification. It accepts
+//! every other packet, which then reaches the socket. Both run in the receive softirq.
 
 use core::{
     mem::ManuallyDrop,
@@ -41,7 +41,7 @@ use super::{
     Receiver, //
 };
 
-/// What the callbacks need, the same in every namespace.
+/// The context of the hooks and the sockets, which all namespaces share.
 pub(super) struct Port {
     number: u16,
     receiver: Arc<dyn Receiver>,
@@ -69,7 +69,7 @@ impl Port {
             casts::u32_into_u8::<{ sys::NFPROTO_IPV6 }>(),
         ]
         .map(|pf| sys::nf_hook_ops {
-            hook: Some(receive_early),
+            hook: Some(local_in_hook),
             priv_: port.as_context(),
             pf,
             hooknum: sys::NF_INET_LOCAL_IN,
@@ -87,9 +87,10 @@ impl Port {
 
     fn deliver(&self, datagrams: Datagrams, rcu: &rcu::Guard) {
         let skb = datagrams.skb().as_raw();
-        // The buffer may be queued, and must then hold up no interface, namespace, IPsec state or
-        // sender.
-        // SAFETY: The buffer is ours.
+        // The receiver may queue the skb for long. So drop its references to its route, conntrack
+        // entry, IPsec state and sending socket, which would keep an interface or a namespace from
+        // going away.
+        // SAFETY: The skb is ours.
         unsafe { sys::rdma_helper_skb_dst_drop(skb) };
         // SAFETY: As above.
         unsafe { sys::rdma_helper_nf_reset_ct(skb) };
@@ -137,10 +138,10 @@ impl TunnelSocket {
         let mut tunnel = sys::udp_tunnel_sock_cfg {
             sk_user_data: port.as_context(),
             encap_type: 1,
-            encap_rcv: Some(receive_one),
+            encap_rcv: Some(encap_rcv),
             ..Default::default()
         };
-        // SAFETY: It is a UDP socket, and `port` outlives the calls of `receive_one`.
+        // SAFETY: It is a UDP socket, and `port` outlives the calls of `encap_rcv`.
         unsafe { sys::setup_udp_tunnel_sock(net, sock, &mut tunnel) };
         // SAFETY: It is a UDP socket.
         unsafe { sys::rdma_helper_udp_enable_gro(sock) };
@@ -206,9 +207,9 @@ impl Drop for Listener {
 ///
 /// `skb` must be on the receive path, in the RCU section in which it arrived.
 unsafe fn arrival(skb: &Skb, rcu: &rcu::Guard) -> Arrival {
-    // SAFETY: The buffer is valid.
+    // SAFETY: The skb is valid.
     let device = unsafe { sys::rdma_helper_skb_dev(skb.as_raw()) };
-    // SAFETY: On the receive path the buffer has an interface, which RCU keeps alive.
+    // SAFETY: On the receive path the skb has an interface, which RCU keeps alive.
     let device = unsafe { NetDevice::from_raw(device) };
     let interface = device.interface(rcu);
     if device.is_loopback() {
@@ -218,7 +219,7 @@ unsafe fn arrival(skb: &Skb, rcu: &rcu::Guard) -> Arrival {
     if !unsafe { sys::rdma_helper_netif_is_l3_master(device.as_raw()) } {
         return Arrival::Network(interface);
     }
-    // A VRF makes itself the buffer's interface, and leaves the real one in the control block.
+    // A VRF makes itself the skb's interface, and leaves the real one in the control block.
     // SAFETY: The control block still starts with that of IP.
     let index = unsafe { sys::rdma_helper_ipcb_iif(skb.as_raw()) };
     Arrival::Network(Interface { index, ..interface })
@@ -227,9 +228,9 @@ unsafe fn arrival(skb: &Skb, rcu: &rcu::Guard) -> Arrival {
 /// # Safety
 ///
 /// Only UDP may call this, as the `encap_rcv` of a [`TunnelSocket`].
-unsafe extern "C" fn receive_one(sock: *mut sys::sock, skb: *mut sys::sk_buff) -> c_int {
+unsafe extern "C" fn encap_rcv(sock: *mut sys::sock, skb: *mut sys::sk_buff) -> c_int {
     let rcu = rcu::read_lock();
-    // SAFETY: UDP hands over a buffer that is not shared.
+    // SAFETY: UDP hands over an skb that is not shared.
     let skb = unsafe { Skb::from_raw(NonNull::new_unchecked(skb)) };
     // SAFETY: The socket is valid under RCU.
     let port = unsafe { sys::rdma_helper_sk_user_data(sock) }.cast::<Port>();
@@ -237,16 +238,17 @@ unsafe extern "C" fn receive_one(sock: *mut sys::sock, skb: *mut sys::sk_buff) -
     let Some(port) = (unsafe { port.as_ref() }) else {
         return 0;
     };
-    // SAFETY: The buffer is on the receive path.
+    // SAFETY: The skb is on the receive path.
     let arrival = unsafe { arrival(&skb, &rcu) };
-    // SAFETY: The buffer is valid.
+    // SAFETY: The skb is valid.
     let network = unsafe { sys::rdma_helper_skb_network_offset(skb.as_raw()) };
-    // Headers too long to describe here have extensions, and an empty range fails to parse too.
+    // An offset that does not fit means that there are extension headers. Zero leaves out the IP
+    // header, so `Datagrams::flow` rejects the packet, as it would have anyway.
     let network = i8::try_from(network).unwrap_or(0);
-    // SAFETY: UDP has pulled the headers in, and the data starts at its own.
+    // SAFETY: UDP has made the headers linear, and the data starts at the UDP header.
     let view = |skb| unsafe { Datagrams::new(skb, network, 8, u16::MAX, arrival) };
     let datagrams = view(skb).or_else(|skb| {
-        // SAFETY: The buffer is ours. If this fails, so does the second view.
+        // SAFETY: The skb is ours. If this fails, so does the second view.
         unsafe { sys::rdma_helper_skb_linearize(skb.as_raw()) };
         view(skb)
     });
@@ -260,42 +262,44 @@ unsafe extern "C" fn receive_one(sock: *mut sys::sock, skb: *mut sys::sk_buff) -
 /// # Safety
 ///
 /// Only netfilter may call this, as one of [`Port::hooks`].
-unsafe extern "C" fn receive_early(
+unsafe extern "C" fn local_in_hook(
     port: *mut c_void,
     skb: *mut sys::sk_buff,
     state: *const sys::nf_hook_state,
 ) -> c_uint {
     // SAFETY: The context is the port, which outlives this RCU section.
     let port = unsafe { &*port.cast::<Port>() };
-    // SAFETY: The buffer is not shared, and is ours until the verdict gives it back.
+    // SAFETY: The skb is not shared, and is ours until the verdict gives it back.
     let skb = ManuallyDrop::new(unsafe { Skb::from_raw(NonNull::new_unchecked(skb)) });
     // SAFETY: Netfilter passes a valid state.
     let ipv4 = u32::from(unsafe { (*state).pf }) == sys::NFPROTO_IPV4;
     let Some((headers, udp)) = headers(&skb, ipv4, port.number) else {
         return sys::NF_ACCEPT;
     };
-    // UDP gives a VRF's packets only to sockets that are bound to it, and such a socket could not
-    // share the port with ours. So the packet loses that mark. The receiver tells VRFs apart.
-    // SAFETY: The buffer is ours, and its control block is that of this family.
+    // UDP delivers a packet with the `L3SLAVE` flag only to sockets that are bound to its VRF, and
+    // such a socket could not share the port with ours. So clear the flag. The receiver tells VRFs
+    // apart by the interface.
+    // SAFETY: The skb is ours, and its control block is that of this family.
     unsafe {
         match ipv4 {
             true => sys::rdma_helper_ipcb_clear_l3slave(skb.as_raw()),
             false => sys::rdma_helper_ip6cb_clear_l3slave(skb.as_raw()),
         }
     };
-    let Some(size) = examine(&skb, ipv4, headers, &udp) else {
+    let Some(size) = stealable_size(&skb, ipv4, headers, &udp) else {
         return sys::NF_ACCEPT;
     };
     let rcu = rcu::read_lock();
-    // An ipvlan in L3S mode routes a packet into its namespace, but lets it pass the hooks of its
-    // parent's. Only the socket is sure to see it on the right interface.
-    // SAFETY: The buffer is routed, and this is an RCU section.
+    // An ipvlan in L3S mode routes a packet into its own namespace, but runs the hooks of its
+    // parent's, where `skb->dev` is still the parent. Leave such a packet to the socket, which sees
+    // the right interface.
+    // SAFETY: The skb is routed, and this is an RCU section.
     let routed_to = unsafe { sys::rdma_helper_skb_dst_dev_net_rcu(skb.as_raw()) };
     // SAFETY: Netfilter passes a valid state.
     if routed_to != unsafe { (*state).net } {
         return sys::NF_ACCEPT;
     }
-    // SAFETY: The buffer is on the receive path.
+    // SAFETY: The skb is on the receive path.
     let arrival = unsafe { arrival(&skb, &rcu) };
     // SAFETY: `headers` pulled them in, and the data starts with them.
     match unsafe { Datagrams::new(ManuallyDrop::into_inner(skb), 0, headers, size, arrival) } {
@@ -310,27 +314,29 @@ unsafe extern "C" fn receive_early(
     }
 }
 
-/// Returns the size of the IP and UDP headers and the UDP one, if they are plain and for `port`.
+/// Returns the size of the IP and UDP headers, and the UDP header, if the packet is for `port` and
+/// has no IP options or extension headers.
 #[inline]
 fn headers(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, UdpHeader)> {
     let (size, protocol_at) = if ipv4 { (28u8, 9) } else { (48, 6) };
-    // IPv6 runs its input hooks before it pulls the header, as IPv4 does.
-    // SAFETY: The buffer is valid.
+    // For both IP versions, the data still starts at the IP header when the input hooks run.
+    // SAFETY: The skb is valid.
     let at_start = unsafe { sys::rdma_helper_skb_network_offset(skb.as_raw()) } == 0;
     if !at_start || skb.linear().get(protocol_at) != Some(&UDP) {
         return None;
     }
-    // SAFETY: The buffer is ours, and no borrow of its data is alive.
+    // SAFETY: The skb is ours, and no borrow of its data is alive.
     unsafe { sys::rdma_helper_pskb_may_pull(skb.as_raw(), size.into()) }.then_some(())?;
     let bytes = skb.linear().get(..size.into())?;
     let (_, udp) = UdpHeader::split(bytes)?;
     (udp.destination.get() == port && Flow::is_plain(bytes)).then_some((size, udp))
 }
 
-/// Returns the size of each datagram, if the hook can take `skb`, whose `headers` end with `udp`.
+/// Returns the size of each datagram, if the hook may steal `skb` without skipping a check that UDP
+/// would make. `headers` is the size of its IP and UDP headers.
 #[inline]
-fn examine(skb: &Skb, ipv4: bool, headers: u8, udp: &UdpHeader) -> Option<u16> {
-    // SAFETY: The buffer is valid, and these fields do not change while it is ours.
+fn stealable_size(skb: &Skb, ipv4: bool, headers: u8, udp: &UdpHeader) -> Option<u16> {
+    // SAFETY: The skb is valid, and these fields do not change while it is ours.
     let (size, kind) = unsafe { ((*skb.shared_info()).gso_size, (*skb.shared_info()).gso_type) };
     // The members of a fragment-list batch keep headers of their own.
     if size != 0
@@ -341,15 +347,16 @@ fn examine(skb: &Skb, ipv4: bool, headers: u8, udp: &UdpHeader) -> Option<u16> {
     let whole = usize::from(udp.length.get())
         .wrapping_add(headers.into())
         .wrapping_sub(size_of::<UdpHeader>());
-    // SAFETY: The buffer is valid.
+    // SAFETY: The skb is valid.
     let verified = || unsafe { sys::rdma_helper_skb_csum_unnecessary(skb.as_raw()) };
-    // In such a lone datagram UDP has nothing to check.
+    // A single datagram can skip UDP if its length is right and its checksum is absent or verified.
     let plain = || whole == skb.fields().len as usize && (udp.checksum.get() == 0 || verified());
     if size == 0 && !plain() {
         return None;
     }
-    // Connection tracking keeps a flow only once it has passed a hook that may follow this one.
-    // SAFETY: The buffer is valid.
+    // Conntrack confirms a new flow in a hook of the same priority, which may run after this one.
+    // Stealing the packet would lose the entry.
+    // SAFETY: The skb is valid.
     if unsafe { sys::rdma_helper_nf_ct_unconfirmed(skb.as_raw()) } {
         return None;
     }
@@ -357,7 +364,7 @@ fn examine(skb: &Skb, ipv4: bool, headers: u8, udp: &UdpHeader) -> Option<u16> {
         true => casts::u32_into_u16::<{ sys::AF_INET }>(),
         false => casts::u32_into_u16::<{ sys::AF_INET6 }>(),
     };
-    // SAFETY: The buffer is a routed packet of this family.
+    // SAFETY: The skb is a routed packet of this family.
     let allowed = unsafe { sys::rdma_helper_xfrm_accepts(skb.as_raw(), family) };
     allowed.then_some(if size == 0 { u16::MAX } else { size })
 }

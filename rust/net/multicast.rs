@@ -69,7 +69,8 @@ fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result {
     }
     // SAFETY: As above.
     unsafe { sys::ip_mc_inc_group(inet, group) };
-    // That does not tell if it had no memory for the group.
+    // `ip_mc_inc_group` returns nothing, even if it could not allocate. So look for the group in
+    // the interface's list.
     // SAFETY: The list changes only under the RTNL.
     let mut entry = unsafe { (*inet).mc_list };
     while !entry.is_null() {

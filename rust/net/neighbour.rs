@@ -11,8 +11,8 @@ use super::{
     Flow, //
 };
 
-/// Returns the memory of the packets that wait for the link address of the next hop, or `None` if
-/// a packet would not wait.
+/// Returns the bytes that are queued on the next hop's unresolved neighbour entry, or `None` if
+/// there is no such entry.
 ///
 /// # Safety
 ///

@@ -24,7 +24,7 @@ pub struct Payload<'a> {
 }
 
 impl Payload<'_> {
-    /// So many bytes at the start are always contiguous, so that headers can be parsed.
+    /// This many bytes at the start are always contiguous, so that headers can be parsed.
     pub const HEAD: usize = 64;
 }
 
@@ -42,14 +42,14 @@ struct Scattered<'a> {
     rest: [&'a [u8]; MAX_PIECES - 1],
 }
 
-/// A position among the payloads of [`super::Datagrams`].
+/// A cursor over the payloads of [`super::Datagrams`].
 pub struct Payloads<'a> {
     /// What is left of the piece in which the next payload starts. Empty only at the end.
     piece: &'a [u8],
     pieces: Pieces<'a>,
     size: usize,
     left: u16,
-    /// If not, no payload goes on beyond the end of a piece.
+    /// Whether any payload spans several pieces.
     scattered: bool,
 }
 
@@ -83,7 +83,7 @@ impl<'a> Payloads<'a> {
             .unwrap_or(&[]);
     }
 
-    /// Returns the next payload, and stays there. There is none for an empty datagram.
+    /// Returns the next payload without advancing. An empty datagram has none.
     #[inline(always)]
     pub fn peek<'b>(&self, list: &'b mut PieceList<'a>) -> Option<Payload<'b>> {
         match self.peek_whole() {
@@ -93,7 +93,7 @@ impl<'a> Payloads<'a> {
         }
     }
 
-    /// As [`Self::peek`], but gives up unless it is plain that the payload is in one piece.
+    /// Like [`Self::peek`], but returns `None` if the payload may be in several pieces.
     #[inline(always)]
     pub fn peek_whole(&self) -> Option<&'a [u8]> {
         let last = || (!self.scattered).then_some(self.piece);
@@ -101,7 +101,8 @@ impl<'a> Payloads<'a> {
         (self.left != 0 && !payload.is_empty()).then_some(payload)
     }
 
-    /// Returns the next payload, which starts with all of `piece`.
+    /// Lists the pieces of the next payload, which starts with all of `self.piece`. If that piece
+    /// is shorter than [`Payload::HEAD`], the start of the payload is copied to make it contiguous.
     #[inline(never)]
     fn gather<'b>(&self, list: &'b mut PieceList<'a>) -> Option<Payload<'b>> {
         let Scattered { head, rest } = list.0.get_or_insert(Scattered {

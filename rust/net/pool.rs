@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Pages for outgoing datagrams, used again once the stack has let go of them. Any context.
+//! A per-CPU cache of pages for outgoing datagrams, which are reused once the stack has dropped its
+//! references. Any context.
 //!
-//! Fresh pages would have to be cleared, which costs a tenth of a bulk transfer.
+//! Fresh pages would have to be zeroed before safe code may see them, which costs a tenth of a bulk
+//! transfer's time.
 
 use core::{
     ptr::NonNull,
@@ -27,24 +29,24 @@ use rdma_sys as sys;
 
 use super::skb::Skb;
 
-/// The most that the page allocator hands out cheaply.
+/// The size of a chunk: with 4 KiB pages, the order `PAGE_ALLOC_COSTLY_ORDER`.
 const CHUNK: usize = 32 * 1024;
-/// A chunk with less room is not worth a fragment.
-const WORTHWHILE: usize = CHUNK / 4;
+/// A chunk with less room is passed over, because each use takes one of an skb's few fragments.
+const MIN_ROOM: usize = CHUNK / 4;
 /// How many chunks each CPU keeps.
-const SHELF: usize = 16;
+const CHUNKS_PER_CPU: usize = 16;
 
 /// Contiguous pages that are filled with whole datagrams, from front to back.
 ///
 /// # Invariants
 ///
-/// `page` is a reference to `size` initialised bytes at `start`, and `given <= used <= size`.
-/// Other references are only used for the first `given` bytes.
+/// `page` is a reference to `size` initialised bytes at `start`, and `attached <= used <= size`.
+/// Other references are only used for the first `attached` bytes.
 pub(super) struct Chunk {
     page: NonNull<sys::page>,
     start: *mut u8,
     size: usize,
-    given: usize,
+    attached: usize,
     used: usize,
 }
 
@@ -66,7 +68,7 @@ impl Chunk {
             page,
             start,
             size,
-            given: 0,
+            attached: 0,
             used: 0,
         })
     }
@@ -76,7 +78,7 @@ impl Chunk {
         self.size.wrapping_sub(self.used)
     }
 
-    /// Lends the next `len` bytes, if it has them, to `fill`, and keeps them if that succeeds.
+    /// Calls `fill` on the next `len` bytes, if there is room, and keeps them if that succeeds.
     #[inline(always)]
     pub(super) fn append<E>(
         &mut self,
@@ -98,26 +100,27 @@ impl Chunk {
             // Orders our writes after the reads of whoever dropped the last other reference.
             smp_mb(Full);
             // INVARIANT: There is no other reference.
-            (self.given, self.used) = (0, 0);
+            (self.attached, self.used) = (0, 0);
         }
     }
 
-    /// Adds what has been appended to `skb`.
+    /// Adds the bytes appended since the last call to `skb`, as a page fragment.
     ///
     /// # Safety
     ///
     /// `skb` must have no clone, and a fragment to spare.
     pub(super) unsafe fn attach(&mut self, skb: &Skb) {
         if let (Ok(offset), Ok(len @ 1..)) = (
-            self.given.try_into(),
-            self.used.wrapping_sub(self.given).try_into(),
+            self.attached.try_into(),
+            self.used.wrapping_sub(self.attached).try_into(),
         ) {
             // SAFETY: The page is alive.
             unsafe { sys::rdma_helper_get_page(self.page.as_ptr()) };
-            // SAFETY: The fragment takes over the new reference, and the caller guarantees the rest.
+            // SAFETY: The fragment takes over the new reference, and the caller guarantees the
+            // rest.
             unsafe { sys::rdma_helper_skb_add_frag(skb.as_raw(), self.page.as_ptr(), offset, len) };
-            // INVARIANT: Those bytes are the buffer's from now on.
-            self.given = self.used;
+            // INVARIANT: Those bytes are the skb's from now on.
+            self.attached = self.used;
         }
     }
 }
@@ -131,64 +134,64 @@ impl Drop for Chunk {
 
 #[derive(Default)]
 #[repr(align(64))]
-struct Shelf {
-    chunks: [Option<Chunk>; SHELF],
-    /// The next place to clear when none is free.
+struct CpuCache {
+    chunks: [Option<Chunk>; CHUNKS_PER_CPU],
+    /// The slot whose chunk was last evicted, when all were full.
     victim: usize,
 }
 
 /// The chunks that each CPU has used last: at most 512 KiB for each.
-pub struct Pool(KVec<Pin<KBox<SpinLockIrq<Shelf>>>>);
+pub struct Pool(KVec<Pin<KBox<SpinLockIrq<CpuCache>>>>);
 
 impl Pool {
     /// Creates an empty pool. May sleep.
     pub fn new() -> Result<Self> {
-        let mut shelves = KVec::with_capacity(cpu::nr_cpu_ids() as usize, GFP_KERNEL)?;
+        let mut caches = KVec::with_capacity(cpu::nr_cpu_ids() as usize, GFP_KERNEL)?;
         for _ in 0..cpu::nr_cpu_ids() {
-            let shelf = KBox::pin_init(new_spinlock_irq!(Shelf::default()), GFP_KERNEL)?;
-            shelves.push_within_capacity(shelf)?;
+            let cache = KBox::pin_init(new_spinlock_irq!(CpuCache::default()), GFP_KERNEL)?;
+            caches.push_within_capacity(cache)?;
         }
-        Ok(Self(shelves))
+        Ok(Self(caches))
     }
 
-    fn shelf(&self) -> Option<&SpinLockIrq<Shelf>> {
+    fn cache(&self) -> Option<&SpinLockIrq<CpuCache>> {
         self.0
             .get(CpuId::current().as_u32() as usize)
-            .map(|shelf| &**shelf)
+            .map(|cache| &**cache)
     }
 
     /// Returns a chunk with room for at least `len` bytes.
     pub(super) fn take(&self, len: usize) -> Option<Chunk> {
         let suits = |chunk: &mut Chunk| {
             chunk.recycle();
-            chunk.room() >= len.max(WORTHWHILE)
+            chunk.room() >= len.max(MIN_ROOM)
         };
         let kept = self
-            .shelf()?
+            .cache()?
             .lock()
             .chunks
             .iter_mut()
-            .find_map(|place| place.take_if(suits));
+            .find_map(|slot| slot.take_if(suits));
         kept.or_else(|| Chunk::new(len.max(CHUNK)))
             .or_else(|| Chunk::new(len))
     }
 
-    /// Keeps `chunk`, whose data has been attached, for later.
-    pub(super) fn give(&self, chunk: Chunk) {
-        let Some(shelf) = self.shelf().filter(|_| chunk.size >= CHUNK) else {
+    /// Returns `chunk`, whose data has been attached, to this CPU's cache.
+    pub(super) fn put(&self, chunk: Chunk) {
+        let Some(cache) = self.cache().filter(|_| chunk.size >= CHUNK) else {
             return;
         };
-        let shelf = &mut *shelf.lock();
-        let index = shelf
+        let cache = &mut *cache.lock();
+        let index = cache
             .chunks
             .iter()
             .position(Option::is_none)
             .unwrap_or_else(|| {
-                shelf.victim = shelf.victim.wrapping_add(1) % SHELF;
-                shelf.victim
+                cache.victim = cache.victim.wrapping_add(1) % CHUNKS_PER_CPU;
+                cache.victim
             });
-        if let Some(place) = shelf.chunks.get_mut(index) {
-            *place = Some(chunk);
+        if let Some(slot) = cache.chunks.get_mut(index) {
+            *slot = Some(chunk);
         }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The routes that were last used out of one interface. Any context, unless noted.
+//! A direct-mapped cache of the routes out of one interface. Any context, unless noted.
 
 use core::{
     net::Ipv6Addr,
@@ -24,11 +24,12 @@ use super::{
     NetDevice, //
 };
 
-const PLACES: usize = 32;
+/// The number of routes that are cached.
+const SLOTS: usize = 32;
 
 /// All that the choice of a route can depend on.
 #[derive(PartialEq, Eq)]
-struct Selector {
+struct RouteKey {
     addresses: (Ipv6Addr, Ipv6Addr),
     ports: (u16, u16),
     info: u32,
@@ -38,9 +39,9 @@ struct Selector {
 ///
 /// `entry` owns a reference.
 struct Route {
-    selector: Selector,
+    key: RouteKey,
     entry: NonNull<sys::dst_entry>,
-    /// What tells whether an IPv6 route is still current.
+    /// The cookie with which `dst_check` validates an IPv6 route.
     cookie: u32,
 }
 
@@ -56,30 +57,31 @@ impl Drop for Route {
 
 #[pin_data]
 #[repr(align(64))]
-struct Place {
+struct Slot {
     #[pin]
     route: SpinLockIrq<Option<Route>>,
 }
 
-/// An interface, and a few routes through it.
+/// An interface, and the cached routes through it.
 ///
-/// The interface and its namespace wait for this, so the owner must drop it when the interface is
-/// unregistered, which a move implies.
+/// It holds references that block the removal of the interface and its namespace. So the owner must
+/// drop it at `NETDEV_UNREGISTER`, which a move to another namespace also sends.
 pub struct Routes {
-    places: Pin<KBox<[Place; PLACES]>>,
+    slots: Pin<KBox<[Slot; SLOTS]>>,
     device: ARef<NetDevice>,
-    /// Routes must be released before their namespace goes, even if `device` has left that.
+    /// Keeps the namespace of the routes from being freed before them, even if `device` has moved
+    /// out of it.
     loopback: ARef<NetDevice>,
 }
 
 impl Routes {
     /// May sleep.
     pub fn new(device: &NetDevice) -> Result<Self> {
-        let places = pin_init::pin_init_array_from_fn(
-            |_| pin_init!(Place { route <- new_spinlock_irq!(None) }),
+        let slots = pin_init::pin_init_array_from_fn(
+            |_| pin_init!(Slot { route <- new_spinlock_irq!(None) }),
         );
         Ok(Self {
-            places: KBox::pin_init(places, GFP_KERNEL)?,
+            slots: KBox::pin_init(slots, GFP_KERNEL)?,
             device: device.into(),
             loopback: device.loopback()?,
         })
@@ -102,20 +104,18 @@ impl Routes {
         if net != self.device.net(rcu) {
             return Err(ENODEV);
         }
-        let selector = Selector {
+        let key = RouteKey {
             addresses: (flow.source, flow.destination),
             ports: (flow.source_port, flow.destination_port),
             info: flow.flow_info(),
         };
         let [.., last] = flow.destination.octets();
-        let place = &self
-            .places
-            .get(usize::from(flow.source_port ^ u16::from(last)) % PLACES)
+        let slot = &self
+            .slots
+            .get(usize::from(flow.source_port ^ u16::from(last)) % SLOTS)
             .ok_or(EINVAL)?
             .route;
-        if let Some(route) =
-            Option::as_ref(&place.lock()).filter(|route| route.selector == selector)
-        {
+        if let Some(route) = Option::as_ref(&slot.lock()).filter(|route| route.key == key) {
             // SAFETY: The route is held.
             if !unsafe { sys::rdma_helper_dst_check(route.entry.as_ptr(), route.cookie) }.is_null()
             {
@@ -135,11 +135,7 @@ impl Routes {
         // SAFETY: The route is held.
         let counted = unsafe { sys::rdma_helper_dst_clone(entry.as_ptr()) };
         // INVARIANT: The look-up took a reference.
-        *place.lock() = Some(Route {
-            selector,
-            entry,
-            cookie,
-        });
+        *slot.lock() = Some(Route { key, entry, cookie });
         Ok((net, counted))
     }
 }

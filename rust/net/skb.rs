@@ -14,20 +14,20 @@ use rdma_sys as sys;
 ///
 /// # Invariants
 ///
-/// The pointer owns the only reference to the buffer, though its data may be shared with clones.
+/// The pointer owns the only reference to the skb, though its data may be shared with clones.
 pub(super) struct Skb(NonNull<sys::sk_buff>);
 
-// SAFETY: A buffer may be used and freed on any CPU.
+// SAFETY: An skb may be used and freed on any CPU.
 unsafe impl Send for Skb {}
 
 impl Skb {
-    /// Allocates a buffer with `headroom` bytes before its data and `room` bytes for it.
+    /// Allocates an skb with `headroom` bytes before its data and `room` bytes for it.
     pub(super) fn new(headroom: u16, room: u16) -> Option<Self> {
         let size = u32::from(headroom).wrapping_add(room.into());
         // SAFETY: These flags suit any context.
         let skb = unsafe { sys::rdma_helper_alloc_skb(size, sys::RDMA_HELPER_GFP_PACKET) };
         let skb = NonNull::new(skb)?;
-        // SAFETY: The buffer is empty and has that much room.
+        // SAFETY: The skb is empty and has that much room.
         unsafe { sys::rdma_helper_skb_reserve(skb.as_ptr(), headroom.into()) };
         // INVARIANT: Just allocated.
         Some(Self(skb))
@@ -52,9 +52,9 @@ impl Skb {
         self.0.as_ptr()
     }
 
-    /// Returns a second buffer with the same data and control block.
+    /// Returns a second skb with the same data and control block.
     pub(super) fn try_clone(&self) -> Option<Self> {
-        // SAFETY: The buffer is valid, and these flags suit any context.
+        // SAFETY: The skb is valid, and these flags suit any context.
         let clone = unsafe { sys::skb_clone(self.as_raw(), sys::RDMA_HELPER_GFP_PACKET) };
         // INVARIANT: Just allocated.
         NonNull::new(clone).map(Self)
@@ -62,28 +62,28 @@ impl Skb {
 
     #[inline]
     pub(super) fn fields(&self) -> &sys::sk_buff {
-        // SAFETY: Nobody else has the buffer.
+        // SAFETY: Nobody else has the skb.
         unsafe { self.0.as_ref() }
     }
 
     #[inline]
     pub(super) fn shared_info(&self) -> *mut sys::skb_shared_info {
-        // SAFETY: The buffer is valid.
+        // SAFETY: The skb is valid.
         unsafe { sys::rdma_helper_skb_shinfo(self.as_raw()) }
     }
 
     /// Returns the data that is not in fragments.
     #[inline]
     pub(super) fn linear(&self) -> &[u8] {
-        // SAFETY: The buffer is valid while it is borrowed.
+        // SAFETY: The skb is valid while it is borrowed.
         unsafe { linear(self.as_raw()) }
     }
 
-    /// Returns the contiguous pieces of the data, in order. A piece that someone else may write,
-    /// or that the CPU cannot read, ends them early.
+    /// Returns the contiguous pieces of the data, in order. They end early at fragments that
+    /// someone else may write (zero-copy, `sendfile`), or that the CPU cannot read (device memory).
     #[inline]
     pub(super) fn pieces(&self) -> Pieces<'_> {
-        // INVARIANT: The buffer is borrowed, and owns its fragment list.
+        // INVARIANT: The skb is borrowed, and owns its fragment list.
         Pieces {
             head: self,
             part: self.as_raw(),
@@ -154,7 +154,7 @@ impl<'a> Iterator for Pieces<'a> {
             };
             // SAFETY: As above.
             let info = unsafe { sys::rdma_helper_skb_shinfo(part) };
-            // SAFETY: The fragments of a buffer do not change while it is borrowed.
+            // SAFETY: The fragments of an skb do not change while it is borrowed.
             let (count, fragments) = unsafe { ((*info).nr_frags, &(*info).frags) };
             if let Some(fragment) = fragments.get(usize::from(index)).filter(|_| index < count) {
                 self.fragment = Some(index.wrapping_add(1));
@@ -168,7 +168,7 @@ impl<'a> Iterator for Pieces<'a> {
                 // SAFETY: As for the fragments.
                 unsafe { (*info).frag_list }
             } else {
-                // SAFETY: A buffer starts with its `next` pointer, which links a fragment list.
+                // SAFETY: An skb starts with its `next` pointer, which links a fragment list.
                 unsafe { part.cast::<*mut sys::sk_buff>().read() }
             };
         }

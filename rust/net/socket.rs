@@ -2,8 +2,9 @@
 
 //! Sending batches through the IP stack, with a bound on what waits in its queues.
 //!
-//! The bound is a socket's send buffer, since `sock_wfree` is the only destructor that segments
-//! inherit, and it is not in a module that may be unloaded.
+//! The bound is a socket's send buffer, and not a destructor of our own. GSO passes only
+//! `sock_wfree` on to the segments, and a destructor in this module could be called after it is
+//! unloaded.
 
 use core::ptr::{
     self,
@@ -41,7 +42,8 @@ use super::{
 /// The memory that one socket's packets may take up in queues before its writers wait.
 const SEND_BUFFER: c_int = 512 * 1024;
 
-/// An unbound UDP socket that only counts the memory of its packets. Dropping it may sleep.
+/// An unbound UDP socket that is used only for its send buffer accounting, `sk_wmem_alloc`.
+/// Dropping it may sleep.
 ///
 /// # Invariants
 ///
@@ -89,13 +91,14 @@ impl Drop for Account {
     }
 }
 
-/// What a sender has in the queues of the stack and the NIC. Dropping it may sleep.
+/// Accounts for one sender's packets in the qdisc and NIC queues. Dropping it may sleep.
 pub struct Socket {
     account: Account,
-    /// For packets that wait for the link address of their next hop, if there are many peers.
+    /// With many peers, packets that wait for ARP or neighbour discovery are charged here, so that
+    /// a dead peer cannot fill `account`.
     unresolved: Option<Account>,
-    /// The low half is the CPU whose transmit queue is in use. The high half counts the packets
-    /// that have read it.
+    /// The low 32 bits are the CPU whose transmit queue is in use. The high 32 bits count packets,
+    /// so that a `cmpxchg` of the CPU fails if a packet has used the old one meanwhile.
     sender_cpu: Atomic<u64>,
 }
 
@@ -127,7 +130,8 @@ impl Socket {
     /// `route` must be alive, and be the route of `flow`.
     #[inline]
     unsafe fn account_for(&self, route: *mut sys::dst_entry, flow: &Flow) -> Option<&Account> {
-        // One batch cannot fill the socket, so an idle one saves the look-up.
+        // While `account` is empty, skip the neighbour look-up: a single batch cannot fill it, even
+        // if it has to wait.
         let busy = |_: &&Account| self.account.charged() != 0;
         let Some(unresolved) = self.unresolved.as_ref().filter(busy) else {
             return Some(&self.account);
@@ -135,9 +139,11 @@ impl Socket {
         // SAFETY: Guaranteed by the caller.
         let limit = match unsafe { neighbour::backlog(route, flow) } {
             None => return Some(&self.account),
-            // A neighbour's first packet starts its resolution, so those have a reserve.
+            // The first packet to a neighbour starts its resolution, so it may use a reserve beyond
+            // the send buffer.
             Some(0) => 2 * SEND_BUFFER,
-            // No neighbour gets more than is still free, so dead ones leave room for a new one.
+            // A neighbour may queue only as much as is still free, so dead neighbours always leave
+            // room for a new one.
             Some(backlog) => SEND_BUFFER.saturating_sub_unsigned(backlog),
         };
         (unresolved.charged() < limit).then_some(unresolved)
@@ -145,8 +151,9 @@ impl Socket {
 
     /// Charges `skb` to `account`, and sees to it that it cannot overtake an earlier packet.
     ///
-    /// XPS chooses a transmit queue by the sender's CPU, and a sender runs on many. So all packets
-    /// name the same one, which changes only when no other packet is queued, as with TCP.
+    /// XPS chooses a transmit queue by the sending CPU, and one sender runs on many CPUs. So every
+    /// packet gets the same `skb->sender_cpu`, which changes only when no other packet is queued.
+    /// TCP's `ooo_okay` follows the same rule.
     #[inline]
     fn charge(&self, account: &Account, skb: &Skb) {
         const PACKET: u64 = 1 << 32;
@@ -160,11 +167,11 @@ impl Socket {
             let _ = self.sender_cpu.cmpxchg(seen, moved, Relaxed);
         }
         let cpu = cpu_of(self.sender_cpu.fetch_add(PACKET, Release));
-        // SAFETY: The buffer is ours, and the stack checks the number.
+        // SAFETY: The skb is ours, and the stack checks the number.
         unsafe { sys::rdma_helper_skb_set_sender_cpu(skb.as_raw(), cpu) };
     }
 
-    /// Returns whether `skb`, which has been charged, is all that has not left the host.
+    /// Returns whether `skb`, which has been charged, is the only packet that is still queued.
     fn holds_only(&self, skb: &Skb) -> bool {
         let unresolved = self.unresolved.as_ref().map_or(0, Account::charged);
         let queued = self.account.charged().wrapping_add(unresolved);
@@ -172,7 +179,7 @@ impl Socket {
     }
 }
 
-/// What a [`Writer`] tells when its socket has room again.
+/// Is called when the socket of a [`Writer`] has room again.
 pub trait Wake: Send + Sync + 'static {
     /// Runs with interrupts off, and must not use the writer.
     fn wake(&self);
@@ -213,7 +220,7 @@ impl<W: Wake> Writer<W> {
         })
     }
 
-    /// Returns whether there is room to send. If not, the waker is told once there is.
+    /// Returns whether there is room to send. If not, [`Wake::wake`] is called once there is.
     #[inline]
     pub fn has_room(&mut self) -> bool {
         if self.socket.is_full() {
@@ -258,8 +265,8 @@ impl<W: Wake> Writer<W> {
         0
     }
 
-    /// Sends `batch` by one of `routes`. The stack may still drop it. A lone datagram gets a UDP
-    /// `checksum` only if asked.
+    /// Routes and sends `batch`. The stack may still drop it. A single datagram gets a UDP checksum
+    /// only if `checksum` is set.
     ///
     /// Needs interrupts on. A local receiver's softirq may run within the call.
     pub fn send(
@@ -273,20 +280,20 @@ impl<W: Wake> Writer<W> {
         let longest = batch.size().saturating_add(flow.header_size());
         let skb = batch.finish(flow, checksum).ok_or(EINVAL)?;
         let (net, route) = routes.get(flow, rcu)?;
-        // SAFETY: The buffer has no route yet, and takes over the reference.
+        // SAFETY: The skb has no route yet, and takes over the reference.
         unsafe { sys::rdma_helper_skb_dst_set(skb.as_raw(), route) };
-        // SAFETY: The buffer keeps the route alive.
+        // SAFETY: The skb keeps the route alive.
         if longest > unsafe { sys::rdma_helper_dst_mtu(route) } as usize {
             return Err(EMSGSIZE);
         }
-        // SAFETY: The buffer keeps the route alive.
+        // SAFETY: The skb keeps the route alive.
         let account = unsafe { self.socket.account_for(route, flow) }.ok_or(ENOBUFS)?;
         self.socket.charge(account, &skb);
         let (sock, skb) = (account.sock(), skb.into_raw().as_ptr());
         let verdict = match flow.ipv4() {
-            // SAFETY: The buffer is a routed IPv4 packet, and the call consumes it.
+            // SAFETY: The skb is a routed IPv4 packet, and the call consumes it.
             Some(_) => unsafe { sys::ip_local_out(net, sock, skb) },
-            // SAFETY: The buffer is a routed IPv6 packet, and the call consumes it.
+            // SAFETY: The skb is a routed IPv6 packet, and the call consumes it.
             None => unsafe { sys::ip6_local_out(net, sock, skb) },
         };
         to_result(verdict)?;

@@ -42,8 +42,8 @@ pub trait Receiver: Send + Sync {
     /// batch are not verified.
     fn receive(&self, datagrams: Datagrams, rcu: &rcu::Guard);
 
-    /// Is told, in the same context, of a datagram that was dropped because it had to be copied
-    /// and memory was short.
+    /// Called, in the same context, for a datagram that was dropped because `skb_linearize` found
+    /// no memory.
     fn out_of_memory(&self, arrival: Arrival, rcu: &rcu::Guard);
 }
 
@@ -69,10 +69,11 @@ unsafe impl Send for State {}
 // SAFETY: As above.
 unsafe impl Sync for State {}
 
-/// The state of the one tunnel, for the namespace callback, which is given no context.
+/// The state of the only [`Tunnel`]. It is global because `pre_exit` has no context argument.
 static CURRENT: Atomic<*const State> = Atomic::new(ptr::null());
 
-/// The port. There can be one at a time, and dropping it closes it everywhere.
+/// A UDP port with a [`Receiver`]. Only one can exist at a time, and dropping it closes the port in
+/// every namespace.
 ///
 /// # Invariants
 ///

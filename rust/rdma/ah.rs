@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Addresses and address handles.
+//! Address vectors and address handles (AHs).
 
 use core::net::Ipv6Addr;
 
@@ -21,16 +21,16 @@ use super::{
     Driver, //
 };
 
-/// The way to a peer. IPv4 addresses are in their mapped form.
+/// An address vector, `struct rdma_ah_attr`. IPv4 addresses are in their IPv6-mapped form.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Address {
-    /// Our address.
+    /// The source GID.
     pub source: Ipv6Addr,
-    /// The peer's, or that of a multicast group.
+    /// The destination GID, of a peer or a multicast group.
     pub destination: Ipv6Addr,
     /// The flow label.
     pub flow_label: u32,
-    /// The index of our address in the GID table.
+    /// The index of the source GID in the port's table.
     pub source_index: u16,
     /// The hop limit.
     pub hop_limit: u8,
@@ -44,12 +44,12 @@ pub struct Address {
 impl Address {
     /// # Safety
     ///
-    /// The core must have resolved the source of `raw`.
+    /// ib_core must have set `raw.grh.sgid_attr`, and hold that GID table entry.
     pub(super) unsafe fn parse(raw: &sys::rdma_ah_attr) -> Result<Self> {
         if u32::from(raw.ah_flags) & sys::IB_AH_GRH == 0 || raw.grh.sgid_attr.is_null() {
             return Err(EINVAL);
         }
-        // SAFETY: The core holds the entry, whose address and index are constant.
+        // SAFETY: ib_core holds the entry, whose address and index are constant.
         let (source, source_index) =
             unsafe { (&(*raw.grh.sgid_attr).gid, (*raw.grh.sgid_attr).index) };
         Ok(Self {
@@ -91,7 +91,7 @@ impl Address {
             .unwrap_or(0)
     }
 
-    /// Returns the UDP source port for packets between these two QPs.
+    /// Returns the UDP source port for packets between these two QPs, by `rdma_get_udp_sport`.
     #[inline]
     pub fn source_port(&self, local_qpn: u32, remote_qpn: u32) -> u16 {
         // SAFETY: The function only computes.
@@ -99,7 +99,8 @@ impl Address {
     }
 }
 
-/// What an address handle does. Without `udata`, it is created and dropped in any context.
+/// The verbs of an AH. A kernel consumer, which passes no `udata`, creates and destroys one in any
+/// context.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
     fn create(pd: &D::Pd, address: Address, udata: Option<&Udata>) -> Result<Self>;
@@ -135,13 +136,13 @@ unsafe extern "C" fn create<D: Driver>(
     udata: *mut sys::ib_udata,
 ) -> c_int {
     errno(|| {
-        // SAFETY: The core passes valid attributes, with the source resolved.
+        // SAFETY: ib_core passes valid attributes, with the source resolved.
         let address = unsafe { Address::parse(&*(*init).ah_attr) }?;
-        // SAFETY: The core has set the domain, which is alive.
+        // SAFETY: ib_core has set the PD, which is alive.
         let pd = unsafe { pd::state::<D>((*ah).pd) };
         // SAFETY: It is that of the running command.
         let state = D::Ah::create(pd, address, unsafe { Udata::from_raw(udata) })?;
-        // SAFETY: The core allocated the size that `install` gave it.
+        // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(ah, state) };
         Ok(())
     })
@@ -151,9 +152,9 @@ unsafe extern "C" fn create<D: Driver>(
 ///
 /// Only ib_core may call this, as `query_ah`.
 unsafe extern "C" fn query<D: Driver>(ah: *mut sys::ib_ah, out: *mut sys::rdma_ah_attr) -> c_int {
-    // SAFETY: The core passes a live handle.
+    // SAFETY: ib_core passes a live handle.
     let address = unsafe { state::<D>(ah) }.address().emit();
-    // SAFETY: The core passes room for the attributes.
+    // SAFETY: ib_core passes room for the attributes.
     unsafe { out.write(address) };
     0
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The counters of a port, and the sets of counters that `rdma statistic qp` binds QPs to.
+//! The counters of a port (`struct rdma_hw_stats`), and the counter sets (`struct rdma_counter`)
+//! that `rdma statistic qp` binds QPs to.
 //!
-//! The core shows a port's counter as the sum of its own value and those of all its sets.
+//! ib_core shows a port's counter as the sum of its own value and those of all its sets.
 
 use kernel::{
     prelude::*,
@@ -28,7 +29,7 @@ use super::{
     Driver, //
 };
 
-/// What a set of counters does. It is dropped once no QP is bound to it.
+/// The callbacks of a counter set. It is dropped once no QP is bound to it.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
     fn create(device: &D::Device) -> Result<Self>;
@@ -39,14 +40,15 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Returns the counter at `index` in [`device::Operations::COUNTERS`].
     fn counter(&self, index: usize) -> u64;
 
-    /// Has `qp` count in `set` or, without one, in its port.
+    /// Makes `qp` count in `set` or, without one, in the port's own counters.
     fn bind(set: Option<&Self>, qp: &D::Qp);
 }
 
 /// The names of a driver's counters.
 pub(super) struct Descriptions(KVec<sys::rdma_stat_desc>);
 
-/// The descriptions that are in use, which the callbacks are given no way to find.
+/// The descriptions in use. They are global because the callbacks have no argument that leads to
+/// them.
 static DESCRIPTIONS: Atomic<*const sys::rdma_stat_desc> = Atomic::new(core::ptr::null());
 
 impl Descriptions {
@@ -78,11 +80,11 @@ impl Descriptions {
     }
 }
 
-/// A set's state, under the core's lock of that set. It is empty until the first bind has
-/// succeeded, since before that the core frees the set without a word.
+/// A counter set's state, under ib_core's lock of that set. It is created by the first successful
+/// bind, because ib_core frees a set whose first bind fails without calling `counter_dealloc`.
 struct Lazy<T>(Opaque<Option<T>>);
 
-// SAFETY: The core's lock gives it to one thread at a time.
+// SAFETY: ib_core's lock gives it to one thread at a time.
 unsafe impl<T: Send> Sync for Lazy<T> {}
 
 type Slot<D> = Object<sys::rdma_counter, Lazy<<D as Driver>::CounterSet>>;
@@ -101,7 +103,7 @@ unsafe fn state<'a, D: Driver>(set: *mut sys::rdma_counter) -> &'a mut Option<D:
 unsafe fn bound<'a>(qp: *mut sys::ib_qp) -> &'a Atomic<*mut sys::rdma_counter> {
     // SAFETY: Guaranteed by the caller.
     let field = unsafe { &raw mut (*qp).counter };
-    // SAFETY: The core only reads the field, and the driver writes it only through this.
+    // SAFETY: ib_core only reads the field, and the driver writes it only through this.
     unsafe { Atomic::from_ptr(field) }
 }
 
@@ -110,7 +112,7 @@ fn count<D: Driver>() -> c_int {
 }
 
 fn alloc<D: Driver>() -> *mut sys::rdma_hw_stats {
-    // With no lifespan, each read is fresh.
+    // A lifespan of zero stops ib_core from caching the values.
     // SAFETY: `install` stored that many descriptions, which outlive the device.
     unsafe { sys::rdma_alloc_hw_stats_struct(DESCRIPTIONS.load(Relaxed), count::<D>(), 0) }
 }
@@ -144,9 +146,9 @@ unsafe extern "C" fn read_port<D: Driver>(
     _: u32,
     _: c_int,
 ) -> c_int {
-    // SAFETY: The core passes a live device.
+    // SAFETY: ib_core passes a live device.
     let device = unsafe { device::state::<D>(device) };
-    // SAFETY: The core passes what `alloc_port` made, and holds its lock.
+    // SAFETY: ib_core passes what `alloc_port` made, and holds its lock.
     unsafe { fill::<D>(stats, |index| device.counter(index)) };
     count::<D>()
 }
@@ -155,7 +157,7 @@ unsafe extern "C" fn read_port<D: Driver>(
 ///
 /// Only ib_core may call this, as `counter_init`.
 unsafe extern "C" fn init<D: Driver>(set: *mut sys::rdma_counter) {
-    // SAFETY: The core allocated the size that `install` gave it.
+    // SAFETY: ib_core allocated the size that `install` gave it.
     unsafe { Slot::<D>::fill(set, Lazy(Opaque::new(None))) };
 }
 
@@ -168,18 +170,19 @@ unsafe extern "C" fn bind<D: Driver>(
     _: u32,
 ) -> c_int {
     errno(|| {
-        // SAFETY: The core holds the set's lock.
+        // SAFETY: ib_core holds the set's lock.
         let state = unsafe { state::<D>(set) };
         let mut new = None;
         if state.is_none() {
-            // SAFETY: The core has set the device, which is alive.
+            // SAFETY: ib_core has set the device, which is alive.
             let device = unsafe { device::state::<D>((*set).device) };
             let number = new.insert(D::CounterSet::create(device)?).number();
             // SAFETY: The set is not published before its first bind.
             unsafe { (*set).id = number };
         }
-        // The core looks for an earlier bind without a lock, and would release only one of two.
-        // SAFETY: The core passes a live QP.
+        // ib_core checks `qp->counter` without a lock, so two binds can race. It would release only
+        // one of the two sets, so the second must fail here.
+        // SAFETY: ib_core passes a live QP.
         unsafe { bound(qp) }
             .cmpxchg(core::ptr::null_mut(), set, Full)
             .map_err(|_| EINVAL)?;
@@ -194,7 +197,7 @@ unsafe extern "C" fn bind<D: Driver>(
 ///
 /// Only ib_core may call this, as `counter_unbind_qp`.
 unsafe extern "C" fn unbind<D: Driver>(qp: *mut sys::ib_qp, _: u32) -> c_int {
-    // SAFETY: The core passes a live QP.
+    // SAFETY: ib_core passes a live QP.
     D::CounterSet::bind(None, unsafe { qp::state::<D>(qp) });
     // SAFETY: As above.
     unsafe { bound(qp) }.store(core::ptr::null_mut(), Relaxed);
@@ -205,7 +208,7 @@ unsafe extern "C" fn unbind<D: Driver>(qp: *mut sys::ib_qp, _: u32) -> c_int {
 ///
 /// Only ib_core may call this, as `counter_update_stats`.
 unsafe extern "C" fn read_set<D: Driver>(set: *mut sys::rdma_counter) -> c_int {
-    // SAFETY: The core holds the set's lock.
+    // SAFETY: ib_core holds the set's lock.
     if let Some(state) = unsafe { state::<D>(set) } {
         // SAFETY: As above, and the statistics are what `alloc_set` made.
         unsafe { fill::<D>((*set).stats, |index| state.counter(index)) };

@@ -27,7 +27,7 @@ use super::{
     Driver, //
 };
 
-/// What kind of request has completed, with the values of the verbs interface.
+/// The kind of work request that has completed, `enum ib_wc_opcode`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 #[expect(missing_docs, reason = "the names of the verbs interface")]
@@ -46,19 +46,19 @@ pub enum Opcode {
     ReceiveWritten = sys::IB_WC_RECV_RDMA_WITH_IMM,
 }
 
-/// How a datagram travelled.
+/// What a UD receive's completion says about the network.
 #[derive(Clone, Copy)]
 pub struct Network {
-    /// Whether it was over IPv4.
+    /// Whether the packet came over IPv4.
     pub ipv4: bool,
     /// The VLAN that it came through.
     pub vlan: Option<u16>,
 }
 
-/// What a completion says, apart from whose it is.
+/// The fields of `struct ib_wc`, except those that name the work request and its QP.
 #[derive(Clone, Copy)]
 pub struct Completion {
-    /// The status, as a value of the verbs interface.
+    /// The status, an `enum ib_wc_status`.
     pub status: u8,
     /// The kind of request.
     pub opcode: Opcode,
@@ -66,11 +66,11 @@ pub struct Completion {
     pub length: u32,
     /// The sending QP of a receive.
     pub source: u32,
-    /// Immediate data, in the order of the wire.
+    /// Immediate data, in network byte order.
     pub immediate: Option<[u8; 4]>,
     /// The key that the message invalidated.
     pub invalidated: Option<u32>,
-    /// Set if the receive starts with a network header.
+    /// Set if the receive buffer starts with a GRH (`IB_WC_GRH`).
     pub network: Option<Network>,
 }
 
@@ -121,14 +121,15 @@ impl Entry {
     }
 }
 
-/// Calls to a CQ's consumer, which do nothing once it is destroyed.
+/// Calls the handlers of a CQ's consumer. Does nothing once the CQ is destroyed.
 ///
-/// Any context, but never within a verb that a kernel consumer has called.
+/// Any context, but not within a verb that a kernel consumer has called: it may hold a lock that
+/// its handler takes.
 #[derive(Clone)]
 pub struct Events(Arc<Upcall>);
 
 impl Events {
-    /// Tells of a completion.
+    /// Calls the completion handler.
     pub fn notify(&self) {
         self.0.with(|cq: *mut sys::ib_cq| {
             // SAFETY: The CQ is alive. Its handler is set before it can be armed.
@@ -139,7 +140,7 @@ impl Events {
         });
     }
 
-    /// Tells that a completion found no room.
+    /// Raises `IB_EVENT_CQ_ERR`, for a completion that found the CQ full.
     pub fn overflow(&self) {
         // SAFETY: The CQ is alive, and these fields are its own.
         self.0.with(|cq: *mut sys::ib_cq| unsafe {
@@ -154,17 +155,17 @@ impl Events {
     }
 }
 
-/// What a new CQ is asked to be.
+/// The attributes of a new CQ, from `struct ib_cq_init_attr`.
 pub struct Init {
     /// The least number of entries.
     pub entries: u32,
     /// The completion vector.
     pub vector: u32,
-    /// Whether an overflow merely loses the completion.
+    /// Whether an overflow only loses the completion, and is no error.
     pub ignore_overrun: bool,
 }
 
-/// What a completion queue does. It is dropped after its QPs.
+/// The verbs of a completion queue. It is dropped after its QPs.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one, and returns how many entries it holds.
     fn create(
@@ -174,10 +175,11 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
         udata: Option<&Udata>,
     ) -> Result<(Self, u32)>;
 
-    /// Resizes a process's queue, and returns how many entries it holds.
+    /// Resizes a userspace CQ, and returns how many entries it holds.
     fn resize(&self, entries: u32, udata: &Udata) -> Result<u32>;
 
-    /// Holds notifications back until there are `count` completions or `microseconds` have passed.
+    /// Sets interrupt moderation: a notification waits for `count` completions, or for
+    /// `microseconds`.
     fn moderate(&self, count: u16, microseconds: u16) -> Result;
 
     /// Gives `take` the oldest entry of a kernel consumer's queue until it returns false or none is
@@ -207,7 +209,7 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.modify_cq = Some(moderate::<D>);
     ops.poll_cq = Some(poll::<D>);
     ops.req_notify_cq = Some(arm::<D>);
-    ops.pre_destroy_cq = Some(silence::<D>);
+    ops.pre_destroy_cq = Some(pre_destroy::<D>);
     ops.destroy_cq = Some(destroy::<D>);
 }
 
@@ -220,7 +222,7 @@ unsafe extern "C" fn create<D: Driver>(
     bundle: *mut sys::uverbs_attr_bundle,
 ) -> c_int {
     errno(|| {
-        // SAFETY: The core passes valid attributes.
+        // SAFETY: ib_core passes valid attributes.
         let init = unsafe { &*init };
         if init.flags & !sys::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN != 0 {
             return Err(EOPNOTSUPP);
@@ -234,14 +236,14 @@ unsafe extern "C" fn create<D: Driver>(
         let udata = (!bundle.is_null()).then(|| unsafe { sys::rdma_helper_driver_udata(bundle) });
         // SAFETY: It is that of the running command.
         let udata = udata.and_then(|udata| unsafe { Udata::from_raw(udata) });
-        // SAFETY: The owner is dropped on failure or in `destroy`, before the core frees the CQ.
+        // SAFETY: The owner is dropped on failure or in `destroy`, before ib_core frees the CQ.
         let (owner, upcall) = unsafe { Upcall::new(cq) }?;
-        // SAFETY: The core has set the device, which is alive.
+        // SAFETY: ib_core has set the device, which is alive.
         let device = unsafe { device::state::<D>((*cq).device) };
         let (state, entries) = D::Cq::create(device, init, Events(upcall), udata)?;
         // SAFETY: Nobody else has the CQ yet.
         unsafe { (*cq).cqe = entries.try_into()? };
-        // SAFETY: The core allocated the size that `install` gave it.
+        // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(cq, (owner, state)) };
         Ok(())
     })
@@ -258,11 +260,11 @@ unsafe extern "C" fn resize<D: Driver>(
     errno(|| {
         // SAFETY: It is that of the running command.
         let udata = unsafe { Udata::from_raw(udata) }.ok_or(EINVAL)?;
-        // SAFETY: The core passes a live CQ.
+        // SAFETY: ib_core passes a live CQ.
         let entries = unsafe { state::<D>(cq) }
             .resize(entries, udata)?
             .try_into()?;
-        // SAFETY: As above. The core only reports the field.
+        // SAFETY: As above. ib_core only reports the field.
         unsafe { (&raw mut (*cq).cqe).write_volatile(entries) };
         Ok(())
     })
@@ -276,7 +278,7 @@ unsafe extern "C" fn moderate<D: Driver>(
     count: u16,
     microseconds: u16,
 ) -> c_int {
-    // SAFETY: The core passes a live CQ.
+    // SAFETY: ib_core passes a live CQ.
     errno(|| unsafe { state::<D>(cq) }.moderate(count, microseconds))
 }
 
@@ -290,7 +292,7 @@ unsafe extern "C" fn poll<D: Driver>(
 ) -> c_int {
     let mut taken: c_int = 0;
     if room > 0 {
-        // SAFETY: The core passes a live CQ.
+        // SAFETY: ib_core passes a live CQ.
         unsafe { state::<D>(cq) }.poll(|entry| {
             // As on a NIC, the completions of a QP that has been destroyed are gone.
             if let Some(raw) = entry.emit().filter(|_| taken < room) {
@@ -309,18 +311,19 @@ unsafe extern "C" fn poll<D: Driver>(
 /// Only ib_core may call this, as `req_notify_cq`.
 unsafe extern "C" fn arm<D: Driver>(cq: *mut sys::ib_cq, flags: sys::ib_cq_notify_flags) -> c_int {
     let has = |flag: sys::ib_cq_notify_flags| flags.0 & flag.0 != 0;
-    // SAFETY: The core passes a live CQ.
+    // SAFETY: ib_core passes a live CQ.
     let pending = unsafe { state::<D>(cq) }.arm(!has(sys::ib_cq_notify_flags::IB_CQ_NEXT_COMP));
     (pending && has(sys::ib_cq_notify_flags::IB_CQ_REPORT_MISSED_EVENTS)).into()
 }
 
-/// The core is about to cancel the work that a notification would queue.
+/// Stops notifications. ib_core is about to cancel its polling work, which a later notification
+/// would queue again.
 ///
 /// # Safety
 ///
 /// Only ib_core may call this, as `pre_destroy_cq`.
-unsafe extern "C" fn silence<D: Driver>(cq: *mut sys::ib_cq) -> c_int {
-    // SAFETY: The core passes a live CQ.
+unsafe extern "C" fn pre_destroy<D: Driver>(cq: *mut sys::ib_cq) -> c_int {
+    // SAFETY: ib_core passes a live CQ.
     unsafe { Slot::<D>::get(cq) }.0.revoke();
     0
 }

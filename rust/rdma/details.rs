@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a driver adds to an object's line in `rdma -dd resource show`.
+//! A driver's own netlink attributes of an object (`RDMA_NLDEV_ATTR_DRIVER`), which `rdma -dd
+//! resource show` prints.
 
 use kernel::{
     error::to_result,
@@ -16,7 +17,8 @@ use rdma_sys as sys;
 pub struct Details(*mut sys::sk_buff);
 
 impl Details {
-    /// Adds what `describe` lists to `message`. On failure the core takes back the whole object.
+    /// Adds what `describe` lists to `message`. On failure ib_core cancels the object's whole
+    /// entry, so the nest need not be closed.
     ///
     /// # Safety
     ///
@@ -43,7 +45,7 @@ impl Details {
         to_result(unsafe { sys::rdma_nl_put_driver_u64(self.0, name.as_char_ptr(), value.into()) })
     }
 
-    /// Adds a word.
+    /// Adds a string.
     pub fn text(&mut self, name: &CStr, value: &CStr) -> Result {
         let (name, value) = (name.as_char_ptr(), value.as_char_ptr());
         // SAFETY: The message is ours to fill, and both strings are copied.

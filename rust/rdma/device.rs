@@ -61,7 +61,7 @@ pub struct Limits {
     pub ack_delay: u8,
 }
 
-/// What a device does, apart from its port and its objects.
+/// The attributes and callbacks of a device, apart from those of its port and its objects.
 ///
 /// It must have all that this module advertises for it: atomics that are coherent with the CPU's,
 /// fast registration with gaps, both types of windows, on-demand paging, FLUSH to global
@@ -71,12 +71,13 @@ pub trait Operations: Send + Sync + 'static {
     const LIMITS: Limits;
     /// Its description.
     const DESCRIPTION: &'static CStr;
-    /// What stands for a firmware version: a name, and a major, minor and patch number.
+    /// What it reports as its firmware version: a name, and a major, minor and patch number.
     const FIRMWARE: (&'static CStr, [u16; 3]);
     /// The names of its counters.
     const COUNTERS: &'static [&'static CStr];
 
-    /// Returns the counter at `index` in [`Self::COUNTERS`], less what was counted in sets.
+    /// Returns the counter at `index` in [`Self::COUNTERS`], without the counts of QPs that are
+    /// bound to a counter set. ib_core adds those.
     fn counter(&self, index: usize) -> u64;
 
     /// Returns what is behind a switch's sysfs file.
@@ -113,7 +114,7 @@ pub(super) unsafe fn netdev(device: *mut sys::ib_device) -> Result<ARef<NetDevic
     Ok(unsafe { ARef::from_raw(netdev.ok_or(ENODEV)?.cast()) })
 }
 
-/// What all of a driver's devices point to.
+/// The tables that all of a driver's `ib_device`s point to.
 pub(super) struct Tables<D> {
     counters: Descriptions,
     files: Pin<KBox<sysfs::Files>>,
@@ -167,6 +168,8 @@ pub(super) unsafe fn register<D: Driver>(
         .inspect_err(|_| unsafe { sys::ib_dealloc_device(raw) })
 }
 
+/// Sets the constant fields of `device`. The node GUID is the EUI-64 form of the interface's MAC
+/// address, or of a random local one if it has none.
 fn describe<D: Driver>(device: &mut sys::ib_device, netdev: &NetDevice) {
     let [a, b, c, d, e, f] = netdev
         .mac()
@@ -235,7 +238,7 @@ unsafe extern "C" fn query<D: Driver>(
         fw_ver: u64::from(major) << 32 | u64::from(minor) << 16 | u64::from(patch),
         // SAFETY: The device is alive, and the field is constant.
         sys_image_guid: unsafe { (*device).node_guid },
-        // The value that stands for no vendor.
+        // No IEEE vendor has this ID.
         vendor_id: 0xff_ffff,
         max_mr_size: Umem::MAX_SIZE as u64,
         page_size_cap: 0xffff_f000,
@@ -296,7 +299,7 @@ unsafe extern "C" fn query<D: Driver>(
         | sys::IB_ODP_SUPPORT_ATOMIC_WRITE;
     attributes.cq_caps.max_cq_moderation_count = u16::MAX;
     attributes.cq_caps.max_cq_moderation_period = u16::MAX;
-    // SAFETY: The core passes room for the attributes.
+    // SAFETY: ib_core passes room for the attributes.
     unsafe { out.write(attributes) };
     0
 }
@@ -313,7 +316,7 @@ unsafe extern "C" fn modify(
         if mask.unsigned_abs() != sys::IB_DEVICE_MODIFY_NODE_DESC {
             return Err(EOPNOTSUPP);
         }
-        // SAFETY: The core passes a valid change.
+        // SAFETY: ib_core passes a valid change.
         let description = unsafe { (*change).node_desc };
         // SAFETY: The device is alive. Readers of the description accept a torn one.
         unsafe { (&raw mut (*device).node_desc).write_volatile(description) };
@@ -331,6 +334,6 @@ unsafe extern "C" fn firmware<D: Driver>(_: *mut sys::ib_device, out: *mut c_cha
         sys::IB_FW_VERSION_NAME_MAX as usize,
         c"%u.%u.%u-%s".as_char_ptr(),
     );
-    // SAFETY: The core passes a buffer of that size, and the arguments suit the format.
+    // SAFETY: ib_core passes a buffer of that size, and the arguments suit the format.
     unsafe { sys::snprintf(out, size, format, major, minor, patch, name.as_char_ptr()) };
 }

@@ -2,7 +2,7 @@
 
 //! Changing which addresses ib_core lists in a device's GID table. Process context.
 //!
-//! A device is named by its interface. Nothing happens if that has no registered device.
+//! These functions find the RDMA device by its network interface, and do nothing if that has none.
 
 use rdma_sys as sys;
 
@@ -13,8 +13,9 @@ use super::{
 };
 use crate::net::NetDevice;
 
-/// Removes the addresses of `upper` from the device of `netdev`, and returns whether there is one.
-/// Takes the lock of its table, under which ib_core calls `add_gid` and `remove_gid`.
+/// Removes the GIDs of the interface `upper` from the device on `netdev`, and returns whether there
+/// is such a device. Takes the GID table's mutex, under which ib_core calls `add_gid` and
+/// `remove_gid`.
 pub fn remove<D: Driver>(netdev: &NetDevice, upper: &NetDevice) -> bool {
     with_device::<D, _>(netdev, |device| {
         // SAFETY: The device is registered and has that port, and the interface is alive.
@@ -23,8 +24,8 @@ pub fn remove<D: Driver>(netdev: &NetDevice, upper: &NetDevice) -> bool {
     .is_some()
 }
 
-/// Gives the device of `netdev` the addresses that it lacks, of that interface and of all above it.
-/// Takes the RTNL.
+/// Adds the missing GIDs to the device on `netdev`, for the addresses of that interface and of all
+/// that are stacked on it. Takes the RTNL.
 pub fn rescan<D: Driver>(netdev: &NetDevice) {
     // SAFETY: The device is registered and has that port.
     with_device::<D, _>(netdev, |device| unsafe {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `rdma link add`, and what the network stack tells of the interfaces below the devices.
+//! `rdma link add`, and the notifiers that follow the network interfaces of the devices.
 
 use core::ptr;
 
@@ -50,7 +50,7 @@ struct State<D> {
     ipv6_notifier: Opaque<sys::notifier_block>,
 }
 
-/// The state of the one registration, for `new_link`, which is given no context.
+/// The state of the only [`Registration`]. It is global because `newlink` has no context argument.
 static CURRENT: Atomic<*const c_void> = Atomic::new(ptr::null());
 
 /// Makes a driver's link type available. Dropping it removes all the driver's devices.
@@ -60,7 +60,7 @@ static CURRENT: Atomic<*const c_void> = Atomic::new(ptr::null());
 /// `CURRENT` points at the state, whose link operations and notifiers are registered.
 pub struct Registration<D: Driver>(Pin<KBox<State<D>>>);
 
-// SAFETY: Only the kernel uses the C structures, under its own locks, and `D` is `Send`.
+// SAFETY: Only C code uses the C structures, under its own locks, and `D` is `Send`.
 unsafe impl<D: Driver> Send for Registration<D> {}
 // SAFETY: A shared registration gives access to nothing.
 unsafe impl<D: Driver> Sync for Registration<D> {}
@@ -168,7 +168,7 @@ unsafe extern "C" fn new_link<D: Driver>(
     errno(|| {
         // SAFETY: `CURRENT` points at the state for as long as this callback is registered.
         let state = unsafe { &*CURRENT.load(Acquire).cast::<State<D>>() };
-        // SAFETY: The core holds the interface during the call.
+        // SAFETY: ib_core holds the interface during the call.
         let netdev = unsafe { NetDevice::from_raw(netdev) };
         // ib_core gives the addresses of a VLAN only to a device below it
         // (`is_eth_port_of_netdev_filter`), so a device on the VLAN itself would have none.
@@ -183,7 +183,7 @@ unsafe extern "C" fn new_link<D: Driver>(
         // SAFETY: The name is a C string, and the registration's tables outlive its devices.
         unsafe { device::register::<D>(device, name, netdev, state.module, &state.tables) }?;
         find::<D>(netdev, |_, device| {
-            // The notifier could not find the device until now.
+            // The notifier cannot find an unregistered device, so it may have missed a change.
             device.link_changed(netdev);
             device.registered();
         });
@@ -210,7 +210,8 @@ unsafe extern "C" fn notify<D: Driver>(
         Ok(sys::NETDEV_UP | sys::NETDEV_DOWN | sys::NETDEV_CHANGE | sys::NETDEV_CHANGEMTU) => {
             find::<D>(netdev, |raw, device| {
                 device.link_changed(netdev);
-                // The core does this too, but not for bonds. A state is reported only once.
+                // ib_core reports the port state too, but not for bonds. It ignores a repeated
+                // state, so no event is doubled.
                 // SAFETY: Both are alive, and notifiers may sleep.
                 unsafe { sys::ib_dispatch_port_state_event(raw, netdev.as_raw()) };
             })
@@ -252,8 +253,8 @@ unsafe extern "C" fn notify_ipv6<D: Driver>(
     address_event::<D>(event, unsafe { NetDevice::from_raw(netdev) })
 }
 
-/// Reports what ib_core's own `addr_event` ignores: a new address on an interface that is not
-/// Ethernet, such as WireGuard or TUN. Any context.
+/// Tells the driver of a new address on an interface that is not Ethernet, such as WireGuard or
+/// TUN. ib_core's `addr_event` makes no GID for those. Any context.
 fn address_event<D: Driver>(event: c_ulong, netdev: &NetDevice) -> c_int {
     if u32::try_from(event) == Ok(sys::NETDEV_UP) && !netdev.is_ethernet() {
         find::<D>(netdev, |_, device| device.address_missed());

@@ -2,8 +2,9 @@
 
 //! The methods that a driver adds to the objects of the uverbs ioctl.
 //!
-//! Each takes up to three attributes: its object's handle, a request and a response. The two
-//! structures can grow: a short request is padded with zeros, and so is a long response.
+//! Each takes up to three attributes: its object's handle, a request and a response. Later versions
+//! can extend both structures, because a short request and the rest of a long response buffer are
+//! filled with zeros.
 
 use core::{
     marker::PhantomData,
@@ -33,11 +34,11 @@ use super::{
     Driver, //
 };
 
-/// The first number that is a driver's, for an attribute or a method.
-const FIRST: u16 = 0x1000;
-const HANDLE: u16 = FIRST;
-const REQUEST: u16 = FIRST + 1;
-const RESPONSE: u16 = FIRST + 2;
+/// `UVERBS_ID_DRIVER_NS`: the first ID of a driver's own attributes and methods.
+const DRIVER_NS: u16 = 0x1000;
+const HANDLE: u16 = DRIVER_NS;
+const REQUEST: u16 = DRIVER_NS + 1;
+const RESPONSE: u16 = DRIVER_NS + 2;
 
 /// One method. It may sleep, and its object is not destroyed meanwhile.
 pub trait Method<D: Driver> {
@@ -47,7 +48,7 @@ pub trait Method<D: Driver> {
     type Request: FromBytes;
     /// What it returns, or `()`.
     type Response: IntoBytes + Immutable;
-    /// Its place among the driver's methods of that object, from 0 to 7.
+    /// Its ID less `UVERBS_ID_DRIVER_NS`, from 0 to 7. Each kind of object counts separately.
     const NUMBER: u16;
 
     /// Carries it out.
@@ -63,9 +64,9 @@ pub trait Method<D: Driver> {
 ///
 /// [`Self::find`] must return the state of the object that a method of [`Self::OBJECT`] names.
 pub unsafe trait Subject<D: Driver> {
-    /// The driver's state of one.
+    /// The driver's type for such an object.
     type State;
-    /// The core's number for the kind.
+    /// Its `enum uverbs_default_objects`.
     const OBJECT: u16;
 
     /// Returns the object of a call.
@@ -91,12 +92,12 @@ unsafe impl<D: Driver> Subject<D> for OnDevice {
     unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Device> {
         // SAFETY: The call is under way.
         let context = from_err_ptr(unsafe { sys::rdma_helper_ib_uverbs_get_ucontext(call) })?;
-        // SAFETY: The core does not part a context from its device during a call.
+        // SAFETY: ib_core does not disassociate a context from its device during a call.
         Ok(unsafe { device::state::<D>((*context).device) })
     }
 }
 
-// SAFETY: The core has checked that the handle is a domain of the calling context.
+// SAFETY: ib_core has checked that the handle is a PD of the calling context.
 unsafe impl<D: Driver> Subject<D> for OnPd {
     type State = D::Pd;
     const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_PD }>();
@@ -104,13 +105,13 @@ unsafe impl<D: Driver> Subject<D> for OnPd {
     unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Pd> {
         // SAFETY: The call is under way.
         let pd = from_err_ptr(unsafe { sys::rdma_helper_uverbs_attr_get_obj(call, HANDLE) })?;
-        // SAFETY: The core holds the domain until the call ends.
+        // SAFETY: ib_core holds the PD until the call ends.
         Ok(unsafe { pd::state::<D>(pd.cast()) })
     }
 }
 
-// SAFETY: The core has checked that the handle is a QP of the calling context. Only XRC, which we
-// lack, gives handles to QPs that the driver has not made.
+// SAFETY: ib_core has checked that the handle is a QP of the calling context. Only XRC, which is
+// not supported, has handles to QPs that the driver did not create.
 unsafe impl<D: Driver> Subject<D> for OnQp {
     type State = D::Qp;
     const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_QP }>();
@@ -118,7 +119,7 @@ unsafe impl<D: Driver> Subject<D> for OnQp {
     unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Qp> {
         // SAFETY: The call is under way.
         let qp = from_err_ptr(unsafe { sys::rdma_helper_uverbs_attr_get_obj(call, HANDLE) })?;
-        // SAFETY: The core holds the QP until the call ends.
+        // SAFETY: ib_core holds the QP until the call ends.
         Ok(unsafe { qp::state::<D>(qp.cast()) })
     }
 }
@@ -133,7 +134,7 @@ struct Definition {
 }
 
 /// The most methods that a driver can have.
-const MOST: usize = 8;
+const MAX_METHODS: usize = 8;
 
 /// A driver's methods.
 ///
@@ -141,8 +142,8 @@ const MOST: usize = 8;
 ///
 /// `list` has an entry for each of the `definitions`, which are complete. The rest of it is zero.
 pub struct Methods<D> {
-    definitions: [Option<Pin<KBox<Opaque<Definition>>>>; MOST],
-    list: KBox<[sys::uapi_definition; MOST + 1]>,
+    definitions: [Option<Pin<KBox<Opaque<Definition>>>>; MAX_METHODS],
+    list: KBox<[sys::uapi_definition; MAX_METHODS + 1]>,
     driver: PhantomData<D>,
 }
 
@@ -200,13 +201,13 @@ impl<D: Driver> Methods<D> {
         };
         let definition = Definition {
             attributes: [handle, request, response],
-            // The core skips a null entry.
+            // ib_core skips a null entry.
             attribute_list: core::array::from_fn(|index| {
                 ptr::NonNull::new(attributes.wrapping_add(index))
                     .filter(|_| wanted.get(index) == Some(&true))
             }),
             method: sys::uverbs_method_def {
-                id: FIRST.checked_add(M::NUMBER).ok_or(EINVAL)?,
+                id: DRIVER_NS.checked_add(M::NUMBER).ok_or(EINVAL)?,
                 flags: 0,
                 num_attrs: wanted.len(),
                 attrs: attribute_list.cast(),

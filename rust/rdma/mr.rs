@@ -17,17 +17,17 @@ use super::{
     Driver, //
 };
 
-/// The memory of a process that is being registered.
+/// The userspace memory that `reg_user_mr` registers.
 pub enum UserMemory {
-    /// Its pages stay in place.
+    /// Its pages are pinned.
     Umem(Umem),
-    /// Its pages are looked up at each use.
+    /// On-demand paging (ODP): its pages are looked up at each access.
     OnDemand(OnDemand),
 }
 
-/// What a memory region does. Rights have the bit values of the verbs interface.
+/// The verbs of a memory region (MR). Each `access` is a mask of `enum ib_access_flags`.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
-    /// Creates one whose `length` bytes are known by the addresses from `start` on.
+    /// Registers `length` bytes of userspace memory at the I/O virtual address (iova) `start`.
     fn register(
         pd: &D::Pd,
         memory: UserMemory,
@@ -36,19 +36,19 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
         access: u32,
     ) -> Result<Self>;
 
-    /// Creates one over all of the kernel's memory.
+    /// Creates a DMA MR, which covers all of the kernel's directly mapped memory.
     fn get_dma_mr(pd: &D::Pd, memory: DmaMr, access: u32) -> Result<Self>;
 
     /// Creates one for fast registration of up to `extents` pieces.
     fn allocate(pd: &D::Pd, extents: u32) -> Result<Self>;
 
-    /// Returns its key, local and remote.
+    /// Returns its key, which is both its L_Key and its R_Key.
     fn key(&self) -> u32;
 
-    /// Takes as much of `list` as it can, for the next fast registration. Any context.
+    /// Stores as much of `list` as fits, for the next `IB_WR_REG_MR`. Any context.
     fn map(&self, list: &mut Scatterlist) -> Result;
 
-    /// Ends all use of its memory, or refuses. On success it is dropped next.
+    /// Prepares for deregistration, or refuses it. After success the MR is dropped.
     fn retire(&self) -> Result;
 }
 
@@ -104,11 +104,11 @@ unsafe extern "C" fn register<D: Driver>(
         }
         let (address, size) = (address.try_into()?, length.try_into()?);
         let memory = match access as u32 & sys::IB_ACCESS_ON_DEMAND {
-            // SAFETY: The core passes a live domain, whose device is alive.
+            // SAFETY: ib_core passes a live PD, whose device is alive.
             0 => UserMemory::Umem(unsafe { Umem::new((*pd).device, address, size, access) }?),
             _ => UserMemory::OnDemand(OnDemand::new(address, size)?),
         };
-        // SAFETY: The core passes a live domain.
+        // SAFETY: ib_core passes a live PD.
         let pd = unsafe { pd::state::<D>(pd) };
         D::Mr::register(pd, memory, start, length, access as u32)
     })
@@ -118,7 +118,7 @@ unsafe extern "C" fn register<D: Driver>(
 ///
 /// Only ib_core may call this, as `get_dma_mr`.
 unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
-    // SAFETY: The core passes a live domain.
+    // SAFETY: ib_core passes a live PD.
     let pd = unsafe { pd::state::<D>(pd) };
     // SAFETY: Only a kernel consumer can ask for this.
     let memory = unsafe { DmaMr::new() };
@@ -133,7 +133,7 @@ unsafe extern "C" fn allocate<D: Driver>(
     kind: sys::ib_mr_type,
     extents: u32,
 ) -> *mut sys::ib_mr {
-    // SAFETY: The core passes a live domain.
+    // SAFETY: ib_core passes a live PD.
     let pd = unsafe { pd::state::<D>(pd) };
     wrap::<D>(|| match kind {
         sys::ib_mr_type::IB_MR_TYPE_MEM_REG | sys::ib_mr_type::IB_MR_TYPE_SG_GAPS => {
@@ -158,7 +158,7 @@ unsafe extern "C" fn map<D: Driver>(
     let mut list =
         unsafe { Scatterlist::new(first, count, offset.as_deref().copied().unwrap_or(0)) };
     let start = list.start();
-    // SAFETY: The core passes a live region.
+    // SAFETY: ib_core passes a live region.
     if let Err(error) = unsafe { state::<D>(mr) }.map(&mut list) {
         return error.to_errno();
     }
@@ -175,7 +175,7 @@ unsafe extern "C" fn map<D: Driver>(
 ///
 /// Only ib_core may call this, as `dereg_mr`.
 unsafe extern "C" fn deregister<D: Driver>(mr: *mut sys::ib_mr, _: *mut sys::ib_udata) -> c_int {
-    // SAFETY: The core passes a live region.
+    // SAFETY: ib_core passes a live region.
     if let Err(error) = unsafe { state::<D>(mr) }.retire() {
         return error.to_errno();
     }

@@ -17,18 +17,18 @@ use super::{
 /// The type of a window.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MwType {
-    /// It works for its whole domain, and is changed by binding it again.
+    /// Type 1: valid on every QP of its PD, and changed by binding it again.
     One,
-    /// It works for the QP that bound it, until it is invalidated.
+    /// Type 2B: valid only on the QP that bound it, until it is invalidated.
     Two,
 }
 
-/// What a memory window does.
+/// The verbs of a memory window.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
     fn create(pd: &D::Pd, kind: MwType) -> Result<Self>;
 
-    /// Returns its first key.
+    /// Returns its initial R_Key.
     fn key(&self) -> u32;
 }
 
@@ -52,10 +52,10 @@ unsafe extern "C" fn alloc<D: Driver>(mw: *mut sys::ib_mw, _: *mut sys::ib_udata
             sys::IB_MW_TYPE_2 => MwType::Two,
             _ => return Err(EINVAL),
         };
-        // SAFETY: The core has set the domain, which is alive.
+        // SAFETY: ib_core has set the PD, which is alive.
         let state = D::Mw::create(unsafe { pd::state::<D>(raw.pd) }, kind)?;
         raw.rkey = state.key();
-        // SAFETY: The core allocated the size that `install` gave it.
+        // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(mw, state) };
         Ok(())
     })

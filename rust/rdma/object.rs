@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The place for the driver's state at the end of each object of ib_core.
+//! The driver's state inside an object that ib_core allocates. A C driver embeds the `ib_*`
+//! structure in its own, and finds that with `container_of`.
 //!
-//! The core frees an object as soon as it is destroyed, so state that others use is behind an `Arc`.
+//! ib_core frees an object as soon as its destroy returns, so a driver keeps whatever its workers
+//! and timers use behind an `Arc`.
 
 use core::mem::MaybeUninit;
 
@@ -11,7 +13,8 @@ use kernel::{
     types::Opaque, //
 };
 
-/// An allocation that starts with the core's `C`, and holds a `T` from creation to destruction.
+/// An allocation that starts with ib_core's structure `C`, and holds a `T` from creation to
+/// destruction.
 #[repr(C)]
 pub(super) struct Object<C, T> {
     core: Opaque<C>,
@@ -19,7 +22,7 @@ pub(super) struct Object<C, T> {
 }
 
 impl<C, T: Send + Sync> Object<C, T> {
-    /// What the core must allocate.
+    /// The size that ib_core must allocate, for the `size_*` fields of `ib_device_ops`.
     pub(super) const SIZE: usize = {
         assert!(align_of::<T>() <= 8);
         size_of::<Self>()

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A process's memory that is not pinned, but looked up in its page tables at each use.
+//! On-demand paging (ODP): userspace memory that is looked up in the page tables at each access.
 //!
-//! A page is pinned only for the length of one copy. No translation is kept, so none has to be
-//! invalidated when the process unmaps, forks or is swapped out. A copy never takes a page
-//! fault, which could last for ever: that is a step of its own.
+//! A page is pinned only during one copy. No translation is cached, so no MMU notifier is needed
+//! when the process unmaps, forks or is swapped out. A copy never takes a page fault, because one
+//! can last for ever (FUSE, userfaultfd). The caller takes it separately, in
+//! [`OnDemand::fault_in`].
 
 use core::{
     ops::Range,
@@ -26,16 +27,16 @@ use rdma_sys as sys;
 
 use crate::shared_slice::SharedSlice;
 
-/// Why a page cannot be lent.
+/// Why a page cannot be accessed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unavailable {
     /// It is outside the range, or the process has ended.
     Never,
-    /// Only [`OnDemand::fault_in`] can tell whether the process has it.
+    /// It is not present, or the mmap lock is contended. Call [`OnDemand::fault_in`] and try again.
     NotYet,
 }
 
-/// A range of a process's addresses. Dropping it needs process context.
+/// A range in the address space of a process. Dropping it needs process context.
 #[derive(Clone)]
 pub struct OnDemand {
     process: ARef<Mm>,
@@ -69,26 +70,29 @@ impl OnDemand {
         ))
     }
 
-    /// Returns a name for the page at `offset`, which all ranges of its process share.
+    /// Returns the address space and page number of the byte at `offset`. They identify a page even
+    /// across overlapping ranges.
     pub fn page_name(&self, offset: u64) -> Option<(usize, usize)> {
         let (address, _) = self.locate(offset)?;
         Some((self.process.as_raw().addr(), address / PAGE_SIZE))
     }
 
-    /// Returns whether all tasks of the process have ended, even if a fault still keeps its memory.
-    /// Only a kernel with memory cgroups can tell. Any context.
+    /// Returns whether all tasks of the process have exited, even if a pending fault still holds
+    /// its `mm_struct`. This reads `mm->owner`, so it is always false without `CONFIG_MEMCG`. Any
+    /// context.
     pub fn is_abandoned(&self) -> bool {
-        // SAFETY: The structure is held.
+        // SAFETY: `self` holds a reference to the `mm_struct`.
         unsafe { sys::rdma_helper_mm_has_no_owner(self.process.as_raw().cast()) }
     }
 
-    fn hold(&self) -> Option<ARef<MmWithUserAsync>> {
-        // The last user would otherwise tear the whole process down here.
+    fn mmget(&self) -> Option<ARef<MmWithUserAsync>> {
+        // If ours is the last reference, a plain `mmput` would tear down the address space in the
+        // caller's context.
         Some(MmWithUser::into_mmput_async(self.process.mmget_not_zero()?))
     }
 
-    /// Lends the memory from `offset` to the end of its page, if that is present with the right to
-    /// read or, if asked, to `write`. May sleep, but takes no page fault.
+    /// Calls `work` on the memory from `offset` to the end of its page, if that page is present and
+    /// readable or, for `write`, writable. May sleep, but takes no page fault.
     pub fn with_slice<R>(
         &self,
         offset: u64,
@@ -96,8 +100,9 @@ impl OnDemand {
         work: impl FnOnce(SharedSlice<'_>) -> R,
     ) -> Result<R, Unavailable> {
         let (address, size) = self.locate(offset).ok_or(Unavailable::Never)?;
-        let process = self.hold().ok_or(Unavailable::Never)?;
-        // The lock may be waited for by a writer, and that may be waiting for somebody's fault.
+        let process = self.mmget().ok_or(Unavailable::Never)?;
+        // Only try: a reader queues behind a waiting writer, which may be waiting for another
+        // task's endless fault.
         let lock = process.mmap_read_trylock().ok_or(Unavailable::NotYet)?;
         // SAFETY: The address space is locked, and stays so.
         let page = unsafe { pin(&process, address, write, sys::FOLL_NOFAULT, None) };
@@ -114,16 +119,16 @@ impl OnDemand {
         Ok(result)
     }
 
-    /// Faults in the pages that hold `range`, for reading or to `write`, and returns whether the
-    /// process has them all with that right.
+    /// Faults in the pages of `range`, for reading or to `write`, and returns whether all are
+    /// mapped with that permission.
     ///
-    /// May wait for I/O or for another process, without end. `SIGKILL` makes it fail, as far as it
-    /// would end that wait in a process.
+    /// May wait without limit, for I/O or for a userfaultfd handler. A `SIGKILL` (see
+    /// [`crate::killable`]) makes it fail wherever that wait is killable.
     pub fn fault_in(&self, range: Range<u64>, write: bool) -> bool {
-        let Some(process) = self.hold() else {
+        let Some(process) = self.mmget() else {
             return false;
         };
-        charging(&process, || {
+        with_memcg_of(&process, || {
             let mut offset = range.start;
             while offset < range.end {
                 match self.locate(offset) {
@@ -138,7 +143,7 @@ impl OnDemand {
     }
 }
 
-/// Pins the page at `address` and lets go of it again, so that the next pin needs no fault.
+/// Faults in the page at `address`, by pinning and unpinning it.
 fn fault(process: &MmWithUser, address: usize, write: bool) -> bool {
     let (raw, mut locked) = (process.as_raw().cast(), 1);
     // SAFETY: The address space is alive.
@@ -182,14 +187,15 @@ unsafe fn pin(
     (pinned == 1).then_some(page)
 }
 
-/// Charges what `work` allocates to `process`. A fault would charge its page tables to the worker.
-fn charging<R>(process: &MmWithUser, work: impl FnOnce() -> R) -> R {
+/// Charges what `work` allocates to the memory cgroup of `process`. Otherwise a fault would charge
+/// new page tables to the calling worker.
+fn with_memcg_of<R>(process: &MmWithUser, work: impl FnOnce() -> R) -> R {
     // SAFETY: The address space is alive.
     let group = unsafe { sys::rdma_helper_get_mem_cgroup_from_mm(process.as_raw().cast()) };
     // SAFETY: The group is null, or held until it has been replaced again.
     let before = unsafe { sys::rdma_helper_set_active_memcg(group) };
     let result = work();
-    // SAFETY: Whoever set that one still holds it.
+    // SAFETY: Whoever made `before` the active group still holds it.
     unsafe { sys::rdma_helper_set_active_memcg(before) };
     // SAFETY: The reference was taken above.
     unsafe { sys::rdma_helper_mem_cgroup_put(group) };

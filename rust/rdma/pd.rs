@@ -15,7 +15,7 @@ use super::{
     Driver, //
 };
 
-/// What a process wants done to on-demand memory ahead of its use.
+/// How `ibv_advise_mr` asks for ODP memory to be prefetched.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Advice {
     /// Fault it in for reading.
@@ -26,12 +26,13 @@ pub enum Advice {
     NoFault,
 }
 
-/// What a protection domain does. It is dropped after all its objects.
+/// The verbs of a protection domain. It is dropped after all its objects.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
     fn create(device: &D::Device) -> Result<Self>;
 
-    /// Prefetches `ranges`. Unless the caller is to `wait`, a fault is no error.
+    /// Prefetches `ranges` of ODP regions. `wait` is `IB_UVERBS_ADVISE_MR_FLAG_FLUSH`: without it,
+    /// a page that cannot be faulted in is no error.
     fn advise(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result;
 }
 
@@ -57,9 +58,9 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
 /// Only ib_core may call this, as `alloc_pd`.
 unsafe extern "C" fn alloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_udata) -> c_int {
     errno(|| {
-        // SAFETY: The core has set the device, which is alive.
+        // SAFETY: ib_core has set the device, which is alive.
         let state = D::Pd::create(unsafe { device::state::<D>((*pd).device) })?;
-        // SAFETY: The core allocated the size that `install` gave it.
+        // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(pd, state) };
         Ok(())
     })
@@ -69,7 +70,7 @@ unsafe extern "C" fn alloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_udata
 ///
 /// Only ib_core may call this, as `dealloc_pd`.
 unsafe extern "C" fn dealloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_udata) -> c_int {
-    // SAFETY: This is the last call on a domain that `alloc` filled.
+    // SAFETY: This is the last call on a PD that `alloc` filled.
     drop(unsafe { Slot::<D>::take(pd) });
     0
 }
@@ -93,9 +94,9 @@ unsafe extern "C" fn advise<D: Driver>(
             Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Advice::NoFault,
             _ => return Err(EOPNOTSUPP),
         };
-        // SAFETY: The core passes its own copy of that many ranges.
+        // SAFETY: ib_core passes its own copy of that many ranges.
         let ranges = unsafe { Sge::list(ranges, count as usize) };
-        // SAFETY: The core passes a live domain.
+        // SAFETY: ib_core passes a live PD.
         unsafe { state::<D>(pd) }.advise(
             advice,
             ranges,

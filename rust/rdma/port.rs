@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A device's one port: its attributes, its GIDs and its management datagrams.
+//! A device's only port: its attributes, its GIDs and its management datagrams (MADs).
 
 use core::net::Ipv6Addr;
 
@@ -25,7 +25,7 @@ pub const NUMBER: u32 = 1;
 
 /// The attributes of a port that only its driver knows.
 pub struct Attributes {
-    /// The code of the largest path MTU that the interface carries.
+    /// The largest path MTU that the interface carries, an `enum ib_mtu`.
     pub mtu: u8,
     /// The packets dropped for their P_Key.
     pub bad_pkeys: u32,
@@ -33,33 +33,34 @@ pub struct Attributes {
     pub bad_qkeys: u32,
 }
 
-/// What a port does.
+/// The callbacks of a port.
 pub trait Operations {
     /// Returns its attributes.
     fn attributes(&self) -> Attributes;
 
-    /// Notes that the device has been registered.
+    /// Called once the device has been registered.
     fn registered(&self);
 
-    /// Notes that the state or MTU of the interface may have changed. May run under the RTNL.
+    /// Called when the state or MTU of the interface may have changed. May run under the RTNL.
     fn link_changed(&self, netdev: &NetDevice);
 
-    /// Notes that the interface is being unregistered, and that the device will follow. Runs under
-    /// the RTNL, perhaps more than once.
+    /// Called when the interface is being unregistered, before the device is. Runs under the RTNL,
+    /// perhaps more than once.
     fn link_gone(&self);
 
-    /// Notes that the interface has a new address, of which ib_core will not make a GID before a
-    /// [`super::gids::rescan`]. Any context.
+    /// Called when the interface has a new address for which ib_core adds no GID until
+    /// [`super::gids::rescan`] is called. Any context.
     fn address_missed(&self);
 
-    /// Adds an address of `netdev`, the port's interface or one above it. May run under the RTNL.
+    /// Adds a GID, which is an address of `netdev`: the port's interface, or one stacked on it. May
+    /// run under the RTNL.
     fn add_gid(&self, index: u16, address: Ipv6Addr, netdev: &NetDevice) -> Result;
 
-    /// Removes an address, and lets go of its interface. May run under the RTNL.
+    /// Removes a GID, and drops any reference to its interface. May run under the RTNL.
     fn remove_gid(&self, index: u16);
 
-    /// Fills in the zeroed `data` of a performance management attribute, and returns whether it
-    /// knows that attribute.
+    /// Answers a Get of the performance management agent (PMA): fills in the zeroed `data` of
+    /// `attribute`, and returns whether that attribute is supported.
     fn performance(&self, attribute: u16, data: &mut [u8; 192]) -> bool;
 }
 
@@ -82,7 +83,7 @@ unsafe extern "C" fn query<D: Driver>(
     out: *mut sys::ib_port_attr,
 ) -> c_int {
     errno(|| {
-        // SAFETY: The core passes a live device.
+        // SAFETY: ib_core passes a live device.
         let own = unsafe { device::state::<D>(device) }.attributes();
         // SAFETY: As above.
         let netdev = unsafe { device::netdev(device) }?;
@@ -114,7 +115,7 @@ unsafe extern "C" fn query<D: Driver>(
             ..Default::default()
         };
         attributes.set_ip_gids(1);
-        // For any other interface the call would write to the log.
+        // `ib_get_eth_speed` logs a warning for an interface that reports no speed.
         if netdev.reports_speed() {
             // SAFETY: The device is alive, and a query may sleep. A failure changes nothing.
             unsafe {
@@ -126,7 +127,7 @@ unsafe extern "C" fn query<D: Driver>(
                 )
             };
         }
-        // SAFETY: The core passes room for the attributes.
+        // SAFETY: ib_core passes room for the attributes.
         unsafe { out.write(attributes) };
         Ok(())
     })
@@ -146,7 +147,7 @@ unsafe extern "C" fn immutable<D: Driver>(
         core_cap_flags: sys::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
         max_mad_size: sys::IB_MGMT_MAD_SIZE,
     };
-    // SAFETY: The core passes room for the attributes.
+    // SAFETY: ib_core passes room for the attributes.
     unsafe { out.write(attributes) };
     0
 }
@@ -162,7 +163,7 @@ unsafe extern "C" fn pkey(_: *mut sys::ib_device, _: u32, index: u16, out: *mut 
     if index != 0 {
         return EINVAL.to_errno();
     }
-    // SAFETY: The core passes room for the key.
+    // SAFETY: ib_core passes room for the key.
     unsafe { out.write(u16::MAX) };
     0
 }
@@ -180,11 +181,11 @@ unsafe extern "C" fn add_gid<D: Driver>(
     gid: *const sys::ib_gid_attr,
     _: *mut *mut c_void,
 ) -> c_int {
-    // SAFETY: The core passes a valid entry, which nobody else has yet.
+    // SAFETY: ib_core passes a valid entry, which nobody else has yet.
     let gid = unsafe { &*gid };
     // SAFETY: Its device is alive.
     let device = unsafe { device::state::<D>(gid.device) };
-    // SAFETY: On a RoCE port the core adds no entry without an interface, and holds that.
+    // SAFETY: On a RoCE port ib_core adds no entry without an interface, and holds that.
     let netdev = unsafe { NetDevice::from_raw(gid.ndev) };
     errno(|| device.add_gid(gid.index, address(&gid.gid), netdev))
 }
@@ -196,7 +197,7 @@ unsafe extern "C" fn del_gid<D: Driver>(
     gid: *const sys::ib_gid_attr,
     _: *mut *mut c_void,
 ) -> c_int {
-    // SAFETY: The core passes a valid entry, whose device and index are constant.
+    // SAFETY: ib_core passes a valid entry, whose device and index are constant.
     let (device, index) = unsafe { ((*gid).device, (*gid).index) };
     // SAFETY: Its device is alive.
     unsafe { device::state::<D>(device) }.remove_gid(index);
@@ -217,7 +218,7 @@ unsafe extern "C" fn process_mad<D: Driver>(
     _: *mut usize,
     _: *mut u16,
 ) -> c_int {
-    // SAFETY: The core passes a whole datagram.
+    // SAFETY: ib_core passes a whole datagram.
     let mut header = unsafe { (*request).mad_hdr };
     if u32::from(header.mgmt_class) != sys::IB_MGMT_CLASS_PERF_MGMT
         || u32::from(header.method) != sys::IB_MGMT_METHOD_GET
@@ -225,7 +226,7 @@ unsafe extern "C" fn process_mad<D: Driver>(
         return sys::IB_MAD_RESULT_SUCCESS as c_int;
     }
     let mut data = [0; 232];
-    // SAFETY: The core passes a live device.
+    // SAFETY: ib_core passes a live device.
     let device = unsafe { device::state::<D>(device) };
     if !data
         .last_chunk_mut()
@@ -234,7 +235,7 @@ unsafe extern "C" fn process_mad<D: Driver>(
         return sys::IB_MAD_RESULT_FAILURE as c_int;
     }
     (header.method, header.status) = (casts::u32_into_u8::<{ sys::IB_MGMT_METHOD_GET_RESP }>(), 0);
-    // SAFETY: The core passes room for a whole datagram.
+    // SAFETY: ib_core passes room for a whole datagram.
     unsafe {
         reply.write(sys::ib_mad {
             mad_hdr: header,

@@ -45,7 +45,7 @@ use super::{
 };
 use crate::net::NetDevice;
 
-/// An asynchronous event.
+/// An affiliated asynchronous event of a QP, from `enum ib_event_type`.
 #[derive(Clone, Copy)]
 #[repr(u32)]
 #[expect(missing_docs, reason = "the names of the verbs interface")]
@@ -58,12 +58,12 @@ pub enum Event {
     LastWqeReached = sys::IB_EVENT_QP_LAST_WQE_REACHED,
 }
 
-/// Calls to a QP's consumer, with the rules of [`cq::Events`].
+/// Calls the event handler of a QP's consumer, with the rules of [`cq::Events`].
 #[derive(Clone)]
 pub struct Events(Arc<Upcall>);
 
 impl Events {
-    /// Tells of `event`.
+    /// Raises `event`.
     pub fn raise(&self, event: Event) {
         // SAFETY: The QP is alive, and these fields are its own.
         self.0.with(|qp: *mut sys::ib_qp| unsafe {
@@ -83,11 +83,11 @@ impl Events {
     }
 }
 
-/// What a new QP is asked to be.
+/// The attributes of a new QP, from `struct ib_qp_init_attr`.
 pub struct Init<'a, D: Driver> {
     /// Its type.
     pub kind: QpType,
-    /// Its domain.
+    /// Its PD.
     pub pd: &'a D::Pd,
     /// Where sends complete.
     pub send_cq: &'a D::Cq,
@@ -101,7 +101,7 @@ pub struct Init<'a, D: Driver> {
     pub signal_all: bool,
 }
 
-/// What a queue pair does.
+/// The verbs of a queue pair.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
     fn create(init: Init<'_, D>, events: Events, udata: Option<&Udata>) -> Result<Self>;
@@ -115,16 +115,17 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Returns its attributes.
     fn query(&self) -> Attributes;
 
-    /// Lists what the attributes do not show.
+    /// Adds the driver's own attributes to `rdma -dd resource show qp`.
     fn describe(&self, details: &mut Details) -> Result;
 
-    /// Notes that its process has put requests in the send queue.
+    /// Called when userspace has put work requests in the send queue's ring. The provider signals
+    /// that with a `post_send` command that has no requests.
     fn ring_doorbell(&self) -> Result;
 
     /// Queues a kernel consumer's send. Any context.
     fn post_send(&self, request: SendRequest<'_, D>) -> Result;
 
-    /// Notes the end of a chain of [`Self::post_send`]. Any context.
+    /// Called after the last [`Self::post_send`] of a chain, even if that failed. Any context.
     fn sends_posted(&self);
 
     /// Queues a kernel consumer's receive. Any context.
@@ -171,23 +172,23 @@ unsafe extern "C" fn create<D: Driver>(
     udata: *mut sys::ib_udata,
 ) -> c_int {
     errno(|| {
-        // SAFETY: The core lends valid attributes.
+        // SAFETY: ib_core lends valid attributes.
         let raw = unsafe { &mut *raw };
         // SAFETY: Nobody else has the QP yet.
         let (device, pd) = unsafe { ((*qp).device, (*qp).pd) };
         let kind = QpType::parse(raw.qp_type)
             .filter(|_| raw.create_flags == 0 && raw.rwq_ind_tbl.is_null())
             .ok_or(EOPNOTSUPP)?;
-        // SAFETY: The core holds these objects, and their devices are constant.
+        // SAFETY: ib_core holds these objects, and their devices are constant.
         let ours = |cq: *mut sys::ib_cq| !cq.is_null() && unsafe { (*cq).device } == device;
         if pd.is_null() || !ours(raw.send_cq) || !ours(raw.recv_cq) {
             return Err(EINVAL);
         }
-        // SAFETY: The core holds the queue, which is of this device.
+        // SAFETY: ib_core holds the queue, which is of this device.
         let srq = (!raw.srq.is_null()).then(|| unsafe { srq::state::<D>(raw.srq) });
         let init = Init::<D> {
             kind,
-            // SAFETY: The core holds the object, which is of this device.
+            // SAFETY: ib_core holds the object, which is of this device.
             pd: unsafe { pd::state::<D>(pd) },
             // SAFETY: As above.
             send_cq: unsafe { cq::state::<D>(raw.send_cq) },
@@ -197,14 +198,14 @@ unsafe extern "C" fn create<D: Driver>(
             capacity: Capacity::parse(&raw.cap),
             signal_all: raw.sq_sig_type == sys::IB_SIGNAL_ALL_WR,
         };
-        // SAFETY: The owner is dropped on failure or in `destroy`, before the core frees the QP.
+        // SAFETY: The owner is dropped on failure or in `destroy`, before ib_core frees the QP.
         let (owner, upcall) = unsafe { Upcall::new(qp) }?;
         // SAFETY: It is that of the running command.
         let state = D::Qp::create(init, Events(upcall), unsafe { Udata::from_raw(udata) })?;
         state.query().capacity.emit(&mut raw.cap);
         // SAFETY: Nobody else has the QP yet.
         unsafe { (*qp).qp_num = state.number() };
-        // SAFETY: The core allocated the size that `install` gave it.
+        // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(qp, (state, owner)) };
         Ok(())
     })
@@ -220,8 +221,8 @@ unsafe extern "C" fn modify<D: Driver>(
     _: *mut sys::ib_udata,
 ) -> c_int {
     errno(|| {
-        // SAFETY: The core passes a live QP, and has resolved any address. Fields outside `mask`
-        // may be unset: they are integers that C owns, and their values are discarded.
+        // SAFETY: ib_core passes a live QP, and has resolved any address. Fields outside `mask` may
+        // be unset: they are integers that C owns, and their values are discarded.
         let change = unsafe { Change::new((*qp).qp_type, &*raw, mask as u32) };
         // SAFETY: As above.
         unsafe { state::<D>(qp) }.modify(&change)
@@ -237,7 +238,7 @@ unsafe extern "C" fn query<D: Driver>(
     _: c_int,
     init: *mut sys::ib_qp_init_attr,
 ) -> c_int {
-    // SAFETY: The core passes a live QP.
+    // SAFETY: ib_core passes a live QP.
     let attributes = unsafe { state::<D>(qp) }.query();
     let raw = attributes.emit();
     // SAFETY: As above, and these fields are constant.
@@ -259,7 +260,7 @@ unsafe extern "C" fn query<D: Driver>(
         }
     };
     attributes.capacity.emit(&mut created.cap);
-    // SAFETY: The core passes room for both.
+    // SAFETY: ib_core passes room for both.
     unsafe { out.write(raw) };
     // SAFETY: As above.
     unsafe { init.write(created) };
@@ -270,9 +271,9 @@ unsafe extern "C" fn query<D: Driver>(
 ///
 /// Only ib_core may call this, as `fill_res_qp_entry`.
 unsafe extern "C" fn describe<D: Driver>(message: *mut sys::sk_buff, qp: *mut sys::ib_qp) -> c_int {
-    // SAFETY: The core passes a QP whose destruction waits for this call.
+    // SAFETY: ib_core passes a QP whose destruction waits for this call.
     let qp = unsafe { state::<D>(qp) };
-    // SAFETY: The core passes the message that it is filling.
+    // SAFETY: ib_core passes the message that it is filling.
     errno(|| unsafe { Details::add_to(message, |details| qp.describe(details)) })
 }
 
@@ -284,13 +285,14 @@ unsafe extern "C" fn post_send<D: Driver>(
     mut next: *const sys::ib_send_wr,
     failed: *mut *const sys::ib_send_wr,
 ) -> c_int {
-    // SAFETY: The core passes a live QP, in which these fields are constant.
+    // SAFETY: ib_core passes a live QP, in which these fields are constant.
     let (user, kind) = unsafe { (!(*qp).uobject.is_null(), (*qp).qp_type) };
     // SAFETY: As above.
     let qp = unsafe { state::<D>(qp) };
     let result = errno(|| {
         if user {
-            // Requests in a command would be trusted as the kernel's.
+            // A command may carry work requests too. Their addresses come from userspace, and would
+            // be taken for kernel pointers.
             return if next.is_null() {
                 qp.ring_doorbell()
             } else {
@@ -311,7 +313,7 @@ unsafe extern "C" fn post_send<D: Driver>(
         Ok(())
     });
     if result != 0 {
-        // SAFETY: The core passes room for the pointer.
+        // SAFETY: ib_core passes room for the pointer.
         unsafe { failed.write(next) };
     }
     result
@@ -325,7 +327,7 @@ unsafe extern "C" fn post_recv<D: Driver>(
     first: *const sys::ib_recv_wr,
     failed: *mut *const sys::ib_recv_wr,
 ) -> c_int {
-    // SAFETY: The core passes a live QP, in which this field is constant.
+    // SAFETY: ib_core passes a live QP, in which this field is constant.
     let user = !unsafe { (*qp).uobject }.is_null();
     // SAFETY: As above.
     let qp = unsafe { state::<D>(qp) };
@@ -342,11 +344,11 @@ unsafe extern "C" fn attach<D: Driver>(
     _: u16,
 ) -> c_int {
     errno(|| {
-        // SAFETY: The core passes a live QP.
+        // SAFETY: ib_core passes a live QP.
         let netdev = unsafe { device::netdev((*qp).device) }?;
-        // SAFETY: The core passes a valid GID.
+        // SAFETY: ib_core passes a valid GID.
         let group = port::address(unsafe { &*group });
-        // SAFETY: The core passes a live QP.
+        // SAFETY: ib_core passes a live QP.
         unsafe { state::<D>(qp) }.attach(group, &netdev)
     })
 }
@@ -359,9 +361,9 @@ unsafe extern "C" fn detach<D: Driver>(
     group: *mut sys::ib_gid,
     _: u16,
 ) -> c_int {
-    // SAFETY: The core passes a valid GID.
+    // SAFETY: ib_core passes a valid GID.
     let group = port::address(unsafe { &*group });
-    // SAFETY: The core passes a live QP.
+    // SAFETY: ib_core passes a live QP.
     errno(|| unsafe { state::<D>(qp) }.detach(group))
 }
 

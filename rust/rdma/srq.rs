@@ -27,7 +27,7 @@ use super::{
     Driver, //
 };
 
-/// The size of a queue.
+/// The size of a work queue.
 #[derive(Clone, Copy, Default)]
 pub struct Capacity {
     /// The number of requests.
@@ -36,11 +36,11 @@ pub struct Capacity {
     pub sges: u32,
 }
 
-/// Calls to an SRQ's consumer, with the rules of [`super::cq::Events`].
+/// Calls the event handler of an SRQ's consumer, with the rules of [`super::cq::Events`].
 pub struct Events(Arc<Upcall>);
 
 impl Events {
-    /// Tells that fewer receives than the limit are left.
+    /// Raises `IB_EVENT_SRQ_LIMIT_REACHED`: fewer receives than the limit are left.
     pub fn limit_reached(&self) {
         // SAFETY: The SRQ is alive, and these fields are its own.
         self.0.with(|srq: *mut sys::ib_srq| unsafe {
@@ -55,7 +55,7 @@ impl Events {
     }
 }
 
-/// What a shared receive queue does. It is dropped after its QPs.
+/// The verbs of a shared receive queue. It is dropped after its QPs.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
     fn create(
@@ -112,7 +112,7 @@ unsafe extern "C" fn create<D: Driver>(
     udata: *mut sys::ib_udata,
 ) -> c_int {
     errno(|| {
-        // SAFETY: The core lends valid attributes.
+        // SAFETY: ib_core lends valid attributes.
         let init = unsafe { &mut *init };
         if init.srq_type != sys::IB_SRQT_BASIC {
             return Err(EOPNOTSUPP);
@@ -121,16 +121,16 @@ unsafe extern "C" fn create<D: Driver>(
             entries: init.attr.max_wr,
             sges: init.attr.max_sge,
         };
-        // SAFETY: The owner is dropped on failure or in `destroy`, before the core frees the SRQ.
+        // SAFETY: The owner is dropped on failure or in `destroy`, before ib_core frees the SRQ.
         let (owner, upcall) = unsafe { Upcall::new(srq) }?;
-        // SAFETY: The core has set the domain, which is alive.
+        // SAFETY: ib_core has set the PD, which is alive.
         let pd = unsafe { pd::state::<D>((*srq).pd) };
         // SAFETY: It is that of the running command.
         let state = D::Srq::create(pd, capacity, Events(upcall), unsafe {
             Udata::from_raw(udata)
         })?;
         init.attr = emit(state.query());
-        // SAFETY: The core allocated the size that `install` gave it.
+        // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(srq, (owner, state)) };
         Ok(())
     })
@@ -150,7 +150,7 @@ unsafe extern "C" fn modify<D: Driver>(
         if mask.0 & !(Mask::IB_SRQ_MAX_WR.0 | Mask::IB_SRQ_LIMIT.0) != 0 {
             return Err(EINVAL);
         }
-        // SAFETY: The core passes valid attributes.
+        // SAFETY: ib_core passes valid attributes.
         let change = unsafe { &*change };
         let given = |bit: Mask, value| (mask.0 & bit.0 != 0).then_some(value);
         let (entries, limit) = (
@@ -159,7 +159,7 @@ unsafe extern "C" fn modify<D: Driver>(
         );
         // SAFETY: It is that of the running command.
         let udata = unsafe { Udata::from_raw(udata) };
-        // SAFETY: The core passes a live SRQ.
+        // SAFETY: ib_core passes a live SRQ.
         unsafe { state::<D>(srq) }.modify(entries, limit, udata)
     })
 }
@@ -168,9 +168,9 @@ unsafe extern "C" fn modify<D: Driver>(
 ///
 /// Only ib_core may call this, as `query_srq`.
 unsafe extern "C" fn query<D: Driver>(srq: *mut sys::ib_srq, out: *mut sys::ib_srq_attr) -> c_int {
-    // SAFETY: The core passes a live SRQ.
+    // SAFETY: ib_core passes a live SRQ.
     let attributes = emit(unsafe { state::<D>(srq) }.query());
-    // SAFETY: The core passes room for the attributes.
+    // SAFETY: ib_core passes room for the attributes.
     unsafe { out.write(attributes) };
     0
 }
@@ -183,7 +183,7 @@ unsafe extern "C" fn post<D: Driver>(
     first: *const sys::ib_recv_wr,
     failed: *mut *const sys::ib_recv_wr,
 ) -> c_int {
-    // SAFETY: The core passes a live SRQ, in which this field is constant.
+    // SAFETY: ib_core passes a live SRQ, in which this field is constant.
     let user = !unsafe { (*srq).uobject }.is_null();
     // SAFETY: As above.
     let srq = unsafe { state::<D>(srq) };

@@ -27,7 +27,7 @@ use crate::shared::SharedMemory;
 type Offers = Mutex<(RBTree<usize, Arc<SharedMemory>>, usize)>;
 type Context = Object<sys::ib_ucontext, Arc<Offers>>;
 
-/// The private part of a process's command. Its methods may sleep.
+/// The private part of a userspace command. Its methods may sleep.
 #[repr(transparent)]
 pub struct Udata(kernel::types::Opaque<sys::ib_udata>);
 
@@ -65,7 +65,7 @@ impl Udata {
 
     /// Lets the calling context map `memory`.
     pub fn offer(&self, memory: Arc<SharedMemory>) -> Result<MmapEntry> {
-        // SAFETY: A process's udata is part of its command's bundle.
+        // SAFETY: A userspace udata is part of its command's bundle.
         let context = unsafe { sys::rdma_helper_udata_context(self.0.get()) };
         if context.is_null() {
             return Err(EINVAL);
@@ -119,7 +119,7 @@ pub(super) fn install(ops: &mut sys::ib_device_ops) {
 unsafe extern "C" fn alloc(context: *mut sys::ib_ucontext, _: *mut sys::ib_udata) -> c_int {
     errno(|| {
         let offers = Arc::pin_init(new_mutex!((RBTree::new(), 1)), GFP_KERNEL_ACCOUNT)?;
-        // SAFETY: The core allocated the size that `install` gave it.
+        // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Context::fill(context, offers) };
         Ok(())
     })
@@ -141,7 +141,7 @@ extern "C" fn disassociate(_: *mut sys::ib_ucontext) {}
 /// Only ib_core may call this, as `mmap`.
 unsafe extern "C" fn mmap(context: *mut sys::ib_ucontext, vma: *mut sys::vm_area_struct) -> c_int {
     errno(|| {
-        // SAFETY: The core passes a live context.
+        // SAFETY: ib_core passes a live context.
         let offers = unsafe { Context::get(context) };
         // SAFETY: The area is being set up by this task.
         let page = unsafe { (*vma).vm_pgoff };

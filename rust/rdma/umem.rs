@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A process's memory, pinned and charged to its limit of locked memory.
+//! Userspace memory that is pinned and charged to `RLIMIT_MEMLOCK`: a `struct ib_umem`.
 
 use kernel::{
     error::from_err_ptr,
@@ -59,7 +59,7 @@ impl Umem {
         // SAFETY: Guaranteed by the caller.
         let device = unsafe { sys::rdma_helper_ib_device_dev(device) };
         let start = address % PAGE_SIZE;
-        // INVARIANT: The pages are added below, and until then no span is given out.
+        // INVARIANT: The pages are added below, and until then no slice is given out.
         let mut this = Self {
             umem,
             // SAFETY: As above.

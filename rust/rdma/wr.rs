@@ -2,7 +2,7 @@
 
 //! The work requests of kernel consumers. All of this works in any context.
 //!
-//! A request need not be aligned: the iSER target keeps its own in a packed structure.
+//! Requests are read unaligned, because the iSER target keeps its own in a packed structure.
 
 mod buffers;
 mod request;
@@ -32,8 +32,8 @@ use super::{
 impl<D: Driver> SendRequest<'_, D> {
     /// # Safety
     ///
-    /// `raw` must be a request for a QP of `D`, a `datagram` one or not, that is being posted for
-    /// as long as the result lives.
+    /// `raw` must be a work request that a kernel consumer is posting to a QP of `D` for as long as
+    /// the result lives. `datagram` must say whether that is a UD or GSI QP.
     #[inline]
     pub(super) unsafe fn parse(raw: *const sys::ib_send_wr, datagram: bool) -> Result<Self> {
         // SAFETY: Guaranteed by the caller.
@@ -136,7 +136,7 @@ impl<D: Driver> SendRequest<'_, D> {
 ///
 /// # Safety
 ///
-/// The arguments must be those of a call to post receives, on a queue that belongs to a process if
+/// The arguments must be those of a call to post receives, on a queue that belongs to userspace if
 /// `user` is set.
 #[inline]
 pub(super) unsafe fn post_receives(
@@ -146,7 +146,7 @@ pub(super) unsafe fn post_receives(
     post: impl Fn(SgList<'_>) -> Result,
 ) -> c_int {
     let result = errno(|| {
-        // Requests that a process passes in a command would be trusted as the kernel's.
+        // The addresses in a command come from userspace, and would be taken for kernel pointers.
         if user {
             return Err(EINVAL);
         }
@@ -168,7 +168,7 @@ pub(super) unsafe fn post_receives(
         Ok(())
     });
     if result != 0 {
-        // SAFETY: The core passes room for the pointer.
+        // SAFETY: ib_core passes room for the pointer.
         unsafe { failed.write(next) };
     }
     result

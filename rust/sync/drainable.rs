@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Many short passes to read a value, and a way to wait them out and change it.
+//! A value with short-lived references that can be drained, so that it can be changed or revoked.
+//!
+//! It is like a reader-writer lock whose readers fail instead of waiting, or a `percpu_ref` that
+//! can be killed and revived.
 
 use core::{
     cell::UnsafeCell,
@@ -14,76 +17,79 @@ use kernel::sync::Arc;
 
 use super::word::Word;
 
+/// New references are allowed.
 const LIVE: i32 = 1;
-/// A [`DrainGuard`] guard exists, or is waiting for the passes to end.
-const KEPT: i32 = 2;
-/// The remaining bits count passes.
-const PASS: i32 = 4;
-const PASSES: i32 = !(LIVE | KEPT);
+/// A [`DrainGuard`] exists, or [`Drainable::drain`] is waiting for the references to be dropped.
+const DRAINING: i32 = 2;
+/// The remaining bits count the references.
+const REF: i32 = 4;
+const REFS: i32 = !(LIVE | DRAINING);
 
-/// A value that can be read, while the gate is open, without ever waiting.
+/// A value that can be read without ever waiting, for as long as it is live.
 ///
 /// # Invariants
 ///
-/// `state` counts each [`DrainableRef`]. A [`DrainGuard`] exists only while `KEPT` is set and that count is
-/// zero, and there is at most one. Only those two reach `value`.
+/// `state` counts each [`DrainableRef`]. A [`DrainGuard`] exists only while `DRAINING` is set and
+/// that count is zero, and there is at most one. Only those two reach `value`.
 pub struct Drainable<T> {
     state: Word,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: As for a reader-writer lock: passes share the value, and `DrainGuard` has it alone.
+// SAFETY: As for a reader-writer lock: references share the value, and a `DrainGuard` has it alone.
 unsafe impl<T: Send + Sync> Sync for Drainable<T> {}
 
 impl<T> Drainable<T> {
-    /// Creates a gate.
+    /// Creates one, which gives out references only if it is `live`.
     pub const fn new(value: T, live: bool) -> Self {
-        // INVARIANT: There is no pass or guard yet.
+        // INVARIANT: There is no reference or guard yet.
         Self {
             state: Word::new(if live { LIVE } else { 0 }),
             value: UnsafeCell::new(value),
         }
     }
 
-    /// Returns a pass if the gate is open. Any context.
+    /// Returns a reference, unless the value is not live or is being drained. Any context.
     #[inline]
     pub fn try_get(this: &Arc<Self>) -> Option<DrainableRef<T>> {
         this.state
-            .update(|state| state.checked_add(PASS).filter(|_| state & !PASSES == LIVE))?;
-        // INVARIANT: The pass was just counted.
+            .update(|state| state.checked_add(REF).filter(|_| state & !REFS == LIVE))?;
+        // INVARIANT: The reference was just counted.
         Some(DrainableRef(this.clone()))
     }
 
-    /// Takes the value if nobody is using it. Any context.
+    /// Returns exclusive access, if there is no reference and no other guard. Any context.
     pub fn try_drain(&self) -> Option<DrainGuard<'_, T>> {
         let old = self
             .state
-            .update(|state| (state & !LIVE == 0).then_some(KEPT))?;
-        // INVARIANT: This call set `KEPT`, with no pass out.
-        Some(self.closed(old))
+            .update(|state| (state & !LIVE == 0).then_some(DRAINING))?;
+        // INVARIANT: This call set `DRAINING`, while there was no reference.
+        Some(self.guard(old))
     }
 
-    /// Refuses new passes, sleeps until those that are out have ended, and takes the value.
+    /// Refuses new references, sleeps until the existing ones are dropped, and returns exclusive
+    /// access.
     pub fn drain(&self) -> DrainGuard<'_, T> {
-        let keep = |state| (state & KEPT == 0).then_some(state & PASSES | KEPT);
+        let begin = |state| (state & DRAINING == 0).then_some(state & REFS | DRAINING);
         let old = loop {
-            match self.state.update(keep) {
+            match self.state.update(begin) {
                 Some(old) => break old,
-                None => self.state.wait_until_clear(KEPT),
+                None => self.state.wait_until_clear(DRAINING),
             }
         };
-        // Rewriting the word orders this task after the last pass.
-        let emptied = |state| (state & PASSES == 0).then_some(state);
+        // Waiting orders nothing. This `cmpxchg` of the same value does, so the caller's accesses
+        // come after those of the last reference.
+        let emptied = |state| (state & REFS == 0).then_some(state);
         while self.state.update(emptied).is_none() {
-            self.state.wait_until_clear(PASSES);
+            self.state.wait_until_clear(REFS);
         }
-        // INVARIANT: This call set `KEPT`, and the passes have ended.
-        self.closed(old)
+        // INVARIANT: This call set `DRAINING`, and no reference is left.
+        self.guard(old)
     }
 
-    fn closed(&self, old: i32) -> DrainGuard<'_, T> {
+    fn guard(&self, old: i32) -> DrainGuard<'_, T> {
         DrainGuard {
-            gate: self,
+            drainable: self,
             live: old & LIVE != 0,
         }
     }
@@ -97,7 +103,7 @@ impl<T> Deref for DrainableRef<T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        // SAFETY: While this pass is counted, nothing changes the value.
+        // SAFETY: While this reference is counted, nothing changes the value.
         unsafe { &*self.0.value.get() }
     }
 }
@@ -106,7 +112,7 @@ impl<T> Drop for DrainableRef<T> {
     #[inline]
     fn drop(&mut self) {
         let state = &self.0.state;
-        if state.update(|state| Some(state.wrapping_sub(PASS))) == Some(KEPT | PASS) {
+        if state.update(|state| Some(state.wrapping_sub(REF))) == Some(DRAINING | REF) {
             state.wake();
         }
     }
@@ -114,8 +120,9 @@ impl<T> Drop for DrainableRef<T> {
 
 /// Exclusive access to the value behind a [`Drainable`].
 pub struct DrainGuard<'a, T> {
-    gate: &'a Drainable<T>,
-    /// Whether the gate is open once this guard is gone. At first, whether it was open before.
+    drainable: &'a Drainable<T>,
+    /// Whether references are allowed once this guard is dropped. It starts as what held before the
+    /// drain.
     pub live: bool,
 }
 
@@ -124,21 +131,21 @@ impl<T> Deref for DrainGuard<'_, T> {
 
     fn deref(&self) -> &T {
         // SAFETY: Only this guard reaches the value.
-        unsafe { &*self.gate.value.get() }
+        unsafe { &*self.drainable.value.get() }
     }
 }
 
 impl<T> DerefMut for DrainGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: Only this guard reaches the value.
-        unsafe { &mut *self.gate.value.get() }
+        unsafe { &mut *self.drainable.value.get() }
     }
 }
 
 impl<T> Drop for DrainGuard<'_, T> {
     fn drop(&mut self) {
         let state = if self.live { LIVE } else { 0 };
-        self.gate.state.update(|_| Some(state));
-        self.gate.state.wake();
+        self.drainable.state.update(|_| Some(state));
+        self.drainable.state.wake();
     }
 }

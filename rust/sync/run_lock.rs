@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One runner at a time, where a latecomer leaves a note and never waits.
+//! A lock that a contender never waits for: it sets a rerun flag, and the holder does its work.
+//!
+//! NAPI's `NAPI_STATE_SCHED` and `NAPI_STATE_MISSED` bits work in the same way.
 
 use core::{
     cell::UnsafeCell,
@@ -14,14 +16,15 @@ use core::{
 use super::word::Word;
 
 const HELD: i32 = 1;
-/// Somebody found the turn taken, so its work has yet to be looked at.
-const NOTE: i32 = 2;
+/// The rerun flag: a `try_lock` has failed, so its caller's work is still to be done.
+const RERUN: i32 = 2;
 /// The remaining bits count the tasks that sleep in [`RunLock::lock`].
 const WAITER: i32 = 4;
 
-/// A value that whoever has work for it may run, in any context.
+/// Guards a state machine that is run by whichever context has work for it.
 ///
-/// Nobody spins for a turn, so its holder may sleep or be interrupted by another contender.
+/// Nobody spins for the lock, so its holder may sleep, or be interrupted by a contender on the same
+/// CPU.
 ///
 /// # Invariants
 ///
@@ -35,7 +38,7 @@ pub struct RunLock<T> {
 unsafe impl<T: Send> Sync for RunLock<T> {}
 
 impl<T> RunLock<T> {
-    /// Creates a free turn.
+    /// Creates an unlocked one.
     pub const fn new(value: T) -> Self {
         // INVARIANT: There is no guard yet.
         Self {
@@ -44,20 +47,22 @@ impl<T> RunLock<T> {
         }
     }
 
-    /// Takes the turn or, if it is held or waited for, leaves a note. Any context.
+    /// Takes the lock and clears the rerun flag. If the lock is held or waited for, sets that flag
+    /// instead. Any context.
     ///
-    /// Whoever reads the note sees all that the caller wrote before.
+    /// Whoever finds the flag set also sees all that the caller wrote before this call.
     #[inline]
     pub fn try_lock(&self) -> Option<RunLockGuard<'_, T>> {
-        let free = |state| state & !NOTE == 0;
+        let free = |state| state & !RERUN == 0;
         let old = self
             .state
-            .update(|state| Some(if free(state) { HELD } else { state | NOTE }))?;
+            .update(|state| Some(if free(state) { HELD } else { state | RERUN }))?;
         // INVARIANT: This call set `HELD`.
         free(old).then(|| RunLockGuard(self))
     }
 
-    /// Sleeps until the turn is free and takes it, ahead of any runner.
+    /// Sleeps until the lock is free, and takes it. Meanwhile [`Self::try_lock`] fails, so a busy
+    /// state machine cannot starve the caller.
     pub fn lock(&self) -> RunLockGuard<'_, T> {
         self.state.update(|state| Some(state.wrapping_add(WAITER)));
         let take = |state: i32| (state & HELD == 0).then_some(state.wrapping_sub(WAITER) | HELD);
@@ -75,21 +80,22 @@ impl<T> RunLock<T> {
             self.state.wake();
             return false;
         }
-        old & NOTE != 0
+        old & RERUN != 0
     }
 }
 
-/// The right to run a [`RunLock`]. Dropping it gives the turn up without reading the note.
+/// Holds a [`RunLock`]. Dropping it unlocks without reading the rerun flag.
 pub struct RunLockGuard<'a, T>(&'a RunLock<T>);
 
 // SAFETY: A shared guard gives only `&T`. This narrows the automatic `T: Send`.
 unsafe impl<T: Sync> Sync for RunLockGuard<'_, T> {}
 
 impl<T> RunLockGuard<'_, T> {
-    /// Gives the turn up, and returns whether the caller must see to another run. If a task is
-    /// waiting, the note passes to it. Any context.
+    /// Unlocks, and returns whether the rerun flag is set, in which case the caller must run again
+    /// or schedule a run. If a task sleeps in [`RunLock::lock`], that task inherits the flag and
+    /// this returns false. Any context.
     #[inline]
-    #[must_use = "work is lost if the note is ignored"]
+    #[must_use = "work is lost if the rerun flag is ignored"]
     pub fn unlock(self) -> bool {
         ManuallyDrop::new(self).0.unlock()
     }

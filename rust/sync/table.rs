@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A map from numbers to objects, read under RCU without writing to shared memory.
+//! An XArray of objects by number, whose readers use RCU and write to no shared memory.
 //!
 //! `kernel::xarray::XArray` takes its lock even to read, which a softirq cannot do.
 
@@ -20,7 +20,7 @@ use rdma_sys as sys;
 
 #[repr(C)]
 struct Entry<T> {
-    retirement: Opaque<sys::callback_head>,
+    rcu_head: Opaque<sys::callback_head>,
     value: T,
 }
 
@@ -59,7 +59,8 @@ impl<T: Send + Sync> Table<T> {
         })
     }
 
-    /// Reserves the lowest free number in `range`, or fails with `EBUSY`. [`Self::remove`] frees it.
+    /// Reserves the lowest free number in `range`, or fails with `EBUSY`. [`Self::remove`] frees
+    /// it.
     pub fn reserve(&self, range: RangeInclusive<u32>) -> Result<u32> {
         let (mut index, (min, max)) = (0, range.into_inner());
         // SAFETY: The array is initialised for allocation. A reservation reads as no entry.
@@ -71,8 +72,8 @@ impl<T: Send + Sync> Table<T> {
 
     /// Makes `value` visible under `index`, in place of any other.
     pub fn publish(&self, index: u32, value: T) -> Result {
-        let retirement = Opaque::uninit();
-        let entry = KBox::into_raw(KBox::new(Entry { retirement, value }, GFP_KERNEL_ACCOUNT)?);
+        let rcu_head = Opaque::uninit();
+        let entry = KBox::into_raw(KBox::new(Entry { rcu_head, value }, GFP_KERNEL_ACCOUNT)?);
         // SAFETY: The array is initialised, and `entry` is aligned as its entries must be.
         let old = unsafe {
             sys::rdma_helper_xa_store_irq(self.array.get(), index as usize, entry.cast())
@@ -80,7 +81,7 @@ impl<T: Send + Sync> Table<T> {
         // SAFETY: `xa_err` takes whatever `xa_store` returns.
         let stored = to_result(unsafe { sys::rdma_helper_xa_err(old) });
         // SAFETY: The array no longer holds the old entry or, on failure, never held the new one.
-        unsafe { Self::retire(if stored.is_ok() { old.cast() } else { entry }) };
+        unsafe { Self::free_after_grace_period(if stored.is_ok() { old.cast() } else { entry }) };
         stored
     }
 
@@ -89,14 +90,15 @@ impl<T: Send + Sync> Table<T> {
         // SAFETY: The array is initialised.
         let old = unsafe { sys::rdma_helper_xa_erase_irq(self.array.get(), index as usize) };
         // SAFETY: The array no longer holds the entry.
-        unsafe { Self::retire(old.cast()) };
+        unsafe { Self::free_after_grace_period(old.cast()) };
     }
 
-    /// Marks the value under `index`, if there is one, until it is removed. Any context.
+    /// Sets `XA_MARK_1` on the value under `index`, if there is one, so that [`Self::marked`] finds
+    /// it. Removal clears the mark. Any context.
     pub fn mark(&self, index: u32) {
         // The call takes the array's lock, which is always held with interrupts off.
         let _interrupts = interrupt::local_interrupt_disable();
-        // SAFETY: The array is initialised, and keeps only its first mark for itself.
+        // SAFETY: The array is initialised. An allocating XArray reserves only `XA_MARK_0`.
         unsafe { sys::xa_set_mark(self.array.get(), index as usize, sys::RDMA_HELPER_XA_MARK) };
     }
 
@@ -161,7 +163,7 @@ impl<T: Send + Sync> Table<T> {
     /// # Safety
     ///
     /// `entry` must be null, or an owned entry that new readers cannot find.
-    unsafe fn retire(entry: *mut Entry<T>) {
+    unsafe fn free_after_grace_period(entry: *mut Entry<T>) {
         if !entry.is_null() {
             // SAFETY: The entry starts with a `callback_head` that nothing else uses.
             unsafe { sys::call_rcu(entry.cast(), Some(Self::free)) };

@@ -30,13 +30,14 @@ impl Word {
         }
     }
 
-    /// Sleeps until no bit of `mask` is set. Orders nothing.
+    /// Sleeps in `wait_var_event` until no bit of `mask` is set. Implies no memory barrier.
     pub(super) fn wait_until_clear(&self, mask: i32) {
         // SAFETY: `Atomic<i32>` has the layout of `atomic_t`, and lives throughout the call.
         unsafe { sys::rdma_helper_wait_until_clear(self.0.as_ptr().cast(), mask) };
     }
 
-    /// Wakes the sleepers after an [`Self::update`].
+    /// Wakes the sleepers. Call it after an [`Self::update`], which is the barrier that
+    /// `wake_up_var` needs.
     pub(super) fn wake(&self) {
         // SAFETY: The address only selects a wait queue.
         unsafe { sys::rdma_helper_wake_waiters(self.0.as_ptr().cast()) };

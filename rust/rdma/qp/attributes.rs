@@ -78,7 +78,7 @@ impl State {
     }
 }
 
-/// The sizes of a QP's queues.
+/// The sizes of a QP's queues, `struct ib_qp_cap`.
 #[derive(Clone, Copy, Default)]
 pub struct Capacity {
     /// The send queue.
@@ -111,7 +111,7 @@ impl Capacity {
     }
 }
 
-/// The attributes of a QP that has one port, one partition and no alternate path.
+/// The part of `struct ib_qp_attr` that applies with one port, one P_Key and no alternate path.
 #[derive(Clone, Copy, Default)]
 #[expect(missing_docs, reason = "the attributes of the verbs interface")]
 pub struct Attributes {
@@ -165,11 +165,11 @@ impl Attributes {
     }
 }
 
-/// What a consumer wants changed.
+/// The arguments of `modify_qp`: attributes, and the mask of those that are to change.
 ///
 /// # Invariants
 ///
-/// If `mask` has `IB_QP_AV`, the core has resolved the source of that address.
+/// If `mask` has `IB_QP_AV`, ib_core has set and holds `raw.ah_attr.grh.sgid_attr`.
 pub struct Change<'a> {
     kind: sys::ib_qp_type,
     raw: &'a sys::ib_qp_attr,
@@ -189,13 +189,13 @@ impl<'a> Change<'a> {
         self.mask & bits != 0
     }
 
-    /// Returns whether an event is wanted once the send queue has drained.
+    /// Returns whether the consumer asks for `IB_EVENT_SQ_DRAINED`.
     pub fn announces_drain(&self) -> bool {
         self.has(sys::IB_QP_EN_SQD_ASYNC_NOTIFY) && self.raw.en_sqd_async_notify != 0
     }
 
-    /// Returns what becomes of `current`, if the specification allows the transition, these
-    /// attributes in it, and their values.
+    /// Returns `current` with the change applied. Fails if `ib_modify_qp_is_ok` refuses the state
+    /// transition or the mask, or if a value is out of range.
     pub fn apply(&self, current: &Attributes) -> Result<Attributes> {
         let (raw, mut new) = (self.raw, *current);
         if self.has(!sys::IB_QP_ATTR_STANDARD_BITS | sys::IB_QP_ALT_PATH) {

@@ -6,7 +6,8 @@
 //! from its request gives access to that memory, and giving up the [`Cookie`], without which there
 //! is no completion, ends that access. That the consumer keeps the memory alive until then is
 //! trusted, as it is by every driver. So is that the driver stops using the buffers of a refused
-//! post or a destroyed QP, and gives each cookie to its own QP's CQ. All of this works in any context.
+//! post or a destroyed QP, and gives each cookie to its own QP's CQ. All of this works in any
+//! context.
 
 use core::slice;
 

@@ -5,7 +5,7 @@
 use super::SgList;
 use crate::rdma::Driver;
 
-/// Memory of the peer.
+/// The remote memory of an RDMA or atomic operation.
 #[derive(Clone, Copy)]
 pub struct Remote {
     /// The address of the first byte.

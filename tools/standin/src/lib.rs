@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! As much of the crates `kernel`, `rdma_sys` and `rdma_kernel` as the driver's rings need on the
-//! host. Whatever decides anything about a process's bytes is the module's own source.
+//! As much of the crates `kernel`, `rdma_sys` and `rdma_kernel` as the driver's queues need on the
+//! host. All code that interprets bytes from userspace is the module's own source, not a stand-in.
 
 extern crate self as kernel;
 extern crate self as rdma_sys;

@@ -20,7 +20,8 @@ const PAGE: usize = 4096;
 
 thread_local! {
     static LIVE: RefCell<Vec<Range<usize>>> = const { RefCell::new(Vec::new()) };
-    /// While this is set, the process changes each byte as soon as the driver has read it.
+    /// While this is set, each byte of a ring changes as soon as the driver has read it, as if
+    /// userspace raced with it.
     pub static RACING: Cell<bool> = const { Cell::new(false) };
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! No pass overlaps or outlives a closing, and nobody who closes is left asleep.
+//! No reference overlaps or outlives a drain, and no task that drains is left asleep.
 
 use loom::cell::Cell;
 
@@ -12,7 +12,7 @@ use crate::{
     },
 };
 
-/// What a key opens, which is zero while it must open nothing.
+/// What a key gives access to. It is zero while the key is invalid.
 struct Region(Cell<u32>);
 
 // SAFETY: loom fails the model at any race.
@@ -29,7 +29,7 @@ fn key(value: u32) -> Key {
 
 fn copy(key: &Key) -> Option<u32> {
     let value = Drainable::try_get(key)?.0.get();
-    assert_ne!(value, 0, "a closed gate gave a pass");
+    assert_ne!(value, 0, "an invalid key gave a reference");
     Some(value)
 }
 
@@ -38,27 +38,27 @@ fn reader(key: &Key) {
 }
 
 fn add(key: &Key) {
-    let closed = key.drain();
-    closed.0.set(closed.0.get() + 1);
+    let guard = key.drain();
+    guard.0.set(guard.0.get() + 1);
 }
 
 #[test]
-fn no_pass_outlives_a_closing() {
+fn no_reference_outlives_a_drain() {
     explore(3, || {
         let key = key(1);
         let readers = [spawn(&key, reader), spawn(&key, reader)];
-        let mut closed = key.drain();
-        let region = &mut *closed;
+        let mut guard = key.drain();
+        let region = &mut *guard;
         region.0.set(0);
-        closed.live = false;
-        drop(closed);
+        guard.live = false;
+        drop(guard);
         join(readers);
         assert_eq!(copy(&key), None);
     });
 }
 
 #[test]
-fn two_who_close_take_turns_and_leave_it_open() {
+fn two_drains_exclude_each_other_and_leave_it_live() {
     explore(2, || {
         let key = key(1);
         let others = [spawn(&key, reader), spawn(&key, add)];
@@ -69,7 +69,7 @@ fn two_who_close_take_turns_and_leave_it_open() {
 }
 
 #[test]
-fn a_try_to_close_succeeds_only_alone() {
+fn try_drain_succeeds_only_alone() {
     explore(2, || {
         let key = key(1);
         let others = [spawn(&key, reader), spawn(&key, add)];
@@ -80,14 +80,14 @@ fn a_try_to_close_succeeds_only_alone() {
 }
 
 #[test]
-fn a_pass_sees_what_was_written_before_the_opening() {
+fn a_reference_sees_what_was_written_before_it_became_live() {
     explore(4, || {
         let key = key(0);
         let other = spawn(&key, reader);
-        let mut closed = key.try_drain().expect("a closed gate has no passes");
-        closed.0.set(1);
-        closed.live = true;
-        drop(closed);
+        let mut guard = key.try_drain().expect("an invalid key has no references");
+        guard.0.set(1);
+        guard.live = true;
+        drop(guard);
         join([other]);
         assert_eq!(copy(&key), Some(1));
     });
