@@ -27,10 +27,10 @@ use roce::{
     ops::{
         OpError,
         PayloadSink,
-        PayloadSource, //
+        PayloadSource,
         QpOps,
         RequesterOps,
-        ResponderOps,
+        ResponderOps, //
     },
     psn::Seq,
     qp::State,

@@ -15,8 +15,8 @@ use roce::access::{
 use sim::{
     Machine,
     Touch,
-    KEY, //
-    PD_ID,
+    KEY,
+    PD_ID, //
 };
 
 use super::steps::Place;

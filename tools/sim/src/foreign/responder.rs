@@ -15,9 +15,9 @@ use roce::{
         Syndrome, //
     },
     ops::{
-        PayloadSource, //
+        PayloadSource,
         QpOps,
-        ResponderOps,
+        ResponderOps, //
     },
     psn::Seq,
     qp::{

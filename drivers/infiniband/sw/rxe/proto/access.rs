@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The rules that decide whether a key opens a range of memory.
+//! Keys and access rights, and the check of an access against them (IBTA, memory management).
 
-/// A set of rights, with the bit values of the verbs interface.
+/// Access rights, with the bit values of the verbs interface (`IB_ACCESS_*`).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Access(pub u32);
 
 impl Access {
     /// Local reads, which every region allows.
     pub const NONE: Self = Self(0);
-    /// Receives and the results of READs and atomics.
+    /// Local writes: to receive buffers, and of the results of READs and atomics.
     pub const LOCAL_WRITE: Self = Self(1);
     /// WRITE and ATOMIC_WRITE.
     pub const REMOTE_WRITE: Self = Self(1 << 1);
@@ -17,9 +17,9 @@ impl Access {
     pub const REMOTE_READ: Self = Self(1 << 2);
     /// Compare-and-swap and fetch-and-add.
     pub const REMOTE_ATOMIC: Self = Self(1 << 3);
-    /// Windows may be bound to the region.
+    /// Memory windows may be bound to the MR.
     pub const BIND: Self = Self(1 << 4);
-    /// Addresses count from the start of the region or window.
+    /// Addresses are offsets from the start of the MR or memory window.
     pub const ZERO_BASED: Self = Self(1 << 5);
     /// FLUSH to global visibility.
     pub const FLUSH_GLOBAL: Self = Self(1 << 8);
@@ -27,7 +27,7 @@ impl Access {
     pub const FLUSH_PERSISTENT: Self = Self(1 << 9);
     /// The rights with which a peer changes memory.
     pub const REMOTE_CHANGE: Self = Self::REMOTE_WRITE.with(Self::REMOTE_ATOMIC);
-    /// All that a window can grant.
+    /// All the rights that a memory window can have.
     pub const REMOTE: Self = Self::REMOTE_CHANGE
         .with(Self::REMOTE_READ)
         .with(Self::FLUSH_GLOBAL);
@@ -51,12 +51,12 @@ impl Access {
     }
 }
 
-/// A local or remote key: a 24-bit index, then a byte that its owner may change.
+/// An L_Key or R_Key: a 24-bit index, then a byte that the owner may change (IBTA).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Key(pub u32);
 
 impl Key {
-    /// Returns the part that names the region or window.
+    /// Returns the index, which identifies the MR or memory window.
     #[inline]
     pub fn index(self) -> u32 {
         self.0 >> 8
@@ -68,7 +68,7 @@ impl Key {
     }
 }
 
-/// Names a protection domain. No two ever have the same number.
+/// Identifies a protection domain (PD). Numbers are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PdId(pub u64);
 
@@ -82,7 +82,7 @@ pub struct RemoteAddr {
 }
 
 impl RemoteAddr {
-    /// Returns the place `bytes` further on.
+    /// Returns the address `bytes` further on.
     #[inline]
     pub fn plus(self, bytes: u32) -> Self {
         Self {
@@ -92,12 +92,12 @@ impl RemoteAddr {
     }
 }
 
-/// What a valid key opens.
+/// The range of addresses that a key covers, and the rights that it gives there.
 #[derive(Clone, Copy, Debug)]
 pub struct MrRights {
     /// The key.
     pub key: Key,
-    /// The only domain in which it works.
+    /// The PD. The key works only for QPs of this PD.
     pub pd_id: PdId,
     /// The rights.
     pub access: Access,

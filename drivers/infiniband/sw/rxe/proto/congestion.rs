@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How much may be in flight, and how fast it may leave.
+//! Congestion control: how much may be in flight, and how fast it may leave.
 //!
-//! RC requests are governed by a window, which their acknowledgements clock. READ responses and
-//! unreliable messages have none, so a rate governs them. `Documentation/congestion.rst` explains.
+//! The IBTA has no congestion window; this one is the driver's own. It limits RC requests, and
+//! their ACKs clock it. READ responses and UC and UD messages get no ACKs, so a rate limits them.
+//! `Documentation/congestion.rst` explains both.
 
 mod cubic;
 mod ecn;

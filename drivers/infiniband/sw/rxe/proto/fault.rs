@@ -12,11 +12,11 @@ pub enum Status {
     LocalLength = 1,
     /// The request makes no sense on this QP.
     LocalOperation = 2,
-    /// A local key does not open its buffer.
+    /// An L_Key does not allow the access to its buffer.
     LocalProtection = 4,
-    /// The QP had stopped.
+    /// The WQE was flushed, because the QP is in an error state.
     Flushed = 5,
-    /// A window could not be bound, or a key could not be invalidated.
+    /// A memory window could not be bound, or a key could not be invalidated.
     Bind = 6,
     /// The response does not suit the request.
     BadResponse = 7,
@@ -24,20 +24,20 @@ pub enum Status {
     LocalAccess = 8,
     /// The peer found the request invalid.
     RemoteInvalidRequest = 9,
-    /// The remote key does not open the memory.
+    /// The R_Key does not allow the access.
     RemoteAccess = 10,
-    /// The peer failed by a fault of its own.
+    /// The peer could not execute a valid request, for example because of a bad receive WQE.
     RemoteOperation = 11,
-    /// The peer did not answer.
+    /// The peer did not respond within the retry count.
     RetryExceeded = 12,
-    /// The peer had no receive.
+    /// The peer had no receive WQE within the RNR retry count.
     RnrRetryExceeded = 13,
 }
 
 /// An asynchronous event of a QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// The first packet has arrived, before the QP was ready to send.
+    /// Communication established: a request has arrived in the RTR state.
     Established,
     /// The send queue has drained.
     Drained,
@@ -45,20 +45,20 @@ pub enum Event {
     RequestError,
     /// The peer broke the access rules.
     AccessError,
-    /// A stopped QP will take no more from its shared receive queue.
+    /// A QP in the error state will take no more WQEs from its SRQ.
     LastWqeReached,
 }
 
-/// The meaning of an AETH's first byte.
+/// The syndrome of an AETH, its first byte (IBTA).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syndrome {
-    /// All is well up to and including this PSN.
+    /// ACK: all requests up to and including this PSN have been executed.
     Ack,
-    /// There was no receive. Try again after the wait with this code.
+    /// RNR NAK: there was no receive WQE for this PSN. The value is the code of the time to wait.
     RnrNak(u8),
-    /// This PSN is missing.
+    /// NAK: a later packet has arrived, and this PSN is missing.
     PsnSeqError,
-    /// This request was refused, for good.
+    /// A fatal NAK: the request with this PSN fails with this status.
     Refused(Status),
 }
 
@@ -77,7 +77,8 @@ impl Syndrome {
         })
     }
 
-    /// Returns the byte. An ACK carries no credit count.
+    /// Returns the byte. An ACK has the invalid credit count, which tells the requester that there
+    /// is no end-to-end flow control (IBTA). The C driver sends the same.
     #[inline]
     pub fn emit(self) -> u8 {
         match self {
@@ -98,11 +99,12 @@ pub(crate) enum Fault {
     Invalid,
     /// The key, the range or a right of the memory is wrong.
     Access,
-    /// The same, in a WRITE with immediate data that has taken its receive.
+    /// The same, in a WRITE with immediate data that has consumed a receive WQE. The error goes to
+    /// that WQE's completion instead of an event (IBTA C9-222.1).
     AccessWithReceive,
-    /// The receive is too short.
+    /// The receive WQE is too short for the message.
     ShortReceive,
-    /// The receive is malformed, or its memory cannot be written.
+    /// The receive WQE is malformed, or its memory cannot be written.
     BadReceive(Status),
 }
 
@@ -113,7 +115,7 @@ pub(crate) enum Report {
 }
 
 impl Fault {
-    /// Returns what the requester and the owner are told.
+    /// Returns the NAK for the peer, and the report for the owner (IBTA, responder errors).
     pub(crate) fn reports(self) -> (Syndrome, Report) {
         let (remote, local) = match self {
             Self::Invalid => (

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Telling a late packet from a lost one.
+//! Telling a reordered packet from a lost one.
 //!
-//! As in RACK (RFC 8985), a gap counts as loss only once it has lasted for some time. That time
-//! starts at zero, grows whenever a packet reported as lost turns up twice, and shrinks while the
-//! reports prove right.
+//! The IBTA takes any gap in the PSNs for a loss. Here, as in RACK (RFC 8985), a gap counts as a
+//! loss only once it has lasted for some time, the *tolerance*. That starts at zero. It grows
+//! whenever a packet that was reported as lost arrives twice, since the original was then only
+//! late, and shrinks while the reports prove right.
 
 use crate::{
     psn::Seq,
@@ -27,13 +28,13 @@ enum Phase {
     Reported(Time),
 }
 
-/// The gap, if any, that follows the last packet that arrived in order.
+/// The gap, if any, between the expected PSN and a later packet that has arrived.
 #[derive(Default)]
 pub(crate) struct Gap {
     phase: Phase,
     tolerance: u64,
     /// The last packet reported as lost, and for how long it was missing.
-    suspect: Option<(Seq, u64)>,
+    last_report: Option<(Seq, u64)>,
     reports: u8,
 }
 
@@ -56,14 +57,15 @@ impl Gap {
 
     /// Notes that the expected packet has arrived.
     pub(crate) fn close(&mut self, now: Time) {
-        if let (Phase::Reported(since), Some((_, missing))) = (self.phase, &mut self.suspect) {
+        if let (Phase::Reported(since), Some((_, missing))) = (self.phase, &mut self.last_report) {
             *missing = now.since(since);
         }
         self.phase = Phase::Closed;
     }
 
-    /// Forgets an open gap, because all from the expected packet on is asked for again anyway.
-    pub(crate) fn waive(&mut self) {
+    /// Forgets a gap that has not been reported, because everything from the expected PSN on is
+    /// about to be retransmitted anyway.
+    pub(crate) fn cancel(&mut self) {
         if let Phase::Open(_) = self.phase {
             self.phase = Phase::Closed;
         }
@@ -88,7 +90,7 @@ impl Gap {
             return false;
         }
         self.phase = Phase::Reported(since);
-        self.suspect = Some((expected, 0));
+        self.last_report = Some((expected, 0));
         self.reports = self.reports.wrapping_add(1) % REPORTS_PER_HALVING;
         if self.reports == 0 {
             self.tolerance /= 2;
@@ -96,15 +98,19 @@ impl Gap {
         true
     }
 
-    /// Notes that the packet last reported may be resent twice, so that a duplicate proves nothing.
-    /// Learning from it would delay the next reports until probes overtake them, for good.
+    /// Notes that the packet last reported may be retransmitted twice, so that a duplicate of it
+    /// does not prove reordering. Learning from it would raise the tolerance until the requester's
+    /// probes always came before our reports, and nothing would lower it again.
     pub(crate) fn forget_report(&mut self) {
-        self.suspect = None;
+        self.last_report = None;
     }
 
-    /// Learns from a packet that has arrived for the second time.
+    /// Raises the tolerance if `seq`, which has now arrived twice, was the last packet reported.
     pub(crate) fn handle_duplicate(&mut self, seq: Seq) {
-        if let Some((_, missing)) = self.suspect.take_if(|(suspect, _)| *suspect == seq) {
+        if let Some((_, missing)) = self
+            .last_report
+            .take_if(|(last_report, _)| *last_report == seq)
+        {
             let enough = missing.saturating_add(missing / 4).min(MAX_TOLERANCE);
             self.tolerance = self.tolerance.max(enough);
             self.reports = 0;

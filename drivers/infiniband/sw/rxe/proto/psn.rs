@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Packet sequence numbers, as the wire carries them and as the machines count them.
+//! Packet sequence numbers: [`Psn`] as the BTH carries them, and [`Seq`] as the state machines
+//! count them.
 
 const MASK: u32 = 0xff_ffff;
 
@@ -21,7 +22,8 @@ impl Psn {
         self.0
     }
 
-    /// Returns the position with this PSN that is at most 2^23 from `reference`.
+    /// Extends this PSN to the [`Seq`] that is nearest to `reference`. So the 2^23 PSNs before the
+    /// expected one are duplicates, as the IBTA has it.
     #[inline]
     pub fn near(self, reference: Seq) -> Seq {
         let distance = (self.0.wrapping_sub(reference.psn().0) << 8) as i32 >> 8;
@@ -29,23 +31,24 @@ impl Psn {
     }
 }
 
-/// A position in a QP's stream of packets: a PSN that does not wrap.
+/// A PSN that is extended to 64 bits, so that it never wraps and can be compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Seq(u64);
 
 impl Seq {
-    /// Returns the position of a stream's first packet, which leaves room for those before it.
+    /// Extends the initial PSN of a connection. The result is at least 2^24, so that [`Psn::near`]
+    /// does not underflow for an earlier PSN.
     pub fn start(psn: Psn) -> Self {
         Self((1 << 24) | u64::from(psn.0))
     }
 
-    /// Returns the PSN that stands for it on the wire.
+    /// Returns the low 24 bits, which go in the BTH.
     #[inline]
     pub fn psn(self) -> Psn {
         Psn((self.0 & 0xff_ffff) as u32)
     }
 
-    /// Returns the position `packets` later.
+    /// Returns the sequence number `packets` later.
     #[inline]
     pub fn plus(self, packets: u32) -> Self {
         Self(self.0.wrapping_add(packets.into()))

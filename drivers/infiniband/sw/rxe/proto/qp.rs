@@ -4,13 +4,14 @@
 
 use crate::access::Access;
 
-/// The longest message, in bytes.
+/// The longest message, in bytes (IBTA C9-94).
 pub const MAX_MESSAGE: u32 = 1 << 31;
 /// The most READs and atomics that a QP can have outstanding, in either role.
 pub const MAX_RD_ATOMIC: u8 = 128;
-/// The most packets that a QP has in flight, and the furthest ahead that it holds one.
+/// The most packets that a requester has in flight. A responder drops a request that is this far
+/// ahead of the expected PSN, instead of queueing it as out of order.
 pub const MAX_WINDOW: u32 = 4096;
-/// The one partition.
+/// The default P_Key, with full membership (IBTA 10.9.1.2). The P_Key table has no other entry.
 pub const DEFAULT_PKEY: u16 = 0xffff;
 
 /// A 24-bit QP number.
@@ -18,7 +19,7 @@ pub const DEFAULT_PKEY: u16 = 0xffff;
 pub struct Qpn(u32);
 
 impl Qpn {
-    /// The general services QP of each device.
+    /// QP 1, the general services interface (GSI) of each device.
     pub const GSI: Self = Self(1);
     /// The destination of multicast packets.
     pub const MULTICAST: Self = Self(0xff_ffff);
@@ -47,7 +48,7 @@ pub enum Transport {
     Ud,
 }
 
-/// The state of a QP.
+/// The state of a QP (IBTA).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     /// As created.
@@ -58,22 +59,22 @@ pub enum State {
     Rtr,
     /// Ready to send.
     Rts,
-    /// Requests that have begun are finished, and no other begins.
+    /// SQD: send WQEs that have begun are finished, and no other begins.
     SendDrain,
-    /// Sends are flushed, while receiving goes on.
+    /// SQE: send WQEs are flushed, while receiving goes on. Only for UC and UD.
     SendError,
-    /// All work is flushed.
+    /// All WQEs are flushed.
     Error,
 }
 
 impl State {
-    /// Returns whether a QP in this state takes requests.
+    /// Returns whether the responder executes the peer's requests in this state.
     #[inline]
     pub fn receives(self) -> bool {
         !matches!(self, Self::Reset | Self::Init | Self::Error)
     }
 
-    /// Returns whether a QP in this state has requests of its own under way.
+    /// Returns whether the requester transmits and takes responses in this state.
     #[inline]
     pub fn sends(self) -> bool {
         matches!(self, Self::Rts | Self::SendDrain)
@@ -90,7 +91,7 @@ impl Mtu {
     /// 4096 bytes.
     pub const MAX: Self = Self(5);
 
-    /// Parses the specification's code, 1 to 5.
+    /// Parses the IBTA's code (`enum ib_mtu`), 1 to 5.
     pub fn from_code(code: u32) -> Option<Self> {
         u8::try_from(code)
             .ok()
@@ -98,7 +99,7 @@ impl Mtu {
             .map(Self)
     }
 
-    /// Returns the largest that has at most `bytes`, or else the smallest.
+    /// Returns the largest MTU of at most `bytes`, or else the smallest MTU.
     pub fn fitting(bytes: u32) -> Self {
         (2..=5)
             .rev()
@@ -107,7 +108,7 @@ impl Mtu {
             .unwrap_or(Self::MIN)
     }
 
-    /// Returns the specification's code.
+    /// Returns the IBTA's code.
     pub fn code(self) -> u8 {
         self.0
     }
@@ -124,7 +125,7 @@ impl Mtu {
         packets.wrapping_shl(self.shift())
     }
 
-    /// Returns how many packets carry a message of `length` bytes.
+    /// Returns how many packets carry a message of `length` bytes. An empty message takes one.
     #[inline]
     pub fn packets(self, length: u32) -> u32 {
         length
@@ -148,21 +149,22 @@ pub struct Attributes {
     pub qpn: Qpn,
     /// The number of the connected QP.
     pub peer: Qpn,
-    /// Whether receives come from a shared queue, which this QP must not flush.
+    /// Whether receive WQEs come from an SRQ, which this QP must not flush.
     pub shared_receives: bool,
     /// The path MTU.
     pub mtu: Mtu,
     /// The Q_Key, for datagrams.
     pub qkey: u32,
-    /// What the peer may do.
+    /// The operations that the peer may ask for (`qp_access_flags`).
     pub access: Access,
-    /// The code of the local ACK timeout.
+    /// The local ACK timeout, as a code for [`crate::time::ack_timeout`].
     pub timeout: u8,
-    /// How many timeouts in a row are retried.
+    /// How many ACK timeouts in a row are retried (`retry_cnt`).
     pub retries: u8,
-    /// How many RNR NAKs in a row are retried. Seven stands for all.
+    /// How many RNR NAKs in a row are retried (`rnr_retry`). Seven means no limit (IBTA).
     pub rnr_retries: u8,
-    /// The code of the wait that our RNR NAKs ask for.
+    /// The wait that our RNR NAKs ask for (`min_rnr_timer`), as a code for
+    /// [`crate::time::rnr_wait`].
     pub rnr_timer: u8,
     /// How many READs and atomics we may have outstanding.
     pub max_rd_atomic: u8,

@@ -1,35 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The half of a QP that sends its requests and completes them.
+//! The requester: the half of a QP that transmits its send WQEs and completes them.
 //!
-//! The requester and the completer of the specification are one machine, since they share the
-//! window of requests under way.
+//! The C driver splits this into a requester and a completer. Here they are one state machine,
+//! since both work on the outstanding WQEs.
 
 mod ack;
+mod outstanding;
 mod retry;
 mod timers;
 mod transmit;
-mod window;
 
 use core::ops::DerefMut;
 
-pub use window::Slot;
+pub use outstanding::Slot;
 
 use self::{
-    retry::Recovery,
-    window::{
-        Reads,
-        Window, //
+    outstanding::{
+        Outstanding,
+        RdAtomics, //
     },
+    retry::Recovery,
 };
 use crate::{
     congestion::{
-        Alpha, //
+        Alpha,
         Cubic,
         Notifier,
         Pacer,
         Rate,
-        Rtt,
+        Rtt, //
     },
     fault::{
         Counter,
@@ -53,26 +53,27 @@ use crate::{
     },
 };
 
-/// How far the stream of packets has come.
+/// The requester's PSNs.
 #[derive(Default)]
 struct Progress {
-    /// All before this is acknowledged, and answered if it needs that.
+    /// All before this is acknowledged and, for a READ or an atomic, has had its response.
     acked: Seq,
-    /// The peer has carried out all before this, though responses may be missing.
+    /// The peer has executed all before this, though responses to READs or atomics may be missing.
     executed: Seq,
-    /// The next packet to send, which is before `sent` while resending.
+    /// The next packet to send, which is before `sent` during a retransmission.
     next: Seq,
     /// The first packet that was never sent.
     sent: Seq,
-    /// The first position that no request has been given.
+    /// The first PSN that has not been assigned to a WQE.
     assigned: Seq,
-    /// The last packet that asked for an answer.
-    asked: Seq,
-    /// The end of a message since then, which left that to the next one.
-    unasked: Option<Seq>,
+    /// The last packet that had AckReq set.
+    ack_requested: Seq,
+    /// The last packet of a later message that had AckReq clear, because the next WQE was about to
+    /// ask for an ACK of both.
+    ack_deferred: Option<Seq>,
 }
 
-/// What governs the speed.
+/// The state of congestion control.
 #[derive(Default)]
 struct CongestionState {
     cubic: Cubic,
@@ -80,19 +81,20 @@ struct CongestionState {
     pacer: Pacer,
     rate: Rate,
     alpha: Alpha,
-    /// The window held back a packet while those before this were in flight.
+    /// The congestion window held back a packet while those before this PSN were in flight. Only
+    /// their ACKs may grow it, since an unused window has not been tested (RFC 9438).
     limited_until: Seq,
-    /// A loss or mark before this belongs to the congestion that was last reacted to.
+    /// A loss or ECN mark before this PSN belongs to the congestion that was last reacted to.
     reduced_until: Seq,
-    /// The end of the round trip over which marks are averaged.
+    /// The PSN that ends the round trip over which `alpha` averages ECN marks.
     round_until: Seq,
 }
 
-/// The sending half of a QP. `S` is the storage of its window.
+/// The requester's state machine. `S` is the storage for its outstanding WQEs.
 pub struct Requester<S> {
     attributes: Attributes,
-    window: Window<S>,
-    reads: Reads,
+    wqes: Outstanding<S>,
+    rd_atomics: RdAtomics,
     progress: Progress,
     /// The value of `progress.acked` at the last poll.
     polled: Seq,
@@ -108,13 +110,13 @@ pub struct Requester<S> {
 }
 
 impl<S: DerefMut<Target = [Slot]>> Requester<S> {
-    /// Creates a sender that has as many requests under way as there are `slots`, whose number
+    /// Creates a requester that has up to one WQE outstanding for each of `slots`, whose number
     /// must be a power of two.
     pub fn new(attributes: Attributes, slots: S) -> Self {
         Self {
             attributes,
-            window: Window::new(slots),
-            reads: Reads::default(),
+            wqes: Outstanding::new(slots),
+            rd_atomics: RdAtomics::default(),
             progress: Progress::default(),
             polled: Seq::default(),
             congestion: CongestionState::default(),
@@ -131,19 +133,19 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         self.attributes = attributes;
     }
 
-    /// Forgets all requests, without completing them, and starts afresh from `psn`.
+    /// Forgets all WQEs, without completing them, and starts afresh from `psn`.
     pub fn restart(&mut self, psn: Psn) {
         let start = Seq::start(psn);
-        self.window.clear();
-        self.reads.clear();
+        self.wqes.clear();
+        self.rd_atomics.clear();
         self.progress = Progress {
             acked: start,
             executed: start,
             next: start,
             sent: start,
             assigned: start,
-            asked: start,
-            unasked: None,
+            ack_requested: start,
+            ack_deferred: None,
         };
         self.polled = start;
         self.congestion = CongestionState::default();
@@ -158,7 +160,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         self.progress.sent.psn()
     }
 
-    /// Returns the position of the next response.
+    /// Returns the PSN of the next response.
     #[inline]
     pub fn expected(&self) -> Seq {
         self.progress.acked
@@ -170,20 +172,20 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         self.congestion.cubic.window()
     }
 
-    /// Returns the smoothed round-trip time in nanoseconds, or zero before the first answer.
+    /// Returns the smoothed round-trip time in nanoseconds, or zero before the first sample.
     pub fn round_trip(&self) -> u64 {
         self.congestion.rtt.smoothed
     }
 
-    /// Returns whether a request has begun and not yet completed.
+    /// Returns whether a WQE has begun and not yet completed.
     pub fn is_busy(&self) -> bool {
-        self.window.has_begun()
+        self.wqes.has_begun()
     }
 
-    /// Returns whether the peer has had no receive for the oldest request, and has not yet taken it.
+    /// Returns whether the oldest WQE has had an RNR NAK, and no ACK since.
     #[inline]
     pub fn peer_is_not_ready(&self) -> bool {
-        self.recovery.is_not_ready()
+        self.recovery.is_in_rnr_retry()
     }
 
     /// Says whether [`Event::Drained`] is wanted, as the QP enters [`State::SendDrain`].
@@ -196,7 +198,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         if ops.state().sends() {
             let now = ops.now();
             self.notifier.poll(now, &self.attributes, ops);
-            self.digest_progress(now, ops);
+            self.process_acks(now, ops);
             self.poll_recovery(now, ops);
             self.transmit(now, ops);
         }
@@ -205,62 +207,66 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 self.announce_drain = false;
                 ops.raise(Event::Drained);
             }
-            State::Error | State::SendError if ops.may_flush() => self.flush(ops),
+            State::Error | State::SendError if ops.may_flush() => self.flush_wqes(ops),
             _ => {}
         }
         let deadline = earliest(self.recovery_deadline(), self.congestion.pacer.deadline());
         deadline.filter(|_| ops.state().sends())
     }
 
-    /// Completes the requests at the head of the window that have ended.
+    /// Completes the oldest WQEs as far as they have finished. Completions are in posting order
+    /// (IBTA).
     #[inline]
     fn retire(&mut self, ops: &mut impl RequesterOps) {
-        while let Some((index, slot)) = self.window.oldest() {
+        while let Some((index, slot)) = self.wqes.oldest() {
             if slot.failure.is_some() {
                 return self.stop(ops);
             }
-            if !self.window.has_begun() || slot.end() > self.progress.acked {
+            if !self.wqes.has_begun() || slot.end() > self.progress.acked {
                 return;
             }
             ops.complete(index, &slot.request, Status::Success);
-            self.window.retire();
+            self.wqes.retire();
         }
     }
 
-    /// Stops the QP, and has the request that holds `seq` complete with `status`.
+    /// Stops the QP, and fails the WQE that has the PSN `seq` with `status`.
     fn fail(&mut self, seq: Seq, status: Status, ops: &mut impl RequesterOps) {
         match status {
             Status::RemoteAccess => ops.count(Counter::RequesterAccessError),
             Status::RemoteInvalidRequest => ops.count(Counter::RequesterInvalidRequest),
             _ => {}
         }
-        if let Some(slot) = self.window.holding(seq) {
+        if let Some(slot) = self.wqes.containing(seq) {
             slot.failure.get_or_insert(status);
         }
         self.stop(ops);
     }
 
-    /// The state changes before the completion is seen, so that its reader finds it changed.
+    /// Enters the error state, or SQE for UC and UD (IBTA), and completes all outstanding WQEs. The
+    /// state changes first, so that an owner who sees the failed completion also sees the new
+    /// state.
     fn stop(&mut self, ops: &mut impl RequesterOps) {
         ops.enter(match self.attributes.transport {
             Transport::Rc => State::Error,
             Transport::Uc | Transport::Ud => State::SendError,
         });
-        // Only the first failure is reported as such.
+        // Only the first failure keeps its status. All other WQEs are flushed.
         let mut reported = false;
-        while let Some((index, slot)) = self.window.oldest() {
+        while let Some((index, slot)) = self.wqes.oldest() {
             let status = slot
                 .failure
                 .filter(|_| !core::mem::replace(&mut reported, true));
             ops.complete(index, &slot.request, status.unwrap_or(Status::Flushed));
-            self.window.retire();
+            self.wqes.retire();
         }
     }
 
-    fn flush(&mut self, ops: &mut impl RequesterOps) {
-        while let Some((index, slot)) = self.window.oldest() {
+    /// Completes the outstanding WQEs, and all that are still in the send queue, as flushed.
+    fn flush_wqes(&mut self, ops: &mut impl RequesterOps) {
+        while let Some((index, slot)) = self.wqes.oldest() {
             ops.complete(index, &slot.request, Status::Flushed);
-            self.window.retire();
+            self.wqes.retire();
         }
         while let Some(request) = ops.fetch(0) {
             ops.complete(0, &request, Status::Flushed);

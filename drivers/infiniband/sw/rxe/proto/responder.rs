@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The half of a QP that carries out the peer's requests.
+//! The responder: the half of a QP that executes the peer's requests.
 //!
-//! Requests are carried out one after another, and none begins while a reply is still leaving, so
-//! responses are always in the order of their PSNs.
+//! Requests are executed one after another, and none begins while the response to an earlier one is
+//! still being sent. So responses always leave in PSN order, as the IBTA requires.
 
-mod admit;
 mod execute;
 mod history;
-mod reply;
+mod response;
+mod sequence;
 mod supersede;
 
 use core::ops::DerefMut;
@@ -17,7 +17,7 @@ pub use self::supersede::Replying;
 use self::{
     execute::Message,
     history::History,
-    reply::Reply, //
+    response::Response, //
 };
 use crate::{
     congestion::{
@@ -45,14 +45,16 @@ use crate::{
     wqe::Received,
 };
 
-/// The result of an atomic, kept in case the request comes again.
+/// The PSN and result of an atomic. A duplicate request gets this result again, because an atomic
+/// must not be executed twice (IBTA).
 #[derive(Clone, Copy, Default)]
 pub struct ResponderResource(Option<(Seq, u64)>);
 
 impl ResponderResource {
-    /// Returns how many to keep for a peer that may have `depth` READs and atomics outstanding.
+    /// Returns how many are needed for a `max_dest_rd_atomic` of `depth`.
     ///
-    /// ConnectX NICs and the C driver round their depth up to a power of two, and use all of that.
+    /// ConnectX NICs and the C driver round their `max_rd_atomic` up to a power of two, and use all
+    /// of that.
     pub fn places(depth: u8) -> usize {
         match depth {
             0 => 0,
@@ -61,56 +63,65 @@ impl ResponderResource {
     }
 }
 
-/// All that a reset forgets.
+/// The state of the stream of requests. A reset of the QP clears all of it.
 #[derive(Default)]
 struct Stream {
+    /// The expected PSN.
     expected: Seq,
+    /// The message sequence number: how many requests have been completed.
     msn: u32,
     /// The SEND or WRITE of which more packets are due.
     message: Option<Message>,
-    /// The size of the receive that has been taken and not completed.
+    /// The size of the receive WQE that has been taken and not completed.
     receive: Option<u32>,
-    reply: Option<Reply>,
-    /// Whether a packet has just been put off for the reply.
+    response: Option<Response>,
+    /// Whether a packet got [`crate::ops::Verdict::Again`] in this run, because `response` has not
+    /// been sent in full.
     stalled: bool,
-    /// The last packet of a SEND or WRITE. A plain ACK names no other, because some requesters
-    /// would take it for the response to a READ or an atomic.
-    last_plain: Seq,
-    /// What the next ACK names, if one is owed.
+    /// The latest SEND or WRITE packet that was executed. An ACK never has the PSN of another kind
+    /// of request, because some requesters would take it for the response to that READ or atomic.
+    last_send_or_write: Seq,
+    /// The PSN of the next ACK, if one is owed. ACKs are coalesced until the next poll.
     ack: Option<Seq>,
-    /// Whether the packet that is being carried out has had its ACK already.
+    /// Whether the packet that is being executed has had its ACK already.
     acknowledged: bool,
-    /// The position after the last duplicate.
+    /// The PSN after that of the last duplicate. A duplicate with this PSN shows that the peer is
+    /// going back N.
     after_duplicate: Seq,
     history: History,
     gap: Gap,
-    /// Whether the last gap was reported, and the peer waits to hear of the next.
-    mending: bool,
+    /// Whether loss recovery is under way: a PSN sequence error NAK has been sent, and the
+    /// out-of-order queue has not emptied since. The peer expects either a NAK for the next gap or
+    /// an ACK of all that it has sent. If it gets an ACK that stops short, it concludes that we
+    /// have dropped the rest, and goes back N.
+    recovering: bool,
     /// Whether the expected packet has had an RNR NAK, so that all after it will come again.
-    not_ready: bool,
-    /// Where the next atomic's result is saved.
-    next_saved: usize,
+    rnr_nak_sent: bool,
+    /// The index of the responder resource that the next atomic will use.
+    next_resource: usize,
+    /// Whether [`Event::Established`] has been raised.
     established: bool,
+    /// Whether [`Event::LastWqeReached`] has been raised.
     flushed: bool,
     notifier: Notifier,
     rate: Rate,
     pacer: Pacer,
 }
 
-/// The responding half of a QP. `S` is the storage for the results of atomics.
+/// The responder's state machine. `S` is the storage for its responder resources.
 pub struct Responder<S> {
     attributes: Attributes,
-    saved: S,
+    resources: S,
     stream: Stream,
 }
 
 impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
-    /// Creates a responder whose peer may have as many READs and atomics outstanding as `saved`
-    /// has places.
-    pub fn new(attributes: Attributes, saved: S) -> Self {
+    /// Creates a responder whose peer may have one READ or atomic outstanding for each of
+    /// `resources`.
+    pub fn new(attributes: Attributes, resources: S) -> Self {
         Self {
             attributes,
-            saved,
+            resources,
             stream: Stream::default(),
         }
     }
@@ -121,15 +132,19 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     }
 
     /// Replaces the storage given to [`Self::new`], and keeps the newest results that fit.
-    pub fn set_depth(&mut self, mut saved: S) {
+    pub fn set_depth(&mut self, mut resources: S) {
         let (newer, older) = self
-            .saved
-            .split_at_checked(self.stream.next_saved)
+            .resources
+            .split_at_checked(self.stream.next_resource)
             .unwrap_or_default();
-        for (place, result) in saved.iter_mut().rev().zip(older.iter().chain(newer).rev()) {
-            *place = *result;
+        for (entry, result) in resources
+            .iter_mut()
+            .rev()
+            .zip(older.iter().chain(newer).rev())
+        {
+            *entry = *result;
         }
-        (self.saved, self.stream.next_saved) = (saved, 0);
+        (self.resources, self.stream.next_resource) = (resources, 0);
     }
 
     /// Forgets all requests, and the current receive, and expects `psn` next.
@@ -138,10 +153,10 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             expected: Seq::start(psn),
             ..Stream::default()
         };
-        self.saved.fill(ResponderResource::default());
+        self.resources.fill(ResponderResource::default());
     }
 
-    /// Returns the position of the next request.
+    /// Returns the expected PSN.
     #[inline]
     pub fn expected(&self) -> Seq {
         self.stream.expected
@@ -149,31 +164,33 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
 
     /// Does all that can be done now, and returns when to poll again at the latest.
     pub fn poll(&mut self, ops: &mut impl ResponderOps) -> Option<Time> {
-        // Were the reply to end here, nothing would bring back the packet that waits for it.
+        // If a packet is waiting for the response, leave that to the next run. Were the response to
+        // finish here, nothing would schedule a run to handle the packet.
         let stalled = core::mem::take(&mut self.stream.stalled);
-        if ops.state().receives() && !stalled && self.send_reply(ops) {
+        if ops.state().receives() && !stalled && self.send_response(ops) {
             self.poll_gap(ops);
-            // While holes are being mended, a partial ACK would make the peer go back N.
-            let withheld = self.stream.mending && self.stream.gap.deadline().is_some();
+            // While the next gap has yet to be reported, an ACK would stop short: see `recovering`.
+            let withheld = self.stream.recovering && self.stream.gap.deadline().is_some();
             if let Some(seq) = self.stream.ack.filter(|_| !withheld) {
                 self.acknowledge(seq, Syndrome::Ack, ops);
             }
         }
         if ops.state() == State::Error {
             if ops.may_flush() {
-                self.flush(ops);
+                self.flush_wqes(ops);
             }
             return None;
         }
         if self.stream.notifier.is_owed() {
             self.stream.notifier.poll(ops.now(), &self.attributes, ops);
         }
-        match self.stream.reply {
+        match self.stream.response {
             Some(_) => self.stream.pacer.deadline(),
             None => self.stream.gap.deadline(),
         }
     }
 
+    /// Sends a PSN sequence error NAK, once for each gap (IBTA), when the gap counts as a loss.
     #[inline]
     fn poll_gap(&mut self, ops: &mut impl ResponderOps) {
         let stream = &mut self.stream;
@@ -181,22 +198,24 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             Some(first) if first > stream.expected => stream.gap.open(ops.now()),
             Some(_) => return,
             None if stream.gap.is_closed() => {
-                stream.mending = false;
+                stream.recovering = false;
                 return;
             }
             None => {}
         }
         if stream.gap.poll(ops.now(), stream.expected) {
-            stream.mending = true;
+            stream.recovering = true;
             ops.count(Counter::OutOfSequenceRequest);
             self.acknowledge(self.stream.expected, Syndrome::PsnSeqError, ops);
         }
     }
 
-    fn flush(&mut self, ops: &mut impl ResponderOps) {
+    /// Flushes the receive queue in the error state. An SRQ's WQEs are left for its other QPs, and
+    /// the owner gets an event instead (IBTA).
+    fn flush_wqes(&mut self, ops: &mut impl ResponderOps) {
         let flushed = Received::failed(Status::Flushed);
         ops.discard_out_of_order();
-        self.stream.reply = None;
+        self.stream.response = None;
         if self.stream.receive.take().is_some() {
             ops.complete(&flushed);
         }

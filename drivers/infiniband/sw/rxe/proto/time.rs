@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Points in time, and the specification's codes for durations. Durations are nanoseconds.
+//! Points in time, and the IBTA's codes for durations. Durations are in nanoseconds.
 
 /// One microsecond.
 pub const MICROSECOND: u64 = 1_000;
@@ -9,7 +9,8 @@ pub const MILLISECOND: u64 = 1_000_000;
 /// One second.
 pub const SECOND: u64 = 1_000_000_000;
 
-/// The shortest ACK timeout, as a code: 16.8 ms. A software peer can pause for that long.
+/// The shortest ACK timeout that is used, as a code: 16.8 ms. Smaller codes are raised to this,
+/// because a software peer can pause for that long.
 pub const MIN_ACK_TIMEOUT: u8 = 12;
 
 /// Nanoseconds on a monotonic clock.
@@ -39,13 +40,14 @@ pub fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
     }
 }
 
-/// Returns the local ACK timeout for `code`. Zero means that there is none.
+/// Returns the local ACK timeout, which is 4.096 µs × 2^`code`. Code zero means no timeout (IBTA).
 #[inline]
 pub fn ack_timeout(code: u8) -> Option<u64> {
     (code != 0).then(|| 4096u64.wrapping_shl((code & 31).max(MIN_ACK_TIMEOUT).into()))
 }
 
-/// Returns the wait that an RNR NAK with `code` asks for.
+/// Returns the wait that an RNR NAK with `code` asks for. This computes the IBTA's table, which is
+/// also in `enum ib_rnr_timeout`: from 10 µs for code 1 to 655.36 ms for code 0.
 pub fn rnr_wait(code: u8) -> u64 {
     let (base, doublings) = match code & 31 {
         0 => (10, 16),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The RoCEv2 packet format: what follows the UDP header, from the BTH to the ICRC.
+//! The RoCEv2 packet format (IBTA, and its annex A17): the UDP payload, from the BTH to the ICRC.
 
 mod icrc;
 mod middles;
@@ -37,7 +37,7 @@ pub use packet::{
 };
 pub use pieces::Pieces;
 
-/// The UDP port that packets go to.
+/// The UDP destination port of RoCEv2.
 pub const UDP_PORT: u16 = 4791;
 /// The most that a full packet has besides its payload: IPv6, UDP, BTH, RETH, immediate and ICRC.
 pub const MAX_OVERHEAD: u32 = 40 + 8 + 12 + 16 + 4 + 4;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Work requests as the transport sees them. Their buffers and identifiers stay with the host.
+//! The parts of WQEs that the transport acts on. Their SGEs and IDs are kept by the driver.
 
 use crate::{
     access::{
@@ -15,19 +15,19 @@ use crate::{
     },
 };
 
-/// What the last packet of a message brings besides data.
+/// The ImmDt or IETH header that the last packet of a message may carry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Extra {
     /// Nothing.
     #[default]
     None,
-    /// Immediate data, in the order of the wire.
+    /// Immediate data, in network byte order.
     Immediate([u8; 4]),
-    /// A key to invalidate.
+    /// The R_Key that a SEND with invalidate asks the responder to invalidate.
     Invalidate(Key),
 }
 
-/// An indivisible change to eight aligned bytes.
+/// An atomic operation on eight aligned bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Atomic {
     /// Stores `swap` if the word equals `compare`.
@@ -39,7 +39,7 @@ pub enum Atomic {
     },
     /// Adds, wrapping.
     FetchAdd(u64),
-    /// Stores.
+    /// Stores the value: ATOMIC_WRITE (IBTA annex A19).
     Write(u64),
 }
 
@@ -54,12 +54,12 @@ pub enum Local {
     Bind,
 }
 
-/// What a send request does.
+/// The operation of a send WQE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
-    /// SEND on a connection.
+    /// SEND on an RC or UC QP.
     Send(Extra),
-    /// SEND of a datagram.
+    /// SEND on a UD QP.
     Datagram {
         /// Immediate data.
         extra: Extra,
@@ -74,13 +74,13 @@ pub enum Operation {
     Read(RemoteAddr),
     /// An atomic, or ATOMIC_WRITE.
     Atomic(RemoteAddr, Atomic),
-    /// FLUSH of [`Request::length`] bytes.
+    /// FLUSH of [`Request::length`] bytes of the peer's memory (IBTA annex A19).
     Flush {
         /// The first byte.
         target: RemoteAddr,
-        /// Bit 0 asks for global visibility, and bit 1 for persistence.
+        /// The placement type: bit 0 asks for global visibility, and bit 1 for persistence.
         placement: u8,
-        /// 0 for the range, or 1 for the whole region.
+        /// The selectivity level: 0 for the range, or 1 for the whole MR.
         level: u8,
     },
     /// See [`Local`].
@@ -90,13 +90,14 @@ pub enum Operation {
 }
 
 impl Operation {
-    /// Returns whether it needs a response of its own, which no ACK can replace.
+    /// Returns whether it is a READ, an atomic or a FLUSH. These count against `max_rd_atomic`, and
+    /// complete only with a response of their own, which no ACK can replace.
     #[inline]
     pub fn is_answered(&self) -> bool {
         matches!(self, Self::Read(_) | Self::Atomic(..) | Self::Flush { .. })
     }
 
-    /// The table of the operations that each transport has.
+    /// Returns whether `transport` supports the operation (IBTA).
     #[inline]
     fn suits(&self, transport: Transport) -> bool {
         use Transport::*;
@@ -115,18 +116,19 @@ impl Operation {
     }
 }
 
-/// An entry of the send queue.
+/// What a send WQE asks for.
 #[derive(Clone, Copy, Debug)]
 pub struct Request {
     /// What to do.
     pub operation: Operation,
-    /// The size of its buffers together.
+    /// The total size of its SGEs or inline data.
     pub length: u32,
     /// Whether success makes a completion.
     pub signaled: bool,
     /// Whether the receiver is to get a solicited event.
     pub solicited: bool,
-    /// Whether it waits for earlier READs and atomics or, if it is local, for all earlier requests.
+    /// Whether it waits for earlier READs and atomics to complete (IBTA 10.8.3.3). A fenced local
+    /// operation waits for all earlier WQEs (IBTA 10.6.5.1).
     pub fence: bool,
 }
 
@@ -142,7 +144,7 @@ impl Request {
         }
     }
 
-    /// Returns why it cannot be carried out on `transport`, if so.
+    /// Returns the status that it must fail with, if it is not valid on `transport`.
     #[inline]
     pub fn flaw(&self, transport: Transport) -> Option<Status> {
         match self.operation {
@@ -154,25 +156,25 @@ impl Request {
     }
 }
 
-/// How a receive ended.
+/// The contents of a receive completion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Received {
     /// The outcome. The other fields have a meaning only on success.
     pub status: Status,
-    /// The size of the message, and of a datagram's network header.
+    /// The size of the message. On a UD QP that includes the 40 bytes for the GRH.
     pub length: u32,
-    /// Whether it was a WRITE, which left the receive's buffers alone.
+    /// Whether it was a WRITE with immediate data, which does not use the receive's buffers.
     pub written: bool,
-    /// What came with it.
+    /// The immediate data, or the key that was invalidated.
     pub extra: Extra,
-    /// Whether the sender asked for an event.
+    /// Whether the peer asked for a solicited event.
     pub solicited: bool,
     /// The sending QP.
     pub source: Qpn,
 }
 
 impl Received {
-    /// Returns the end of a receive that failed.
+    /// Returns the completion of a receive that failed.
     pub fn failed(status: Status) -> Self {
         Self {
             status,

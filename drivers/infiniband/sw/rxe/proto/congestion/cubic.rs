@@ -11,7 +11,8 @@ use crate::{
 };
 
 const INITIAL: u32 = 16;
-/// Losses that the peer reports leave this much, so that the next one is reported too.
+/// A loss that the peer reports leaves at least this window. With less, too few packets would
+/// follow the next loss for the peer to notice and report it.
 const MIN: u32 = 4;
 /// A window up to this is not paced. It is less than TCP hands to a NIC at once, and spreading it
 /// would only delay the few messages that fit in it.
@@ -19,11 +20,11 @@ const LARGEST_BURST: u32 = 32;
 /// Slow start can fill a queue before any sample shows it. Up to this window, which the C driver
 /// has on every path, that costs too little to matter.
 const HARMLESS_OVERSHOOT: u32 = 128;
-/// The cubic constant, 0.4 packets per second cubed, as milliseconds cubed per packet.
+/// The constant C of RFC 9438, 0.4 packets per second cubed, as milliseconds cubed per packet.
 const MS_CUBED_PER_PACKET: u64 = 2_500_000_000;
-/// Fractions of a packet have 16 bits.
+/// One packet, in the fixed-point form that has 16 bits of fraction.
 const ONE: u64 = 1 << 16;
-/// What the Reno-friendly estimate gains in a round trip: 3 (1 - 0.7) / (1 + 0.7).
+/// What the Reno-friendly estimate of RFC 9438 gains in a round trip: 3 (1 - 0.7) / (1 + 0.7).
 const RENO_GAIN: u64 = ONE * 9 / 17;
 /// It gains more while there is no queue, as in TCP-Illinois (Liu et al., 2006). Under random loss
 /// the window goes by the square root of the gain. This much makes up for packets of 1024 bytes
@@ -35,7 +36,7 @@ struct Epoch {
     start: Time,
     /// When the curve is back at the peak, in milliseconds from the start.
     plateau: u64,
-    /// The window that Reno would have, in fractions.
+    /// The window that Reno would have, in units of 1 / [`ONE`] packets.
     reno: u64,
     /// Growth that has not yet added up to a packet, times the window.
     credit: u64,
@@ -43,8 +44,9 @@ struct Epoch {
 
 pub(crate) struct Cubic {
     window: u32,
+    /// The slow start threshold.
     threshold: u32,
-    /// The window before the last reduction.
+    /// The window before the last reduction: W_max in RFC 9438.
     peak: u32,
     epoch: Option<Epoch>,
 }
@@ -134,8 +136,11 @@ impl Cubic {
         self.window = u32::try_from(grown).unwrap_or(MAX_WINDOW).min(MAX_WINDOW);
     }
 
-    /// Keeps 0.7 of the window or, since slow start overshoots by up to twice, half. As in TCP Veno
-    /// (Fu and Liew, 2003), a loss with no queue behind it is probably not congestion, and keeps 0.9.
+    /// Reduces the window for a loss, to 0.7 of it (RFC 9438).
+    ///
+    /// In slow start, which overshoots by up to twice, half is kept. A loss while the round trip
+    /// shows no queue is probably not congestion, and 0.9 is kept, as in TCP Veno (Fu and Liew,
+    /// 2003).
     pub(crate) fn handle_loss(&mut self, no_queue: bool) {
         self.reduce(match self.window < self.threshold {
             true if !no_queue || self.window > HARMLESS_OVERSHOOT => 512,
@@ -147,7 +152,7 @@ impl Cubic {
     /// Keeps `keep` 1024ths of the window.
     pub(crate) fn reduce(&mut self, keep: u32) {
         let kept = self.window.saturating_mul(keep) / 1024;
-        // A flow whose peak is falling makes room for others sooner.
+        // Fast convergence (RFC 9438): a flow whose peak is falling makes room for others sooner.
         self.peak = match self.window < self.peak {
             true => self.window.saturating_add(kept) / 2,
             false => self.window,
@@ -157,13 +162,13 @@ impl Cubic {
         self.epoch = None;
     }
 
-    /// Starts like a new connection, up to the present window, since nothing is in flight to clock
-    /// that.
+    /// Slow-starts again from the initial window, up to the present one. This is for after a pause,
+    /// when no ACKs are on their way that would spread a full window over the round trip.
     pub(crate) fn restart(&mut self) {
         self.start_slowly(self.window.min(INITIAL));
     }
 
-    /// Starts from a single packet, since nothing at all gets through.
+    /// Slow-starts from a single packet, as TCP does after a retransmission timeout (RFC 5681).
     pub(crate) fn collapse(&mut self) {
         self.start_slowly(1);
     }

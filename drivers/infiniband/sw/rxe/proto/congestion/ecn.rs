@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Congestion marks and notifications, after DCQCN (Zhu et al., SIGCOMM 2015).
+//! ECN marks and congestion notification packets (CNPs), after DCQCN (Zhu et al., SIGCOMM 2015).
 //!
-//! Its periods are longer here, since a software peer reacts in milliseconds.
+//! The periods are longer than the paper's, since a software peer reacts in milliseconds.
 
 use crate::{
     fault::Counter,
     ops::{
-        PayloadSource, //
-        QpOps,
+        PayloadSource,
+        QpOps, //
     },
     qp::{
         Attributes,
@@ -26,12 +26,14 @@ use crate::{
     },
 };
 
+/// The least time between two CNPs of one half, as in DCQCN.
 const CNP_INTERVAL: u64 = 50 * MICROSECOND;
 /// A rate changes once in this time.
 const PERIOD: u64 = 4 * MILLISECOND;
-/// For this many calm periods a rate only returns toward what it was.
+/// DCQCN's fast recovery: for this many periods without a CNP, the rate only returns toward what it
+/// was before the cut. After them, that target grows too.
 const RECOVERY_PERIODS: u64 = 5;
-/// After this many the limit is lifted.
+/// After this many periods without a CNP, the rate is no longer limited.
 const CALM_PERIODS: u64 = 250;
 /// The step of a rate's growth, in bytes a millisecond: 1 Mbit/s.
 const STEP: u64 = 125;
@@ -40,7 +42,7 @@ const MIN_RATE: u64 = 4 * STEP;
 /// What Ethernet, IPv4 and UDP add to each packet.
 const FRAMING: u64 = 46;
 
-/// The notification point: answers marks with CNPs.
+/// DCQCN's notification point, which answers ECN marks with CNPs.
 #[derive(Default)]
 pub(crate) struct Notifier {
     owed: bool,
@@ -96,7 +98,7 @@ impl Alpha {
         self.0 = self.0.saturating_mul(15) / 16;
     }
 
-    /// Ends a period with a CNP, and returns the share of its speed that the sender keeps.
+    /// Ends a period with a CNP, and returns how many 1024ths of its rate or window the QP keeps.
     pub(crate) fn tighten(&mut self) -> u32 {
         self.relax();
         self.0 = self.0.saturating_add(64);
@@ -104,15 +106,19 @@ impl Alpha {
     }
 }
 
-/// The reaction point for traffic that has no window. Rates are in bytes a millisecond.
+/// DCQCN's reaction point, for traffic that has no congestion window. Rates are in bytes a
+/// millisecond.
 #[derive(Default)]
 pub(crate) struct Rate {
     /// The rate in force, and the one before the last cut.
     limit: Option<(u64, u64)>,
     alpha: Alpha,
+    /// When the present period began, and how many bytes have been sent in it.
     start: Time,
     bytes: u64,
+    /// Whether a CNP has come in the present period.
     notified: bool,
+    /// How many periods have passed since the last cut.
     calm: u64,
 }
 
@@ -160,7 +166,8 @@ impl Rate {
             let measured = sent.checked_div(elapsed).unwrap_or(0);
             let before = self.limit.map_or(measured, |(rate, _)| rate);
             let after = before.saturating_mul(self.alpha.tighten().into()) / 1024;
-            // Cuts in a row are for one queue, and so leave the rate to return to alone.
+            // Cuts in consecutive periods are for the same congestion, so they keep the target of
+            // the first.
             let target = self
                 .limit
                 .filter(|_| self.calm == 0)

@@ -10,7 +10,7 @@ use crate::time::{
 /// A token bucket, counted in time.
 #[derive(Default)]
 pub(crate) struct Pacer {
-    /// When all that was sent has been paid for.
+    /// When the packets sent so far would have finished leaving at the paced rate.
     ready: Time,
     /// When the next burst may begin.
     resume: Time,
@@ -25,7 +25,7 @@ impl Pacer {
     #[inline]
     pub(crate) fn admits(&mut self, now: Time) -> bool {
         if now < self.ready {
-            // Late enough that several packets can leave as one batch.
+            // Wait for longer than one packet needs, so that several can leave as one batch.
             self.resume = self.resume.max(self.ready.plus(Self::BURST / 2));
         }
         self.waiting = now < self.resume;
@@ -41,7 +41,7 @@ impl Pacer {
             .unwrap_or(u32::MAX)
     }
 
-    /// Pays for packets that take `cost`.
+    /// Takes `cost`, the time that some packets need at the paced rate, out of the bucket.
     #[inline]
     pub(crate) fn charge(&mut self, cost: u64, now: Time) {
         if cost != 0 {
@@ -59,7 +59,7 @@ impl Pacer {
         }
     }
 
-    /// Forgets that a packet was refused.
+    /// Clears the deadline, until [`Self::admits`] refuses a packet again.
     #[inline]
     pub(crate) fn stop_waiting(&mut self) {
         self.waiting = false;

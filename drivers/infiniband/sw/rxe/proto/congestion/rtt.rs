@@ -14,7 +14,7 @@ use crate::{
 struct Timed {
     seq: Seq,
     left: Time,
-    /// Whether it is a copy of a packet that was reported missing.
+    /// Whether it is a retransmission of a packet that the peer reported missing.
     copy: bool,
 }
 
@@ -26,12 +26,14 @@ pub(crate) struct Rtt {
     pub(crate) smoothed: u64,
     variation: u64,
     pub(crate) least: u64,
-    /// How long answers may take for all that is known, if no sample has followed a timeout.
+    /// The backed-off timeout, which holds until the next sample (Karn's algorithm, RFC 6298). Zero
+    /// if there is none.
     assumed: u64,
 }
 
 impl Rtt {
-    /// Returns the time within which the samples say that an answer comes, or zero without any.
+    /// Returns the time within which the samples predict a response (RFC 6298's RTO, but at least
+    /// two round trips), or zero without any.
     #[inline]
     pub(crate) fn measured_limit(&self) -> u64 {
         let margin = self.variation.saturating_mul(4).max(self.smoothed);
@@ -45,7 +47,7 @@ impl Rtt {
     }
 
     /// Returns whether the path is long, and its round trip within a 16th of the least. On a short
-    /// path the hosts' own delays would hide a queue.
+    /// path, scheduling delays at the two ends would hide a queue.
     pub(crate) fn shows_no_queue(&self) -> bool {
         self.least > MILLISECOND && self.smoothed.saturating_sub(self.least) < self.least / 16
     }
@@ -55,16 +57,16 @@ impl Rtt {
         self.assumed = limit;
     }
 
-    /// Notes a packet that is sent for the first time and will be answered at once.
+    /// Starts timing a packet that asks for a response and is sent for the first time.
     #[inline]
     pub(crate) fn start(&mut self, seq: Seq, left: Time) {
         let copy = false;
         self.timed.get_or_insert(Timed { seq, left, copy });
     }
 
-    /// Notes a packet that is resent because the peer lacks it. The answer is to this copy, unless
-    /// the original was merely late, so it is timed only while a sample is badly needed. Where
-    /// every window has a loss, there are no better ones.
+    /// Starts timing a packet that is retransmitted because the peer lacks it. The response is to
+    /// this copy unless the original was merely late, so this is done only while there is no valid
+    /// sample. On a path that loses a packet in every window, there would otherwise never be one.
     pub(crate) fn start_copy(&mut self, seq: Seq, left: Time) {
         if self.smoothed == 0 || self.assumed != 0 {
             let copy = true;
@@ -72,7 +74,8 @@ impl Rtt {
         }
     }
 
-    /// Gives up the sample, since the answer could be to either copy of a resent packet.
+    /// Gives up the sample, since the response could be to either copy of a retransmitted packet
+    /// (Karn's algorithm).
     pub(crate) fn cancel(&mut self) {
         self.timed = None;
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Taking acknowledgements, responses and congestion notifications.
+//! Handling ACKs, NAKs, responses and CNPs.
 
 use core::ops::DerefMut;
 
@@ -39,14 +39,14 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Takes a packet from the QP's peer. [`Self::poll`] must follow a run of these.
     #[inline]
     pub fn handle_packet(&mut self, packet: &Packet<'_>, ops: &mut impl RequesterOps) -> Verdict {
-        self.admit(packet, ops).unwrap_or_else(|reason| {
+        self.process(packet, ops).unwrap_or_else(|reason| {
             ops.count(reason);
             Verdict::Done
         })
     }
 
     #[inline]
-    fn admit(
+    fn process(
         &mut self,
         packet: &Packet<'_>,
         ops: &mut impl RequesterOps,
@@ -67,6 +67,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             self.slow_down();
         }
         let seq = packet.header.psn.near(self.progress.acked);
+        // A response whose PSN is not outstanding is dropped (IBTA).
         if !(self.progress.acked..self.progress.sent).contains(&seq) {
             if kind != Kind::Ack {
                 self.gap.handle_duplicate(seq);
@@ -88,11 +89,11 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     pub fn middles(&self, ops: &impl RequesterOps) -> Option<(Middles, PayloadSink)> {
         let (next, mtu) = (self.progress.acked, self.attributes.mtu);
         let (slot, oldest) = self
-            .window
+            .wqes
             .oldest()
             .filter(|_| self.gap.is_closed() && ops.state().sends())?;
         let end = self
-            .reads
+            .rd_atomics
             .end_of(next)
             .filter(|_| matches!(oldest.request.operation, Operation::Read(_)))?;
         let middles = Middles::new(
@@ -126,7 +127,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         self.slow_down();
     }
 
-    /// Cuts the window for a congestion mark, once in a round trip.
+    /// Reduces the congestion window for an ECN mark, at most once in a round trip (RFC 3168).
     fn slow_down(&mut self) {
         let congestion = &mut self.congestion;
         if self.progress.acked >= congestion.reduced_until {
@@ -139,6 +140,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
 
     #[inline]
     fn handle_ack(&mut self, seq: Seq, syndrome: Syndrome, ops: &mut impl RequesterOps) {
+        // A NAK acknowledges all before its PSN, and an ACK that PSN too (IBTA).
         let executed = if syndrome == Syndrome::Ack {
             seq.plus(1)
         } else {
@@ -148,7 +150,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         match syndrome {
             _ if !ops.state().sends() => {}
             Syndrome::Refused(status) => self.fail(seq, status, ops),
-            // The responses to an earlier request are missing, which is dealt with first.
+            // It passes a READ or atomic whose responses are missing, which makes it an implied NAK
+            // for those (IBTA). They are retransmitted first.
             _ if self.progress.acked < executed => {
                 if !self.is_replaying() {
                     self.gap.open(ops.now());
@@ -160,17 +163,15 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
     }
 
-    /// Notes that the peer has carried out all before `executed`, and completes what that allows.
+    /// Notes that the peer has executed all before `executed`, and completes the WQEs up to the
+    /// first READ or atomic that still lacks a response.
     #[inline]
     fn acknowledge(&mut self, executed: Seq, ops: &mut impl RequesterOps) {
         let progress = &mut self.progress;
         progress.executed = progress.executed.max(executed);
         let mut limit = progress.executed;
-        if self.reads.count() != 0 {
-            let earlier = self
-                .window
-                .iter()
-                .take_while(|(_, slot)| slot.first < limit);
+        if self.rd_atomics.count() != 0 {
+            let earlier = self.wqes.iter().take_while(|(_, slot)| slot.first < limit);
             let mut open = earlier.filter(|(_, slot)| slot.end() > progress.acked);
             if let Some((_, slot)) = open.find(|(_, slot)| slot.request.operation.is_answered()) {
                 limit = slot.first;
@@ -193,10 +194,11 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         if seq != self.progress.acked {
             return self.handle_early_response(seq, ops);
         }
-        let (index, slot) = self.window.oldest().ok_or(Counter::DropStale)?;
+        let (index, slot) = self.wqes.oldest().ok_or(Counter::DropStale)?;
         let (mtu, end) = (self.attributes.mtu, slot.end());
         let offset = mtu.span(seq.since(slot.first));
-        // A resumed READ may begin again with any position in its opcode, so only sizes count.
+        // The responses to a resumed READ begin with FIRST from a NIC and with MIDDLE from the C
+        // driver. So only the size is checked, and not the position in the opcode.
         let due = slot.request.length.wrapping_sub(offset).min(mtu.bytes());
         let placed = match (slot.request.operation, packet.opcode.kind) {
             (Operation::Read(_), Kind::ReadResponse) if packet.length() == due => {
@@ -220,7 +222,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             Some(Err(OpError::Again)) => return Ok(Verdict::Again),
             Some(Ok(())) => {
                 self.progress.acked = seq.plus(1);
-                self.reads.handle_response(seq.plus(1));
+                self.rd_atomics.handle_response(seq.plus(1));
                 if !self.gap.is_closed() {
                     self.gap.close(ops.now());
                 }
@@ -232,8 +234,9 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         Ok(Verdict::Done)
     }
 
-    /// A replay reads memory afresh, so nothing may be kept that could be older than what the
-    /// replay will bring before it.
+    /// Handles a response beyond the expected PSN. It is queued, except during a retransmission.
+    /// The responder reads its memory again for a duplicate READ, so a queued response to the
+    /// original could have older data than the replayed responses before it.
     fn handle_early_response(
         &mut self,
         seq: Seq,
@@ -250,9 +253,10 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         Err(Counter::DropEarly)
     }
 
-    /// Draws the conclusions from all that was acknowledged since the last poll.
+    /// Updates the round-trip time, the timers and the congestion window for all that was
+    /// acknowledged since the last poll.
     #[inline]
-    pub(super) fn digest_progress(&mut self, now: Time, ops: &mut impl RequesterOps) {
+    pub(super) fn process_acks(&mut self, now: Time, ops: &mut impl RequesterOps) {
         let acked = self.progress.acked;
         let before = core::mem::replace(&mut self.polled, acked);
         if acked == before || self.attributes.transport != Transport::Rc {
@@ -260,7 +264,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
         if self.progress.next < acked {
             self.progress.next = acked;
-            self.window.seek(acked);
+            self.wqes.seek(acked);
         }
         self.congestion.rtt.handle_ack(acked, now);
         self.handle_progress(now);

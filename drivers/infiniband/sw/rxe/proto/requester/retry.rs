@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Deciding what to resend, and when.
+//! Loss recovery: what to retransmit, and when.
 //!
-//! A *repair* resends the oldest packets alone. If the peer has kept those that followed, its
-//! answer jumps ahead or names the next hole. If the answers stop short, the sender goes back N.
+//! The IBTA's requester *goes back N*: it retransmits everything from the lost packet on. This one
+//! first tries a *repair*, which retransmits only the oldest packets. A peer with an out-of-order
+//! queue, such as this driver, then acknowledges all that was sent or NAKs the next gap. If its
+//! ACKs stop short instead, it has dropped the later packets, and the requester goes back N.
+//!
+//! A *probe* is a repair of one packet that a timer starts, when the peer has been silent.
 
 use core::ops::DerefMut;
 
@@ -32,27 +36,30 @@ use crate::{
     },
 };
 
+/// An RNR retry count of seven means no limit (IBTA).
 const UNLIMITED_RNR_RETRIES: u8 = 7;
 
 #[derive(Clone, Copy)]
 struct Repair {
-    /// When it began, and the packets that it resends.
+    /// When it began. It retransmits `span` packets, starting at `from`.
     at: Time,
     from: Seq,
     span: u32,
     /// Whether some of them have yet to leave.
     pending: bool,
-    /// An answer up to here shows that the peer lacks nothing else.
+    /// The first PSN that had not been sent then. An ACK of all before this ends the repair.
     until: Seq,
-    /// Whether more answers may come, so that only a long silence shows that the rest is lost.
-    patient: bool,
+    /// Whether more ACKs may follow one that stops short. If so, only a long silence shows that the
+    /// peer has dropped the later packets.
+    more_acks_due: bool,
 }
 
-/// A silence that has collapsed the window, and that may yet prove to have been no loss.
+/// What is needed to restore the congestion window, if the timeout that collapsed it proves
+/// spurious.
 #[derive(Clone, Copy)]
 struct Undo {
     checkpoint: Checkpoint,
-    /// The packets from the first position to the second were resent. All before the third had left.
+    /// The PSNs in `from..resent` were retransmitted. All before `sent` had been sent by then.
     from: Seq,
     resent: Seq,
     sent: Seq,
@@ -61,18 +68,20 @@ struct Undo {
 #[derive(Default)]
 pub(super) struct Recovery {
     pub(super) timers: Timers,
-    /// When the first RNR NAK for the oldest packet came, and when the wait for the last one ends.
-    not_ready_since: Option<Time>,
+    /// When the first RNR NAK for the oldest packet came, and when the wait for the latest one
+    /// ends.
+    rnr_since: Option<Time>,
     paused_until: Option<Time>,
     repair: Option<Repair>,
     undo: Option<Undo>,
-    /// The last resending began at the first position, with all before the second sent.
+    /// The last retransmission began at the first of these PSNs, with all before the second sent.
     replay: (Seq, Seq),
-    /// What has been used up since the last progress.
+    /// How many RNR retries have been used since the last progress.
     rnr_retries: u8,
-    /// Copies of the oldest packet besides the one that counts, and RNR NAKs still due for them.
+    /// How often the oldest packet has been repaired or probed since the last RNR NAK that counted.
     copies: u8,
-    echoes: u8,
+    /// How many RNR NAKs may still come for such copies. They use up no RNR retry.
+    rnr_naks_due: u8,
 }
 
 impl Recovery {
@@ -82,16 +91,16 @@ impl Recovery {
     }
 
     #[inline]
-    pub(super) fn is_not_ready(&self) -> bool {
-        self.not_ready_since.is_some()
+    pub(super) fn is_in_rnr_retry(&self) -> bool {
+        self.rnr_since.is_some()
     }
 
-    /// Notes congestion that is certain, so that no earlier reduction is taken back.
+    /// Notes congestion that is certain, so that no earlier reduction of the window is undone.
     pub(super) fn forget_undo(&mut self) {
         self.undo = None;
     }
 
-    /// Returns where the resending of a repair stops.
+    /// Returns the PSN at which the repair stops, if one is being transmitted.
     #[inline]
     pub(super) fn repair_end(&self) -> Option<Seq> {
         let repair = self.repair.as_ref().filter(|repair| repair.pending)?;
@@ -100,19 +109,20 @@ impl Recovery {
 }
 
 impl<S: DerefMut<Target = [Slot]>> Requester<S> {
-    /// Notes that the oldest packet has been answered.
+    /// Notes that the oldest packet has been acknowledged.
     #[inline]
     pub(super) fn handle_progress(&mut self, now: Time) {
         let (recovery, acked) = (&mut self.recovery, self.progress.acked);
         recovery
             .timers
-            .handle_answer(now, &self.attributes, &mut self.congestion.rtt);
-        (recovery.not_ready_since, recovery.paused_until) = (None, None);
-        (recovery.rnr_retries, recovery.copies, recovery.echoes) = (0, 0, 0);
+            .handle_response(now, &self.attributes, &mut self.congestion.rtt);
+        (recovery.rnr_since, recovery.paused_until) = (None, None);
+        (recovery.rnr_retries, recovery.copies, recovery.rnr_naks_due) = (0, 0, 0);
         recovery
             .repair
             .take_if(|repair| !repair.pending && acked >= repair.until);
-        // As in F-RTO (RFC 5682): a packet has arrived that was never resent.
+        // As in F-RTO (RFC 5682): a packet that was never retransmitted has been acknowledged, so
+        // the timeout was spurious.
         if let Some(undo) = recovery.undo.take_if(|undo| acked > undo.resent) {
             if undo.sent > undo.resent {
                 self.undo(undo);
@@ -120,7 +130,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
     }
 
-    /// Notes a second answer to `seq`. If that was resent after a silence, both copies arrived.
+    /// Notes a duplicate response to `seq`. If a timeout had that retransmitted, both copies
+    /// arrived, and the timeout was spurious.
     pub(super) fn handle_stale(&mut self, seq: Seq) {
         let resent = |undo: &mut Undo| (undo.from..undo.resent).contains(&seq);
         if let Some(undo) = self.recovery.undo.take_if(resent) {
@@ -128,8 +139,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
     }
 
-    /// Notes that packets behind a lost one have arrived. That loss is then an ordinary one, even
-    /// if a silence came before its report.
+    /// Notes that packets after a lost one have arrived. The path still works, so this is an
+    /// ordinary loss, even if a timeout has collapsed the window before it was reported.
     fn handle_gap(&mut self, now: Time, ops: &mut impl RequesterOps) {
         if let Some(undo) = self.recovery.undo.take() {
             self.undo(undo);
@@ -143,18 +154,19 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         congestion.reduced_until = congestion.reduced_until.min(undo.from);
     }
 
-    /// Returns whether responses to two copies of a request may be on their way.
+    /// Returns whether responses to both an original and its retransmission may be on their way.
     #[inline]
     pub(super) fn is_replaying(&self) -> bool {
         self.progress.acked < self.recovery.replay.1
     }
 
-    /// Returns whether the last resending has been answered, so that older answers have passed.
+    /// Returns whether a response to the last retransmission has come, after which no more are
+    /// expected to the originals.
     pub(super) fn replay_has_begun(&self) -> bool {
         self.progress.acked > self.recovery.replay.0
     }
 
-    /// Returns to new packets once a repair has left.
+    /// Returns to new packets once a repair has been transmitted.
     #[inline]
     pub(super) fn end_repair(&mut self) {
         let done = self
@@ -164,18 +176,19 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         if let Some(repair) = self.recovery.repair.as_mut().filter(|_| done) {
             repair.pending = false;
             self.progress.next = self.progress.sent;
-            self.window.seek(self.progress.sent);
+            self.wqes.seek(self.progress.sent);
         }
     }
 
+    /// Goes back N: transmission continues from the oldest packet that is not acknowledged.
     fn rewind(&mut self, reason: Counter, ops: &mut impl RequesterOps) {
         if self.is_replaying() {
             self.gap.forget_report();
         }
         let progress = &mut self.progress;
         ops.note_resend(reason, progress.acked, progress.sent);
-        (progress.next, progress.asked) = (progress.acked, progress.acked);
-        self.window.seek(progress.acked);
+        (progress.next, progress.ack_requested) = (progress.acked, progress.acked);
+        self.wqes.seek(progress.acked);
         self.recovery.replay = (progress.acked, progress.sent);
         self.recovery.repair = None;
         self.congestion.rtt.cancel();
@@ -186,6 +199,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         self.progress.next < self.progress.sent && self.recovery.repair_end().is_none()
     }
 
+    /// Retransmits the oldest `span` packets or, if the requester is going back N, starts that
+    /// again.
     fn repair(&mut self, span: u32, reason: Counter, now: Time, ops: &mut impl RequesterOps) {
         let (from, until) = (self.progress.acked, self.progress.sent);
         let going_back = self.is_going_back();
@@ -201,12 +216,12 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 span,
                 pending: true,
                 until,
-                patient: reason != Counter::ReceivedSequenceNak,
+                more_acks_due: reason != Counter::ReceivedSequenceNak,
             });
         }
     }
 
-    /// Backs off, once for all the losses of a window.
+    /// Counts a loss, and reduces the congestion window once for all the losses of a round trip.
     fn note_loss(&mut self, now: Time, ops: &mut impl RequesterOps) {
         ops.count(Counter::Retry);
         self.recovery.timers.handle_loss(now);
@@ -215,11 +230,12 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         self.pause_at_random(now, ops);
     }
 
-    /// Spreads the smallest windows over more time, by up to half a round trip.
+    /// Delays the next packet by up to half a round trip, while the congestion window is at its
+    /// least.
     ///
-    /// An ACK clocks a packet into just the room that has come free in a full queue. Without this
-    /// pause a few connections would keep that queue to themselves, and the probes of all others
-    /// would be dropped (Floyd and Jacobson, "On Traffic Phase Effects", 1992).
+    /// A packet that is sent on an ACK reaches a full queue just as room has come free there.
+    /// Without this pause a few connections would keep that queue to themselves, and the probes of
+    /// all others would be dropped (Floyd and Jacobson, "On Traffic Phase Effects", 1992).
     #[inline]
     pub(super) fn pause_at_random(&mut self, now: Time, ops: &mut impl RequesterOps) {
         let congestion = &mut self.congestion;
@@ -238,28 +254,31 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
     }
 
-    /// Takes a NAK for the oldest packet. It uses up no retry: the ACK timeout still bounds it.
+    /// Handles a PSN sequence error NAK for the oldest packet. It does not count against
+    /// `retry_cnt`, since losses are normal on Ethernet. The ACK timeout still ends a QP that makes
+    /// no progress.
     pub(super) fn handle_sequence_nak(&mut self, ops: &mut impl RequesterOps) {
         ops.count(Counter::ReceivedSequenceNak);
         ops.count(Counter::PacketSequenceError);
         let (now, acked) = (ops.now(), self.progress.acked);
-        self.digest_progress(now, ops);
+        self.process_acks(now, ops);
         let paused = self.recovery.is_paused();
         let span = match &mut self.recovery.repair {
             _ if paused => return,
             Some(repair) if repair.from == acked => {
-                // This NAK has crossed the repair.
+                // The peer sent this NAK before the repair could reach it.
                 if now.since(repair.at) < self.congestion.rtt.smoothed {
                     return;
                 }
                 repair.span
             }
-            // The repair fills this hole too.
+            // The repair covers this gap too.
             Some(repair) if acked < repair.from.plus(repair.span) => {
-                repair.patient = true;
+                repair.more_acks_due = true;
                 return;
             }
-            // Many holes in one window mean a burst of loss, which one a round trip cannot mend.
+            // Another gap within one round trip suggests a burst of loss. Repairing one packet in
+            // each round trip would be too slow for that.
             Some(repair) => repair.span.saturating_mul(4),
             None => 1,
         };
@@ -267,33 +286,35 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         self.repair(span, Counter::ReceivedSequenceNak, now, ops);
     }
 
+    /// Handles an RNR NAK: waits for at least the time that it asks for, and then retransmits, up
+    /// to `rnr_retry` times (IBTA).
     pub(super) fn handle_rnr_nak(&mut self, code: u8, ops: &mut impl RequesterOps) {
         ops.count(Counter::ReceivedRnr);
         let now = ops.now();
-        self.digest_progress(now, ops);
+        self.process_acks(now, ops);
         let (recovery, allowed) = (&mut self.recovery, self.attributes.rnr_retries);
-        let echo = recovery.echoes != 0;
-        recovery.echoes = recovery.echoes.saturating_sub(1);
+        let for_copy = recovery.rnr_naks_due != 0;
+        recovery.rnr_naks_due = recovery.rnr_naks_due.saturating_sub(1);
         if recovery.is_paused() {
             return;
         }
-        if !echo {
+        if !for_copy {
             if allowed != UNLIMITED_RNR_RETRIES && recovery.rnr_retries >= allowed {
                 ops.count(Counter::RnrRetryExceeded);
                 return self.fail(self.progress.acked, Status::RnrRetryExceeded, ops);
             }
             recovery.rnr_retries = recovery.rnr_retries.saturating_add(1);
-            recovery.echoes = core::mem::take(&mut recovery.copies);
+            recovery.rnr_naks_due = core::mem::take(&mut recovery.copies);
         }
         // The peer is alive, so the count of timeouts starts again.
         let timers = &mut recovery.timers;
-        timers.handle_answer(now, &self.attributes, &mut self.congestion.rtt);
+        timers.handle_response(now, &self.attributes, &mut self.congestion.rtt);
         timers.stop();
-        let waited = now.since(*recovery.not_ready_since.get_or_insert(now));
+        let waited = now.since(*recovery.rnr_since.get_or_insert(now));
         recovery.paused_until = Some(now.plus(timers::rnr_wait(code, waited, ops.random())));
         recovery.undo = None;
         self.congestion.cubic.restart();
-        self.gap.waive();
+        self.gap.cancel();
         self.rewind(Counter::ReceivedRnr, ops);
     }
 
@@ -304,16 +325,17 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             .ack_deadline(&self.attributes, &self.congestion.rtt)
     }
 
-    /// Returns the repair that has been answered, but not in full.
+    /// Returns the repair if it has been acknowledged, but packets that were sent before it have
+    /// not.
     #[inline]
-    fn half_answered(&self) -> Option<&Repair> {
+    fn partly_acked_repair(&self) -> Option<&Repair> {
         self.recovery
             .repair
             .as_ref()
             .filter(|repair| self.progress.acked > repair.from)
     }
 
-    /// Returns when silence calls for a probe, or shows that the peer has kept nothing more.
+    /// Returns when to probe or, after a repair whose ACKs have stopped short, when to go back N.
     #[inline]
     fn silence_deadline(&self) -> Option<Time> {
         let (rtt, timers) = (&self.congestion.rtt, &self.recovery.timers);
@@ -321,15 +343,15 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         let probe = timers
             .probe_deadline(&self.attributes, rtt)
             .filter(|_| !idle);
-        let Some(repair) = self.half_answered() else {
+        let Some(repair) = self.partly_acked_repair() else {
             return probe;
         };
         let since = timers.waiting_since()?;
-        if !repair.patient {
+        if !repair.more_acks_due {
             return Some(since.plus(rtt.smoothed / 4));
         }
-        // The probe timer may have backed off beyond the ACK timeout. If that went off first, it
-        // would resend one more packet, and so on for each packet of a lost window.
+        // The probe timer may have backed off beyond the ACK timeout, so go back N at half of that
+        // timeout. Otherwise each packet of a lost window would cost a timeout.
         let early = self
             .ack_deadline()
             .map(|due| since.plus(due.since(since) / 2));
@@ -370,8 +392,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 ops.count(Counter::RetryExceeded);
                 return self.fail(self.progress.acked, Status::RetryExceeded, ops);
             }
-            self.gap.waive();
-            if self.half_answered().is_some() {
+            self.gap.cancel();
+            if self.partly_acked_repair().is_some() {
                 self.note_loss(now, ops);
                 return self.rewind(Counter::AckTimeout, ops);
             }
@@ -380,7 +402,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         } else if self.gap.poll(now, self.progress.acked) {
             self.handle_gap(now, ops);
             self.rewind(Counter::Retry, ops);
-        } else if self.half_answered().is_some() {
+        } else if self.partly_acked_repair().is_some() {
             self.note_loss(now, ops);
             self.rewind(Counter::Retry, ops);
         } else {
@@ -390,8 +412,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
     }
 
-    /// Sends the oldest packet again. As with TCP's tail loss probe (RFC 8985), the first time
-    /// leaves the window alone.
+    /// Retransmits the oldest packet. As with TCP's tail loss probe (RFC 8985), the first probe
+    /// leaves the congestion window alone. The second collapses it.
     fn probe(&mut self, reason: Counter, now: Time, ops: &mut impl RequesterOps) {
         if self.recovery.timers.expiries() == 2 {
             self.collapse_window();
@@ -402,10 +424,10 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     fn collapse_window(&mut self) {
         let (from, sent) = (self.progress.acked, self.progress.sent);
         let reading = self
-            .window
+            .wqes
             .oldest()
             .is_some_and(|(_, slot)| slot.request.operation.is_answered());
-        let resent = self.reads.end_of(from).filter(|_| reading);
+        let resent = self.rd_atomics.end_of(from).filter(|_| reading);
         let undo = Undo {
             checkpoint: self.congestion.cubic.checkpoint(),
             from,
@@ -414,8 +436,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         };
         let reported = from < self.congestion.reduced_until || self.is_going_back();
         self.recovery.undo = Some(undo).filter(|_| !reported);
-        // The silence says nothing of the path's capacity if the window was mostly unused, or if
-        // the peer has never answered, and may not have been connected yet.
+        // The timeout says nothing of the path's capacity if the window was mostly unused, or if
+        // the peer has never responded: its QP may not have reached RTR yet.
         let used = sent.since(from) >= self.congestion.cubic.window() / 2;
         if used && self.congestion.rtt.smoothed != 0 {
             self.reduce_window();

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How long a sender waits: for an answer, and after an RNR NAK.
+//! How long the requester waits: for a response, and after an RNR NAK.
 //!
-//! Two timers run while packets are unanswered. The *probe timer* follows the round trip, as QUIC's
-//! does (RFC 9002, section 6.2), and has the oldest packet sent again. The *ACK timeout* is the
-//! specification's, and decides when to give up. Both double while the peer is silent. Every wait
-//! but the first has jitter, so that QPs which lost packets together do not resend together.
+//! Two retransmission timers run while packets are unacknowledged. The *probe timer* follows the
+//! round trip, as QUIC's does (RFC 9002, section 6.2), and has the oldest packet retransmitted. The
+//! *ACK timeout* is the IBTA's local ACK timeout, and decides with `retry_cnt` when to give up.
+//! Both double while the peer is silent. Every wait but the first has jitter, so that QPs which
+//! lost packets together do not retransmit together.
 
 use crate::{
     congestion::Rtt,
@@ -19,28 +20,30 @@ use crate::{
     },
 };
 
-/// Programs that give the highest retry count mean "do not give up easily": the C driver takes it
-/// for no limit.
-const MOST_RETRIES: u8 = 7;
+/// The highest `retry_cnt`. The C driver takes it for no limit, so programs that give it expect the
+/// QP not to give up easily.
+const MAX_RETRIES: u8 = 7;
 /// The most that backing off adds to the time until a dead peer is reported. Storage waits for that
 /// report before it fails over.
 const MAX_ADDED: u64 = 10 * SECOND;
-/// The share of that for each timeout, with a smaller count.
+/// The most that backing off adds to one ACK timeout, if `retry_cnt` is below the highest.
 const MAX_ADDED_TO_ONE: u64 = MAX_ADDED / 7;
-/// The probe timer stops doubling at this fraction of the time until the sender gives up. So about
-/// this many copies must be lost in a row to end a connection.
+/// The probe timer stops doubling at the time to give up divided by this. So about this many copies
+/// of a packet must be lost in a row to end a connection.
 const COPIES: u64 = 64;
 /// The least wait before a probe. It is long on a clean path, to keep the timer quiet, and short
 /// for [`LOSSY_FOR`] after a loss.
 const CLEAN_PROBE_WAIT: u64 = 10 * MILLISECOND;
 const LOSSY_PROBE_WAIT: u64 = 100 * MICROSECOND;
 const LOSSY_FOR: u64 = SECOND;
-/// RNR waits double up to this, which is less than the clock tick that the C driver waits for.
+/// The wait after an RNR NAK is at least what the NAK asks for, and backs off while NAKs keep
+/// coming. First it doubles, up to this, which is less than the clock tick that the C driver waits
+/// for.
 const RNR_DOUBLES_UNTIL: u64 = 2 * MILLISECOND;
-/// Beyond that they are this fraction of the time waited so far, which is thus the most by which
-/// they delay a message...
+/// Beyond that, it is the time waited so far divided by this. So backing off delays a message by at
+/// most that fraction.
 const RNR_FRACTION: u64 = 16;
-/// ...up to a wait at which even thousands of QPs cost little.
+/// The limit of that backoff. At this wait even thousands of retrying QPs cost little CPU time.
 const MAX_RNR_BACKOFF: u64 = 100 * MILLISECOND;
 
 /// Takes up to a quarter off `wait`, as much as the random number `jitter` says.
@@ -62,13 +65,13 @@ pub(super) fn rnr_wait(code: u8, waited: u64, jitter: u8) -> u64 {
     time::rnr_wait(code).max(shorten(backoff, jitter))
 }
 
-/// Returns the longest silence that a QP outlives, or `None` if it has no timeout.
+/// Returns how long the peer may be silent before the QP fails, or `None` if it has no ACK timeout.
 #[inline]
-fn patience(attributes: &Attributes, rtt: &Rtt) -> Option<u64> {
+fn time_to_give_up(attributes: &Attributes, rtt: &Rtt) -> Option<u64> {
     let waits = u64::from(attributes.retries).saturating_add(1);
     let plain = time::ack_timeout(attributes.timeout)?.saturating_mul(waits);
-    // The specification lets a timeout take up to four times its value.
-    let added = match attributes.retries < MOST_RETRIES {
+    // The IBTA lets a timeout take up to four times its nominal value.
+    let added = match attributes.retries < MAX_RETRIES {
         true => plain.saturating_mul(3).max(rtt.measured_limit()),
         false => MAX_ADDED,
     };
@@ -90,9 +93,10 @@ struct Backoff {
 /// The probe timer and the ACK timeout.
 #[derive(Default)]
 pub(super) struct Timers {
-    /// Since when the oldest packet has waited, and when something last left or was answered.
+    /// Since when the oldest packet has waited for a response. The ACK timeout runs from here.
     waiting_since: Option<Time>,
-    quiet_since: Time,
+    /// When a packet was last sent or acknowledged. The probe timer runs from here.
+    last_activity: Time,
     lossy_until: Time,
     backoff: Backoff,
 }
@@ -108,7 +112,7 @@ impl Timers {
         self.backoff.expiries
     }
 
-    /// Notes that no answer is due.
+    /// Notes that no response is due.
     #[inline]
     pub(super) fn stop(&mut self) {
         self.waiting_since = None;
@@ -116,7 +120,7 @@ impl Timers {
 
     #[inline]
     pub(super) fn handle_sent(&mut self, now: Time) {
-        self.quiet_since = now;
+        self.last_activity = now;
         self.waiting_since.get_or_insert(now);
     }
 
@@ -124,29 +128,30 @@ impl Timers {
         self.lossy_until = now.plus(LOSSY_FOR);
     }
 
-    /// Starts both timers afresh, since the peer has answered the oldest packet.
+    /// Restarts both timers, since the peer has responded to the oldest packet.
     #[inline]
-    pub(super) fn handle_answer(&mut self, now: Time, attributes: &Attributes, rtt: &mut Rtt) {
+    pub(super) fn handle_response(&mut self, now: Time, attributes: &Attributes, rtt: &mut Rtt) {
         if core::mem::take(&mut self.backoff).expiries != 0 {
-            // Karn's rule: the answer may be to any copy, so it is no sample, and the backoff has
-            // to last until there is one.
-            let since_copy = now.since(self.quiet_since);
+            // Karn's algorithm (RFC 6298): the response may be to any copy, so it is no sample of
+            // the round trip, and the backoff has to last until there is one.
+            let since_copy = now.since(self.last_activity);
             let least = if since_copy <= rtt.measured_limit() {
                 // It is on time for the last copy, so the others were probably lost.
                 self.handle_loss(now);
                 0
             } else {
-                // The round trip has grown, to this if the last copy was answered and else to more.
+                // The round trip has grown: to `since_copy` if this responds to the last copy, and
+                // else to more.
                 since_copy.saturating_mul(3).min(MAX_ADDED)
             };
-            let ceiling = patience(attributes, rtt).unwrap_or(0) / COPIES;
+            let ceiling = time_to_give_up(attributes, rtt).unwrap_or(0) / COPIES;
             let doubled = self
                 .first_probe_wait(attributes, rtt)
                 .saturating_mul(2)
                 .min(ceiling);
             rtt.assume(doubled.max(least));
         }
-        (self.waiting_since, self.quiet_since) = (Some(now), now);
+        (self.waiting_since, self.last_activity) = (Some(now), now);
     }
 
     #[inline]
@@ -154,7 +159,7 @@ impl Timers {
         let least = if rtt.smoothed == 0 {
             // The timeout is the only hint at how slow the peer is.
             CLEAN_PROBE_WAIT.max(time::ack_timeout(attributes.timeout).unwrap_or(0) / COPIES)
-        } else if self.quiet_since < self.lossy_until {
+        } else if self.last_activity < self.lossy_until {
             LOSSY_PROBE_WAIT
         } else {
             CLEAN_PROBE_WAIT
@@ -162,7 +167,7 @@ impl Timers {
         rtt.limit().max(least)
     }
 
-    /// Returns when the oldest packet is to be sent again.
+    /// Returns when the oldest packet is to be retransmitted as a probe.
     #[inline]
     pub(super) fn probe_deadline(&self, attributes: &Attributes, rtt: &Rtt) -> Option<Time> {
         time::ack_timeout(attributes.timeout)?;
@@ -170,13 +175,13 @@ impl Timers {
         let wait = match self.backoff.expiries {
             0 => first,
             expiries => {
-                let wait = doubled(first, expiries).min(patience(attributes, rtt)? / COPIES);
+                let wait = doubled(first, expiries).min(time_to_give_up(attributes, rtt)? / COPIES);
                 // The jitter must not take the wait below the round trip, nor vanish there.
                 let least = first.saturating_add(first / 3);
                 shorten(wait.max(least), self.backoff.jitter)
             }
         };
-        Some(self.quiet_since.plus(wait))
+        Some(self.last_activity.plus(wait))
     }
 
     pub(super) fn handle_probe(&mut self, jitter: u8) {
@@ -193,11 +198,11 @@ impl Timers {
         let total = self.backoff.spent.saturating_add(wait);
         Some(
             self.waiting_since?
-                .plus(total.min(patience(attributes, rtt)?)),
+                .plus(total.min(time_to_give_up(attributes, rtt)?)),
         )
     }
 
-    /// Begins the next ACK timeout. Returns false if the sender must give up instead.
+    /// Begins the next ACK timeout. Returns false if the retries are used up.
     pub(super) fn handle_timeout(
         &mut self,
         now: Time,
@@ -210,12 +215,13 @@ impl Timers {
             return true;
         };
         let (backoff, spent) = (&mut self.backoff, due.since(since));
-        if backoff.timeouts >= attributes.retries || Some(spent) >= patience(attributes, rtt) {
+        if backoff.timeouts >= attributes.retries || Some(spent) >= time_to_give_up(attributes, rtt)
+        {
             return false;
         }
         backoff.timeouts = backoff.timeouts.saturating_add(1);
         let timeout = time::ack_timeout(attributes.timeout).unwrap_or(0);
-        let added = match attributes.retries < MOST_RETRIES {
+        let added = match attributes.retries < MAX_RETRIES {
             // Twice the timeout, and then four times.
             true => doubled(timeout, backoff.timeouts.min(2))
                 .saturating_sub(timeout)
@@ -224,7 +230,7 @@ impl Timers {
             false => doubled(MAX_ADDED / 256, backoff.timeouts),
         };
         (backoff.added, backoff.spent) = (shorten(added, jitter), spent);
-        // Time for which this machine was held up is not the peer's fault.
+        // If this timer was served late, that delay is ours and must not count against the peer.
         self.waiting_since = Some(since.plus(now.since(due)));
         self.handle_probe(jitter);
         true

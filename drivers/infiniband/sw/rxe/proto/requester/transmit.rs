@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sending requests, as far as the window, the pacer and the host allow.
+//! Fetching and transmitting send WQEs, as far as the congestion window, the pacer and the ops
+//! allow.
 
 mod packets;
 
@@ -15,8 +16,8 @@ use crate::{
     fault::Status,
     ops::{
         OpError,
-        PayloadSource, //
-        RequesterOps,
+        PayloadSource,
+        RequesterOps, //
     },
     qp::{
         State,
@@ -29,7 +30,7 @@ use crate::{
     },
 };
 
-/// Why a request goes no further.
+/// Why the current WQE cannot go on.
 enum Stop {
     Wait,
     Fail(Status),
@@ -44,10 +45,10 @@ impl From<OpError> for Stop {
     }
 }
 
-/// What stays the same throughout one round of sending.
+/// What stays the same throughout one call of [`Requester::transmit`].
 struct Round {
     now: Time,
-    /// The time between packets that the window asks for.
+    /// The time between packets that spreads the congestion window over the round trip.
     spacing: u64,
 }
 
@@ -59,7 +60,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         if self.recovery.is_paused() {
             return;
         }
-        // On a short path the bucket would never run dry.
+        // Pace only if the round trip is longer than the pacer's burst. Otherwise it would never
+        // wait.
         let long = congestion.rtt.least > Pacer::BURST;
         let spacing = if long {
             congestion.cubic.spacing(congestion.rtt.least)
@@ -73,13 +75,14 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             let outcome = self.send_current(&round, ops);
             sent |= self.progress.next != before;
             if self.attributes.transport != Transport::Rc {
+                // UC and UD have no ACKs: a WQE completes once it has been sent (IBTA).
                 self.progress.acked = self.progress.next;
             }
             if let Err(Stop::Fail(status)) = outcome {
-                self.window.fail_current(status);
+                self.wqes.fail_current(status);
             }
             self.retire(ops);
-            if outcome.is_err() && !self.ask_again(ops) {
+            if outcome.is_err() && !self.request_deferred_ack(ops) {
                 break;
             }
         }
@@ -88,38 +91,40 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
     }
 
-    /// Goes back to a packet that asked for no ACK, if the request that was to ask will not leave.
+    /// If a message left its AckReq to the next WQE, and that will not be sent after all, goes back
+    /// to retransmit the message's last packet with AckReq. Returns whether it has gone back.
     #[inline]
-    fn ask_again(&mut self, ops: &impl RequesterOps) -> bool {
-        let stuck = |(_, slot): (_, &Slot)| {
+    fn request_deferred_ack(&mut self, ops: &impl RequesterOps) -> bool {
+        let blocked = |(_, slot): (_, &Slot)| {
             slot.failure.is_some()
-                || ops.state() == State::SendDrain && !self.window.current_has_begun()
+                || ops.state() == State::SendDrain && !self.wqes.current_has_begun()
         };
         let Some(seq) = self
             .progress
-            .unasked
-            .filter(|_| self.window.current().is_some_and(stuck))
+            .ack_deferred
+            .filter(|_| self.wqes.current().is_some_and(blocked))
         else {
             return false;
         };
-        self.progress.unasked = None;
+        self.progress.ack_deferred = None;
         if seq >= self.progress.acked {
             self.progress.next = seq;
-            self.window.seek(seq);
+            self.wqes.seek(seq);
         }
         seq >= self.progress.acked
     }
 
-    /// Returns whether the next request can leave at once, so that one ACK can serve both.
+    /// Returns whether the next WQE can be transmitted at once, so that one ACK can serve both.
     #[inline]
-    fn is_followed(&mut self, ops: &mut impl RequesterOps) -> bool {
-        if self.room() < 2 || self.recovery.repair_end().is_some() || ops.state() != State::Rts {
+    fn next_wqe_can_follow(&mut self, ops: &mut impl RequesterOps) -> bool {
+        if self.cwnd_room() < 2 || self.recovery.repair_end().is_some() || ops.state() != State::Rts
+        {
             return false;
         }
-        if self.window.following().is_none() {
-            self.fetch(ops);
+        if self.wqes.following().is_none() {
+            self.fetch_wqe(ops);
         }
-        self.window.following().is_some_and(|slot| {
+        self.wqes.following().is_some_and(|slot| {
             let plain = matches!(
                 slot.request.operation,
                 Operation::Send(_) | Operation::Write(..)
@@ -129,9 +134,9 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     }
 
     #[inline]
-    fn fetch(&mut self, ops: &mut impl RequesterOps) -> Option<()> {
-        let request = ops.fetch(self.window.vacancy()?)?;
-        // This may be the answer to a message, whose ACK must leave first.
+    fn fetch_wqe(&mut self, ops: &mut impl RequesterOps) -> Option<()> {
+        let request = ops.fetch(self.wqes.free_index()?)?;
+        // This WQE may be the owner's reply to a message, whose ACK must leave first.
         if let Some(ack) = ops
             .take_ack()
             .and_then(|ack| ack.packet(self.attributes.peer))
@@ -151,7 +156,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         };
         let first = self.progress.assigned;
         self.progress.assigned = first.plus(packets);
-        self.window.push(Slot {
+        self.wqes.push(Slot {
             request,
             first,
             packets,
@@ -160,21 +165,22 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         Some(())
     }
 
-    /// Sends some of the request under the cursor. Success means that there may be more to do.
+    /// Transmits some of the current WQE. Success means that there may be more to do.
     #[inline]
     fn send_current(&mut self, round: &Round, ops: &mut impl RequesterOps) -> Result<(), Stop> {
-        let fresh = !self.window.current_has_begun();
+        let fresh = !self.wqes.current_has_begun();
         if !ops.state().sends() || fresh && ops.state() != State::Rts {
             return Err(Stop::Wait);
         }
-        if self.window.current().is_none() {
-            self.fetch(ops).ok_or(Stop::Wait)?;
+        if self.wqes.current().is_none() {
+            self.fetch_wqe(ops).ok_or(Stop::Wait)?;
         }
-        let (index, &slot) = self.window.current().ok_or(Stop::Wait)?;
-        if slot.failure.is_some() || fresh && slot.request.fence && self.reads.count() != 0 {
+        let (index, &slot) = self.wqes.current().ok_or(Stop::Wait)?;
+        // A fenced WQE waits for all earlier READs and atomics (IBTA 10.8.3.3).
+        if slot.failure.is_some() || fresh && slot.request.fence && self.rd_atomics.count() != 0 {
             return Err(Stop::Wait);
         }
-        if fresh && !self.peer_sets_migreq && self.reads.would_be_spoilt_by(&slot.request) {
+        if fresh && !self.peer_sets_migreq && self.rd_atomics.conflicts_with(&slot.request) {
             return Err(Stop::Wait);
         }
         match slot.request.operation {
@@ -186,7 +192,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             _ => self.send_data(index, &slot, round, ops)?,
         }
         if self.progress.next >= slot.end() {
-            self.window.step();
+            self.wqes.step();
         }
         Ok(())
     }
@@ -198,9 +204,10 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         local: Local,
         ops: &mut impl RequesterOps,
     ) -> Result<(), Stop> {
-        // An earlier READ may still have to write through the key that is to go.
-        let reading = local == Local::Invalidate && self.reads.count() != 0;
-        if reading || slot.request.fence && self.window.has_begun() {
+        // An invalidation waits for earlier READs, which may still have to write through its key. A
+        // fenced local operation waits for all earlier WQEs (IBTA 10.6.5.1).
+        let reading = local == Local::Invalidate && self.rd_atomics.count() != 0;
+        if reading || slot.request.fence && self.wqes.has_begun() {
             return Err(Stop::Wait);
         }
         ops.execute(index).map_err(|error| match (error, local) {
@@ -210,12 +217,12 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         })
     }
 
-    /// Returns how many more packets the window has room for.
+    /// Returns how many more packets the congestion window has room for.
     #[inline]
-    fn room(&self) -> u32 {
+    fn cwnd_room(&self) -> u32 {
         let in_flight = self.progress.next.since(self.progress.acked);
-        // A peer that still has no receive would drop all but the first.
-        let window = match self.recovery.is_not_ready() {
+        // During RNR retries send one packet: a peer that still has no receive WQE drops the rest.
+        let window = match self.recovery.is_in_rnr_retry() {
             true => 1,
             false => self.congestion.cubic.window(),
         };
@@ -223,16 +230,16 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     }
 
     #[inline]
-    fn note_limited(&mut self) {
+    fn note_cwnd_limited(&mut self) {
         self.congestion.limited_until = self.progress.next;
     }
 
-    /// Moves past `packets` positions, for which a packet has just left.
+    /// Moves past the `packets` PSNs that have just been transmitted.
     #[inline]
-    fn advance(&mut self, packets: u32, asked: bool, now: Time) {
+    fn advance(&mut self, packets: u32, ack_requested: bool, now: Time) {
         let progress = &mut self.progress;
-        if asked {
-            (progress.asked, progress.unasked) = (progress.next, None);
+        if ack_requested {
+            (progress.ack_requested, progress.ack_deferred) = (progress.next, None);
             if progress.next == progress.sent {
                 self.congestion.rtt.start(progress.next, now);
             } else if self.recovery.timers.expiries() == 0 {
@@ -241,6 +248,6 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
         progress.next = progress.next.plus(packets);
         progress.sent = progress.sent.max(progress.next);
-        self.window.begin_current();
+        self.wqes.begin_current();
     }
 }

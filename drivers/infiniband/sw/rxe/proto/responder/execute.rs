@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Carrying out the request that is next in order.
+//! Executing the request that has the expected PSN.
 //!
-//! Whatever the host may put off comes before any change of state, or can be done twice.
+//! If an op returns [`OpError::Again`], the same packet is handled again later. So each such op is
+//! called before any state changes, or after only such changes as can be repeated.
 
 use core::ops::DerefMut;
 
 use super::{
-    reply::Reply,
+    response::Response,
     Responder,
     ResponderResource, //
 };
@@ -23,8 +24,8 @@ use crate::{
     },
     ops::{
         OpError,
-        PayloadSink, //
-        ResponderOps,
+        PayloadSink,
+        ResponderOps, //
     },
     qp::{
         Transport,
@@ -43,10 +44,11 @@ use crate::{
     },
 };
 
-/// The size of the network header that starts the receive of a datagram.
+/// The first 40 bytes of a UD receive buffer are for the GRH (IBTA). RoCEv2 puts the IP header
+/// there.
 const NETWORK_HEADER: u32 = 40;
 
-/// A message that has begun.
+/// A SEND or WRITE whose LAST packet has yet to come. `offset` is how many bytes have been placed.
 #[derive(Clone, Copy)]
 pub(super) enum Message {
     Send {
@@ -59,10 +61,10 @@ pub(super) enum Message {
     },
 }
 
-/// Why a request was not carried out.
+/// Why a request was not executed.
 pub(super) enum Halt {
     Again,
-    NotReady,
+    NoReceive,
     Fault(Fault),
 }
 
@@ -77,6 +79,7 @@ fn require(condition: bool) -> Result<(), Halt> {
     }
 }
 
+/// Classifies the failure of an access through an R_Key.
 #[inline]
 fn remote(error: OpError) -> Halt {
     match error {
@@ -85,6 +88,7 @@ fn remote(error: OpError) -> Halt {
     }
 }
 
+/// Classifies the failure of an access to a receive buffer.
 #[inline]
 fn local(error: OpError) -> Halt {
     match error {
@@ -94,7 +98,7 @@ fn local(error: OpError) -> Halt {
 }
 
 impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
-    /// Carries `packet` out, and returns how many PSNs it takes up.
+    /// Executes `packet`, and returns how many PSNs it takes up.
     #[inline]
     pub(super) fn execute(
         &mut self,
@@ -102,6 +106,8 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         ops: &mut impl ResponderOps,
     ) -> Result<u32, Halt> {
         let (opcode, header, mtu) = (packet.opcode, &packet.header, self.attributes.mtu);
+        // Opcodes must come in the sequence FIRST, MIDDLE, LAST, and each packet but the last must
+        // have exactly the path MTU (IBTA).
         require(opcode.position.first == self.stream.message.is_none())?;
         if packet.length() > mtu.bytes() || packet.length() < mtu.bytes() && !opcode.position.last {
             ops.count(Counter::MtuMismatch);
@@ -109,10 +115,10 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         }
         self.stream.message = match (opcode.kind, self.stream.message) {
             (Kind::Send, None) if self.attributes.transport == Transport::Ud => {
-                self.place(NETWORK_HEADER, packet, ops)?
+                self.place_send(NETWORK_HEADER, packet, ops)?
             }
-            (Kind::Send, None) => self.place(0, packet, ops)?,
-            (Kind::Send, Some(Message::Send { offset })) => self.place(offset, packet, ops)?,
+            (Kind::Send, None) => self.place_send(0, packet, ops)?,
+            (Kind::Send, Some(Message::Send { offset })) => self.place_send(offset, packet, ops)?,
             (Kind::Write, None) => {
                 self.allow(Access::REMOTE_WRITE)?;
                 require(header.length <= MAX_MESSAGE)?;
@@ -120,7 +126,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                     ops.check(header.target, Some(header.length), Access::REMOTE_WRITE)
                         .map_err(remote)?;
                 }
-                self.write(header.target, header.length, 0, packet, ops)?
+                self.place_write(header.target, header.length, 0, packet, ops)?
             }
             (
                 Kind::Write,
@@ -129,13 +135,13 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                     length,
                     offset,
                 }),
-            ) => self.write(target, length, offset, packet, ops)?,
-            (_, None) => return self.answer(packet, ops),
+            ) => self.place_write(target, length, offset, packet, ops)?,
+            (_, None) => return self.execute_rd_atomic(packet, ops),
             (_, Some(_)) => return Err(INVALID),
         };
         let stream = &mut self.stream;
         stream.msn = stream.msn.wrapping_add(opcode.position.last.into());
-        stream.last_plain = stream.expected;
+        stream.last_send_or_write = stream.expected;
         if core::mem::take(&mut stream.acknowledged) {
             stream.ack = None;
         } else if (header.ack_request || stream.ack.is_some())
@@ -185,20 +191,21 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             (&mut stream.message, count.checked_sub(1))
         {
             *offset = offset.wrapping_add(self.attributes.mtu.span(count));
-            stream.last_plain = stream.expected.plus(others);
-            stream.ack = stream.ack.and(Some(stream.last_plain));
+            stream.last_send_or_write = stream.expected.plus(others);
+            stream.ack = stream.ack.and(Some(stream.last_send_or_write));
             stream.expected = middles.next();
         }
     }
 
-    /// An operation that the QP does not allow is an invalid request, whatever its key.
+    /// Checks the QP's access flags. An operation that they do not allow is an invalid request
+    /// rather than an access error, whatever its R_Key.
     #[inline]
     fn allow(&self, access: Access) -> Result<(), Halt> {
         require(self.attributes.access.allows(access))
     }
 
-    /// Returns the size of the current receive. If there is none, that is the next one, which it
-    /// takes unless it is shorter than `least`.
+    /// Returns the size of the current receive WQE. If there is none, it looks at the next in the
+    /// queue, and takes that unless it is shorter than `least`.
     #[inline]
     fn receive(&mut self, least: u32, ops: &mut impl ResponderOps) -> Result<u32, Halt> {
         if let Some(size) = self.stream.receive {
@@ -206,7 +213,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         }
         let size = ops
             .fetch(least)
-            .ok_or(Halt::NotReady)?
+            .ok_or(Halt::NoReceive)?
             .map_err(|status| Halt::Fault(Fault::BadReceive(status)))?;
         self.stream.receive = (size >= least).then_some(size);
         Ok(size)
@@ -215,10 +222,10 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     #[inline]
     fn complete(&mut self, length: u32, packet: &Packet<'_>, ops: &mut impl ResponderOps) {
         let datagram = self.attributes.transport == Transport::Ud;
-        // The owner may answer before our ACK has left, or the peer may have asked for none yet.
-        // While holes are being mended, though, a partial ACK would make the peer go back N.
-        if self.attributes.transport == Transport::Rc && !self.stream.mending {
-            self.acknowledge_ahead(packet, ops);
+        // Once the owner sees the completion it may post a reply, which must not overtake this
+        // message's ACK. During loss recovery that ACK would stop short: see `recovering`.
+        if self.attributes.transport == Transport::Rc && !self.stream.recovering {
+            self.ack_before_completion(packet, ops);
         }
         self.stream.receive = None;
         ops.complete(&Received {
@@ -237,7 +244,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
 
     /// Places a packet of a SEND at `offset`, and returns what remains of the message.
     #[inline]
-    fn place(
+    fn place_send(
         &mut self,
         offset: u32,
         packet: &Packet<'_>,
@@ -245,7 +252,8 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     ) -> Result<Option<Message>, Halt> {
         let end = offset.saturating_add(packet.length());
         if self.attributes.transport == Transport::Ud {
-            // Anyone can send a datagram, so one that is too long must not use up a receive.
+            // A datagram must fit the receive buffer (IBTA C9-92). Anyone can send one, so one that
+            // is too long must not use up the WQE.
             require(end <= self.receive(end, ops)?)?;
             ops.scatter(0, (&ops.network_header()).into())
                 .map_err(local)?;
@@ -265,7 +273,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
 
     /// Places a packet of a WRITE at `offset`, and returns what remains of the message.
     #[inline]
-    fn write(
+    fn place_write(
         &mut self,
         target: RemoteAddr,
         length: u32,
@@ -282,7 +290,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         if notifies {
             self.receive(0, ops)?;
         }
-        // The key of an empty WRITE is not checked (C9-88).
+        // The R_Key of a zero-length WRITE is not checked (IBTA C9-88).
         if !packet.payload.is_empty() {
             // UC drops the message, and keeps the receive for the next.
             let consumes = notifies && self.attributes.transport == Transport::Rc;
@@ -302,51 +310,58 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         }))
     }
 
-    /// Carries out a request that has a response of its own, and returns how many PSNs that takes.
-    fn answer(&mut self, packet: &Packet<'_>, ops: &mut impl ResponderOps) -> Result<u32, Halt> {
-        require(!self.saved.is_empty())?;
+    /// Executes a READ, an atomic or a FLUSH, and returns how many PSNs its response takes.
+    fn execute_rd_atomic(
+        &mut self,
+        packet: &Packet<'_>,
+        ops: &mut impl ResponderOps,
+    ) -> Result<u32, Halt> {
+        require(!self.resources.is_empty())?;
         let (header, seq) = (&packet.header, self.stream.expected);
         let mut change = |atomic, access| {
             self.allow(access)?;
+            // The address must be aligned (IBTA; A19.4.2 for ATOMIC_WRITE).
             require(header.target.address % 8 == 0)?;
             ops.atomic(header.target, atomic).map_err(remote)
         };
-        let reply = match packet.opcode.kind {
+        let response = match packet.opcode.kind {
             Kind::CompareSwap => {
                 let atomic = Atomic::CompareSwap {
                     compare: header.compare,
                     swap: header.value,
                 };
-                Reply::Original(seq, change(atomic, Access::REMOTE_ATOMIC)?)
+                Response::AtomicAck(seq, change(atomic, Access::REMOTE_ATOMIC)?)
             }
-            Kind::FetchAdd => Reply::Original(
+            Kind::FetchAdd => Response::AtomicAck(
                 seq,
                 change(Atomic::FetchAdd(header.value), Access::REMOTE_ATOMIC)?,
             ),
             Kind::AtomicWrite => {
                 let data = packet.payload.read(0).ok_or(INVALID)?;
+                // The payload is exactly eight bytes (IBTA oA19-28).
                 require(header.length == 8 && packet.length() == 8)?;
                 change(
                     Atomic::Write(u64::from_ne_bytes(data)),
                     Access::REMOTE_WRITE,
                 )?;
-                Reply::empty(seq)
+                Response::empty(seq)
             }
             Kind::Flush => {
                 self.check_flush(header, ops)?;
-                Reply::empty(seq)
+                Response::empty(seq)
             }
             _ => {
                 self.check_read(header, ops)?;
-                Reply::data(seq, header, false)
+                Response::read(seq, header, false)
             }
         };
-        if let Reply::Original(seq, value) = reply {
+        if let Response::AtomicAck(seq, value) = response {
             self.save(ResponderResource(Some((seq, value))));
         }
+        // A READ counts in the MSN before its responses are sent (IBTA C9-148).
         self.stream.msn = self.stream.msn.wrapping_add(1);
-        // A response acknowledges all before it.
-        (self.stream.reply, self.stream.ack) = (Some(reply), None);
+        // A response implicitly acknowledges all earlier requests (IBTA), so no ACK is owed.
+        (self.stream.response, self.stream.ack) = (Some(response), None);
         Ok(if packet.opcode.kind == Kind::Read {
             self.attributes.mtu.packets(header.length)
         } else {
@@ -354,6 +369,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         })
     }
 
+    /// Checks a READ request. The R_Key of a zero-length one is not checked (IBTA C9-88).
     pub(super) fn check_read(
         &self,
         header: &Header,
@@ -368,7 +384,8 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         Ok(())
     }
 
-    /// Earlier writes are visible by the time that a packet leaves, so only the rights remain.
+    /// Checks a FLUSH request (IBTA annex A19). There is nothing to do besides: earlier writes are
+    /// globally visible by the time that the response leaves.
     fn check_flush(&self, header: &Header, ops: &mut impl ResponderOps) -> Result<(), Halt> {
         let (level, placement) = ((header.flush >> 4) & 3, header.flush & 15);
         require(level <= 1 && (1..=3).contains(&placement))?;
@@ -379,13 +396,13 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     }
 
     fn save(&mut self, result: ResponderResource) {
-        let index = self.stream.next_saved;
-        if let Some(place) = self.saved.get_mut(index) {
-            *place = result;
+        let index = self.stream.next_resource;
+        if let Some(entry) = self.resources.get_mut(index) {
+            *entry = result;
         }
-        self.stream.next_saved = index
+        self.stream.next_resource = index
             .wrapping_add(1)
-            .checked_rem(self.saved.len())
+            .checked_rem(self.resources.len())
             .unwrap_or(0);
     }
 }

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the latest PSNs held, for a requester that may renumber its requests.
+//! Workarounds for two faults of the C driver's requester, and the record of recent PSNs that they
+//! need. They apply only to a peer that clears MigReq, as the C driver does.
 //!
-//! If the ACK of a message's last packet reaches the C driver while that is resending the message,
-//! it moves past the message without completing it. Should it go back once more, it sends what is
-//! left of the message, which is nothing, under the next PSN, and all later packets under a PSN
-//! that is one higher than before. Taken at face value, those would be delivered twice.
+//! **Renumbering.** If the ACK of a message's last packet reaches the C driver while it is
+//! retransmitting that message, it moves past the message without completing it. Should it go back
+//! once more, it sends the rest of that message, which is empty, under the next PSN, and all later
+//! packets under PSNs that are one higher than before. Taken at face value, those would be
+//! delivered twice. A second copy of the ACK makes it complete the message, so such an ACK is sent
+//! twice. In case that copy is lost, each duplicate request is compared with the original: one that
+//! differs shows the renumbering, and stops the QP.
 //!
-//! A second copy of the ACK makes it complete the message. Where that copy is lost, a duplicate
-//! that differs from the original gives the shift away.
-//!
-//! The C driver also takes any ACK for the end of the READ responses that it is receiving, and
-//! fails at the next of them. So it gets no ACK for what a long READ has followed.
-//!
-//! Only a peer that clears MigReq, as the C driver does, pays for any of this.
+//! **An ACK among READ responses.** The C driver takes any ACK for the end of the READ responses
+//! that it is receiving, and fails at the next of them. So it gets no ACK for a duplicate that
+//! precedes a READ of several packets.
 
 use crate::{
     psn::Seq,
@@ -31,7 +31,8 @@ const OPCODE_BITS: u32 = 5;
 /// How many sizes besides zero the other bits of a [`Shape`] tell apart.
 const SIZES: u32 = (1 << (u16::BITS - OPCODE_BITS)) - 1;
 
-/// The opcode and the size of a packet. Its data may rightly differ when it is sent again.
+/// The opcode and the payload size of a packet. The payload itself is not compared, since the
+/// peer's buffer may have changed before a retransmission.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Shape(u16);
 
@@ -47,11 +48,12 @@ impl Shape {
         Self::new(packet.opcode.code, packet.length())
     }
 
-    /// Returns the shape of the PSNs that can follow `packet` without being recorded: the middle
-    /// packets of its message, or the rest of a READ, from which that may be asked for again.
+    /// Returns the shape of the PSNs that can follow `packet` without being recorded. These are the
+    /// MIDDLE packets of its message, which take the fast path, or the later PSNs of a READ, from
+    /// which the peer may resume that READ.
     fn after(packet: &Packet<'_>) -> Self {
         let opcode = packet.opcode;
-        // The opcode of a middle packet follows that of the first.
+        // The MIDDLE opcode is the FIRST opcode plus one.
         let step = opcode.kind != Kind::Read && opcode.position.first;
         Self::new(opcode.code.wrapping_add(step.into()), packet.length())
     }
@@ -62,12 +64,12 @@ impl Shape {
 }
 
 pub(super) struct History {
-    /// The first position that was recorded, and the one after the last.
+    /// The first PSN that was recorded, and the one after the last.
     known: Option<(Seq, Seq)>,
-    /// What the positions since then have held.
+    /// The shape of all PSNs after the last that was recorded.
     since: Shape,
     shapes: [Shape; DEPTH as usize],
-    /// The last READ that has several responses.
+    /// The PSN of the last READ that has several response packets.
     long_read: Option<Seq>,
 }
 
@@ -82,9 +84,9 @@ impl Default for History {
     }
 }
 
-/// Returns whether `packet` could be the empty message that begins a shift. Packets that were held
-/// before it would then have the old numbers.
-pub(super) fn may_begin_shift(packet: &Packet<'_>) -> bool {
+/// Returns whether `packet` could be the empty message with which the C driver starts renumbering.
+/// Packets in the out-of-order queue would then have the old PSNs.
+pub(super) fn may_start_renumbering(packet: &Packet<'_>) -> bool {
     packet.header.unmigrated
         && matches!(packet.opcode.kind, Kind::Send | Kind::Write)
         && packet.payload.is_empty()
@@ -95,7 +97,7 @@ fn index(seq: Seq) -> usize {
 }
 
 impl History {
-    /// Notes that `packet` was carried out at `seq`, and takes up `psns`. Middle packets may be left
+    /// Records that `packet` was executed at `seq`, and takes up `psns`. MIDDLE packets may be left
     /// out.
     #[inline]
     pub(super) fn record(&mut self, seq: Seq, psns: u32, packet: &Packet<'_>) {
@@ -117,12 +119,12 @@ impl History {
     }
 
     fn set(&mut self, seq: Seq, shape: Shape) {
-        if let Some(place) = self.shapes.get_mut(index(seq)) {
-            *place = shape;
+        if let Some(entry) = self.shapes.get_mut(index(seq)) {
+            *entry = shape;
         }
     }
 
-    /// Returns what `seq` held, which must be before the expected position.
+    /// Returns the shape of the original request at `seq`, which must be before the expected PSN.
     #[inline]
     fn get(&self, seq: Seq) -> Option<Shape> {
         let (start, end) = self.known?;
@@ -133,9 +135,10 @@ impl History {
         self.shapes.get(index(seq)).copied().filter(|_| kept)
     }
 
-    /// Returns whether the duplicate `packet` is known to differ from what `seq` held.
+    /// Returns whether the duplicate `packet` is known to differ from the original at `seq`.
     pub(super) fn contradicts(&self, seq: Seq, packet: &Packet<'_>) -> bool {
-        self.get(seq).is_some_and(|held| held != Shape::of(packet))
+        self.get(seq)
+            .is_some_and(|original| original != Shape::of(packet))
     }
 
     /// Returns whether an ACK of `seq` could arrive among the responses to a later READ. The peer

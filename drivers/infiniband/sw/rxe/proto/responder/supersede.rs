@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Giving up responses that the requester no longer waits for.
+//! Abandoning READ responses that the requester no longer waits for.
 //!
-//! A requester that has missed a response goes back to it, ignores all that follow, and sends each
-//! later request again. One that does not split its READs may have asked for more than can leave
-//! before it runs out of retries. So the responses that are leaving are abandoned, and the requests
-//! that wait behind them are dropped.
+//! A requester that has missed a response goes back to that PSN, ignores all later responses, and
+//! retransmits each later request (IBTA). A NIC does not split its READs, so it may have asked for
+//! more data than we can send before it runs out of retries. So its duplicate request *supersedes*
+//! what came before: the responses that are being sent are abandoned, and the requests that wait
+//! behind them are dropped.
 
 use core::ops::DerefMut;
 
 use super::{
-    reply::Reply,
+    response::Response,
     Responder,
     ResponderResource, //
 };
@@ -24,14 +25,16 @@ use crate::{
     },
 };
 
-/// The position of the next response of a READ whose responses are leaving.
+/// A READ whose responses are being sent. It holds the PSN of the next response.
 #[derive(Clone, Copy, Debug)]
 pub struct Replying(Seq);
 
 impl Replying {
-    /// Returns whether `packet` shows that the requester has gone back to here or earlier.
+    /// Returns whether `packet` shows that the requester has gone back to this PSN or an earlier
+    /// one.
     ///
-    /// A SEND or WRITE does not: any response acknowledges it, so its requester misses nothing.
+    /// A duplicate SEND or WRITE does not show that. Any of the READ's responses acknowledges it,
+    /// so the requester may simply not have got the first of them yet.
     #[inline]
     pub fn is_superseded_by(self, packet: &Packet<'_>) -> bool {
         let opcode = packet.opcode;
@@ -43,26 +46,26 @@ impl Replying {
 }
 
 impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
-    /// Returns how far the responses have come for which packets are put off.
+    /// Returns the READ, if any, whose responses keep later requests waiting.
     ///
-    /// The host should look for a later packet that supersedes them, drop all before that, and
-    /// offer it. It need look at each packet only once.
+    /// The caller should search the waiting packets for one that supersedes it, and drop all before
+    /// that one. It need look at each packet only once.
     #[inline]
     pub fn replying(&self) -> Option<Replying> {
-        match self.stream.reply? {
-            Reply::Data(data) => Some(Replying(data.seq)),
-            Reply::Original(..) => None,
+        match self.stream.response? {
+            Response::Read(data) => Some(Replying(data.seq)),
+            Response::AtomicAck(..) => None,
         }
     }
 
-    /// Abandons the reply if `packet` supersedes it.
+    /// Abandons the response in progress if `packet` supersedes it.
     #[inline]
     pub(super) fn supersede(&mut self, packet: &Packet<'_>) {
         if self
             .replying()
-            .is_some_and(|reply| reply.is_superseded_by(packet))
+            .is_some_and(|response| response.is_superseded_by(packet))
         {
-            (self.stream.reply, self.stream.stalled) = (None, false);
+            (self.stream.response, self.stream.stalled) = (None, false);
         }
     }
 }

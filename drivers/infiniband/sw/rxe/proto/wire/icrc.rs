@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The invariant CRC, with one pass of the host's CRC routine for each packet.
+//! The invariant CRC (ICRC), with one call of the CRC routine for each packet.
 //!
-//! It covers the IP and UDP headers and the packet, with the fields that routers change taken as
-//! ones. A CRC is linear, so the things that differ between the packets of a flow, their lengths,
-//! the IPv4 ID and a masked byte inside the BTH, become corrections to the starting state.
+//! It covers eight bytes of ones in place of an LRH, the IP and UDP headers, and the packet. Fields
+//! that routers may change are taken as ones (IBTA annex A17).
+//!
+//! The CRC of the IP and UDP headers is computed once for a flow, as a [`Seed`]. A CRC is linear,
+//! so what differs between the packets of a flow can be added to that state by table lookups: the
+//! length fields, the IPv4 ID, and the masked byte of the BTH that has FECN and BECN.
 
 use core::net::Ipv6Addr;
 
@@ -20,10 +23,11 @@ pub trait Crc: Fn(u32, &[u8]) -> u32 {}
 impl<F: Fn(u32, &[u8]) -> u32> Crc for F {}
 
 const POLYNOMIAL: u32 = 0xedb8_8320;
-/// The state after the eight bytes of ones that stand for the link header.
+/// The CRC state after the eight bytes of ones that stand for the LRH.
 const AFTER_LINK_HEADER: u32 = 0xdebb_20e3;
 
-/// Returns what each value of a byte adds to the state, `bits` bits after or before its start.
+/// Returns, for each value of a byte, what it contributes to the CRC state `bits` bits after the
+/// byte's start. If `bits` is negative the CRC is run backward, to a state before the byte.
 #[expect(
     clippy::indexing_slicing,
     clippy::arithmetic_side_effects,
@@ -47,10 +51,12 @@ const fn effects(bits: i32) -> [u32; 256] {
     table
 }
 
-/// What each value of a 16-bit field adds, if it starts so many bytes before the BTH.
+/// What each value of a 16-bit header field contributes to the CRC state at the start of the BTH.
+/// There is a table for each of its bytes.
 struct Field([u32; 256], [u32; 256]);
 
 impl Field {
+    /// Computes the tables for a field that starts `distance` bytes before the BTH.
     #[expect(clippy::arithmetic_side_effects, reason = "evaluated at compile time")]
     const fn at(distance: i32) -> Self {
         Self(effects(distance * 8), effects(distance * 8 - 8))
@@ -89,7 +95,7 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    /// Does the work that the flow's packets have in common.
+    /// Computes the part of the ICRC that the flow's packets have in common.
     pub fn seed(&self, crc: impl Crc) -> Seed {
         let (mut bytes, mut end) = ([0xff; 48], 0usize);
         let mut add = |part: &[u8]| {

@@ -3,8 +3,8 @@
 //! Recovering the IPv4 ID that a packet was sent with, which its ICRC covers.
 //!
 //! GRO merges packets whose IDs rise by one, and also packets whose IDs are all the same. It keeps
-//! only the first header, and for UDP no record of which it saw. If the stack splits the batch
-//! again, it numbers the pieces upward in either case. So only the ICRC can tell.
+//! only the first IP header, and for UDP no record of which case it saw. If the stack segments the
+//! batch again, it gives the packets rising IDs in either case. So only the ICRC can tell the ID.
 //!
 //! At most three IDs are tried, which lets through three in 2^32 damaged packets instead of one.
 
@@ -14,17 +14,17 @@ use super::{
     Seed, //
 };
 
-/// Where a packet was found.
+/// What is known of a received packet's IPv4 ID.
 #[derive(Clone, Copy, Debug)]
 pub struct Place {
-    /// The ID in the IPv4 header that it came under.
+    /// The ID in the IPv4 header of its batch.
     pub id: u16,
-    /// How many packets came before it under that header.
+    /// Its index in that batch.
     pub index: u16,
 }
 
 impl Place {
-    /// Returns the place that is `count` packets later.
+    /// Returns the same for the packet that is `count` later in the batch.
     #[inline(always)]
     pub fn plus(self, count: u16) -> Self {
         Self {
@@ -33,18 +33,19 @@ impl Place {
         }
     }
 
-    /// Returns the packet's ID if the sender's IDs rise.
+    /// Returns the packet's ID, assuming that the peer's IDs rise.
     #[inline(always)]
     pub fn rising_id(self) -> u16 {
         self.id.wrapping_add(self.index)
     }
 }
 
-/// How the sender has numbered its packets so far, so that the first ID tried is nearly always right.
+/// How the peer has chosen its IPv4 IDs so far, so that the first ID tried is nearly always right.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Numbering {
     /// The ID of the last intact packet.
     last: u16,
+    /// Whether the peer gives every packet the same ID.
     constant: bool,
 }
 
@@ -83,8 +84,9 @@ impl Numbering {
         crc: impl Crc,
     ) -> Option<u16> {
         let rising = place.rising_id();
-        // The header's own ID serves a batch whose first packet was damaged or for another QP, and
-        // the last ID serves the pieces of a batch that was split again.
+        // Two candidates are for a peer with a constant ID. The header's ID fits if we have not
+        // seen the batch's first packet, because it was damaged or for another QP. The last good ID
+        // fits if the stack has segmented the batch and so changed the IDs in the headers.
         let candidates = [
             Some(rising),
             Some(place.id).filter(|id| *id != rising),

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The table that gives each opcode its meaning and the places of its headers.
+//! The table that gives each BTH opcode its meaning and the offsets of its headers (IBTA).
 
 use core::num::NonZeroU8;
 
 use super::BTH;
 use crate::qp::Transport;
 
-/// What a packet is part of.
+/// The operation or response that a packet belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A SEND.
@@ -30,11 +30,11 @@ pub enum Kind {
     Ack,
     /// The response to an atomic.
     AtomicAck,
-    /// A congestion notification.
+    /// A congestion notification packet (IBTA annex A17).
     Cnp,
 }
 
-/// Where in its message a packet is.
+/// Where in its message a packet is: FIRST, MIDDLE, LAST or ONLY.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
     /// Whether it begins the message.
@@ -51,7 +51,7 @@ impl Position {
     };
 }
 
-/// The header that the last packet of a message may have besides.
+/// The extra header that the last packet of a message may have. It precedes the payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trailer {
     /// None.
@@ -72,7 +72,7 @@ pub enum Half {
 }
 
 /// The offset of a header from the start of the BTH, if the packet has it.
-pub(super) type Place = Option<NonZeroU8>;
+pub(super) type HeaderOffset = Option<NonZeroU8>;
 
 /// An entry of the opcode table.
 #[derive(Clone, Copy, Debug)]
@@ -81,25 +81,25 @@ pub struct Opcode {
     pub code: u8,
     /// The transport that has it. A congestion notification belongs to none.
     pub transport: Option<Transport>,
-    /// What the packet is part of.
+    /// The operation or response that the packet belongs to.
     pub kind: Kind,
     /// Where in its message it is.
     pub position: Position,
-    /// What it brings besides data.
+    /// Whether it has immediate data or an IETH.
     pub trailer: Trailer,
     /// The size of all its headers.
     pub size: u8,
-    pub(super) deth: Place,
-    pub(super) feth: Place,
-    pub(super) reth: Place,
-    pub(super) atomic_eth: Place,
-    pub(super) aeth: Place,
-    pub(super) atomic_ack_eth: Place,
-    pub(super) trailer_at: Place,
+    pub(super) deth: HeaderOffset,
+    pub(super) feth: HeaderOffset,
+    pub(super) reth: HeaderOffset,
+    pub(super) atomic_eth: HeaderOffset,
+    pub(super) aeth: HeaderOffset,
+    pub(super) atomic_ack_eth: HeaderOffset,
+    pub(super) trailer_at: HeaderOffset,
 }
 
-/// Puts a header of `size` bytes at `end`, if it is `present`.
-const fn place(end: &mut u8, size: u8, present: bool) -> Place {
+/// If a header is `present`, returns `end` as its offset and moves `end` past its `size` bytes.
+const fn append_header(end: &mut u8, size: u8, present: bool) -> HeaderOffset {
     if !present {
         return None;
     }
@@ -160,20 +160,20 @@ const fn describe(code: u8) -> Option<Opcode> {
     let addressed = first && matches!(kind, Write | Read | Flush | AtomicWrite);
     let acknowledges = (first || last) && matches!(kind, ReadResponse | Ack | AtomicAck);
     // A congestion notification has 16 reserved bytes.
-    place(end, 16, matches!(kind, Cnp));
+    append_header(end, 16, matches!(kind, Cnp));
     Some(Opcode {
         code,
         transport,
         kind,
         position: Position { first, last },
         trailer,
-        deth: place(end, 8, matches!(transport, Some(Transport::Ud))),
-        feth: place(end, 4, matches!(kind, Flush)),
-        reth: place(end, 16, addressed),
-        atomic_eth: place(end, 28, matches!(kind, CompareSwap | FetchAdd)),
-        aeth: place(end, 4, acknowledges),
-        atomic_ack_eth: place(end, 8, matches!(kind, AtomicAck)),
-        trailer_at: place(end, 4, !matches!(trailer, Trailer::None)),
+        deth: append_header(end, 8, matches!(transport, Some(Transport::Ud))),
+        feth: append_header(end, 4, matches!(kind, Flush)),
+        reth: append_header(end, 16, addressed),
+        atomic_eth: append_header(end, 28, matches!(kind, CompareSwap | FetchAdd)),
+        aeth: append_header(end, 4, acknowledges),
+        atomic_ack_eth: append_header(end, 8, matches!(kind, AtomicAck)),
+        trailer_at: append_header(end, 4, !matches!(trailer, Trailer::None)),
         size: *end,
     })
 }

@@ -8,7 +8,7 @@ use core::num::{
 };
 
 use super::{
-    opcode::Place,
+    opcode::HeaderOffset,
     Half,
     Kind,
     Opcode,
@@ -37,7 +37,7 @@ use crate::{
 };
 
 const SOLICITED: u8 = 0x80;
-/// "Migrated", the state of every QP without an alternate path.
+/// The MigReq bit. Set, it means "migrated", the state of a QP without an alternate path (IBTA).
 const MIGRATED: u8 = 0x40;
 const VERSION: u8 = 0x0f;
 const BECN: u8 = 0x40;
@@ -52,9 +52,10 @@ pub struct Header {
     pub psn: Psn,
     /// BTH: the receiver is to get a solicited event.
     pub solicited: bool,
-    /// BTH: MigReq is clear. The C driver leaves it so, although it has no alternate path.
+    /// BTH: MigReq is clear. NICs set the bit, as we do, and the C driver never does. So this is
+    /// how the workarounds for the C driver recognise it.
     pub unmigrated: bool,
-    /// BTH: the receiver is to acknowledge.
+    /// BTH: AckReq, which asks the responder for an ACK.
     pub ack_request: bool,
     /// DETH: the Q_Key.
     pub qkey: u32,
@@ -62,9 +63,9 @@ pub struct Header {
     pub source: Qpn,
     /// FETH: the selectivity level in bits 4 and 5, and the placement types below.
     pub flush: u8,
-    /// RETH and AtomicETH: the memory.
+    /// RETH and AtomicETH: the R_Key and the virtual address.
     pub target: RemoteAddr,
-    /// RETH: the size of the whole message.
+    /// RETH: the DMA length, which is that of the whole message.
     pub length: u32,
     /// AtomicETH: what to swap in or add. AtomicAckETH: the original value.
     pub value: u64,
@@ -78,17 +79,17 @@ pub struct Header {
     pub extra: Extra,
 }
 
-/// Returns `N` bytes at `offset` in the header at `place`.
+/// Returns `N` bytes at `offset` in the header at `header_at`.
 #[inline(always)]
-fn get<const N: usize>(bytes: &[u8], place: Place, offset: usize) -> Option<[u8; N]> {
-    let start = usize::from(place?.get()).wrapping_add(offset);
+fn get<const N: usize>(bytes: &[u8], header_at: HeaderOffset, offset: usize) -> Option<[u8; N]> {
+    let start = usize::from(header_at?.get()).wrapping_add(offset);
     bytes.get(start..)?.first_chunk().copied()
 }
 
-/// Stores `value` at `offset` in the header at `place`, if there is one.
+/// Stores `value` at `offset` in the header at `header_at`, if there is one.
 #[inline(always)]
-fn put<const N: usize>(bytes: &mut [u8], place: Place, offset: usize, value: [u8; N]) {
-    let start = place.map(|place| usize::from(place.get()).wrapping_add(offset));
+fn put<const N: usize>(bytes: &mut [u8], header_at: HeaderOffset, offset: usize, value: [u8; N]) {
+    let start = header_at.map(|header_at| usize::from(header_at.get()).wrapping_add(offset));
     if let Some(field) = start.and_then(|start| bytes.get_mut(start..)?.first_chunk_mut()) {
         *field = value;
     }
@@ -96,8 +97,8 @@ fn put<const N: usize>(bytes: &mut [u8], place: Place, offset: usize, value: [u8
 
 impl Header {
     fn parse_extensions(&mut self, opcode: &Opcode, bytes: &[u8]) {
-        let word = |place, offset| get(bytes, place, offset).map_or(0, u32::from_be_bytes);
-        let long = |place, offset| get(bytes, place, offset).map_or(0, u64::from_be_bytes);
+        let word = |header_at, offset| get(bytes, header_at, offset).map_or(0, u32::from_be_bytes);
+        let long = |header_at, offset| get(bytes, header_at, offset).map_or(0, u64::from_be_bytes);
         let memory = opcode.reth.or(opcode.atomic_eth);
         self.qkey = word(opcode.deth, 0);
         self.source = Qpn::new(word(opcode.deth, 4));
@@ -152,14 +153,14 @@ pub fn peek(bytes: &[u8]) -> Result<(Qpn, Half), Counter> {
     Ok((Qpn::new(u32::from_be_bytes([0, a, b, c])), opcode.half()))
 }
 
-/// Returns what most packets of one message share. If two have the same, [`peek`], which costs
-/// more, says the same of them.
+/// Returns the first eight bytes of the BTH, which have the opcode and the QP number. Packets for
+/// which these are equal get the same result from [`peek`], so comparing them saves that call.
 #[inline(always)]
 pub fn likeness(bytes: &[u8]) -> Option<[u8; 8]> {
     bytes.first_chunk::<16>()?.first_chunk().copied()
 }
 
-/// Returns whether the ECN bits of `traffic_class` are a congestion mark.
+/// Returns whether the ECN bits of `traffic_class` say "congestion experienced" (RFC 3168).
 #[inline]
 pub fn is_congested(traffic_class: u8) -> bool {
     traffic_class & 3 == 3
@@ -190,7 +191,8 @@ impl<'a> Packet<'a> {
         if flags & VERSION != 0 {
             return Err(Counter::DropVersion);
         }
-        // We are a full member, so the sender's membership bit does not matter.
+        // Two P_Keys match unless both are limited members (IBTA). Ours is a full member, so the
+        // membership bit of the packet's does not matter.
         if u16::from_be_bytes([k0, k1]) | 0x8000 != DEFAULT_PKEY {
             return Err(Counter::DropPkey);
         }
@@ -226,7 +228,8 @@ impl<'a> Packet<'a> {
     }
 }
 
-/// A plain ACK, in a form that the halves of a QP can pass in one word.
+/// The PSN and MSN of an ACK, packed so that one half of a QP can pass them to the other
+/// atomically.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ack(pub NonZeroU64);
 
@@ -254,22 +257,22 @@ impl Ack {
     }
 }
 
-/// A packet to send, or a run of them.
+/// A packet to send, or several consecutive MIDDLE packets of one message.
 #[derive(Clone, Copy, Debug)]
 pub struct Outgoing {
     /// Its opcode.
     pub opcode: &'static Opcode,
     /// Its headers. An ATOMIC_WRITE has its data in [`Header::value`].
     pub header: Header,
-    /// How many bytes the host is to fill in.
+    /// The size of each packet's payload, which the ops fill in.
     pub payload: u32,
 
-    /// How many packets this stands for. Each has the next PSN and the next bytes of the source.
+    /// How many packets this stands for. Each has the next PSN and the next `payload` bytes.
     pub count: u32,
 }
 
 impl Outgoing {
-    /// Returns an RC packet that is a whole message, with no payload for the host to fill in.
+    /// Returns an RC packet that is a whole message, with no payload for the ops to fill in.
     #[inline]
     pub(crate) fn bare(kind: Kind, header: Header) -> Option<Self> {
         let opcode = Opcode::find(Transport::Rc, kind, Position::ONLY, Trailer::None)?;
@@ -305,8 +308,8 @@ impl Outgoing {
             .wrapping_add(tail)
     }
 
-    /// Writes the headers and the padding of the packet at `index` in the run to `bytes`, which has
-    /// [`Self::size`] of them, and returns the place for the payload.
+    /// Writes the headers and the padding of packet number `index` to `bytes`, which must be
+    /// [`Self::size`] long, and returns the part that is for the payload.
     #[inline(always)]
     pub fn emit<'a>(&self, index: u32, bytes: &'a mut [u8]) -> Option<&'a mut [u8]> {
         let (header, opcode) = (&self.header, self.opcode);
@@ -321,7 +324,8 @@ impl Outgoing {
         let [k0, k1] = DEFAULT_PKEY.to_be_bytes();
         let [_, q0, q1, q2] = header.qpn.get().to_be_bytes();
         let [_, p0, p1, p2] = header.psn.get().wrapping_add(index).to_be_bytes();
-        // The padding ends where the ICRC begins, and all before it is overwritten.
+        // Zero the padding and the ICRC in one store. Any other bytes that this touches are headers
+        // or payload, and are written afterwards.
         *bytes.last_chunk_mut()? = [0; 8];
         *bytes.first_chunk_mut()? = [
             opcode.code,

@@ -2,13 +2,13 @@
 
 //! The bytes of a packet that has arrived, which may lie in several of a NIC's buffers.
 
-/// Bytes in one piece or more. A packet's headers must all be in the first, as its first
-/// [`super::MAX_HEADERS`] bytes or all of it.
+/// Bytes in one piece or more. For a whole packet, the first piece must have its first
+/// [`super::MAX_HEADERS`] bytes, or all of a shorter packet, so that the headers can be parsed.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pieces<'a> {
     first: &'a [u8],
     rest: &'a [&'a [u8]],
-    /// How many bytes of `rest` count.
+    /// How many bytes of `rest` belong to it. Any beyond those have been trimmed off.
     more: usize,
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The packets of each kind of request.
+//! Building the packets of each kind of send WQE.
 
 use core::ops::DerefMut;
 
@@ -14,8 +14,8 @@ use crate::{
     access::Key,
     fault::Status,
     ops::{
-        PayloadSource, //
-        RequesterOps,
+        PayloadSource,
+        RequesterOps, //
     },
     qp::{
         Transport,
@@ -36,18 +36,19 @@ use crate::{
     },
 };
 
-/// An ACK is asked for at least this often, in bytes.
+/// AckReq is set at least this often, in bytes.
 const MAX_ACK_INTERVAL: u32 = 256 << 10;
-/// A Q_Key with this bit in a request stands for the QP's own.
+/// A Q_Key with this bit set in a WQE stands for the QP's own Q_Key (IBTA 10.2.5).
 const OWN_QKEY: u32 = 1 << 31;
 
 impl<S: DerefMut<Target = [Slot]>> Requester<S> {
-    /// Returns how many packets are sent for each ACK that is asked for.
+    /// Returns how many packets are sent for each that has AckReq set.
     #[inline]
     fn ack_interval(&self, round: &Round) -> u32 {
         let window = self.congestion.cubic.window();
-        // Pacing makes the first of these packets wait for the last, and leaves that much of the
-        // window unused. That costs speed only where no queue keeps the link busy meanwhile.
+        // With pacing, the ACK of an interval's first packet is delayed until its last has been
+        // sent, which leaves that much of the congestion window unused. That costs throughput only
+        // where no queue keeps the link busy meanwhile, so ask more often there.
         match round.spacing != 0 && self.congestion.rtt.shows_no_queue() {
             true => window / 8,
             false => window / 2,
@@ -94,6 +95,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             Extra::Immediate(_) => Trailer::Immediate,
             Extra::Invalidate(_) => Trailer::Invalidate,
         };
+        // Only a message that consumes a receive WQE can be solicited (IBTA).
         let solicits = request.solicited && (kind == Kind::Send || trailer != Trailer::None);
         let opcode = |first, last| {
             let trailer = if last { trailer } else { Trailer::None };
@@ -112,13 +114,14 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             .repair_end()
             .unwrap_or(slot.end())
             .min(slot.end());
-        let limited = reliable && self.room() < stop.since(self.progress.next);
+        let limited = reliable && self.cwnd_room() < stop.since(self.progress.next);
         if limited {
-            stop = self.progress.next.plus(self.room());
+            stop = self.progress.next.plus(self.cwnd_room());
         }
         let mtu = attributes.mtu;
         let interval = match self.recovery.repair_end() {
-            // By this the peer tells a repair from going back N.
+            // Each packet of a repair has AckReq set, by which our responder tells it from going
+            // back N.
             Some(_) => 0,
             None => self.ack_interval(round).min(mtu.packets(MAX_ACK_INTERVAL)),
         };
@@ -131,7 +134,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         while self.progress.next < stop {
             if !self.congestion.pacer.admits(round.now) {
                 if limited {
-                    self.note_limited();
+                    self.note_cwnd_limited();
                 }
                 return Err(Stop::Wait);
             }
@@ -150,22 +153,24 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 .cost(packet.size(), &attributes)
                 .max(round.spacing);
 
-            // How many packets can leave before one that must ask for an ACK.
-            let unasked = seq.since(self.progress.asked);
-            let mut quiet = if reliable {
-                interval.saturating_sub(unasked)
+            // How many packets can leave before one that must have AckReq set.
+            let since_request = seq.since(self.progress.ack_requested);
+            let mut without_ack = if reliable {
+                interval.saturating_sub(since_request)
             } else {
                 u32::MAX
             };
-            let few = unasked < slot.packets.saturating_mul(self.window.capacity() / 4);
-            if !(last && reliable && few && self.is_followed(ops)) {
-                quiet = quiet.min(stop.since(seq.plus(1)));
+            // The last packet before a pause has AckReq set. The end of a message may leave that to
+            // the next WQE, as long as such messages fill less than a quarter of the slots.
+            let few = since_request < slot.packets.saturating_mul(self.wqes.capacity() / 4);
+            if !(last && reliable && few && self.next_wqe_can_follow(ops)) {
+                without_ack = without_ack.min(stop.since(seq.plus(1)));
             }
-            let run = quiet.min(self.congestion.pacer.allowance(cost, round.now));
-            packet.count = if offset == 0 || last { 1 } else { run.max(1) };
+            let burst = without_ack.min(self.congestion.pacer.allowance(cost, round.now));
+            packet.count = if offset == 0 || last { 1 } else { burst.max(1) };
             packet.header.psn = seq.psn();
             packet.header.solicited = last && solicits;
-            packet.header.ack_request = reliable && quiet == 0;
+            packet.header.ack_request = reliable && without_ack == 0;
 
             let count = ops.transmit(
                 &packet,
@@ -179,18 +184,19 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 .charge(cost.saturating_mul(count.into()), round.now);
             self.congestion.rate.record(packet.size(), count);
             if last && reliable {
-                self.progress.unasked = Some(seq);
+                self.progress.ack_deferred = Some(seq);
             }
             self.advance(count, packet.header.ack_request, round.now);
         }
         if limited {
-            self.note_limited();
+            self.note_cwnd_limited();
             return Err(Stop::Wait);
         }
         Ok(())
     }
 
-    /// Sends one packet of a request that is answered by more than an ACK.
+    /// Sends one READ, atomic or FLUSH request packet. A long READ is split, so that its responses
+    /// fit the congestion window.
     pub(super) fn send_rd_atomic(
         &mut self,
         index: usize,
@@ -200,24 +206,28 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     ) -> Result<(), Stop> {
         let (seq, mtu) = (self.progress.next, self.attributes.mtu);
         let depth = self.attributes.max_rd_atomic.clamp(1, MAX_RD_ATOMIC);
-        let repeat = self.reads.end_of(seq).filter(|_| seq < self.progress.sent);
+        let repeat = self
+            .rd_atomics
+            .end_of(seq)
+            .filter(|_| seq < self.progress.sent);
         let end = repeat.unwrap_or_else(|| {
-            // With two parts to a window, one is asked for while the other arrives.
+            // Ask for half a window at a time, so that one half is requested while the other
+            // arrives.
             let part = self
                 .congestion
                 .cubic
                 .window()
                 .wrapping_shr((depth > 1).into());
             // A smaller part now is better than a window that stays half empty.
-            let part = part.min(self.room()).max(part / 2);
+            let part = part.min(self.cwnd_room()).max(part / 2);
             slot.end().min(seq.plus(part.max(1)))
         });
         let packets = end.since(seq);
-        if repeat.is_none() && self.reads.count() >= depth {
+        if repeat.is_none() && self.rd_atomics.count() >= depth {
             return Err(Stop::Wait);
         }
-        if seq != self.progress.acked && packets > self.room() {
-            self.note_limited();
+        if seq != self.progress.acked && packets > self.cwnd_room() {
+            self.note_cwnd_limited();
             return Err(Stop::Wait);
         }
         if !self.congestion.pacer.admits(round.now) {
@@ -239,8 +249,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                     .length
                     .wrapping_sub(offset)
                     .min(mtu.span(packets));
-                // The key of an empty READ is not checked (C9-88). The C driver keeps zero in its
-                // place, and ignores a repeat that has any other.
+                // The R_Key of a zero-length READ is not checked (IBTA C9-88). The C driver saves
+                // zero in its place, and ignores a duplicate that has any other key.
                 if header.length == 0 && repeat.is_some() && !self.peer_sets_migreq {
                     header.target.key = Key(0);
                 }
@@ -281,11 +291,11 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             round.now,
         );
         if repeat.is_none() {
-            self.reads.push(end, &slot.request);
+            self.rd_atomics.push(end, &slot.request);
         }
         self.advance(packets, true, round.now);
         if end < slot.end() {
-            self.note_limited();
+            self.note_cwnd_limited();
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The requests under way, and the READs and atomics among them that are on the wire.
+//! The outstanding WQEs, and the READ and atomic requests that await their responses.
 
 use core::ops::DerefMut;
 
@@ -18,14 +18,14 @@ use crate::{
     },
 };
 
-/// A place for one request in a [`super::Requester`]'s window.
+/// The storage for one outstanding WQE of a [`super::Requester`].
 #[derive(Clone, Copy)]
 pub struct Slot {
     pub(super) request: Request,
-    /// The position of its first packet, and how many it takes up.
+    /// Its first PSN, and how many PSNs it takes up.
     pub(super) first: Seq,
     pub(super) packets: u32,
-    /// Why it cannot go on. It fails once all earlier requests have completed.
+    /// The status that it will fail with, once all earlier WQEs have completed.
     pub(super) failure: Option<Status>,
 }
 
@@ -47,20 +47,22 @@ impl Default for Slot {
     }
 }
 
-/// A ring of slots. The counters run freely, and `head <= cursor <= begun <= tail`.
-pub(super) struct Window<S> {
+/// The WQEs that have been fetched from the send queue and not completed, in a circular array.
+///
+/// The counters are never reduced to an index, and `head <= cursor <= begun <= tail`.
+pub(super) struct Outstanding<S> {
     slots: S,
-    /// The oldest request.
+    /// The oldest WQE.
     head: usize,
-    /// The request that is being sent.
+    /// The *current* WQE: the one that is being transmitted. A retransmission moves this back.
     cursor: usize,
-    /// The first request that has not begun.
+    /// The first WQE of which nothing has been transmitted or executed.
     begun: usize,
     /// The first free slot.
     tail: usize,
 }
 
-impl<S: DerefMut<Target = [Slot]>> Window<S> {
+impl<S: DerefMut<Target = [Slot]>> Outstanding<S> {
     pub(super) fn new(slots: S) -> Self {
         Self {
             slots,
@@ -91,14 +93,17 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
 
     /// Returns the index of the slot that [`Self::push`] would fill.
     #[inline]
-    pub(super) fn vacancy(&self) -> Option<usize> {
+    pub(super) fn free_index(&self) -> Option<usize> {
         (self.tail.wrapping_sub(self.head) < self.slots.len()).then(|| self.index(self.tail))
     }
 
     #[inline]
     pub(super) fn push(&mut self, slot: Slot) {
-        if let Some(place) = self.vacancy().and_then(|index| self.slots.get_mut(index)) {
-            *place = slot;
+        if let Some(entry) = self
+            .free_index()
+            .and_then(|index| self.slots.get_mut(index))
+        {
+            *entry = slot;
             self.tail = self.tail.wrapping_add(1);
         }
     }
@@ -113,7 +118,7 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
         self.at(self.cursor)
     }
 
-    /// Returns the request after the current one.
+    /// Returns the WQE after the current one.
     #[inline]
     pub(super) fn following(&self) -> Option<&Slot> {
         self.at(self.cursor.wrapping_add(1)).map(|(_, slot)| slot)
@@ -124,14 +129,14 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
         self.slots.len().try_into().unwrap_or(u32::MAX)
     }
 
-    /// Returns the requests, oldest first.
+    /// Returns the WQEs, oldest first.
     #[inline]
     pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &Slot)> {
         (self.head..self.tail).map_while(|counter| self.at(counter))
     }
 
-    /// Returns the request that has a packet at `seq`.
-    pub(super) fn holding(&mut self, seq: Seq) -> Option<&mut Slot> {
+    /// Returns the WQE that has the PSN `seq`.
+    pub(super) fn containing(&mut self, seq: Seq) -> Option<&mut Slot> {
         let (index, _) = self.iter().find(|(_, slot)| seq < slot.end())?;
         self.slots.get_mut(index)
     }
@@ -164,7 +169,7 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
         self.cursor = self.cursor.wrapping_add(1);
     }
 
-    /// Moves the cursor to the request that sends `seq`, or that has yet to begin.
+    /// Moves the cursor to the WQE that has the PSN `seq`, or else to the first that has not begun.
     pub(super) fn seek(&mut self, seq: Seq) {
         let sends = |counter: &usize| self.at(*counter).is_some_and(|(_, slot)| seq < slot.end());
         self.cursor = (self.head..self.begun).find(sends).unwrap_or(self.begun);
@@ -178,18 +183,20 @@ impl<S: DerefMut<Target = [Slot]>> Window<S> {
     }
 }
 
-/// Where each request packet that awaits responses has its last, oldest first.
+/// The READ, atomic and FLUSH request packets that await responses, which `max_rd_atomic` limits.
 ///
-/// A long READ leaves as several requests, and a repeat must stay within one of them.
-pub(super) struct Reads {
+/// A long READ is split into several requests, to fit the congestion window. A retransmission must
+/// stay within the PSNs of one of them, since the responder knows only the requests that it got.
+pub(super) struct RdAtomics {
+    /// For each request, the PSN after that of its last response. A circular array, oldest first.
     ends: [Psn; MAX_RD_ATOMIC as usize],
     first: u8,
     count: u8,
-    /// Whether the READs among them are empty. `None` if all are atomics or flushes.
+    /// Whether the READs among them have a length of zero. `None` if there is no READ among them.
     empty: Option<bool>,
 }
 
-impl Default for Reads {
+impl Default for RdAtomics {
     fn default() -> Self {
         Self {
             ends: [Psn::default(); MAX_RD_ATOMIC as usize],
@@ -200,7 +207,7 @@ impl Default for Reads {
     }
 }
 
-impl Reads {
+impl RdAtomics {
     pub(super) fn clear(&mut self) {
         self.count = 0;
     }
@@ -215,12 +222,12 @@ impl Reads {
         usize::from(self.first.wrapping_add(offset) % MAX_RD_ATOMIC)
     }
 
-    /// Returns whether `request` must wait for the READs on the wire.
+    /// Returns whether `request` must wait for the outstanding READs, if the peer is the C driver.
     ///
-    /// The C driver's responder serves a repeated READ by the length in the last RETH that it
-    /// executed. It fails the QP if one of the two is zero and the other is not.
+    /// The C driver's responder replays a duplicate READ by the length in the last RETH that it
+    /// executed. It fails the QP if one of the two lengths is zero and the other is not.
     #[inline]
-    pub(super) fn would_be_spoilt_by(&self, request: &Request) -> bool {
+    pub(super) fn conflicts_with(&self, request: &Request) -> bool {
         let empty = match request.operation {
             _ if self.count == 0 => return false,
             Operation::Read(_) | Operation::Write(..) | Operation::Flush { .. } => {
@@ -239,13 +246,13 @@ impl Reads {
             _ => self.empty.filter(|_| self.count != 0),
         };
         let index = self.index(self.count);
-        if let Some(place) = self.ends.get_mut(index) {
-            *place = end.psn();
+        if let Some(entry) = self.ends.get_mut(index) {
+            *entry = end.psn();
             self.count = self.count.wrapping_add(1);
         }
     }
 
-    /// Returns the end of the request that `seq` is part of.
+    /// Returns the PSN after the last response of the request that `seq` is part of.
     pub(super) fn end_of(&self, seq: Seq) -> Option<Seq> {
         let ends = (0..self.count).filter_map(|offset| self.ends.get(self.index(offset)));
         ends.map(|end| end.near(seq)).find(|end| seq < *end)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sending acknowledgements and responses, and answering a request for the second time.
+//! Sending ACKs, NAKs and responses, and replaying the response to a duplicate request.
 
 use core::ops::DerefMut;
 
@@ -38,36 +38,38 @@ use crate::{
 
 /// What remains of the responses to a READ.
 #[derive(Clone, Copy)]
-pub(super) struct Data {
+pub(super) struct ReadResponses {
     pub(super) seq: Seq,
     target: RemoteAddr,
     left: u32,
     first: bool,
     /// Whether the request is a duplicate.
-    repeat: bool,
+    duplicate: bool,
 }
 
 /// A response that has yet to leave.
 #[derive(Clone, Copy)]
-pub(super) enum Reply {
-    Data(Data),
-    /// What an atomic found.
-    Original(Seq, u64),
+pub(super) enum Response {
+    Read(ReadResponses),
+    /// The PSN of an atomic, and the original value of its word.
+    AtomicAck(Seq, u64),
 }
 
-impl Reply {
-    pub(super) fn data(seq: Seq, request: &Header, repeat: bool) -> Self {
-        Self::Data(Data {
+impl Response {
+    pub(super) fn read(seq: Seq, request: &Header, duplicate: bool) -> Self {
+        Self::Read(ReadResponses {
             seq,
             target: request.target,
             left: request.length,
             first: true,
-            repeat,
+            duplicate,
         })
     }
 
+    /// Returns the response to a FLUSH or ATOMIC_WRITE: a zero-length READ response (IBTA annex
+    /// A19).
     pub(super) fn empty(seq: Seq) -> Self {
-        Self::data(seq, &Header::default(), false)
+        Self::read(seq, &Header::default(), false)
     }
 }
 
@@ -83,7 +85,8 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         }
     }
 
-    /// Sends an ACK or a NAK. One that the host cannot send is as good as lost.
+    /// Sends an ACK or a NAK. If the ops cannot send it, it is treated like one that the network
+    /// lost.
     pub(super) fn acknowledge(
         &mut self,
         seq: Seq,
@@ -100,14 +103,21 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         }
     }
 
-    /// Sees to it that the ACK of the message that `packet` ends leaves before any answer to that.
+    /// Ensures that the ACK of the message that `packet` ends leaves before any request that the
+    /// owner posts on seeing its completion. Programs expect their send to complete before the
+    /// reply to it arrives, as it does on a NIC.
     #[inline]
-    pub(super) fn acknowledge_ahead(&mut self, packet: &Packet<'_>, ops: &mut impl ResponderOps) {
+    pub(super) fn ack_before_completion(
+        &mut self,
+        packet: &Packet<'_>,
+        ops: &mut impl ResponderOps,
+    ) {
         let ack = Ack::new(self.stream.expected.psn(), self.stream.msn.wrapping_add(1));
         if !packet.header.unmigrated {
             return ops.share_ack(ack);
         }
-        // The sender would send one copy, and perhaps among READ responses: see `history`.
+        // For the C driver the ACK cannot be left to our requester, which would send only one copy,
+        // and perhaps among READ responses: see `history`.
         if let Some(ack) = ack.packet(self.attributes.peer) {
             let _ = ops.transmit(&ack, PayloadSource::Control);
             if !packet.opcode.position.first {
@@ -118,14 +128,14 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         self.stream.acknowledged = true;
     }
 
-    /// Goes on with the reply, and returns whether none is left.
+    /// Sends as much of the pending response as it can, and returns whether none is left.
     #[inline]
-    pub(super) fn send_reply(&mut self, ops: &mut impl ResponderOps) -> bool {
-        if let Some(reply) = self.stream.reply {
-            self.stream.reply = match reply {
+    pub(super) fn send_response(&mut self, ops: &mut impl ResponderOps) -> bool {
+        if let Some(response) = self.stream.response {
+            self.stream.response = match response {
                 _ if !ops.state().receives() => None,
-                Reply::Data(data) => self.send_data(data, ops).map(Reply::Data),
-                Reply::Original(seq, value) => {
+                Response::Read(data) => self.send_read_responses(data, ops).map(Response::Read),
+                Response::AtomicAck(seq, value) => {
                     let header = Header {
                         value,
                         ..self.header(seq, Syndrome::Ack)
@@ -136,15 +146,19 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                     None
                 }
             };
-            if self.stream.reply.is_none() {
+            if self.stream.response.is_none() {
                 ops.withdraw_ack();
             }
         }
-        self.stream.reply.is_none()
+        self.stream.response.is_none()
     }
 
     /// Sends READ responses, and returns what remains.
-    fn send_data(&mut self, mut data: Data, ops: &mut impl ResponderOps) -> Option<Data> {
+    fn send_read_responses(
+        &mut self,
+        mut data: ReadResponses,
+        ops: &mut impl ResponderOps,
+    ) -> Option<ReadResponses> {
         let (now, mtu) = (ops.now(), self.attributes.mtu.bytes());
         if ops.take_congestion() {
             self.stream.rate.handle_cnp();
@@ -181,7 +195,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                 Ok(count) => count,
                 Err(OpError::Again) => break,
                 Err(OpError::Fault) => {
-                    self.refuse_read(data.seq, Fault::Access, data.repeat, ops);
+                    self.nak_read(data.seq, Fault::Access, data.duplicate, ops);
                     return None;
                 }
             };
@@ -199,45 +213,47 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         Some(data)
     }
 
-    /// A stale copy of a READ may name memory that has rightly gone since, so it must not stop
-    /// the QP. Its NAK reaches a requester only if that still waits for the data.
-    fn refuse_read(&mut self, seq: Seq, fault: Fault, repeat: bool, ops: &mut impl ResponderOps) {
-        if repeat {
+    /// Sends a NAK for a READ that fails its checks. A stale duplicate may name memory that the
+    /// owner has rightly deregistered since, so a duplicate must not stop the QP. A requester acts
+    /// on its NAK only if it still waits for that data.
+    fn nak_read(&mut self, seq: Seq, fault: Fault, duplicate: bool, ops: &mut impl ResponderOps) {
+        if duplicate {
             self.acknowledge(seq, fault.reports().0, ops);
         } else {
             let _ = self.handle_fault(seq, fault, ops);
         }
     }
 
-    /// Answers a duplicate. A READ is carried out again; nothing else is.
-    pub(super) fn repeat(
+    /// Replays the response to a duplicate request (IBTA). A READ reads memory again. An atomic
+    /// gets its saved result, and a FLUSH or ATOMIC_WRITE only its empty response.
+    pub(super) fn replay(
         &mut self,
         seq: Seq,
         packet: &Packet<'_>,
         ops: &mut impl ResponderOps,
     ) -> Result<Verdict, Counter> {
         let header = &packet.header;
-        self.stream.reply = Some(match packet.opcode.kind {
+        self.stream.response = Some(match packet.opcode.kind {
             Kind::Read
                 if seq.plus(self.attributes.mtu.packets(header.length)) > self.stream.expected =>
             {
                 return Err(Counter::DropStale);
             }
             Kind::Read => match self.check_read(header, ops) {
-                Ok(()) => Reply::data(seq, header, true),
+                Ok(()) => Response::read(seq, header, true),
                 Err(Halt::Fault(fault)) => {
-                    self.refuse_read(seq, fault, true, ops);
+                    self.nak_read(seq, fault, true, ops);
                     return Ok(Verdict::Done);
                 }
-                Err(Halt::Again | Halt::NotReady) => return Ok(Verdict::Again),
+                Err(Halt::Again | Halt::NoReceive) => return Ok(Verdict::Again),
             },
-            Kind::Flush | Kind::AtomicWrite => Reply::empty(seq),
+            Kind::Flush | Kind::AtomicWrite => Response::empty(seq),
             _ => {
-                let mut results = self.saved.iter().filter_map(|saved| saved.0);
+                let mut results = self.resources.iter().filter_map(|resource| resource.0);
                 let (_, value) = results
-                    .find(|(saved, _)| *saved == seq)
+                    .find(|(atomic, _)| *atomic == seq)
                     .ok_or(Counter::DropStale)?;
-                Reply::Original(seq, value)
+                Response::AtomicAck(seq, value)
             }
         });
         Ok(Verdict::Done)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Deciding whether a request is the next one, and what a fault in it leads to.
+//! Checking a request's PSN, and handling those that are out of order, duplicates, or fail.
 
 use core::ops::DerefMut;
 
@@ -40,14 +40,14 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     /// Takes a packet from the QP's peer. [`Self::poll`] must follow a run of these.
     #[inline]
     pub fn handle_packet(&mut self, packet: &Packet<'_>, ops: &mut impl ResponderOps) -> Verdict {
-        self.admit(packet, ops).unwrap_or_else(|reason| {
+        self.process(packet, ops).unwrap_or_else(|reason| {
             ops.count(reason);
             Verdict::Done
         })
     }
 
     #[inline]
-    fn admit(
+    fn process(
         &mut self,
         packet: &Packet<'_>,
         ops: &mut impl ResponderOps,
@@ -57,7 +57,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             return Err(Counter::DropTransport);
         }
         self.supersede(packet);
-        if !self.send_reply(ops) {
+        if !self.send_response(ops) {
             self.stream.stalled = true;
             return Ok(Verdict::Again);
         }
@@ -76,35 +76,42 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         }
         let seq = packet.header.psn.near(self.stream.expected);
         match transport {
-            Transport::Rc if seq > self.stream.expected => return self.handle_early(seq, ops),
+            Transport::Rc if seq > self.stream.expected => {
+                return self.handle_out_of_order(seq, ops)
+            }
             Transport::Rc if seq < self.stream.expected => {
                 return self.handle_duplicate(seq, packet, ops)
             }
             Transport::Rc => {}
-            // A message with a gap is abandoned, and the next one is taken wherever it begins.
+            // UC abandons a message that lacks a packet, and takes the PSN of the next FIRST or
+            // ONLY packet as the expected one (IBTA).
             Transport::Uc if packet.opcode.position.first => {
                 (self.stream.expected, self.stream.message) = (seq, None)
             }
             Transport::Uc if seq == self.stream.expected => {}
             Transport::Uc => return Err(Counter::DropUnreliable),
+            // A datagram with the wrong Q_Key is dropped silently (IBTA 9.6.1.4.1).
             Transport::Ud if packet.header.qkey == self.attributes.qkey => {}
             Transport::Ud => return Err(Counter::DropQkey),
         }
         match self.execute(packet, ops) {
             Ok(packets) => {
                 let stream = &mut self.stream;
-                (stream.expected, stream.not_ready) = (stream.expected.plus(packets), false);
+                (stream.expected, stream.rnr_nak_sent) = (stream.expected.plus(packets), false);
                 if transport == Transport::Rc {
                     stream.history.record(seq, packets, packet);
                 }
                 if !stream.gap.is_closed() {
-                    // A repair asks for an ACK, so this peer is going back N. It will send the
-                    // rest again, and the C driver loses its place if that is acknowledged first.
+                    // Our requester sets AckReq when it retransmits selectively. This packet fills
+                    // a reported gap without it, so the peer is going back N and will retransmit
+                    // the queued packets too. They must not be acknowledged before that, or the C
+                    // driver skips a message: see `history`.
                     let going_back = stream.gap.is_reported() && !packet.header.ack_request;
-                    if going_back || history::may_begin_shift(packet) {
+                    if going_back || history::may_start_renumbering(packet) {
                         ops.discard_out_of_order();
                     }
-                    // Few originals ask for an ACK, and every repair and probe does.
+                    // With AckReq this is probably a retransmission rather than the late original,
+                    // so a duplicate of it would not prove reordering.
                     if stream.gap.is_reported() && packet.header.ack_request {
                         stream.gap.forget_report();
                     }
@@ -113,13 +120,19 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                 Ok(Verdict::Done)
             }
             Err(Halt::Again) => Ok(Verdict::Again),
-            Err(Halt::NotReady) => self.handle_not_ready(ops),
+            Err(Halt::NoReceive) => self.handle_no_receive(ops),
             Err(Halt::Fault(fault)) => self.handle_fault(seq, fault, ops),
         }
     }
 
-    fn handle_early(&mut self, seq: Seq, ops: &mut impl ResponderOps) -> Result<Verdict, Counter> {
-        if self.stream.not_ready {
+    /// Handles a request beyond the expected PSN. The IBTA's responder drops it; we queue it, so
+    /// that only the missing packets need be retransmitted.
+    fn handle_out_of_order(
+        &mut self,
+        seq: Seq,
+        ops: &mut impl ResponderOps,
+    ) -> Result<Verdict, Counter> {
+        if self.stream.rnr_nak_sent {
             return Err(Counter::DropEarly);
         }
         ops.count(Counter::OutOfSequence);
@@ -132,6 +145,8 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         }
     }
 
+    /// Handles a request before the expected PSN. A duplicate SEND or WRITE is acknowledged, but
+    /// not executed again (IBTA C9-105).
     fn handle_duplicate(
         &mut self,
         seq: Seq,
@@ -145,7 +160,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         self.stream.gap.handle_duplicate(seq);
         ops.count(Counter::DuplicateRequest);
         if !matches!(packet.opcode.kind, Kind::Send | Kind::Write) {
-            return self.repeat(seq, packet, ops);
+            return self.replay(seq, packet, ops);
         }
         let stream = &mut self.stream;
         let going_back = core::mem::replace(&mut stream.after_duplicate, seq.plus(1)) == seq;
@@ -153,25 +168,28 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             return Ok(Verdict::Done);
         }
         if going_back {
-            // The C driver loses its place if it is told of packets that it is about to resend.
+            // Acknowledge no more than this duplicate. The C driver skips a message if it gets an
+            // ACK for packets that it is about to retransmit: see `history`.
             stream.ack = stream.ack.max(Some(seq));
         } else if stream.gap.is_reported() && ops.first_out_of_order().is_some() {
-            // The peer has not heard of the hole.
+            // The peer is probing, so our NAK for the gap was probably lost.
             self.acknowledge(self.stream.expected, Syndrome::PsnSeqError, ops);
         } else {
-            stream.ack = Some(stream.last_plain.max(seq));
+            stream.ack = Some(stream.last_send_or_write.max(seq));
         }
         Ok(Verdict::Done)
     }
 
-    fn handle_not_ready(&mut self, ops: &mut impl ResponderOps) -> Result<Verdict, Counter> {
+    /// Handles a request that needs a receive WQE and finds none. RC sends an RNR NAK, and UC and
+    /// UD drop the message (IBTA).
+    fn handle_no_receive(&mut self, ops: &mut impl ResponderOps) -> Result<Verdict, Counter> {
         if self.attributes.transport != Transport::Rc {
             self.stream.message = None;
             return Err(Counter::DropNoReceive);
         }
         ops.count(Counter::SentRnr);
         ops.discard_out_of_order();
-        self.stream.not_ready = true;
+        self.stream.rnr_nak_sent = true;
         self.stream.gap.close(ops.now());
         self.acknowledge(
             self.stream.expected,
@@ -181,7 +199,9 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         Ok(Verdict::Done)
     }
 
-    /// Only a fault of our own stops an unreliable QP, which anyone could otherwise do.
+    /// Handles a request that cannot be executed. An RC QP sends a NAK and enters the error state
+    /// (IBTA). A UC or UD QP does so only for a bad receive WQE, without the NAK: otherwise anyone
+    /// who can send it a packet could stop it.
     pub(super) fn handle_fault(
         &mut self,
         seq: Seq,
