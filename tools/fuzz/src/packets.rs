@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Any bytes as a UDP payload, against a plain reading of the specification.
+//! Any bytes as a UDP payload, against a second parser that is written plainly from the IBTA.
 
 use std::net::{
     Ipv4Addr,
@@ -36,7 +36,7 @@ use sim::{
 const ATOMIC_WRITE: u8 = 0x1d;
 const CNP: u8 = 0x81;
 
-/// What the packet came in.
+/// The IP and UDP headers and the buffers that the packet came in.
 #[derive(Arbitrary, Debug)]
 struct Carrier {
     ipv4: bool,
@@ -206,8 +206,8 @@ fn check_round_trip(packet: &Packet<'_>, index: u32) {
     }
     let [ours, again] = [0x00, 0xff].map(|stale| {
         let mut bytes = vec![stale; outgoing.size()];
-        let place = outgoing.emit(index, &mut bytes).expect("the size is right");
-        place.copy_from_slice(&payload[..outgoing.payload as usize]);
+        let room = outgoing.emit(index, &mut bytes).expect("the size is right");
+        room.copy_from_slice(&payload[..outgoing.payload as usize]);
         bytes
     });
     assert_eq!(ours, again, "stale bytes would leave");

@@ -13,7 +13,7 @@ use arbitrary::{
     Unstructured, //
 };
 
-const MOST_STEPS: usize = 250;
+const MAX_STEPS: usize = 250;
 
 pub(crate) struct Script<'a> {
     input: Unstructured<'a>,
@@ -39,6 +39,6 @@ impl<'a> Script<'a> {
     pub(crate) fn steps<T: Arbitrary<'a> + Debug>(
         mut self,
     ) -> impl Iterator<Item = T> + use<'a, T> {
-        iter::from_fn(move || (!self.input.is_empty()).then(|| self.take())).take(MOST_STEPS)
+        iter::from_fn(move || (!self.input.is_empty()).then(|| self.take())).take(MAX_STEPS)
     }
 }

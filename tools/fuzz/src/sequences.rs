@@ -2,8 +2,8 @@
 
 //! Posts, packets, timeouts and changes of state in any order, on two connected QPs.
 //!
-//! The input rules the network, and may forge packets. After its last step the network is perfect,
-//! and both ends must come to rest with every request completed.
+//! The input controls the network, and may forge packets. After its last step the network is
+//! perfect, and both ends must come to rest with every request completed.
 
 mod keys;
 mod ledger;
@@ -48,20 +48,20 @@ use self::{
         QKEY, //
     },
     steps::{
+        ExtraChoice,
         Forgery,
         Post,
         Setup,
         Size,
         Step,
-        Trailer,
         Verb, //
     },
 };
 use crate::script::Script;
 
-const MOST_RECEIVES: usize = 32;
+const MAX_RECEIVES: usize = 32;
 /// On a perfect network all is at rest within this many rounds.
-const MOST_ROUNDS: usize = 10_000;
+const MAX_ROUNDS: usize = 10_000;
 
 struct Connection {
     sides: [Side; 2],
@@ -89,7 +89,10 @@ fn forge(forgery: &Forgery, side: &Side) -> Option<Frame> {
         Half::Responder => side.end.responder.expected(),
     };
     let distance = i32::from(forgery.distance.0) << (forgery.distance.1.unwrap_or(0) % 24);
-    let (target, mtu) = (side.keys.target(forgery.place), side.attributes.mtu.bytes());
+    let (target, mtu) = (
+        side.keys.target(forgery.remote_choice),
+        side.attributes.mtu.bytes(),
+    );
     let payload = forgery.payload.map_or(mtu, |size| side.bytes(size) as u32);
     let packet = Outgoing {
         opcode,
@@ -117,7 +120,7 @@ impl Connection {
     fn run(&mut self) {
         for from in [0, 1] {
             self.sides[from].run(self.now);
-            let sent = std::mem::take(&mut self.sides[from].end.machine.outbox);
+            let sent = std::mem::take(&mut self.sides[from].end.ops.tx_queue);
             self.sides[1 - from]
                 .wire
                 .extend(sent.into_iter().map(frame));
@@ -161,17 +164,17 @@ impl Connection {
 
     fn post_receives(&mut self, at: usize, size: usize, count: usize) {
         let side = &mut self.sides[at];
-        for _ in 0..count.min(MOST_RECEIVES.saturating_sub(side.receives.len())) {
-            let buffer = side.end.machine.allocate(size.min(side.longest()));
+        for _ in 0..count.min(MAX_RECEIVES.saturating_sub(side.receives.len())) {
+            let buffer = side.end.ops.allocate(size.min(side.longest()));
             side.post_receive(buffer);
         }
     }
 
     fn chat(&mut self, first: usize, count: usize) {
         let post = Post {
-            verb: Verb::Write(Trailer::None),
+            verb: Verb::Write(ExtraChoice::None),
             size: Size::Bytes(1),
-            place: None,
+            remote_choice: None,
             fence: false,
             solicited: false,
             bad_buffer: false,
@@ -245,19 +248,19 @@ impl Connection {
                 }
                 side.modify(side.state(), None, self.psn);
             }
-            Step::Bind(place, size, rights) => {
+            Step::Bind(remote_choice, size, rights) => {
                 let length = side.bytes(size);
-                let machine = &mut side.end.machine;
-                side.keys.bind(place, length, rights.into(), machine);
+                let ops = &mut side.end.ops;
+                side.keys.bind(remote_choice, length, rights.into(), ops);
             }
             Step::Revoke(number) => {
                 let key = keys::key(number);
-                side.end.machine.grants.retain(|(it, _)| it.key != key);
+                side.end.ops.grants.retain(|(it, _)| it.key != key);
                 side.keys.revoke(key);
             }
-            Step::Strain(reluctance, holds) => {
-                side.end.machine.reluctance = f64::from(reluctance) / 256.0;
-                side.end.machine.hold_limit = holds.into();
+            Step::Throttle(again_chance, ooo_limit) => {
+                side.end.ops.again_chance = f64::from(again_chance) / 256.0;
+                side.end.ops.ooo_limit = ooo_limit.into();
             }
         }
     }
@@ -265,13 +268,13 @@ impl Connection {
     /// Lets both ends finish, with receives for whatever they send.
     fn settle(&mut self) {
         for side in &mut self.sides {
-            side.end.machine.reluctance = 0.0;
+            side.end.ops.again_chance = 0.0;
         }
         self.run();
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             for at in [0, 1] {
                 let side = &self.sides[at];
-                if side.state().receives() && side.end.machine.receives.is_empty() {
+                if side.state().receives() && side.end.ops.receives.is_empty() {
                     let size = self.ledgers[1 - at].longest() + 40;
                     self.post_receives(at, size, 2);
                 }
@@ -305,7 +308,7 @@ impl Connection {
             assert!(side.requests.is_empty(), "a request was not flushed");
             let shared = side.attributes.shared_receives;
             let left = if shared {
-                side.end.machine.receives.len()
+                side.end.ops.receives.len()
             } else {
                 0
             };

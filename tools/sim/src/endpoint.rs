@@ -46,14 +46,14 @@ use crate::{
     joined,
     link::Frame,
     ops::{
-        Machine,
-        Work,
+        SendWqe,
+        SimOps,
         SLOTS, //
     },
 };
 
 pub struct Endpoint {
-    pub machine: Machine,
+    pub ops: SimOps,
     pub requester: Requester<Vec<Slot>>,
     pub responder: Responder<Vec<ResponderResource>>,
     /// Runs in place of those two, if it is set.
@@ -62,7 +62,7 @@ pub struct Endpoint {
     pub stalled_until: Time,
     /// All that has arrived. Kept only once it is set.
     pub arrivals: Option<Vec<Frame>>,
-    inboxes: [VecDeque<Frame>; 2],
+    rx_queues: [VecDeque<Frame>; 2],
     /// When each half must run next.
     deadlines: [Option<Time>; 2],
     posted: usize,
@@ -78,13 +78,13 @@ impl Endpoint {
         requester.restart(psn);
         responder.restart(psn);
         Self {
-            machine: Machine::new(rng),
+            ops: SimOps::new(rng),
             requester,
             responder,
             foreign: None,
             stalled_until: Time(0),
             arrivals: None,
-            inboxes: Default::default(),
+            rx_queues: Default::default(),
             deadlines: [None; 2],
             posted: 0,
         }
@@ -104,7 +104,7 @@ impl Endpoint {
 
     /// Posts any request, with its buffer at `buffer`, and rings the doorbell.
     pub fn post_request(&mut self, request: Request, buffer: usize) {
-        self.machine.sends.push_back(Work {
+        self.ops.sends.push_back(SendWqe {
             id: self.posted,
             request,
             buffer,
@@ -117,16 +117,16 @@ impl Endpoint {
     pub fn modify(&mut self, state: State, attributes: Attributes, psn: Psn) {
         self.requester.configure(attributes);
         self.responder.configure(attributes);
-        let old = std::mem::replace(&mut self.machine.state, state);
+        let old = std::mem::replace(&mut self.ops.state, state);
         match (old, state) {
             (_, State::Reset) => {
                 self.requester.restart(psn);
                 self.responder.restart(psn);
-                self.machine.forget();
+                self.ops.forget();
                 if !attributes.shared_receives {
-                    self.machine.receives.clear();
+                    self.ops.receives.clear();
                 }
-                self.inboxes = Default::default();
+                self.rx_queues = Default::default();
             }
             (State::Init, State::Rtr) => self.responder.restart(psn),
             (State::Rtr, State::Rts) => self.requester.restart(psn),
@@ -152,7 +152,7 @@ impl Endpoint {
         if let Some(arrivals) = &mut self.arrivals {
             arrivals.push(frame.clone());
         }
-        self.inboxes[half as usize].push_back(frame);
+        self.rx_queues[half as usize].push_back(frame);
         self.wake(half);
     }
 
@@ -161,10 +161,10 @@ impl Endpoint {
         if now < self.stalled_until {
             return;
         }
-        self.machine.now = now;
+        self.ops.now = now;
         for half in [Half::Responder, Half::Requester] {
             if self.deadlines[half as usize].is_some_and(|deadline| deadline <= now) {
-                self.machine.half = half;
+                self.ops.half = half;
                 let deadline = self.run_half(half);
                 assert!(
                     deadline.is_none_or(|deadline| deadline > now),
@@ -173,7 +173,7 @@ impl Endpoint {
                 self.deadlines[half as usize] = deadline;
             }
         }
-        if std::mem::take(&mut self.machine.rerun) {
+        if std::mem::take(&mut self.ops.rerun) {
             self.deadlines = self
                 .deadlines
                 .map(|deadline| earliest(deadline, Some(now.plus(MICROSECOND))));
@@ -182,35 +182,38 @@ impl Endpoint {
 
     fn run_half(&mut self, half: Half) -> Option<Time> {
         if let Some(peer) = &mut self.foreign {
-            return peer.run(half, &mut self.inboxes[half as usize], &mut self.machine);
+            return peer.run(half, &mut self.rx_queues[half as usize], &mut self.ops);
         }
         self.feed(half);
         match half {
-            Half::Requester => self.requester.poll(&mut self.machine),
-            Half::Responder => self.responder.poll(&mut self.machine),
+            Half::Requester => self.requester.poll(&mut self.ops),
+            Half::Responder => self.responder.poll(&mut self.ops),
         }
     }
 
     fn feed(&mut self, half: Half) {
-        let (machine, inbox) = (&mut self.machine, &mut self.inboxes[half as usize]);
+        let (ops, rx_queue) = (&mut self.ops, &mut self.rx_queues[half as usize]);
         loop {
             let expected = match half {
                 Half::Requester => self.requester.expected(),
                 Half::Responder => self.responder.expected(),
             };
-            let held = &mut machine.held[half as usize];
-            while held
+            let ooo_queues = &mut ops.ooo_queues[half as usize];
+            while ooo_queues
                 .first_entry()
                 .filter(|entry| *entry.key() < expected)
                 .map(|entry| entry.remove())
                 .is_some()
             {}
-            let Some(frame) = held.remove(&expected).or_else(|| inbox.pop_front()) else {
+            let Some(frame) = ooo_queues
+                .remove(&expected)
+                .or_else(|| rx_queue.pop_front())
+            else {
                 return;
             };
             let middles = match half {
-                Half::Requester => self.requester.middles(machine),
-                Half::Responder => self.responder.middles(machine),
+                Half::Requester => self.requester.middles(ops),
+                Half::Responder => self.responder.middles(ops),
             };
             // Every other packet comes in pieces, at places that move with the low byte of its PSN.
             let number = usize::from(frame.bytes[11]);
@@ -226,7 +229,7 @@ impl Endpoint {
                     assert!(
                         joined(data) == joined(packet.payload) && data.len() <= middles.bytes()
                     );
-                    machine.place(sink, data).is_ok()
+                    ops.place(sink, data).is_ok()
                 }) {
                     middles.advance();
                     match half {
@@ -237,13 +240,13 @@ impl Endpoint {
                 }
             }
             let verdict = match half {
-                Half::Requester => self.requester.handle_packet(&packet, machine),
-                Half::Responder => self.responder.handle_packet(&packet, machine),
+                Half::Requester => self.requester.handle_packet(&packet, ops),
+                Half::Responder => self.responder.handle_packet(&packet, ops),
             };
-            let held = &mut machine.held[half as usize];
+            let ooo_queues = &mut ops.ooo_queues[half as usize];
             match verdict {
                 Verdict::Again => {
-                    inbox.push_front(frame);
+                    rx_queue.push_front(frame);
                     let reply = self.responder.replying();
                     let supersedes = |frame: &Frame| {
                         let packet = Packet::parse(&frame.bytes, 0).ok();
@@ -251,15 +254,15 @@ impl Endpoint {
                             .zip(packet)
                             .is_some_and(|(reply, packet)| reply.is_superseded_by(&packet))
                     };
-                    let Some(index) = inbox.iter().position(supersedes) else {
+                    let Some(index) = rx_queue.iter().position(supersedes) else {
                         return;
                     };
-                    inbox
+                    rx_queue
                         .drain(..index)
-                        .for_each(|_| machine.count(Counter::DropSuperseded));
+                        .for_each(|_| ops.count(Counter::DropSuperseded));
                 }
-                Verdict::Hold(seq) if held.len() < machine.hold_limit => {
-                    held.entry(seq).or_insert(frame);
+                Verdict::Hold(seq) if ooo_queues.len() < ops.ooo_limit => {
+                    ooo_queues.entry(seq).or_insert(frame);
                 }
                 Verdict::Hold(_) | Verdict::Done => {}
             }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Models of other implementations, to stand at the far end of an RC connection.
+//! Models of other implementations, to be the peer of an RC connection.
 //!
-//! They share only the packet format with the core. Both go back N, and hold no early packet.
+//! They share only the packet format with the core. Both go back N, and drop packets that arrive
+//! out of order.
 
 mod requester;
 mod responder;
@@ -28,8 +29,8 @@ use roce::{
 };
 
 pub use self::trial::{
-    run,
-    run_with_single_acks,
+    trial,
+    trial_with_single_acks,
     Outcome, //
 };
 use self::{
@@ -38,7 +39,7 @@ use self::{
 };
 use crate::{
     Frame,
-    Machine, //
+    SimOps, //
 };
 
 /// Whose behaviour a [`Peer`] has.
@@ -46,7 +47,7 @@ use crate::{
 pub enum Model {
     /// The C driver of Linux 7.3, with its faults.
     CDriver,
-    /// A NIC that does what the specification asks, and no more.
+    /// A NIC that does what the IBTA asks, and no more.
     Nic,
 }
 
@@ -90,32 +91,32 @@ impl Peer {
         }
     }
 
-    /// Lets `half` take from `inbox` until it has sent a packet, and returns when to run it again.
+    /// Lets `half` take from `rx_queue` until it has sent a packet, and returns when to run it again.
     pub(crate) fn run(
         &mut self,
         half: Half,
-        inbox: &mut VecDeque<Frame>,
-        machine: &mut Machine,
+        rx_queue: &mut VecDeque<Frame>,
+        ops: &mut SimOps,
     ) -> Option<Time> {
-        let (free_at, before) = (&mut self.free_at[half as usize], machine.outbox.len());
-        if machine.state == State::Error {
+        let (free_at, before) = (&mut self.free_at[half as usize], ops.tx_queue.len());
+        if ops.state == State::Error {
             return None;
         }
-        if machine.now >= *free_at {
+        if ops.now >= *free_at {
             match half {
-                Half::Requester => self.requester.step(inbox, machine),
-                Half::Responder => self.responder.step(inbox, machine),
+                Half::Requester => self.requester.step(rx_queue, ops),
+                Half::Responder => self.responder.step(rx_queue, ops),
             }
         }
-        if machine.outbox.len() != before {
-            *free_at = machine.now.plus(self.pace);
+        if ops.tx_queue.len() != before {
+            *free_at = ops.now.plus(self.pace);
         }
         let timer = self
             .requester
             .deadline()
             .filter(|_| half == Half::Requester);
         earliest(
-            (*free_at > machine.now).then_some(*free_at),
+            (*free_at > ops.now).then_some(*free_at),
             timer.map(|timer| timer.max(*free_at)),
         )
     }

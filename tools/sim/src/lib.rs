@@ -2,7 +2,9 @@
 
 //! Runs the protocol core on a simulated network, under a simulated clock.
 //!
-//! Everything random comes from one seed, so a run can be repeated exactly.
+//! A [`World`] has the links and the connections. Each [`Endpoint`] is one QP: the core's two state
+//! machines, and the [`SimOps`] that they call. Everything random comes from one seed, so a
+//! simulation can be repeated exactly.
 
 mod endpoint;
 pub mod foreign;
@@ -20,9 +22,9 @@ pub use link::{
     LinkModel, //
 };
 pub use ops::{
-    Machine,
-    Touch,
-    Work,
+    MemoryAccess,
+    SendWqe,
+    SimOps,
     KEY,
     MALFORMED, //
     PD_ID,

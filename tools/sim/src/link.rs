@@ -37,16 +37,19 @@ pub struct LinkModel {
 pub struct Frame {
     pub connection: usize,
     pub bytes: Vec<u8>,
+    /// Whether it has an ECN congestion mark.
     pub marked: bool,
 }
 
 #[derive(Default)]
 pub struct Link {
     pub link_model: LinkModel,
-    /// The numbers of packets to drop besides, counted from zero.
-    pub victims: Vec<u64>,
+    /// Packets to drop besides the random losses, by the value of `offered` when they are sent.
+    pub drop_list: Vec<u64>,
+    /// How many packets have been sent on it, with those that it dropped.
     pub offered: u64,
     pub dropped: u64,
+    /// When the bottleneck will have sent all that is queued before it.
     free_at: Time,
     queued: u64,
     frames: BTreeMap<(Time, u64), Frame>,
@@ -55,7 +58,7 @@ pub struct Link {
 impl Link {
     pub(crate) fn send(&mut self, mut frame: Frame, now: Time, rng: &mut Rng) {
         let link_model = self.link_model;
-        let mut lost = self.victims.contains(&self.offered) || rng.f64() < link_model.loss;
+        let mut lost = self.drop_list.contains(&self.offered) || rng.f64() < link_model.loss;
         let mut departure = now;
         self.offered += 1;
         if let Some(hop) = link_model.bottleneck.filter(|_| !lost) {

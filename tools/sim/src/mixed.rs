@@ -39,9 +39,13 @@ use crate::{
 /// What must hold once a request has completed. Ranges are in the requester's memory, then in the
 /// responder's.
 enum Check {
+    /// Both ranges have the same bytes.
     Same(Range<usize>, Range<usize>),
+    /// A word of the requester has this value.
     Holds(Range<usize>, u64),
+    /// A word of the responder has this value.
     RemoteHolds(Range<usize>, u64),
+    /// The result of a READ of [`crate::SimOps::ticking`], whose words say when they were read.
     Ticks(Range<usize>),
 }
 
@@ -51,8 +55,10 @@ pub(crate) struct Plan {
     requests: usize,
     /// Each with the number of the request that it waits for.
     checks: Vec<(usize, Check)>,
-    /// The receives, and the length and extra of the message for each.
+    /// The receive buffers, each with the length and the ImmDt or IETH of the message that it will
+    /// get.
     pub(crate) receives: Vec<(Range<usize>, u32, Extra)>,
+    /// How many bytes the SENDs and WRITEs carry.
     placed: usize,
 }
 
@@ -63,7 +69,7 @@ impl Check {
             Self::Same(local, remote) => near[local.clone()] == far[remote.clone()],
             Self::Holds(local, value) => near[local.clone()] == value.to_ne_bytes(),
             Self::RemoteHolds(remote, value) => far[remote.clone()] == value.to_ne_bytes(),
-            // A word that is no tick is one that the READ left out.
+            // The buffer began with random bytes, so a large word is one that the READ left out.
             Self::Ticks(local) => words(&near[local.clone()]).all(|tick| tick < 1 << 32),
         }
     }
@@ -93,9 +99,9 @@ pub(crate) fn plan(
         requests: rng.usize(1..60),
         ..Plan::default()
     };
-    let (counter, mut count) = (far.machine.allocate(8), 0);
-    far.machine.memory[counter.clone()].fill(0);
-    far.machine.ticking = far.machine.allocate(6 * mtu);
+    let (counter, mut count) = (far.ops.allocate(8), 0);
+    far.ops.memory[counter.clone()].fill(0);
+    far.ops.ticking = far.ops.allocate(6 * mtu);
     for number in 0..plan.requests {
         let size = match rng.u8(..10) {
             0 => 0,
@@ -108,7 +114,7 @@ pub(crate) fn plan(
         } else {
             Extra::None
         };
-        let (mut local, remote) = (near.machine.allocate(size), far.machine.allocate(size));
+        let (mut local, remote) = (near.ops.allocate(size), far.ops.allocate(size));
         let same = Check::Same(local.clone(), remote.clone());
         let (operation, check) = match rng.u8(..if extensions { 12 } else { 10 }) {
             0..=2 => {
@@ -132,14 +138,14 @@ pub(crate) fn plan(
             }
             5..=6 => (Operation::Read(at(&remote)), Some(same)),
             7..=8 => {
-                local = near.machine.allocate(8 * rng.usize(1..=6 * mtu / 8));
+                local = near.ops.allocate(8 * rng.usize(1..=6 * mtu / 8));
                 (
-                    Operation::Read(at(&far.machine.ticking)),
+                    Operation::Read(at(&far.ops.ticking)),
                     Some(Check::Ticks(local.clone())),
                 )
             }
             9 => {
-                local = near.machine.allocate(8);
+                local = near.ops.allocate(8);
                 count += 1;
                 let atomic = if rng.bool() {
                     Atomic::FetchAdd(1)
@@ -155,8 +161,8 @@ pub(crate) fn plan(
                 )
             }
             10 => {
-                let (word, value) = (far.machine.allocate(8), rng.u64(..));
-                local = near.machine.allocate(8);
+                let (word, value) = (far.ops.allocate(8), rng.u64(..));
+                local = near.ops.allocate(8);
                 (
                     Operation::Atomic(at(&word), Atomic::Write(value)),
                     Some(Check::RemoteHolds(word, value)),
@@ -180,13 +186,16 @@ pub(crate) fn plan(
     plan
 }
 
-/// A network that reorders can swap a replay with the original, and no receiver can tell.
+/// Panics unless all of `plan` has succeeded with the right data.
+///
+/// If the network is `ordered`, a later READ must not return older data than an earlier one. A
+/// network that reorders can swap a replayed response with the original, and no requester can tell.
 pub(crate) fn verify(plan: &Plan, near: &Endpoint, far: &Endpoint, ordered: bool) {
-    let (near, far) = (&near.machine, &far.machine);
+    let (near, far) = (&near.ops, &far.ops);
     let statuses: Vec<_> = near.sent.iter().map(|(_, status)| *status).collect();
     assert_eq!(statuses, vec![Status::Success; plan.requests]);
     assert!(
-        near.sent.is_sorted_by_key(|(work, _)| work.buffer),
+        near.sent.is_sorted_by_key(|(wqe, _)| wqe.buffer),
         "completions are out of order"
     );
     let received: Vec<_> = far
@@ -213,9 +222,9 @@ pub(crate) fn verify(plan: &Plan, near: &Endpoint, far: &Endpoint, ordered: bool
     );
 }
 
-/// Returns whether all that has succeeded at either end is right, in a run that was cut short.
+/// Returns whether all that has succeeded at either end is right, in a trial that was cut short.
 pub(crate) fn successes_are_right(plan: &Plan, near: &Endpoint, far: &Endpoint) -> bool {
-    let (near, far) = (&near.machine, &far.machine);
+    let (near, far) = (&near.ops, &far.ops);
     let successes = far
         .received
         .iter()
@@ -234,10 +243,10 @@ pub(crate) fn successes_are_right(plan: &Plan, near: &Endpoint, far: &Endpoint) 
 }
 
 /// Runs the scenario that `seed` stands for, and panics if anything is wrong.
-pub fn run(seed: u64) {
+pub fn trial(seed: u64) {
     let mut rng = Rng::with_seed(seed);
     let mut chance = |most: f64| if rng.bool() { rng.f64() * most } else { 0.0 };
-    let (loss, duplication, reordering, reluctance) =
+    let (loss, duplication, reordering, again_chance) =
         (chance(0.05), chance(0.05), chance(0.2), chance(0.05));
     let delay = [5 * MICROSECOND, 100 * MICROSECOND, 2 * MILLISECOND][rng.usize(..3)];
     let mut world = World::new(
@@ -256,7 +265,7 @@ pub fn run(seed: u64) {
         rnr_timer: rng.u8(1..14),
         ..World::attributes(Transport::Rc)
     };
-    // Half of the runs cross the point where PSNs wrap.
+    // Half of the trials cross the point where PSNs wrap.
     let psn = if rng.bool() {
         rng.u32(..)
     } else {
@@ -264,8 +273,8 @@ pub fn run(seed: u64) {
     };
     let [a, b] = world.connect(attributes, psn);
     for end in [&mut *a, &mut *b] {
-        end.machine.reluctance = reluctance;
-        end.machine.hold_limit = [0, 3, usize::MAX, usize::MAX][rng.usize(..4)];
+        end.ops.again_chance = again_chance;
+        end.ops.ooo_limit = [0, 3, usize::MAX, usize::MAX][rng.usize(..4)];
     }
     let mtu = attributes.mtu.bytes() as usize;
     let plans = [
@@ -273,12 +282,12 @@ pub fn run(seed: u64) {
         plan(&mut rng, mtu, true, b, a),
     ];
 
-    // Receives are posted in a few lots, so some messages come too soon.
+    // Receives are posted in a few lots, so that some messages get RNR NAKs.
     let mut waiting =
         [&plans[1], &plans[0]].map(|plan| plan.receives.iter().map(|(buffer, ..)| buffer.clone()));
     for lot in (0..rng.usize(1..4)).rev() {
         for (end, waiting) in world.connections[0].iter_mut().zip(&mut waiting) {
-            end.machine.receives.extend(waiting.take(if lot == 0 {
+            end.ops.receives.extend(waiting.take(if lot == 0 {
                 usize::MAX
             } else {
                 rng.usize(..10)

@@ -64,7 +64,7 @@ pub(crate) const SLOTS: usize = 64;
 
 /// A send request, and the offset of its buffer.
 #[derive(Clone, Copy, Debug)]
-pub struct Work {
+pub struct SendWqe {
     /// How many requests were posted before it.
     pub id: usize,
     pub request: Request,
@@ -73,35 +73,35 @@ pub struct Work {
 
 /// Memory that the peer has read or changed.
 #[derive(Clone, Debug)]
-pub struct Touch {
+pub struct MemoryAccess {
     pub target: RemoteAddr,
     pub range: Range<usize>,
     pub access: Access,
 }
 
-pub struct Machine {
+pub struct SimOps {
     pub state: State,
     pub memory: Vec<u8>,
     /// The keys besides [`KEY`], each with the offset of its first byte.
     pub grants: Vec<(MrRights, usize)>,
     /// Kept only once it is set.
-    pub touches: Option<Vec<Touch>>,
+    pub accesses: Option<Vec<MemoryAccess>>,
     /// Each time that the peer reads here, all its words are set to a higher number first.
     pub ticking: Range<usize>,
-    pub sends: VecDeque<Work>,
+    pub sends: VecDeque<SendWqe>,
     pub receives: VecDeque<Range<usize>>,
-    pub sent: Vec<(Work, Status)>,
+    pub sent: Vec<(SendWqe, Status)>,
     pub received: Vec<(Range<usize>, Received)>,
     pub events: Vec<Event>,
     /// How many bytes the peer's SENDs and WRITEs have placed.
     pub placed: usize,
     /// How many early packets each half may hold. With none, it only goes back N.
-    pub hold_limit: usize,
+    pub ooo_limit: usize,
     /// The chance that it puts a request of the core off.
-    pub reluctance: f64,
+    pub again_chance: f64,
     counters: [u64; Counter::NAMES.len()],
     ticks: u64,
-    window: [Option<Work>; SLOTS],
+    window: [Option<SendWqe>; SLOTS],
     /// The last request fetched to an even slot and to an odd one. The driver keeps the arguments
     /// of a datagram or a local operation only for these.
     detailed: [usize; 2],
@@ -113,20 +113,20 @@ pub struct Machine {
     rng: Rng,
     pub(crate) now: Time,
     pub(crate) half: Half,
-    pub(crate) held: [BTreeMap<Seq, Frame>; 2],
+    pub(crate) ooo_queues: [BTreeMap<Seq, Frame>; 2],
     /// The packets that have been sent and not collected.
-    pub outbox: Vec<Vec<u8>>,
+    pub tx_queue: Vec<Vec<u8>>,
     /// Whether both halves must run again soon.
     pub(crate) rerun: bool,
 }
 
-impl Machine {
+impl SimOps {
     pub(crate) fn new(rng: Rng) -> Self {
         Self {
             state: State::Rts,
             memory: Vec::new(),
             grants: Vec::new(),
-            touches: None,
+            accesses: None,
             ticking: 0..0,
             sends: VecDeque::new(),
             receives: VecDeque::new(),
@@ -134,8 +134,8 @@ impl Machine {
             received: Vec::new(),
             events: Vec::new(),
             placed: 0,
-            hold_limit: usize::MAX,
-            reluctance: 0.0,
+            ooo_limit: usize::MAX,
+            again_chance: 0.0,
             counters: [0; Counter::NAMES.len()],
             ticks: 0,
             window: [None; SLOTS],
@@ -147,8 +147,8 @@ impl Machine {
             rng,
             now: Time(0),
             half: Half::Requester,
-            held: Default::default(),
-            outbox: Vec::new(),
+            ooo_queues: Default::default(),
+            tx_queue: Vec::new(),
             rerun: false,
         }
     }
@@ -169,7 +169,7 @@ impl Machine {
     pub(crate) fn forget(&mut self) {
         self.sends.clear();
         (self.window, self.receive, self.ack) = ([None; SLOTS], None, None);
-        self.held = Default::default();
+        self.ooo_queues = Default::default();
     }
 
     fn transmit_one(
@@ -180,14 +180,14 @@ impl Machine {
     ) -> Result<(), OpError> {
         let length = packet.payload as usize;
         if !matches!(source, PayloadSource::Control) {
-            self.consent()?;
+            self.maybe_again()?;
         }
         let from = match source {
             PayloadSource::Request { slot, offset } if length != 0 => {
                 self.buffer(slot, offset, length)?
             }
             PayloadSource::Memory(target) if length != 0 => {
-                self.touch(target, length, Access::REMOTE_READ)?
+                self.record_access(target, length, Access::REMOTE_READ)?
             }
             _ => 0..0,
         };
@@ -206,7 +206,7 @@ impl Machine {
             .emit(index, &mut bytes)
             .expect("the size is right")
             .copy_from_slice(&self.memory[from]);
-        self.outbox.push(bytes);
+        self.tx_queue.push(bytes);
         Ok(())
     }
 
@@ -221,8 +221,8 @@ impl Machine {
         }
     }
 
-    fn consent(&mut self) -> Result<(), OpError> {
-        let refuses = self.rng.f64() < self.reluctance;
+    fn maybe_again(&mut self) -> Result<(), OpError> {
+        let refuses = self.rng.f64() < self.again_chance;
         self.rerun |= refuses;
         if refuses {
             Err(OpError::Again)
@@ -253,15 +253,15 @@ impl Machine {
         Ok(start..start + length)
     }
 
-    fn touch(
+    fn record_access(
         &mut self,
         target: RemoteAddr,
         length: usize,
         access: Access,
     ) -> Result<Range<usize>, OpError> {
         let range = self.open(target, length, access)?;
-        if let Some(touches) = &mut self.touches {
-            touches.push(Touch {
+        if let Some(accesses) = &mut self.accesses {
+            accesses.push(MemoryAccess {
                 target,
                 range: range.clone(),
                 access,
@@ -289,16 +289,16 @@ impl Machine {
     }
 
     fn buffer(&self, slot: usize, offset: u32, length: usize) -> Result<Range<usize>, OpError> {
-        let work = self.window[slot].expect("the slot is in use");
-        if let Operation::Datagram { .. } | Operation::Local(_) = work.request.operation {
-            assert_eq!(self.detailed[slot % 2], work.id, "its arguments are gone");
+        let wqe = self.window[slot].expect("the slot is in use");
+        if let Operation::Datagram { .. } | Operation::Local(_) = wqe.request.operation {
+            assert_eq!(self.detailed[slot % 2], wqe.id, "its arguments are gone");
         }
-        let end = work.buffer + work.request.length as usize;
-        self.part(work.buffer..end, offset, length)
+        let end = wqe.buffer + wqe.request.length as usize;
+        self.part(wqe.buffer..end, offset, length)
     }
 }
 
-impl QpOps for Machine {
+impl QpOps for SimOps {
     fn now(&self) -> Time {
         self.now
     }
@@ -337,24 +337,24 @@ impl QpOps for Machine {
     }
 
     fn first_out_of_order(&self) -> Option<Seq> {
-        self.held[self.half as usize].keys().next().copied()
+        self.ooo_queues[self.half as usize].keys().next().copied()
     }
 
     fn discard_out_of_order(&mut self) {
-        self.held[self.half as usize].clear();
+        self.ooo_queues[self.half as usize].clear();
     }
 }
 
-impl RequesterOps for Machine {
+impl RequesterOps for SimOps {
     fn fetch(&mut self, slot: usize) -> Option<Request> {
-        let work = self.sends.pop_front()?;
-        assert!(self.window[slot].replace(work).is_none());
-        (self.executed[slot], self.detailed[slot % 2]) = (false, work.id);
-        Some(work.request)
+        let wqe = self.sends.pop_front()?;
+        assert!(self.window[slot].replace(wqe).is_none());
+        (self.executed[slot], self.detailed[slot % 2]) = (false, wqe.id);
+        Some(wqe.request)
     }
 
     fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
-        self.consent()?;
+        self.maybe_again()?;
         let to = self.buffer(slot, offset, data.len())?;
         self.memory[to].copy_from_slice(&joined(data));
         Ok(())
@@ -362,7 +362,7 @@ impl RequesterOps for Machine {
 
     /// Fails if the request's buffer is outside the memory.
     fn execute(&mut self, slot: usize) -> Result<(), OpError> {
-        self.consent()?;
+        self.maybe_again()?;
         assert!(!std::mem::replace(&mut self.executed[slot], true));
         self.buffer(slot, 0, 0).map(drop)
     }
@@ -389,7 +389,7 @@ impl RequesterOps for Machine {
     }
 }
 
-impl ResponderOps for Machine {
+impl ResponderOps for SimOps {
     fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>> {
         let buffer = self.receives.front()?;
         let size = (*buffer != MALFORMED).then_some(buffer.len() as u32);
@@ -401,7 +401,7 @@ impl ResponderOps for Machine {
     }
 
     fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
-        self.consent()?;
+        self.maybe_again()?;
         let buffer = self.receive.clone().expect("there is a receive");
         let to = self.part(buffer, offset, data.len())?;
         self.memory[to].copy_from_slice(&joined(data));
@@ -424,27 +424,27 @@ impl ResponderOps for Machine {
         length: Option<u32>,
         access: Access,
     ) -> Result<(), OpError> {
-        self.consent()?;
+        self.maybe_again()?;
         self.open(target, length.unwrap_or(0) as usize, access)
             .map(drop)
     }
 
     fn write(&mut self, target: RemoteAddr, data: Pieces<'_>) -> Result<(), OpError> {
-        self.consent()?;
-        let to = self.touch(target, data.len(), Access::REMOTE_WRITE)?;
+        self.maybe_again()?;
+        let to = self.record_access(target, data.len(), Access::REMOTE_WRITE)?;
         self.memory[to].copy_from_slice(&joined(data));
         self.placed += data.len();
         Ok(())
     }
 
     fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError> {
-        self.consent()?;
+        self.maybe_again()?;
         let access = match atomic {
             Atomic::Write(_) => Access::REMOTE_WRITE,
             _ => Access::REMOTE_ATOMIC,
         };
         assert_eq!(target.address % 8, 0);
-        let place = self.touch(target, 8, access)?;
+        let place = self.record_access(target, 8, access)?;
         let word = &mut self.memory[place];
         let old = u64::from_ne_bytes(word.try_into().expect("eight bytes"));
         let new = match atomic {
@@ -459,7 +459,7 @@ impl ResponderOps for Machine {
 
     fn invalidate(&mut self, key: Key) -> Result<(), OpError> {
         if let Some(index) = self.grants.iter().position(|(rights, _)| rights.key == key) {
-            self.consent()?;
+            self.maybe_again()?;
             self.grants.remove(index);
         }
         Ok(())

@@ -105,7 +105,7 @@ impl World {
         for (connection, ends) in self.connections.iter_mut().enumerate() {
             for (end, link) in ends.iter_mut().zip(&mut self.links) {
                 end.run(self.now);
-                for bytes in end.machine.outbox.drain(..) {
+                for bytes in end.ops.tx_queue.drain(..) {
                     link.send(
                         Frame {
                             connection,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How much of a path the senders use, and how they share it.
+//! How much of a path the requesters use, and how they share it.
 
 use roce::{
     access::RemoteAddr,
@@ -61,7 +61,7 @@ fn saturate(
     let mut world = World::new(1, link_model);
     for _ in 0..count {
         for end in world.connect(attributes, 0) {
-            end.machine.allocate(MESSAGE);
+            end.ops.allocate(MESSAGE);
         }
     }
     for _ in 0..2 {
@@ -70,20 +70,20 @@ fn saturate(
             .iter_mut()
             .for_each(|link| (link.offered, link.dropped) = (0, 0));
         for [near, far] in &mut world.connections {
-            (near.machine.sent, far.machine.placed) = (Vec::new(), 0);
+            (near.ops.sent, far.ops.placed) = (Vec::new(), 0);
         }
         world.run_until(duration, |world| {
             for [near, _] in &mut world.connections {
                 assert_eq!(
-                    near.machine.state,
+                    near.ops.state,
                     State::Rts,
                     "{:?}",
-                    near.machine
+                    near.ops
                         .sent
                         .iter()
                         .find(|(_, status)| *status != Status::Success)
                 );
-                while near.machine.sends.len() < 64 {
+                while near.ops.sends.len() < 64 {
                     near.post(operation, 0..MESSAGE, false);
                 }
             }
@@ -92,9 +92,9 @@ fn saturate(
     }
     let rates = world.connections.iter().map(|[near, far]| {
         let bytes = if operation == READ {
-            near.machine.sent.len() * MESSAGE
+            near.ops.sent.len() * MESSAGE
         } else {
-            far.machine.placed
+            far.ops.placed
         };
         bytes as f64 * 8000.0 / duration as f64 / EFFICIENCY
     });
@@ -116,7 +116,7 @@ fn fairness(rates: &[f64]) -> f64 {
 }
 
 #[test]
-fn the_window_grows_to_a_long_path() {
+fn the_congestion_window_grows_to_a_long_path() {
     for operation in [WRITE, READ] {
         let attributes = Attributes {
             max_rd_atomic: 128,
@@ -231,17 +231,17 @@ fn incast(
     let mut world = World::new(count as u64, link_model);
     for _ in 0..count {
         let [near, far] = world.connect(attributes, 0);
-        near.machine.allocate(LENGTH);
-        far.machine.allocate(LENGTH);
+        near.ops.allocate(LENGTH);
+        far.ops.allocate(LENGTH);
         (0..8).for_each(|_| near.post(operation, 0..LENGTH, false));
     }
     let start = world.now;
     world.run_until(600 * SECOND, |world| {
         let mut ends = world.connections.iter();
-        ends.all(|[near, _]| near.machine.sent.len() == 8)
+        ends.all(|[near, _]| near.ops.sent.len() == 8)
     });
     let ends = world.connections.iter();
-    let failed = ends.filter(|[near, _]| near.machine.state != State::Rts);
+    let failed = ends.filter(|[near, _]| near.ops.state != State::Rts);
     let rate = (count * 8 * LENGTH) as f64 * 8000.0 / world.now.since(start) as f64 / EFFICIENCY;
     let hop = link_model.bottleneck.expect("an incast has one");
     (failed.count(), rate / hop.rate as f64)
@@ -282,7 +282,7 @@ fn random_loss_on_a_long_path_leaves_more_than_it_leaves_tcp() {
     }
 }
 
-/// The worst case for taking a loss with no queue for a random one.
+/// A loss with no measurable queue is taken for a random one. Here that is wrong for every loss.
 #[test]
 fn a_queue_too_short_to_measure_is_not_overrun() {
     let link_model = shaped(25 * MILLISECOND, 100, 2 * MILLISECOND, u64::MAX);

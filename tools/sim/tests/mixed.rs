@@ -7,9 +7,9 @@ use std::{
     panic, //
 };
 
-fn run(seeds: Range<u64>) {
+fn try_seeds(seeds: Range<u64>) {
     let failed: Vec<_> = seeds
-        .filter(|seed| panic::catch_unwind(|| sim::mixed::run(*seed)).is_err())
+        .filter(|seed| panic::catch_unwind(|| sim::mixed::trial(*seed)).is_err())
         .take(5)
         .collect();
     assert_eq!(failed, [], "these seeds failed");
@@ -17,11 +17,11 @@ fn run(seeds: Range<u64>) {
 
 #[test]
 fn three_thousand_seeds() {
-    run(0..3000);
+    try_seeds(0..3000);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn a_hundred_thousand_seeds() {
-    run(0..100_000);
+    try_seeds(0..100_000);
 }

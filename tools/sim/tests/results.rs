@@ -29,7 +29,7 @@ use roce::{
 };
 use sim::{
     LinkModel,
-    Machine,
+    SimOps,
     World,
     KEY, //
 };
@@ -46,21 +46,21 @@ const BAD: RemoteAddr = RemoteAddr {
 const IMMEDIATE: Extra = Extra::Immediate([1, 2, 3, 4]);
 
 /// Sends requests of these sizes to a QP with two receives of 100 bytes, and returns both ends.
-fn outcome(attributes: Attributes, requests: &[(Operation, usize)]) -> [Machine; 2] {
+fn outcome(attributes: Attributes, requests: &[(Operation, usize)]) -> [SimOps; 2] {
     let mut world = World::new(0, LinkModel::default());
     let [near, far] = world.connect(attributes, 0);
-    near.machine.allocate(MEMORY);
-    far.machine.allocate(MEMORY);
-    far.machine.receives.extend([0..100, 100..200]);
+    near.ops.allocate(MEMORY);
+    far.ops.allocate(MEMORY);
+    far.ops.receives.extend([0..100, 100..200]);
     for &(operation, size) in requests {
         near.post(operation, 0..size, false);
     }
     world.run(SECOND);
-    world.connections.remove(0).map(|end| end.machine)
+    world.connections.remove(0).map(|end| end.ops)
 }
 
-fn receives(machine: &Machine) -> Vec<Status> {
-    machine.received.iter().map(|(_, got)| got.status).collect()
+fn receives(ops: &SimOps) -> Vec<Status> {
+    ops.received.iter().map(|(_, got)| got.status).collect()
 }
 
 #[test]
@@ -146,5 +146,5 @@ fn an_invalidation_that_fails_is_a_bind_error() {
     // The simulator refuses a local operation whose buffer is outside the memory.
     near.post(Operation::Local(Local::Invalidate), MEMORY..MEMORY, false);
     world.run(SECOND);
-    assert_eq!(world.connections[0][0].machine.sent[0].1, Status::Bind);
+    assert_eq!(world.connections[0][0].ops.sent[0].1, Status::Bind);
 }

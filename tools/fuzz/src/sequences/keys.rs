@@ -13,13 +13,13 @@ use roce::access::{
     RemoteAddr, //
 };
 use sim::{
-    Machine,
-    Touch,
+    MemoryAccess,
+    SimOps,
     KEY,
     PD_ID, //
 };
 
-use super::steps::Place;
+use super::steps::RemoteChoice;
 
 const MOST: usize = 8;
 
@@ -39,11 +39,11 @@ pub(super) fn key(number: u8) -> Key {
 }
 
 impl Keys {
-    pub(super) fn new(regions: &[(u16, bool, u8)], size: usize, machine: &mut Machine) -> Self {
+    pub(super) fn new(regions: &[(u16, bool, u8)], size: usize, ops: &mut SimOps) -> Self {
         let mut keys = Self(Vec::new());
         for &(flipped, foreign, kind) in regions {
             let rights = u32::from(flipped ^ 0x31f);
-            let range = machine.allocate(size);
+            let range = ops.allocate(size);
             let address = [0x1_0000, 0, size.wrapping_neg() as u64][usize::from(kind) % 3];
             let grant = MrRights {
                 key: key(keys.0.len() as u8),
@@ -52,7 +52,7 @@ impl Keys {
                 start: address,
                 length: size as u64,
             };
-            machine.grants.push((grant, range.start));
+            ops.grants.push((grant, range.start));
             keys.0.push(Entry {
                 address,
                 range,
@@ -63,10 +63,10 @@ impl Keys {
         keys
     }
 
-    pub(super) fn target(&self, place: Place) -> RemoteAddr {
-        let (number, address) = match place {
-            Place::Anywhere(number, address) => (number, address),
-            Place::Near(number, offset) => {
+    pub(super) fn target(&self, remote_choice: RemoteChoice) -> RemoteAddr {
+        let (number, address) = match remote_choice {
+            RemoteChoice::Anywhere(number, address) => (number, address),
+            RemoteChoice::Near(number, offset) => {
                 let entry = self.0.get(usize::from(number) % MOST);
                 let start = entry.map_or(0, |entry| entry.address);
                 (number, start.wrapping_add_signed(offset.into()))
@@ -90,24 +90,30 @@ impl Keys {
     }
 
     /// Panics unless the key allows it.
-    pub(super) fn verify(&mut self, touch: &Touch) {
-        if touch.target.key == KEY {
+    pub(super) fn verify(&mut self, used: &MemoryAccess) {
+        if used.target.key == KEY {
             return;
         }
-        let entry = self.entry(touch.target.key).expect("the key exists");
-        let offset = i128::from(touch.target.address) - i128::from(entry.address);
+        let entry = self.entry(used.target.key).expect("the key exists");
+        let offset = i128::from(used.target.address) - i128::from(entry.address);
         let allowed = entry.usable
-            && touch.access.0 & !entry.rights == 0
+            && used.access.0 & !entry.rights == 0
             && offset >= 0
-            && entry.range.start as i128 + offset == touch.range.start as i128
-            && touch.range.end <= entry.range.end;
-        assert!(allowed, "the key does not allow {touch:?}");
+            && entry.range.start as i128 + offset == used.range.start as i128
+            && used.range.end <= entry.range.end;
+        assert!(allowed, "the key does not allow {used:?}");
     }
 
     /// Binds a new window, if the core allows that.
-    pub(super) fn bind(&mut self, place: Place, length: usize, rights: u32, machine: &mut Machine) {
-        let (target, new) = (self.target(place), key(self.0.len() as u8));
-        let window = machine.grants.iter().find_map(|(region, base)| {
+    pub(super) fn bind(
+        &mut self,
+        remote_choice: RemoteChoice,
+        length: usize,
+        rights: u32,
+        ops: &mut SimOps,
+    ) {
+        let (target, new) = (self.target(remote_choice), key(self.0.len() as u8));
+        let window = ops.grants.iter().find_map(|(region, base)| {
             let (grant, offset) =
                 region.window(PD_ID, target, length as u64, new, Access(rights))?;
             Some((grant, base + offset as usize))
@@ -116,12 +122,12 @@ impl Keys {
             return;
         };
         let changes = rights & Access::REMOTE_CHANGE.0 != 0;
-        self.verify(&Touch {
+        self.verify(&MemoryAccess {
             target,
             range: start..start + length,
             access: Access(Access::BIND.0 | u32::from(changes)),
         });
-        machine.grants.push((grant, start));
+        ops.grants.push((grant, start));
         let zero_based = rights & Access::ZERO_BASED.0 != 0;
         self.0.push(Entry {
             address: if zero_based { 0 } else { target.address },

@@ -28,22 +28,22 @@ use super::{
         QKEY, //
     },
     steps::{
+        ExtraChoice,
         Post,
-        Trailer,
         Verb, //
     },
 };
 
 /// An offset that is in no memory.
 pub(super) const NOWHERE: usize = 1 << 40;
-/// Keep one input short.
-const MOST_REQUESTS: usize = 200;
-const MOST_PACKETS: u32 = 600;
+/// Limits that keep the time for one input short.
+const MAX_REQUESTS: usize = 200;
+const MAX_PACKETS: u32 = 600;
 
 struct Entry {
     request: Request,
     local: Range<usize>,
-    /// The peer's memory, for a request that has all that it needs there.
+    /// The peer's memory, if the request's R_Key and range are valid.
     remote: Option<Range<usize>>,
 }
 
@@ -53,23 +53,23 @@ pub(super) struct Ledger {
     packets: u32,
 }
 
-fn extra(trailer: Trailer) -> Extra {
-    match trailer {
-        Trailer::None => Extra::None,
-        Trailer::Immediate(byte) => Extra::Immediate([byte, 1, 2, 3]),
-        Trailer::Invalidate(number) => Extra::Invalidate(key(number)),
+fn extra(choice: ExtraChoice) -> Extra {
+    match choice {
+        ExtraChoice::None => Extra::None,
+        ExtraChoice::Immediate(byte) => Extra::Immediate([byte, 1, 2, 3]),
+        ExtraChoice::Invalidate(number) => Extra::Invalidate(key(number)),
     }
 }
 
 fn operation(verb: Verb, target: RemoteAddr) -> Operation {
     match verb {
-        Verb::Send(trailer) => Operation::Send(extra(trailer)),
-        Verb::Datagram(trailer, qkey) => Operation::Datagram {
-            extra: extra(trailer),
+        Verb::Send(choice) => Operation::Send(extra(choice)),
+        Verb::Datagram(choice, qkey) => Operation::Datagram {
+            extra: extra(choice),
             qpn: Qpn::new(16),
             qkey: [QKEY, 1 << 31, 0][usize::from(qkey) % 3],
         },
-        Verb::Write(trailer) => Operation::Write(target, extra(trailer)),
+        Verb::Write(choice) => Operation::Write(target, extra(choice)),
         Verb::Read => Operation::Read(target),
         Verb::FetchAdd => Operation::Atomic(target, Atomic::FetchAdd(1)),
         Verb::CompareSwap => {
@@ -95,23 +95,23 @@ impl Ledger {
         let length = near.bytes(post.size);
         let size = length.min(near.longest());
         self.packets += near.attributes.mtu.packets(size as u32);
-        if self.entries.len() >= MOST_REQUESTS || self.packets > MOST_PACKETS {
+        if self.entries.len() >= MAX_REQUESTS || self.packets > MAX_PACKETS {
             return;
         }
         let start = self.entries.len();
         let remote = match post.verb {
-            Verb::Write(_) => far.end.machine.allocate(size),
-            Verb::AtomicWrite => far.end.machine.allocate(8),
+            Verb::Write(_) => far.end.ops.allocate(size),
+            Verb::AtomicWrite => far.end.ops.allocate(8),
             Verb::FetchAdd | Verb::CompareSwap => far.counter.clone(),
             _ => start..start + size,
         };
         assert!(start + size <= near.constant.end);
-        // An overlong request has no memory of its own, so it must not spoil that of others.
-        let sound = post.place.is_none() && size == length;
-        let target = match post.place {
-            Some(place) => far.keys.target(place),
+        // An overlong request has no memory of its own, so it must not overwrite that of others.
+        let valid = post.remote_choice.is_none() && size == length;
+        let target = match post.remote_choice {
+            Some(remote_choice) => far.keys.target(remote_choice),
             None => RemoteAddr {
-                key: if sound { KEY } else { key(0) },
+                key: if valid { KEY } else { key(0) },
                 address: remote.start as u64,
             },
         };
@@ -124,14 +124,14 @@ impl Ledger {
         };
         let buffer = match request.operation.is_answered() {
             _ if post.bad_buffer || size < length => NOWHERE,
-            true => near.end.machine.allocate(size).start,
+            true => near.end.ops.allocate(size).start,
             false => start,
         };
         near.post(request, buffer);
         self.entries.push(Entry {
             request,
             local: buffer..buffer + length,
-            remote: sound.then_some(remote),
+            remote: valid.then_some(remote),
         });
     }
 
@@ -151,7 +151,7 @@ impl Ledger {
     /// Each message that arrived was sent, and over RC in this order, once, with none left out.
     fn verify_receives(&self, near: &Side, far: &Side) {
         let transport = near.attributes.transport;
-        let (near, far) = (&near.end.machine, &far.end.machine);
+        let (near, far) = (&near.end.ops, &far.end.ops);
         let header = if transport == Transport::Ud { 40 } else { 0 };
         let mut messages = self.entries.iter().enumerate().filter_map(|(id, entry)| {
             Some(match entry.request.operation {
@@ -183,9 +183,9 @@ impl Ledger {
         }
     }
 
-    /// What succeeded was carried out once, and nothing sound was refused.
+    /// Checks that what succeeded was executed once, and that no valid request was refused.
     fn verify_requests(&self, near: &Side, far: &Side) {
-        let (near, far, counter) = (&near.end.machine, &far.end.machine, &far.counter);
+        let (near, far, counter) = (&near.end.ops, &far.end.ops, &far.counter);
         let (mut added, mut doubtful) = (0u64, 0);
         for (entry, (_, status)) in self.entries.iter().zip(&near.sent) {
             assert_ne!(*status, Status::BadResponse);

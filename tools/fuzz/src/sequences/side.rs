@@ -45,10 +45,10 @@ use super::{
 };
 
 pub(super) const QKEY: u32 = 0x1111;
-/// The size of the longest sound message, in packets.
+/// The size of the longest valid message, in packets.
 const LONGEST: usize = 40;
 
-/// What the completions have told since the QP was made ready.
+/// The worst that a send completion has reported since the QP entered RTS.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Working,
@@ -62,7 +62,7 @@ pub(super) struct Side {
     pub(super) keys: Keys,
     /// The packets on their way here.
     pub(super) wire: VecDeque<Frame>,
-    /// Memory that no sound request changes, and a word that sound atomics count in.
+    /// Memory that no valid request changes, and a word in which valid atomics count.
     pub(super) constant: Range<usize>,
     pub(super) counter: Range<usize>,
     /// The numbers of the requests, and the buffers of the receives, that have yet to complete.
@@ -96,12 +96,12 @@ impl Side {
         let mut end = Endpoint::new(attributes, Psn::new(setup.psn), Rng::with_seed(seed));
         end.responder
             .set_depth(vec![ResponderResource::default(); 128]);
-        let (machine, mtu) = (&mut end.machine, attributes.mtu.bytes() as usize);
-        machine.touches = Some(Vec::new());
-        let (constant, counter) = (machine.allocate((LONGEST + 1) * mtu), machine.allocate(8));
-        machine.memory[counter.clone()].fill(0);
+        let (ops, mtu) = (&mut end.ops, attributes.mtu.bytes() as usize);
+        ops.accesses = Some(Vec::new());
+        let (constant, counter) = (ops.allocate((LONGEST + 1) * mtu), ops.allocate(8));
+        ops.memory[counter.clone()].fill(0);
         Self {
-            keys: Keys::new(&setup.regions, 5 * mtu, machine),
+            keys: Keys::new(&setup.regions, 5 * mtu, ops),
             end,
             attributes,
             wire: VecDeque::new(),
@@ -115,7 +115,7 @@ impl Side {
     }
 
     pub(super) fn state(&self) -> State {
-        self.end.machine.state
+        self.end.ops.state
     }
 
     pub(super) fn longest(&self) -> usize {
@@ -143,13 +143,13 @@ impl Side {
 
     pub(super) fn post_receive(&mut self, buffer: Range<usize>) {
         self.receives.push_back(buffer.clone());
-        self.end.machine.receives.push_back(buffer);
+        self.end.ops.receives.push_back(buffer);
         if self.state() == State::Error {
             self.end.wake(Half::Responder);
         }
     }
 
-    /// Returns the states that the specification lets the QP move to.
+    /// Returns the states that the IBTA lets the QP move to.
     pub(super) fn transitions(&self) -> [State; 4] {
         use State::*;
         let [first, second] = match self.state() {
@@ -180,7 +180,7 @@ impl Side {
         self.rights = self.rights.with(self.attributes.access);
         if state == State::Reset {
             self.requests.start = self.requests.end;
-            self.receives = self.end.machine.receives.clone();
+            self.receives = self.end.ops.receives.clone();
             self.rights = self.attributes.access;
         }
         if state == State::Rts {
@@ -191,22 +191,18 @@ impl Side {
 
     /// Runs what is due, and checks what came of it.
     pub(super) fn run(&mut self, now: Time) {
-        let (before, machine) = (self.state(), &self.end.machine);
-        let (sent, received, quiet) = (
-            machine.sent.len(),
-            machine.received.len(),
-            machine.outbox.len(),
-        );
+        let (before, ops) = (self.state(), &self.end.ops);
+        let (sent, received, quiet) = (ops.sent.len(), ops.received.len(), ops.tx_queue.len());
         self.end.run(now);
-        let machine = &mut self.end.machine;
+        let ops = &mut self.end.ops;
 
-        for touch in machine.touches.iter_mut().flat_map(std::mem::take) {
+        for used in ops.accesses.iter_mut().flat_map(std::mem::take) {
             assert!(before.receives(), "memory was used in {before:?}");
-            assert!(self.rights.allows(touch.access), "the QP forbids {touch:?}");
-            self.keys.verify(&touch);
+            assert!(self.rights.allows(used.access), "the QP forbids {used:?}");
+            self.keys.verify(&used);
         }
-        for (work, status) in &machine.sent[sent..] {
-            assert_eq!(Some(work.id), self.requests.next(), "out of order");
+        for (wqe, status) in &ops.sent[sent..] {
+            assert_eq!(Some(wqe.id), self.requests.next(), "out of order");
             // Requests whose responses are lost may be flushed ahead of the one that was refused.
             let stage = match status {
                 Status::Success => Stage::Working,
@@ -216,16 +212,16 @@ impl Side {
             let again = self.stage == Stage::Failed && *status != Status::Flushed;
             assert!(stage >= self.stage && !again, "{status:?} after a failure");
             self.stage = stage;
-            assert!(*status == Status::Success || !machine.state.sends());
+            assert!(*status == Status::Success || !ops.state.sends());
         }
-        for (buffer, got) in &machine.received[received..] {
+        for (buffer, got) in &ops.received[received..] {
             assert_eq!(Some(buffer), self.receives.pop_front().as_ref());
             assert!(got.written || got.length as usize <= buffer.len());
             if let Extra::Invalidate(key) = got.extra {
                 self.keys.revoke(key);
             }
         }
-        for bytes in &machine.outbox[quiet..] {
+        for bytes in &ops.tx_queue[quiet..] {
             let packet = Packet::parse(bytes, 0).expect("the core emits valid packets");
             assert!(packet.payload.len() <= self.attributes.mtu.bytes() as usize);
             let request = packet.opcode.half() == Half::Responder;

@@ -15,7 +15,7 @@ pub(super) struct Setup {
     pub(super) regions: [(u16, bool, u8); 3],
 }
 
-/// Settings under which every sound request is still carried out.
+/// QP attributes under which every valid request is still executed.
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub(super) struct Tuning {
     pub(super) timeout: u8,
@@ -33,16 +33,16 @@ pub(super) enum Size {
     Any(u32),
 }
 
-/// Remote memory, by a key that may not open it.
+/// A key, by its number, and an address that it may or may not cover.
 #[derive(Arbitrary, Clone, Copy, Debug)]
-pub(super) enum Place {
+pub(super) enum RemoteChoice {
     /// An offset from the start of a region or window.
     Near(u8, i16),
     Anywhere(u8, u64),
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
-pub(super) enum Trailer {
+pub(super) enum ExtraChoice {
     None,
     Immediate(u8),
     Invalidate(u8),
@@ -50,9 +50,9 @@ pub(super) enum Trailer {
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub(super) enum Verb {
-    Send(Trailer),
-    Datagram(Trailer, u8),
-    Write(Trailer),
+    Send(ExtraChoice),
+    Datagram(ExtraChoice, u8),
+    Write(ExtraChoice),
     Read,
     FetchAdd,
     CompareSwap,
@@ -66,8 +66,8 @@ pub(super) enum Verb {
 pub(super) struct Post {
     pub(super) verb: Verb,
     pub(super) size: Size,
-    /// Without one, the request gets sound memory of its own.
-    pub(super) place: Option<Place>,
+    /// Without one, the request gets valid memory of its own.
+    pub(super) remote_choice: Option<RemoteChoice>,
     pub(super) fence: bool,
     pub(super) solicited: bool,
     pub(super) bad_buffer: bool,
@@ -77,12 +77,13 @@ pub(super) struct Post {
 #[derive(Arbitrary, Debug)]
 pub(super) struct Forgery {
     pub(super) opcode: u8,
-    /// From the PSN that its half expects, and how far to shift that distance.
+    /// The PSN, as a distance from the expected one, and by how many bits to shift that distance
+    /// left.
     pub(super) distance: (i8, Option<u8>),
     pub(super) ack_request: bool,
     pub(super) syndrome: u8,
     pub(super) flush: u8,
-    pub(super) place: Place,
+    pub(super) remote_choice: RemoteChoice,
     pub(super) length: Size,
     /// Without one, it is a full packet.
     pub(super) payload: Option<Size>,
@@ -103,19 +104,19 @@ pub(super) enum Step {
     /// Flips bits in one byte.
     Tamper(u8, u8, u8),
     Forge(Forgery),
-    /// For two to the power of so many nanoseconds, during which no timer rings.
+    /// Lets 2^n nanoseconds pass, without serving any timer.
     Wait(u8),
     Timeout,
-    /// So many rounds on a perfect network, with a delay as for a wait.
+    /// So many rounds on a perfect network, with a delay of 2^n nanoseconds.
     Flow(u8, u8),
-    /// So many small messages, each answered at once.
+    /// So many small WRITEs, from each end in turn.
     Chat(u8),
     /// One of the transitions that the present state allows.
     Modify(u8, Tuning),
-    /// Changes the rights of the QP, its depth for the peer's atomics, and its Q_Key.
+    /// Changes the QP's access flags, its `max_dest_rd_atomic` and its Q_Key.
     Restrict(u16, u8),
-    Bind(Place, Size, u16),
+    Bind(RemoteChoice, Size, u16),
     Revoke(u8),
-    /// How often the host says "later", and how many early packets it holds.
-    Strain(u8, u8),
+    /// How often the ops return `Again`, and the size of the out-of-order queue.
+    Throttle(u8, u8),
 }

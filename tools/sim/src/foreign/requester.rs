@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A requester that goes back N. What it makes of an answer depends on the model.
+//! A requester that goes back N. How it handles ACKs and responses depends on the model.
 
 mod c_driver;
 mod nic;
@@ -40,8 +40,8 @@ use super::{
 };
 use crate::{
     Frame,
-    Machine,
-    Work, //
+    SendWqe, //
+    SimOps,
 };
 
 /// How far a request has come since the requester last went back.
@@ -53,7 +53,7 @@ enum Phase {
 }
 
 struct Entry {
-    work: Work,
+    wqe: SendWqe,
     phase: Phase,
     /// Its first and last PSN, once it has begun.
     span: Option<(Seq, Seq)>,
@@ -63,7 +63,7 @@ struct Entry {
 
 impl Entry {
     fn is_answered(&self) -> bool {
-        self.work.request.operation.is_answered()
+        self.wqe.request.operation.is_answered()
     }
 }
 
@@ -76,8 +76,8 @@ pub(super) struct Requester {
     /// The oldest PSN that is not acknowledged, and the next to send.
     acked: Seq,
     next: Seq,
-    /// How many packets have left since one asked for an ACK.
-    unasked: u32,
+    /// How many packets have been sent since one had AckReq set.
+    since_ack_request: u32,
     timeout_at: Option<Time>,
     rnr_until: Option<Time>,
     must_go_back: bool,
@@ -100,7 +100,7 @@ impl Requester {
             current: 0,
             acked: settings.start,
             next: settings.start,
-            unasked: 0,
+            since_ack_request: 0,
             timeout_at: None,
             rnr_until: None,
             must_go_back: false,
@@ -115,40 +115,43 @@ impl Requester {
         self.rnr_until.or(self.timeout_at)
     }
 
-    /// Takes the answers that have come, and sends at most one packet.
-    pub(super) fn step(&mut self, inbox: &mut VecDeque<Frame>, machine: &mut Machine) {
-        let (now, model) = (machine.now, self.settings.model);
-        self.entries
-            .extend(machine.sends.drain(..).map(|work| Entry {
-                work,
-                phase: Phase::Waiting,
-                span: None,
-                offset: 0,
-            }));
+    /// Handles the ACKs and responses that have come, and sends at most one packet.
+    pub(super) fn step(&mut self, rx_queue: &mut VecDeque<Frame>, ops: &mut SimOps) {
+        let (now, model) = (ops.now, self.settings.model);
+        self.entries.extend(ops.sends.drain(..).map(|wqe| Entry {
+            wqe,
+            phase: Phase::Waiting,
+            span: None,
+            offset: 0,
+        }));
         // The C driver's timer runs from the last time that it did anything.
-        if model == Model::CDriver && !inbox.is_empty() {
+        if model == Model::CDriver && !rx_queue.is_empty() {
             self.timeout_at = None;
         }
-        while !self.must_go_back && machine.state != State::Error {
-            let Some(frame) = inbox.pop_front() else {
+        while !self.must_go_back && ops.state != State::Error {
+            let Some(frame) = rx_queue.pop_front() else {
                 break;
             };
-            if self.misses_copies && inbox.front().is_some_and(|next| next.bytes == frame.bytes) {
-                inbox.pop_front();
+            if self.misses_copies
+                && rx_queue
+                    .front()
+                    .is_some_and(|next| next.bytes == frame.bytes)
+            {
+                rx_queue.pop_front();
             }
             let packet = Packet::parse(&frame.bytes, 0).expect("the core emits valid packets");
             let seq = packet.header.psn.near(self.acked);
             match model {
-                Model::CDriver => self.answer_as_c_driver(seq, &packet, machine),
-                Model::Nic => self.answer_as_nic(seq, &packet, machine),
+                Model::CDriver => self.handle_as_c_driver(seq, &packet, ops),
+                Model::Nic => self.handle_as_nic(seq, &packet, ops),
             }
         }
         if self.rnr_until.take_if(|until| *until <= now).is_some() {
             (self.must_go_back, self.timeout_at) = (true, None);
         } else if self.timeout_at.take_if(|at| *at <= now).is_some() && self.rnr_until.is_none() {
-            self.retry(machine);
+            self.retry(ops);
         }
-        if machine.state == State::Error {
+        if ops.state == State::Error {
             (self.timeout_at, self.rnr_until) = (None, None);
             return;
         }
@@ -158,7 +161,7 @@ impl Requester {
             if std::mem::take(&mut self.must_go_back) {
                 self.go_back();
             }
-            if self.transmit(machine) && model == Model::CDriver {
+            if self.transmit(ops) && model == Model::CDriver {
                 self.timeout_at = None;
             }
         }
@@ -170,9 +173,9 @@ impl Requester {
     }
 
     /// Uses up a retry. The C driver's never run out.
-    fn retry(&mut self, machine: &mut Machine) {
+    fn retry(&mut self, ops: &mut SimOps) {
         if self.settings.model == Model::Nic && self.retries >= self.settings.attributes.retries {
-            return self.complete(Status::RetryExceeded, machine);
+            return self.complete(Status::RetryExceeded, ops);
         }
         if self.next > self.acked {
             (self.must_go_back, self.retries) = (true, self.retries.saturating_add(1));
@@ -181,9 +184,9 @@ impl Requester {
     }
 
     /// Goes back for a sign of loss, unless it has done so since the last progress.
-    fn retry_once(&mut self, machine: &mut Machine) {
+    fn retry_once(&mut self, ops: &mut SimOps) {
         if self.retries == 0 {
-            self.retry(machine);
+            self.retry(ops);
         }
     }
 
@@ -197,25 +200,25 @@ impl Requester {
             };
             let resumes = index == 0 && (model == Model::Nic || !waited);
             let skipped = if resumes { self.acked.since(first) } else { 0 };
-            entry.offset = mtu.span(skipped).min(entry.work.request.length);
+            entry.offset = mtu.span(skipped).min(entry.wqe.request.length);
         }
     }
 
-    fn complete(&mut self, status: Status, machine: &mut Machine) {
-        machine.sent.push((self.entries[self.oldest].work, status));
+    fn complete(&mut self, status: Status, ops: &mut SimOps) {
+        ops.sent.push((self.entries[self.oldest].wqe, status));
         self.oldest += 1;
         if status != Status::Success {
-            machine.state = State::Error;
+            ops.state = State::Error;
         }
     }
 
     /// Places a response to the oldest request, and returns whether that lacks nothing more.
-    fn place(&mut self, packet: &Packet<'_>, machine: &mut Machine) -> Result<bool, Status> {
+    fn place(&mut self, packet: &Packet<'_>, ops: &mut SimOps) -> Result<bool, Status> {
         let (entry, word) = (
             &mut self.entries[self.oldest],
             packet.header.value.to_ne_bytes(),
         );
-        let request = entry.work.request;
+        let request = entry.wqe.request;
         let data = match (request.operation, packet.opcode.kind) {
             (Operation::Read(_), Kind::ReadResponse) => crate::joined(packet.payload),
             (Operation::Atomic(..), Kind::AtomicAck) => word.to_vec(),
@@ -226,8 +229,7 @@ impl Requester {
         if data.len() != due as usize || packet.opcode.position.last != (due == left) {
             return Err(Status::BadResponse);
         }
-        machine.memory[entry.work.buffer + entry.offset as usize..][..data.len()]
-            .copy_from_slice(&data);
+        ops.memory[entry.wqe.buffer + entry.offset as usize..][..data.len()].copy_from_slice(&data);
         entry.offset += due;
         Ok(due == left)
     }
@@ -242,20 +244,21 @@ impl Requester {
             Model::CDriver => 128,
             Model::Nic => u32::MAX,
         };
-        let fenced = entry.work.request.fence && reads != 0;
+        let fenced = entry.wqe.request.fence && reads != 0;
         let too_deep = entry.is_answered() && reads >= self.settings.depth();
         self.next.since(self.acked) <= window && !fenced && !too_deep
     }
 
     /// Sends the next packet, and returns whether there was one.
-    fn transmit(&mut self, machine: &mut Machine) -> bool {
+    fn transmit(&mut self, ops: &mut SimOps) -> bool {
         if !self.may_send() {
             return false;
         }
         let (attributes, entry) = (self.settings.attributes, &mut self.entries[self.current]);
-        let (request, mtu, answered) = (entry.work.request, attributes.mtu, entry.is_answered());
+        let (request, mtu, answered) = (entry.wqe.request, attributes.mtu, entry.is_answered());
         let left = request.length - entry.offset;
-        // With all of a message skipped, the C driver begins it anew, and has nothing to put in it.
+        // If all of a message is acknowledged and yet not completed, the C driver begins it anew as
+        // an empty message. That is how it comes to renumber its requests.
         let position = Position {
             first: answered || entry.offset == 0 || left == 0,
             last: answered || left <= mtu.bytes(),
@@ -270,7 +273,7 @@ impl Requester {
             qpn: attributes.peer,
             psn: self.next.psn(),
             unmigrated: c_driver,
-            ack_request: position.last || c_driver && self.unasked >= 65,
+            ack_request: position.last || c_driver && self.since_ack_request >= 65,
             length: left,
             ..Header::default()
         };
@@ -287,15 +290,15 @@ impl Requester {
             count: 1,
         };
         let mut bytes = vec![0; packet.size()];
-        let data = &machine.memory[entry.work.buffer + entry.offset as usize..];
+        let data = &ops.memory[entry.wqe.buffer + entry.offset as usize..];
         let payload = packet.emit(0, &mut bytes).expect("the size is right");
         payload.copy_from_slice(&data[..packet.payload as usize]);
-        machine.outbox.push(bytes);
+        ops.tx_queue.push(bytes);
 
-        self.unasked = if header.ack_request {
+        self.since_ack_request = if header.ack_request {
             0
         } else {
-            self.unasked + 1
+            self.since_ack_request + 1
         };
         self.next = self.next.plus(if answered { mtu.packets(left) } else { 1 });
         entry.offset += packet.payload;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A responder that drops all that is early. A request that no correct peer sends is a panic.
+//! A responder that drops all requests that are out of order. It panics at a request that no
+//! correct peer sends.
 
 use std::{
     collections::VecDeque,
@@ -46,7 +47,7 @@ use super::{
 };
 use crate::{
     Frame,
-    Machine, //
+    SimOps, //
 };
 
 /// The syndrome of a NIC's ACKs, which has a credit count.
@@ -60,11 +61,11 @@ struct Reading {
     first: bool,
 }
 
-/// What is kept of a request with a response of its own, in case it comes again.
+/// A responder resource: what is kept of a READ, an atomic or a FLUSH, in case a duplicate comes.
 struct Resource {
     psns: Range<Seq>,
     request: Header,
-    /// The lowest address that the C driver still reads for it.
+    /// The C driver ignores a duplicate READ that starts below this address.
     floor: u64,
     original: u64,
 }
@@ -73,13 +74,13 @@ pub(super) struct Responder {
     settings: Settings,
     expected: Seq,
     msn: u32,
-    /// Whether it has sent a NAK, and is silent about early packets.
+    /// Whether it has sent a NAK, and drops out-of-order packets without another.
     silent: bool,
     /// The first header of the message that has begun, and how much of that has been placed.
     message: Option<(Kind, Header, u32)>,
     reading: Option<Reading>,
     resources: VecDeque<Resource>,
-    /// What an ACK for a duplicate names.
+    /// The PSN with which a duplicate is acknowledged.
     last_acked: Seq,
     /// Whether the last RETH of a new request had a length of zero.
     last_empty: bool,
@@ -105,24 +106,24 @@ impl Responder {
     }
 
     /// Takes requests until it has sent a packet.
-    pub(super) fn step(&mut self, inbox: &mut VecDeque<Frame>, machine: &mut Machine) {
-        let before = machine.outbox.len();
-        while machine.outbox.len() == before {
+    pub(super) fn step(&mut self, rx_queue: &mut VecDeque<Frame>, ops: &mut SimOps) {
+        let before = ops.tx_queue.len();
+        while ops.tx_queue.len() == before {
             if let Some(reading) = self.reading.take() {
-                return self.read(reading, machine);
+                return self.read(reading, ops);
             }
-            let Some(frame) = inbox.pop_front() else {
+            let Some(frame) = rx_queue.pop_front() else {
                 return;
             };
             let packet = Packet::parse(&frame.bytes, 0).expect("the core emits valid packets");
             let seq = packet.header.psn.near(self.expected);
             if seq < self.expected {
-                self.repeat(seq, &packet, machine);
+                self.handle_duplicate(seq, &packet, ops);
             } else if seq == self.expected {
                 self.silent = false;
-                self.execute(&packet, machine);
+                self.execute(&packet, ops);
             } else if !std::mem::replace(&mut self.silent, true) {
-                self.acknowledge(self.expected, Syndrome::PsnSeqError, machine);
+                self.acknowledge(self.expected, Syndrome::PsnSeqError, ops);
             }
         }
     }
@@ -144,23 +145,23 @@ impl Responder {
         }
     }
 
-    fn acknowledge(&self, seq: Seq, syndrome: Syndrome, machine: &mut Machine) {
+    fn acknowledge(&self, seq: Seq, syndrome: Syndrome, ops: &mut SimOps) {
         let packet = self.packet(Kind::Ack, Position::ONLY, seq, syndrome);
-        assert_eq!(machine.transmit(&packet, PayloadSource::Control), Ok(1));
+        assert_eq!(ops.transmit(&packet, PayloadSource::Control), Ok(1));
     }
 
-    /// Answers a request of `kind` that is not a READ, but has a response of its own.
-    fn respond(&self, kind: Kind, seq: Seq, original: u64, machine: &mut Machine) {
+    /// Responds to an atomic or a FLUSH.
+    fn respond(&self, kind: Kind, seq: Seq, original: u64, ops: &mut SimOps) {
         let response = match kind {
             Kind::FetchAdd | Kind::CompareSwap => Kind::AtomicAck,
             _ => Kind::ReadResponse,
         };
         let mut packet = self.packet(response, Position::ONLY, seq, Syndrome::Ack);
         packet.header.value = original;
-        assert_eq!(machine.transmit(&packet, PayloadSource::Control), Ok(1));
+        assert_eq!(ops.transmit(&packet, PayloadSource::Control), Ok(1));
     }
 
-    fn read(&mut self, reading: Reading, machine: &mut Machine) {
+    fn read(&mut self, reading: Reading, ops: &mut SimOps) {
         let size = reading.left.min(self.settings.attributes.mtu.bytes());
         let position = Position {
             first: reading.first,
@@ -169,7 +170,7 @@ impl Responder {
         let mut packet = self.packet(Kind::ReadResponse, position, reading.seq, Syndrome::Ack);
         packet.payload = size;
         let source = PayloadSource::Memory(reading.target);
-        assert_eq!(machine.transmit(&packet, source), Ok(1));
+        assert_eq!(ops.transmit(&packet, source), Ok(1));
         self.reading = (!position.last).then(|| Reading {
             seq: reading.seq.plus(1),
             target: reading.target.plus(size),
@@ -178,18 +179,18 @@ impl Responder {
         });
     }
 
-    fn execute(&mut self, packet: &Packet<'_>, machine: &mut Machine) {
+    fn execute(&mut self, packet: &Packet<'_>, ops: &mut SimOps) {
         let (opcode, header, seq) = (packet.opcode, packet.header, self.expected);
         assert_eq!(opcode.position.first, self.message.is_none());
         let takes_receive = match opcode.kind {
             Kind::Send => opcode.position.first,
             _ => opcode.trailer == Trailer::Immediate,
         };
-        if takes_receive && ResponderOps::fetch(machine, 0).is_none() {
+        if takes_receive && ResponderOps::fetch(ops, 0).is_none() {
             // The C driver follows this with a sequence NAK for the next packet.
             self.silent = !self.is_c_driver();
             let syndrome = Syndrome::RnrNak(self.settings.attributes.rnr_timer);
-            return self.acknowledge(seq, syndrome, machine);
+            return self.acknowledge(seq, syndrome, ops);
         }
         self.msn += u32::from(opcode.position.last);
         let has_reth = !matches!(opcode.kind, Kind::Send | Kind::FetchAdd | Kind::CompareSwap);
@@ -197,8 +198,8 @@ impl Responder {
             self.last_empty = header.length == 0;
         }
         let packets = match opcode.kind {
-            Kind::Send | Kind::Write => self.place(packet, machine),
-            _ => self.answer(packet, machine),
+            Kind::Send | Kind::Write => self.place(packet, ops),
+            _ => self.execute_rd_atomic(packet, ops),
         };
         self.expected = seq.plus(packets);
         if opcode.kind != Kind::Read || !self.is_c_driver() {
@@ -206,19 +207,19 @@ impl Responder {
         }
     }
 
-    /// Carries out a packet of a SEND or WRITE, and returns how many PSNs it takes.
-    fn place(&mut self, packet: &Packet<'_>, machine: &mut Machine) -> u32 {
+    /// Executes a packet of a SEND or WRITE, and returns how many PSNs it takes.
+    fn place(&mut self, packet: &Packet<'_>, ops: &mut SimOps) -> u32 {
         let (opcode, extra) = (packet.opcode, packet.header.extra);
         let (kind, first, offset) = self.message.unwrap_or((opcode.kind, packet.header, 0));
         let (length, last) = (offset + packet.length(), opcode.position.last);
         assert_eq!(kind, opcode.kind);
         assert!(last || packet.length() == self.settings.attributes.mtu.bytes());
         if kind == Kind::Send {
-            ResponderOps::scatter(machine, offset, packet.payload).expect("it fits");
+            ResponderOps::scatter(ops, offset, packet.payload).expect("it fits");
         } else {
             assert_eq!(last, length == first.length);
             let target = first.target.plus(offset);
-            assert!(length == 0 || machine.write(target, packet.payload).is_ok());
+            assert!(length == 0 || ops.write(target, packet.payload).is_ok());
         }
         self.message = (!last).then_some((kind, first, length));
         if last && (kind == Kind::Send || extra != Extra::None) {
@@ -228,16 +229,16 @@ impl Responder {
                 extra,
                 ..Received::failed(Status::Success)
             };
-            ResponderOps::complete(machine, &received);
+            ResponderOps::complete(ops, &received);
         }
         if packet.header.ack_request {
-            self.acknowledge(self.expected, Syndrome::Ack, machine);
+            self.acknowledge(self.expected, Syndrome::Ack, ops);
         }
         1
     }
 
-    /// Carries out a request with a response of its own, and returns how many PSNs it takes.
-    fn answer(&mut self, packet: &Packet<'_>, machine: &mut Machine) -> u32 {
+    /// Executes a READ, an atomic or a FLUSH, and returns how many PSNs it takes.
+    fn execute_rd_atomic(&mut self, packet: &Packet<'_>, ops: &mut SimOps) -> u32 {
         let (kind, mut request, seq) = (packet.opcode.kind, packet.header, self.expected);
         let atomic = match kind {
             Kind::FetchAdd => Some(Atomic::FetchAdd(request.value)),
@@ -251,14 +252,14 @@ impl Responder {
             _ => None,
         };
         let original = atomic.map_or(0, |atomic| {
-            machine.atomic(request.target, atomic).expect("it is open")
+            ops.atomic(request.target, atomic).expect("it is open")
         });
         let mut packets = 1;
         if kind == Kind::Read {
             packets = self.settings.attributes.mtu.packets(request.length);
             self.begin_read(seq, &request, true);
         } else {
-            self.respond(kind, seq, original, machine);
+            self.respond(kind, seq, original, ops);
         }
         // The C driver does not keep the key of an empty READ.
         if request.length == 0 {
@@ -285,11 +286,11 @@ impl Responder {
         });
     }
 
-    fn repeat(&mut self, seq: Seq, packet: &Packet<'_>, machine: &mut Machine) {
+    fn handle_duplicate(&mut self, seq: Seq, packet: &Packet<'_>, ops: &mut SimOps) {
         let (kind, header, c_driver) = (packet.opcode.kind, &packet.header, self.is_c_driver());
         if matches!(kind, Kind::Send | Kind::Write) {
             if c_driver || header.ack_request {
-                self.acknowledge(self.last_acked, Syndrome::Ack, machine);
+                self.acknowledge(self.last_acked, Syndrome::Ack, ops);
             }
             return;
         }
@@ -299,7 +300,7 @@ impl Responder {
         };
         if kind != Kind::Read {
             let original = resource.original;
-            return self.respond(kind, seq, original, machine);
+            return self.respond(kind, seq, original, ops);
         }
         let packets = self.settings.attributes.mtu.packets(header.length);
         assert!(seq.plus(packets) <= resource.psns.end, "a READ has grown");
@@ -312,11 +313,12 @@ impl Responder {
             return;
         }
         resource.floor = target.address;
-        // It judges by the last new request whether this one needs a memory region.
+        // The C driver decides by the RETH of the last new request whether this duplicate needs an
+        // MR.
         if from_start && self.last_empty != (header.length == 0) {
-            self.acknowledge(seq, Syndrome::Refused(Status::RemoteAccess), machine);
-            machine.raise(Event::AccessError);
-            return machine.enter(State::Error);
+            self.acknowledge(seq, Syndrome::Refused(Status::RemoteAccess), ops);
+            ops.raise(Event::AccessError);
+            return ops.enter(State::Error);
         }
         self.begin_read(seq, header, from_start);
     }

@@ -36,7 +36,8 @@ use crate::{
     World, //
 };
 
-/// How a run has ended. All but the first are the C driver's faults.
+/// How a trial has ended. All but the first are caused by the C driver's faults. A *shift* is its
+/// renumbering of requests, which `responder/history.rs` in the core explains.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     /// All requests of both ends succeeded, with the right data.
@@ -56,19 +57,19 @@ pub enum Outcome {
 const SHORTEST_STALL: u64 = 60 * MILLISECOND;
 const LONGEST_STALL: u64 = 100 * MILLISECOND;
 /// With more, a requester could be right to give up.
-const MOST_STALLS: u8 = 4;
+const MAX_STALLS: u8 = 4;
 
 /// Stops either end now and then.
 struct Stalls {
     rng: Rng,
-    /// That one begins at a step.
+    /// The chance that a stall begins at a step of the simulation.
     chance: f64,
     left: u8,
 }
 
 impl Stalls {
-    /// The worst stall ends while the peer is resending, and is followed by another. So each step
-    /// of the peer may end one, and the next is likely for a while.
+    /// The worst stall ends while the peer is retransmitting, and is followed by another. So a
+    /// stall may end early at any step, and another is likely for a while afterwards.
     fn step(&mut self, world: &mut World) {
         let (now, end) = (world.now, &mut world.connections[0][self.rng.usize(..2)]);
         if now < end.stalled_until {
@@ -85,20 +86,20 @@ impl Stalls {
 }
 
 /// Runs the scenario that `seed` stands for, and panics if anything is wrong on our side.
-pub fn run(model: Model, seed: u64) -> Outcome {
-    trial(model, seed, false)
+pub fn trial(model: Model, seed: u64) -> Outcome {
+    simulate(model, seed, false)
 }
 
 /// The same with a C driver that never gets the second copy of an ACK, and so often renumbers.
-pub fn run_with_single_acks(seed: u64) -> Outcome {
-    trial(Model::CDriver, seed, true)
+pub fn trial_with_single_acks(seed: u64) -> Outcome {
+    simulate(Model::CDriver, seed, true)
 }
 
-fn trial(model: Model, seed: u64, single_acks: bool) -> Outcome {
+fn simulate(model: Model, seed: u64, single_acks: bool) -> Outcome {
     let mut rng = Rng::with_seed(seed);
     let c_driver = model == Model::CDriver;
     let mut chance = |most: f64| if rng.bool() { rng.f64() * most } else { 0.0 };
-    let (loss, reluctance, stalling) = (chance(0.05), chance(0.05), chance(0.02));
+    let (loss, again_chance, stalling) = (chance(0.05), chance(0.05), chance(0.02));
     // The C driver fails by itself if an old ACK turns up among READ responses.
     let disorder = if c_driver { 0.0 } else { chance(0.05) };
     let link_model = LinkModel {
@@ -116,7 +117,7 @@ fn trial(model: Model, seed: u64, single_acks: bool) -> Outcome {
         ..World::attributes(Transport::Rc)
     };
     let psn = [rng.u32(..), rng.u32(..100).wrapping_neg()][rng.usize(..2)];
-    // A slow requester is often still resending when a late ACK comes.
+    // A slow requester is often still retransmitting when a late ACK comes.
     let paces = [MICROSECOND, 20 * MICROSECOND, 500 * MICROSECOND];
     let pace = paces[if c_driver { rng.usize(..3) } else { 0 }];
     let [ours, theirs] = world.connect(attributes, psn);
@@ -124,7 +125,7 @@ fn trial(model: Model, seed: u64, single_acks: bool) -> Outcome {
         .foreign
         .insert(Peer::new(model, attributes, psn, pace));
     peer.requester.misses_copies = single_acks;
-    ours.machine.reluctance = reluctance;
+    ours.ops.again_chance = again_chance;
     ours.arrivals = c_driver.then(Vec::new);
 
     let mtu = attributes.mtu.bytes() as usize;
@@ -136,7 +137,7 @@ fn trial(model: Model, seed: u64, single_acks: bool) -> Outcome {
     let mut stalls = Stalls {
         rng: rng.fork(),
         chance: stalling,
-        left: MOST_STALLS,
+        left: MAX_STALLS,
     };
     // The second half of the receives may come late.
     for (late, duration) in [
@@ -147,7 +148,7 @@ fn trial(model: Model, seed: u64, single_acks: bool) -> Outcome {
             let (first, second) = plan.receives.split_at(plan.receives.len() / 2);
             let lot = if late { second } else { first };
             let buffers = lot.iter().map(|(buffer, ..)| buffer.clone());
-            end.machine.receives.extend(buffers);
+            end.ops.receives.extend(buffers);
         }
         world.run_until(duration, |world| {
             stalls.step(world);
@@ -160,7 +161,7 @@ fn trial(model: Model, seed: u64, single_acks: bool) -> Outcome {
 
 fn judge(plans: &[Plan; 2], ours: &Endpoint, theirs: &Endpoint, ordered: bool) -> Outcome {
     let requester = &theirs.foreign.as_ref().expect("it is foreign").requester;
-    let hung = requester.has_lost_its_place();
+    let hung = requester.has_skipped_a_message();
     if !requester.renumbered && !hung {
         mixed::verify(&plans[0], ours, theirs, ordered);
         mixed::verify(&plans[1], theirs, ours, ordered);
@@ -172,18 +173,18 @@ fn judge(plans: &[Plan; 2], ours: &Endpoint, theirs: &Endpoint, ordered: bool) -
         assert!(right);
         return Outcome::PeerHung;
     }
-    let machine = &ours.machine;
+    let ops = &ours.ops;
     let arrivals = ours
         .arrivals
         .as_deref()
         .expect("only the C driver renumbers");
     if let Some(receives) = witness::receives_before_contradiction(arrivals) {
-        let statuses = machine.received.iter().map(|(_, got)| got.status);
+        let statuses = ops.received.iter().map(|(_, got)| got.status);
         let delivered = statuses.filter(|status| *status == Status::Success).count();
-        assert_eq!(machine.state, State::Error, "a shift was overlooked");
+        assert_eq!(ops.state, State::Error, "a shift was overlooked");
         assert!(delivered <= receives, "a shift was seen too late");
     }
-    match (right, machine.counter(Counter::DuplicateMismatch)) {
+    match (right, ops.counter(Counter::DuplicateMismatch)) {
         (false, _) => Outcome::ShiftUnseen,
         (true, 0) => Outcome::ShiftHarmless,
         (true, _) => Outcome::ShiftRefused,

@@ -14,10 +14,10 @@ use sim::foreign::{
 };
 
 /// Runs `seeds` seeds, and returns and prints those that the peer's own faults have cut short.
-fn survey(seeds: u64, run: fn(u64) -> Outcome) -> BTreeMap<Outcome, Vec<u64>> {
+fn survey(seeds: u64, trial: fn(u64) -> Outcome) -> BTreeMap<Outcome, Vec<u64>> {
     let (mut outcomes, mut failed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for seed in 0..seeds {
-        match panic::catch_unwind(|| run(seed)) {
+        match panic::catch_unwind(|| trial(seed)) {
             Ok(Outcome::Verified) => {}
             Ok(outcome) => outcomes.entry(outcome).or_default().push(seed),
             Err(_) => failed.push(seed),
@@ -31,13 +31,13 @@ fn survey(seeds: u64, run: fn(u64) -> Outcome) -> BTreeMap<Outcome, Vec<u64>> {
 }
 
 fn with_the_c_driver(seeds: u64) {
-    let outcomes = survey(seeds, |seed| foreign::run(Model::CDriver, seed));
+    let outcomes = survey(seeds, |seed| foreign::trial(Model::CDriver, seed));
     // With single ACKs it is 3% of the seeds. With two copies, one must be lost besides.
     assert!(outcomes.values().flatten().count() as u64 <= seeds / 200);
 }
 
 fn with_a_nic(seeds: u64) {
-    assert!(survey(seeds, |seed| foreign::run(Model::Nic, seed)).is_empty());
+    assert!(survey(seeds, |seed| foreign::trial(Model::Nic, seed)).is_empty());
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn two_thousand_seeds_with_a_nic() {
 
 #[test]
 fn with_single_acks_the_c_driver_renumbers_and_is_refused() {
-    let outcomes = survey(2000, foreign::run_with_single_acks);
+    let outcomes = survey(2000, foreign::trial_with_single_acks);
     assert!(outcomes.contains_key(&Outcome::ShiftRefused));
 }
 

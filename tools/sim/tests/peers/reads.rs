@@ -38,33 +38,33 @@ const START: RemoteAddr = RemoteAddr {
     address: 0,
 };
 
-/// Has a NIC post `count` times `operation` of `size` bytes, and loses the response `victim`.
+/// Has a NIC post `count` times `operation` of `size` bytes, and loses the response `lost`.
 fn serve(
     attributes: Attributes,
     operation: Operation,
     (count, size): (usize, usize),
-    victim: u64,
+    lost: u64,
 ) -> World {
     let link_model = LinkModel {
         delay: 50 * MICROSECOND,
         ..LinkModel::default()
     };
     let mut world = World::new(0, link_model);
-    world.links[0].victims.push(victim);
+    world.links[0].drop_list.push(lost);
     let [ours, nic] = world.connect(attributes, 0);
     nic.foreign = Some(Peer::new(Model::Nic, attributes, 0, MICROSECOND));
-    ours.machine.allocate(size);
-    let buffer = nic.machine.allocate(size);
+    ours.ops.allocate(size);
+    let buffer = nic.ops.allocate(size);
     (0..count).for_each(|_| nic.post(operation, buffer.clone(), false));
     world.run(10 * SECOND);
-    let sent = &world.connections[0][1].machine.sent;
+    let sent = &world.connections[0][1].ops.sent;
     let statuses: Vec<_> = sent.iter().map(|(_, status)| *status).collect();
     assert_eq!(statuses, vec![Status::Success; count]);
     world
 }
 
 #[test]
-fn a_repeated_read_does_not_wait_for_stale_responses() {
+fn a_duplicate_read_does_not_wait_for_stale_responses() {
     let attributes = Attributes {
         static_rate: 100,
         ..World::attributes(Transport::Rc)
@@ -73,32 +73,32 @@ fn a_repeated_read_does_not_wait_for_stale_responses() {
     for (count, size) in [(16, 1 << 19), (1, 1 << 23)] {
         let world = serve(attributes, Operation::Read(START), (count, size), 10);
         let [ours, nic] = &world.connections[0];
-        assert!(ours.machine.memory == nic.machine.memory);
+        assert!(ours.ops.memory == nic.ops.memory);
         assert!(world.links[0].offered < 8192 + 100);
-        let dropped = ours.machine.counter(Counter::DropSuperseded);
+        let dropped = ours.ops.counter(Counter::DropSuperseded);
         assert_eq!(dropped, count as u64 - 1);
     }
 }
 
 #[test]
-fn a_repeated_send_or_a_later_read_leaves_the_responses_alone() {
+fn a_duplicate_send_or_a_later_read_leaves_the_responses_alone() {
     let mut script = Script::new(false);
     script.arrive(0, SEND_ONLY, 8);
     script.arrive(1, READ, 2 * MTU);
     script.arrive(3, READ, 2 * MTU);
-    assert_eq!(script.answers(), [1, 2, 3, 4]);
-    // The host puts off the responses to the first of these.
-    script.end.machine.reluctance = 0.5;
+    assert_eq!(script.responses(), [1, 2, 3, 4]);
+    // The ops delay the responses to the first of these.
+    script.end.ops.again_chance = 0.5;
     script.arrive(1, READ, 2 * MTU);
     script.arrive(0, SEND_ONLY, 8);
     script.arrive(3, READ, 2 * MTU);
-    let mut answers = Vec::new();
+    let mut responses = Vec::new();
     for _ in 0..100 {
         script.now = script.now.plus(MICROSECOND);
-        answers.extend(script.answers());
+        responses.extend(script.responses());
     }
-    answers.retain(|psn| *psn != 0);
-    assert_eq!(answers, [1, 2, 3, 4]);
+    responses.retain(|psn| *psn != 0);
+    assert_eq!(responses, [1, 2, 3, 4]);
 }
 
 #[test]
@@ -109,21 +109,21 @@ fn atomic_results_are_kept_for_a_depth_that_is_rounded_up() {
     };
     let add = Operation::Atomic(START, Atomic::FetchAdd(1));
     let world = serve(attributes, add, (4, 8), 0);
-    let machine = &world.connections[0][0].machine;
-    assert_eq!(machine.counter(Counter::DuplicateRequest), 4);
+    let ops = &world.connections[0][0].ops;
+    assert_eq!(ops.counter(Counter::DuplicateRequest), 4);
 }
 
 #[test]
-fn the_c_driver_answers_a_repeat_of_an_empty_read() {
+fn the_c_driver_responds_to_a_duplicate_of_an_empty_read() {
     let (mut world, attributes) = (
         World::new(0, LinkModel::default()),
         World::attributes(Transport::Rc),
     );
-    world.links[1].victims.push(0);
+    world.links[1].drop_list.push(0);
     let [ours, theirs] = world.connect(attributes, 0);
     theirs.foreign = Some(Peer::new(Model::CDriver, attributes, 0, MICROSECOND));
     ours.post(Operation::Read(START), 0..0, false);
     world.run(SECOND);
-    let sent = &world.connections[0][0].machine.sent;
+    let sent = &world.connections[0][0].ops.sent;
     assert!(matches!(sent[..], [(_, Status::Success)]));
 }

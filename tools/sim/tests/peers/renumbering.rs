@@ -23,12 +23,12 @@ use sim::World;
 use crate::script::*;
 
 fn assert_refused(script: &mut Script, delivered: usize) {
-    script.answers();
-    let machine = &script.end.machine;
-    assert_eq!(machine.state, State::Error);
-    assert_eq!(machine.events, [Event::RequestError]);
-    assert_eq!(machine.counter(Counter::DuplicateMismatch), 1);
-    let statuses = machine.received.iter().map(|(_, got)| got.status);
+    script.responses();
+    let ops = &script.end.ops;
+    assert_eq!(ops.state, State::Error);
+    assert_eq!(ops.events, [Event::RequestError]);
+    assert_eq!(ops.counter(Counter::DuplicateMismatch), 1);
+    let statuses = ops.received.iter().map(|(_, got)| got.status);
     let successes = statuses.filter(|status| *status == Status::Success);
     assert_eq!(successes.count(), delivered);
 }
@@ -39,15 +39,15 @@ fn only_the_ack_that_ends_several_packets_is_doubled_and_only_without_migreq() {
         let mut script = Script::new(unmigrated);
         for _original_and_duplicate in 0..2 {
             script.send(0, 3);
-            assert_eq!(script.answers(), acks);
+            assert_eq!(script.responses(), acks);
         }
         script.arrive(3, SEND_ONLY, 8);
-        assert_eq!(script.answers(), [3]);
+        assert_eq!(script.responses(), [3]);
     }
 }
 
 #[test]
-fn a_shifted_stream_is_refused_even_if_its_empty_message_is_lost() {
+fn a_renumbered_stream_is_refused_even_if_its_empty_message_is_lost() {
     for lost in [false, true] {
         let mut script = Script::new(true);
         script.send(0, 3);
@@ -66,8 +66,8 @@ fn a_duplicate_of_another_size_is_refused_for_256_psns() {
     let mut script = Script::new(true);
     (0..257).for_each(|psn| script.arrive(psn, SEND_ONLY, 8 + psn));
     script.arrive(0, SEND_ONLY, 0);
-    script.answers();
-    assert_eq!(script.end.machine.state, State::Rts);
+    script.responses();
+    assert_eq!(script.end.ops.state, State::Rts);
     script.arrive(1, SEND_ONLY, 0);
     assert_refused(&mut script, 257);
 }
@@ -89,11 +89,11 @@ fn true_duplicates_pass() {
         script.arrive(300, READ, 10 * MTU);
         script.arrive(304, READ, 6 * MTU);
         script.send(310, 5);
-        script.answers();
+        script.responses();
     }
-    let machine = &script.end.machine;
-    assert_eq!(machine.state, State::Rts);
-    assert_eq!(machine.counter(Counter::DuplicateRequest), 308);
+    let ops = &script.end.ops;
+    assert_eq!(ops.state, State::Rts);
+    assert_eq!(ops.counter(Counter::DuplicateRequest), 308);
 }
 
 #[test]
@@ -102,9 +102,9 @@ fn a_duplicate_before_a_long_read_is_not_acknowledged_without_migreq() {
         let mut script = Script::new(unmigrated);
         script.arrive(0, SEND_ONLY, 8);
         script.arrive(1, READ, size * MTU);
-        script.answers();
+        script.responses();
         script.arrive(0, SEND_ONLY, 8);
-        assert_eq!(script.answers(), acks);
+        assert_eq!(script.responses(), acks);
     }
 }
 
@@ -116,14 +116,14 @@ fn packets_with_the_old_numbers_are_not_taken_after_an_empty_write() {
     script.arrive(0, WRITE_ONLY, 0);
     script.arrive(1, SEND_ONLY, 10);
     script.arrive(2, SEND_ONLY, 20);
-    script.answers();
-    let received = &script.end.machine.received;
+    script.responses();
+    let received = &script.end.ops.received;
     let lengths: Vec<_> = received.iter().map(|(_, got)| got.length).collect();
     assert_eq!(lengths, [10, 20]);
 }
 
 #[test]
-fn an_answer_brings_no_ack_among_read_responses_without_migreq() {
+fn a_reply_brings_no_ack_among_read_responses_without_migreq() {
     let mut script = Script::new(true);
     let slow = Attributes {
         static_rate: 10,
@@ -133,8 +133,8 @@ fn an_answer_brings_no_ack_among_read_responses_without_migreq() {
     script.arrive(0, SEND_ONLY, 8);
     script.arrive(1, SEND_ONLY, 8);
     script.arrive(2, READ, 20 * MTU);
-    assert_eq!(script.answers()[..3], [0, 1, 2]);
+    assert_eq!(script.responses()[..3], [0, 1, 2]);
     script.end.post(Operation::Send(Extra::None), 0..0, false);
     // Only our own request, which has the first PSN too.
-    assert_eq!(script.answers(), [0]);
+    assert_eq!(script.responses(), [0]);
 }

@@ -42,8 +42,8 @@ impl Script {
     pub fn new(unmigrated: bool) -> Self {
         let attributes = World::attributes(Transport::Rc);
         let mut end = Endpoint::new(attributes, Psn::new(0), Rng::with_seed(0));
-        let buffer = end.machine.allocate(1 << 20);
-        end.machine.receives.extend(vec![buffer; 1000]);
+        let buffer = end.ops.allocate(1 << 20);
+        end.ops.receives.extend(vec![buffer; 1000]);
         Self {
             end,
             now: Time(SECOND),
@@ -85,9 +85,9 @@ impl Script {
     }
 
     /// Runs the responder once, and returns the PSNs of what it sends.
-    pub fn answers(&mut self) -> Vec<u32> {
+    pub fn responses(&mut self) -> Vec<u32> {
         self.end.run(self.now);
         let psn = |bytes: Vec<u8>| Packet::parse(&bytes, 0).unwrap().header.psn.get();
-        self.end.machine.outbox.drain(..).map(psn).collect()
+        self.end.ops.tx_queue.drain(..).map(psn).collect()
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What is resent, and when, for chosen losses.
+//! What is retransmitted, and when, for chosen losses.
 
 mod timers;
 
@@ -29,7 +29,7 @@ use roce::{
 };
 use sim::{
     LinkModel,
-    Machine,
+    SimOps,
     World,
     KEY, //
 };
@@ -52,7 +52,7 @@ fn cold(attributes: Attributes, delay: u64) -> World {
         },
     );
     for end in world.connect(attributes, 0xff_fffa) {
-        end.machine.allocate(1 << 20);
+        end.ops.allocate(1 << 20);
     }
     world
 }
@@ -69,25 +69,25 @@ fn rc() -> Attributes {
     World::attributes(Transport::Rc)
 }
 
-fn machine(world: &mut World, side: usize) -> &mut Machine {
-    &mut world.connections[0][side].machine
+fn ops(world: &mut World, side: usize) -> &mut SimOps {
+    &mut world.connections[0][side].ops
 }
 
 /// Returns the status of a request of so many packets, and how long it took.
 fn transfer(world: &mut World, operation: Operation, packets: usize) -> (Status, u64) {
     let start = world.now;
     world.connections[0][0].post(operation, 0..packets * 1024, false);
-    world.run_until(10 * SECOND, |world| !machine(world, 0).sent.is_empty());
+    world.run_until(10 * SECOND, |world| !ops(world, 0).sent.is_empty());
     (
-        machine(world, 0).sent.pop().expect("it completes").1,
+        ops(world, 0).sent.pop().expect("it completes").1,
         world.now.since(start),
     )
 }
 
 #[test]
-fn a_peer_that_holds_gets_only_the_lost_packet_again() {
+fn a_peer_with_an_out_of_order_queue_gets_only_the_lost_packet_again() {
     let mut world = warm(rc());
-    world.links[0].victims = vec![3];
+    world.links[0].drop_list = vec![3];
     assert_eq!(
         transfer(&mut world, WRITE, 12),
         (Status::Success, 4 * DELAY)
@@ -96,10 +96,10 @@ fn a_peer_that_holds_gets_only_the_lost_packet_again() {
 }
 
 #[test]
-fn a_peer_that_holds_nothing_gets_all_from_the_lost_packet_on() {
+fn a_peer_without_an_out_of_order_queue_gets_all_from_the_lost_packet_on() {
     let mut world = warm(rc());
-    machine(&mut world, 1).hold_limit = 0;
-    world.links[0].victims = vec![3];
+    ops(&mut world, 1).ooo_limit = 0;
+    world.links[0].drop_list = vec![3];
     let (status, time) = transfer(&mut world, WRITE, 12);
     assert_eq!((status, world.links[0].offered), (Status::Success, 12 + 9));
     assert!(time < 8 * DELAY);
@@ -108,7 +108,7 @@ fn a_peer_that_holds_nothing_gets_all_from_the_lost_packet_on() {
 #[test]
 fn a_read_is_asked_for_again_from_the_lowest_missing_packet() {
     let mut world = warm(rc());
-    world.links[1].victims = vec![5];
+    world.links[1].drop_list = vec![5];
     assert_eq!(
         transfer(&mut world, Operation::Read(START), 8),
         (Status::Success, 4 * DELAY)
@@ -120,7 +120,7 @@ fn a_read_is_asked_for_again_from_the_lowest_missing_packet() {
 fn a_gap_that_shows_as_the_timeout_ends_costs_no_second_resend() {
     let timeout = time::ack_timeout(rc().timeout).expect("it has one");
     let mut world = cold(rc(), timeout / 2);
-    world.links[1].victims = vec![0];
+    world.links[1].drop_list = vec![0];
     // The probes are lost, so that only the timeout's request is answered.
     world.connections[0][0].post(Operation::Read(START), 0..2048, false);
     let start = world.now;
@@ -128,20 +128,20 @@ fn a_gap_that_shows_as_the_timeout_ends_costs_no_second_resend() {
     world.links[0].link_model.loss = 1.0;
     world.run(timeout - 2 * MILLISECOND);
     world.links[0].link_model.loss = 0.0;
-    world.run_until(SECOND, |world| !machine(world, 0).sent.is_empty());
+    world.run_until(SECOND, |world| !ops(world, 0).sent.is_empty());
     assert_eq!(world.now.since(start), 2 * timeout);
-    assert_eq!(machine(&mut world, 0).counter(Counter::Retry), 1);
+    assert_eq!(ops(&mut world, 0).counter(Counter::Retry), 1);
 }
 
 #[test]
-fn a_probe_mends_a_lost_tail_without_using_a_retry() {
-    for (side, victim) in [(0, 3), (1, 0)] {
+fn a_probe_recovers_a_lost_tail_without_using_a_retry() {
+    for (side, lost) in [(0, 3), (1, 0)] {
         let mut world = warm(Attributes { retries: 0, ..rc() });
-        world.links[side].victims = vec![victim];
+        world.links[side].drop_list = vec![lost];
         let (status, time) = transfer(&mut world, WRITE, 4);
         assert_eq!(status, Status::Success);
         assert!(time < 25 * MILLISECOND, "{time}");
-        assert_eq!(machine(&mut world, 0).counter(Counter::AckTimeout), 0);
+        assert_eq!(ops(&mut world, 0).counter(Counter::AckTimeout), 0);
     }
 }
 
@@ -171,10 +171,10 @@ fn the_rnr_nak_of_a_probe_uses_no_rnr_retry() {
     world.links[1].link_model.delay = 25 * MILLISECOND;
     world.connections[0][0].post(SEND, 0..8, false);
     world.run(20 * MILLISECOND);
-    assert_eq!(machine(&mut world, 1).counter(Counter::SentRnr), 2);
-    machine(&mut world, 1).receives.push_back(0..8);
+    assert_eq!(ops(&mut world, 1).counter(Counter::SentRnr), 2);
+    ops(&mut world, 1).receives.push_back(0..8);
     world.run(SECOND);
-    assert_eq!(machine(&mut world, 0).sent[0].1, Status::Success);
+    assert_eq!(ops(&mut world, 0).sent[0].1, Status::Success);
 }
 
 #[test]
@@ -185,7 +185,7 @@ fn reordering_soon_stops_being_taken_for_loss() {
         for _ in 0..20 {
             assert_eq!(transfer(&mut world, operation, 1000).0, Status::Success);
         }
-        assert!(machine(&mut world, 1 - side).counter(Counter::OutOfSequence) > 1000);
+        assert!(ops(&mut world, 1 - side).counter(Counter::OutOfSequence) > 1000);
         let packets = world.links[side].offered;
         assert!(packets < [20_300, 22_000][side], "{operation:?}: {packets}");
     }
@@ -194,12 +194,12 @@ fn reordering_soon_stops_being_taken_for_loss() {
 #[test]
 fn an_access_violation_stops_both_ends() {
     let mut world = warm(rc());
-    machine(&mut world, 1).receives.push_back(0..8);
+    ops(&mut world, 1).receives.push_back(0..8);
     assert_eq!(
         transfer(&mut world, Operation::Read(START.plus(1 << 20)), 1).0,
         Status::RemoteAccess
     );
-    let far = machine(&mut world, 1);
+    let far = ops(&mut world, 1);
     assert_eq!(
         (far.state, &far.events[..]),
         (State::Error, &[Event::AccessError][..])
@@ -210,13 +210,13 @@ fn an_access_violation_stops_both_ends() {
 #[test]
 fn uc_loses_only_the_message_with_the_gap() {
     let mut world = warm(World::attributes(Transport::Uc));
-    world.links[0].victims = vec![4];
+    world.links[0].drop_list = vec![4];
     for packets in [3, 4, 5] {
-        machine(&mut world, 1).receives.push_back(0..8192);
+        ops(&mut world, 1).receives.push_back(0..8192);
         assert_eq!(transfer(&mut world, SEND, packets).0, Status::Success);
     }
     world.run(SECOND);
-    let lengths: Vec<_> = machine(&mut world, 1)
+    let lengths: Vec<_> = ops(&mut world, 1)
         .received
         .iter()
         .map(|(_, got)| got.length)
@@ -230,7 +230,7 @@ fn a_request_is_acknowledged_although_the_next_one_fails() {
     world.connections[0][0].post(WRITE, 0..8, false);
     world.connections[0][0].post(WRITE, 1 << 30..(1 << 30) + 8, false);
     world.run(SECOND);
-    let statuses: Vec<_> = machine(&mut world, 0)
+    let statuses: Vec<_> = ops(&mut world, 0)
         .sent
         .iter()
         .map(|(_, status)| *status)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How long a sender waits for peers that are late, dead, far away or not ready.
+//! How long a requester waits for peers that are late, dead, far away or without receive WQEs.
 
 use std::collections::BTreeSet;
 
@@ -28,8 +28,8 @@ fn pass(world: &mut World, duration: u64) {
 /// Runs until a request completes, and returns its status and how long that took.
 fn finish(world: &mut World) -> (Status, u64) {
     let start = world.now;
-    world.run_until(u64::MAX / 2, |world| !machine(world, 0).sent.is_empty());
-    let (_, status) = machine(world, 0).sent.pop().expect("it completes");
+    world.run_until(u64::MAX / 2, |world| !ops(world, 0).sent.is_empty());
+    let (_, status) = ops(world, 0).sent.pop().expect("it completes");
     (status, world.now.since(start))
 }
 
@@ -39,7 +39,7 @@ fn a_peer_that_is_five_seconds_late_is_waited_for() {
         for seed in 0..50 {
             let mut world = World::new(seed, LinkModel::default());
             for end in world.connect(Attributes { timeout, ..rc() }, 0) {
-                end.machine.allocate(4096);
+                end.ops.allocate(4096);
             }
             world.links[0].link_model.loss = 1.0;
             world.connections[0][0].post(WRITE, 0..4096, false);
@@ -73,7 +73,7 @@ fn a_dead_peer_is_reported_neither_early_nor_late() {
                 (plain..=plain + added.min(10 * SECOND)).contains(&time),
                 "{case}"
             );
-            let near = machine(&mut world, 0);
+            let near = ops(&mut world, 0);
             assert_eq!(near.state, State::Error);
             assert_eq!(near.counter(Counter::AckTimeout), u64::from(retries) + 1);
             // 64 copies, a third more for the jitter, and those before the wait stops doubling.
@@ -104,7 +104,7 @@ fn connections_that_lose_packets_together_resend_apart() {
     let mut world = World::new(0, lost);
     for _ in 0..32 {
         let [near, _] = world.connect(rc(), 0);
-        near.machine.allocate(8);
+        near.ops.allocate(8);
         near.post(WRITE, 0..8, false);
     }
     world.run(SECOND);
@@ -113,9 +113,9 @@ fn connections_that_lose_packets_together_resend_apart() {
 }
 
 #[test]
-fn a_sender_that_was_held_up_has_all_its_retries_left() {
+fn a_requester_whose_timer_is_served_late_has_all_its_retries_left() {
     let mut world = warm(rc());
-    world.links[0].victims = vec![0, 1, 2, 3];
+    world.links[0].drop_list = vec![0, 1, 2, 3];
     world.connections[0][0].post(WRITE, 0..8, false);
     world.run(MILLISECOND);
     world.now = world.now.plus(60 * SECOND);
@@ -126,7 +126,7 @@ fn a_sender_that_was_held_up_has_all_its_retries_left() {
 fn a_new_connection_probes() {
     for (timeout, wait) in [(14, 10 * MILLISECOND), (20, (4096 << 20) / 64)] {
         let mut world = cold(Attributes { timeout, ..rc() }, DELAY);
-        world.links[0].victims = vec![0];
+        world.links[0].drop_list = vec![0];
         assert_eq!(
             transfer(&mut world, WRITE, 1),
             (Status::Success, wait + 2 * DELAY)
@@ -142,7 +142,7 @@ fn no_timer_goes_off_before_a_round_trip_that_is_longer_than_the_timeout() {
             assert_eq!(transfer(&mut world, operation, 8).0, Status::Success);
         }
         let expiries = |world: &mut World| {
-            [Counter::AckTimeout, Counter::Probe].map(|counter| machine(world, 0).counter(counter))
+            [Counter::AckTimeout, Counter::Probe].map(|counter| ops(world, 0).counter(counter))
         };
         let before = expiries(&mut world);
         let (status, time) = transfer(&mut world, operation, 1000);
@@ -202,7 +202,7 @@ fn a_timeout_that_proves_spurious_is_undone() {
         world.connections[0][0].post(operation, 0..100 << 10, false);
         world.links[1].link_model.delay = 100 * MILLISECOND;
         pass(&mut world, 90 * MILLISECOND);
-        assert_eq!(machine(&mut world, 0).counter(Counter::AckTimeout), 1);
+        assert_eq!(ops(&mut world, 0).counter(Counter::AckTimeout), 1);
         assert_eq!(window(&world), 1);
         world.run(SECOND);
         assert_eq!(finish(&mut world).0, Status::Success);
@@ -232,11 +232,11 @@ fn rnr_retries_are_single_packets_that_back_off() {
         });
         world.connections[0][0].post(SEND, 0..8192, false);
         pass(&mut world, late);
-        let retries = machine(&mut world, 0).counter(Counter::ReceivedRnr);
+        let retries = ops(&mut world, 0).counter(Counter::ReceivedRnr);
         assert!(retries <= most, "{late}: {retries}");
         assert!(world.links[0].offered <= 8 + retries);
 
-        machine(&mut world, 1).receives.push_back(0..8192);
+        ops(&mut world, 1).receives.push_back(0..8192);
         let (status, time) = finish(&mut world);
         let wait = (late / 16).clamp(2 * MILLISECOND, 100 * MILLISECOND);
         assert_eq!(status, Status::Success);
@@ -279,7 +279,7 @@ fn a_lost_window_is_not_resent_one_packet_a_timeout() {
         },
         DELAY,
     );
-    world.links[0].victims = (0..16).collect();
+    world.links[0].drop_list = (0..16).collect();
     let (status, time) = transfer(&mut world, WRITE, 16);
     assert_eq!(status, Status::Success);
     assert!(time < 30 * MILLISECOND, "{time}");

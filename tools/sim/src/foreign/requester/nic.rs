@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a NIC makes of an answer: each acknowledges all before it, and one that passes a missing
-//! response is an implied NAK.
+//! How a NIC's requester handles an ACK or a response, by the IBTA: each acknowledges all before
+//! it, and one that passes a missing response is an implied NAK.
 
 use roce::{
     fault::{
@@ -17,23 +17,23 @@ use roce::{
 };
 
 use super::Requester;
-use crate::Machine;
+use crate::SimOps;
 
 impl Requester {
-    pub(super) fn answer_as_nic(&mut self, seq: Seq, packet: &Packet<'_>, machine: &mut Machine) {
+    pub(super) fn handle_as_nic(&mut self, seq: Seq, packet: &Packet<'_>, ops: &mut SimOps) {
         if seq < self.acked {
             return;
         }
         let (before, plain) = (self.acked, packet.opcode.kind == Kind::Ack);
         let syndrome = Syndrome::parse(packet.header.syndrome).expect("the syndrome is valid");
         let executed = seq.plus((plain && syndrome == Syndrome::Ack).into());
-        self.acknowledge(executed, machine);
+        self.acknowledge(executed, ops);
         let missing = self.acked < executed;
         if !plain && !missing {
-            match self.place(packet, machine) {
+            match self.place(packet, ops) {
                 Ok(false) => {}
-                Ok(true) => self.complete(Status::Success, machine),
-                Err(status) => return self.complete(status, machine),
+                Ok(true) => self.complete(Status::Success, ops),
+                Err(status) => return self.complete(status, ops),
             }
             self.acked = seq.plus(1);
         }
@@ -45,19 +45,19 @@ impl Requester {
             self.go_back();
         }
         match syndrome {
-            Syndrome::Refused(status) => self.complete(status, machine),
-            _ if missing => self.retry_once(machine),
+            Syndrome::Refused(status) => self.complete(status, ops),
+            _ if missing => self.retry_once(ops),
             Syndrome::Ack => {}
-            Syndrome::PsnSeqError => self.retry_once(machine),
+            Syndrome::PsnSeqError => self.retry_once(ops),
             Syndrome::RnrNak(code) => {
                 self.retries = 0;
-                self.rnr_until = Some(machine.now.plus(time::rnr_wait(code)));
+                self.rnr_until = Some(ops.now.plus(time::rnr_wait(code)));
             }
         }
     }
 
     /// Completes the SENDs and WRITEs before `executed`, up to the first missing response.
-    fn acknowledge(&mut self, executed: Seq, machine: &mut Machine) {
+    fn acknowledge(&mut self, executed: Seq, ops: &mut SimOps) {
         while self.acked < executed {
             let entry = &self.entries[self.oldest];
             let (_, last) = entry.span.expect("only what was sent is acknowledged");
@@ -66,7 +66,7 @@ impl Requester {
             }
             self.acked = executed.min(last.plus(1));
             if self.acked > last {
-                self.complete(Status::Success, machine);
+                self.complete(Status::Success, ops);
             }
         }
     }

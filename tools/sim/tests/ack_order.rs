@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ACK of a message leaves before the answer to it.
+//! The ACK of a message leaves before a reply that the receiving program posts.
 
 use roce::{
     access::RemoteAddr,
@@ -39,20 +39,20 @@ fn connected() -> World {
     };
     let mut world = World::new(0, link_model);
     for end in world.connect(World::attributes(Transport::Rc), 0) {
-        end.machine.allocate(8);
-        end.machine.receives.extend(vec![0..8; 100]);
+        end.ops.allocate(8);
+        end.ops.receives.extend(vec![0..8; 100]);
     }
     world
 }
 
 /// Posts `operations` together at the near end, and returns the packets that leave.
-fn ask(world: &mut World, operations: &[Operation]) -> Vec<Vec<u8>> {
+fn request(world: &mut World, operations: &[Operation]) -> Vec<Vec<u8>> {
     let near = &mut world.connections[0][0];
     for &operation in operations {
         near.post(operation, 0..8, false);
     }
     near.run(world.now);
-    std::mem::take(&mut near.machine.outbox)
+    std::mem::take(&mut near.ops.tx_queue)
 }
 
 fn deliver(world: &mut World, bytes: &[u8]) {
@@ -66,11 +66,11 @@ fn deliver(world: &mut World, bytes: &[u8]) {
 }
 
 /// Posts a SEND at the far end, and returns the kind and the PSN of all that has left there.
-fn answer(world: &mut World) -> Vec<(Kind, u32)> {
+fn reply(world: &mut World) -> Vec<(Kind, u32)> {
     let far = &mut world.connections[0][1];
     far.post(SEND, 0..8, false);
     far.run(world.now);
-    let packets = far.machine.outbox.iter().map(|bytes| parse(bytes));
+    let packets = far.ops.tx_queue.iter().map(|bytes| parse(bytes));
     packets
         .map(|packet| (packet.opcode.kind, packet.header.psn.get()))
         .collect()
@@ -81,63 +81,63 @@ fn parse(bytes: &[u8]) -> Packet<'_> {
 }
 
 #[test]
-fn a_request_completes_before_its_answer_arrives_however_prompt_that_is() {
+fn a_send_completes_before_the_reply_arrives_however_prompt_that_is() {
     let mut world = connected();
     for round in 0..200 {
         let (near, far, count) = (round % 2, 1 - round % 2, round / 2 + 1);
         world.connections[0][near].post(SEND, 0..8, false);
         world.run_until(SECOND, |world| {
-            world.connections[0][far].machine.received.len() == count
+            world.connections[0][far].ops.received.len() == count
         });
-        let machine = &world.connections[0][far].machine;
-        assert_eq!(machine.sent.len(), round.div_ceil(2));
-        // The ACK is on the wire by the time that the owner can answer.
+        let ops = &world.connections[0][far].ops;
+        assert_eq!(ops.sent.len(), round.div_ceil(2));
+        // The ACK is on the wire by the time that the program can reply.
         assert_eq!(world.links[far].offered as usize, round + 1);
     }
 }
 
 #[test]
-fn an_answer_that_overtakes_the_responder_takes_the_ack_along() {
+fn a_reply_that_overtakes_the_responder_takes_the_ack_along() {
     let mut world = connected();
-    let packets = ask(&mut world, &[SEND]);
+    let packets = request(&mut world, &[SEND]);
     // The responder has completed the receive, and has yet to be polled.
     let far = &mut world.connections[0][1];
     let verdict = far
         .responder
-        .handle_packet(&parse(&packets[0]), &mut far.machine);
-    assert_eq!((verdict, far.machine.received.len()), (Verdict::Done, 1));
-    assert_eq!(answer(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
+        .handle_packet(&parse(&packets[0]), &mut far.ops);
+    assert_eq!((verdict, far.ops.received.len()), (Verdict::Done, 1));
+    assert_eq!(reply(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
 }
 
 #[test]
-fn a_message_that_asked_for_no_ack_gets_one_before_its_answer() {
+fn a_message_without_ackreq_is_acknowledged_before_the_reply() {
     let mut world = connected();
-    let packets = ask(&mut world, &[SEND, SEND]);
+    let packets = request(&mut world, &[SEND, SEND]);
     assert!(!parse(&packets[0]).header.ack_request);
     deliver(&mut world, &packets[0]);
-    assert_eq!(answer(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
+    assert_eq!(reply(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
 }
 
 #[test]
 fn what_the_responder_has_acknowledged_is_not_acknowledged_again() {
     let mut world = connected();
-    let packets = ask(&mut world, &[SEND]);
+    let packets = request(&mut world, &[SEND]);
     deliver(&mut world, &packets[0]);
-    assert_eq!(answer(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
+    assert_eq!(reply(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
 }
 
 #[test]
 fn a_response_stands_for_the_ack() {
     let mut world = connected();
-    let packets = ask(&mut world, &[SEND, READ]);
+    let packets = request(&mut world, &[SEND, READ]);
     let far = &mut world.connections[0][1];
     for bytes in &packets {
-        let verdict = far.responder.handle_packet(&parse(bytes), &mut far.machine);
+        let verdict = far.responder.handle_packet(&parse(bytes), &mut far.ops);
         assert_eq!(verdict, Verdict::Done);
     }
-    far.responder.poll(&mut far.machine);
+    far.responder.poll(&mut far.ops);
     assert_eq!(
-        answer(&mut world),
+        reply(&mut world),
         [(Kind::ReadResponse, 1), (Kind::Send, 0)]
     );
 }
