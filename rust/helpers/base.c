@@ -49,11 +49,6 @@ int rdma_helper_cpu_to_node(int cpu)
 	return cpu_to_node(cpu);
 }
 
-void rdma_helper_xa_init_flags(struct xarray *xa, gfp_t flags)
-{
-	xa_init_flags(xa, flags);
-}
-
 int rdma_helper_xa_reserve_free(struct xarray *xa, u32 *index, u32 min, u32 max)
 {
 	return xa_alloc_irq(xa, index, NULL, XA_LIMIT(min, max), GFP_KERNEL_ACCOUNT);
@@ -67,16 +62,6 @@ void *rdma_helper_xa_store_irq(struct xarray *xa, unsigned long index, void *ent
 void *rdma_helper_xa_erase_irq(struct xarray *xa, unsigned long index)
 {
 	return xa_erase_irq(xa, index);
-}
-
-int rdma_helper_xa_err(void *entry)
-{
-	return xa_err(entry);
-}
-
-struct page *rdma_helper_alloc_pages(gfp_t flags, unsigned int order)
-{
-	return alloc_pages(flags, order);
 }
 
 void rdma_helper_get_page(struct page *page)
@@ -128,11 +113,6 @@ int rdma_helper_mmap_read_lock_killable(struct mm_struct *mm)
 	return mmap_read_lock_killable(mm);
 }
 
-void rdma_helper_mmap_read_unlock(struct mm_struct *mm)
-{
-	mmap_read_unlock(mm);
-}
-
 void rdma_helper_allow_kernel_sigkill(void)
 {
 	allow_kernel_signal(SIGKILL);
@@ -156,16 +136,6 @@ bool rdma_helper_virt_addr_valid(const void *address)
 void *rdma_helper_sg_virt(struct scatterlist *sg)
 {
 	return sg_virt(sg);
-}
-
-unsigned int rdma_helper_sg_dma_len(struct scatterlist *sg)
-{
-	return sg_dma_len(sg);
-}
-
-struct scatterlist *rdma_helper_sg_next(struct scatterlist *sg)
-{
-	return sg_next(sg);
 }
 
 void rdma_helper_sysfs_attr_init(struct attribute *attr)

@@ -12,6 +12,7 @@ use core::{
 };
 
 use kernel::{
+    bindings,
     cpu::{
         self,
         CpuId, //
@@ -59,7 +60,7 @@ impl Chunk {
         let order = (size / PAGE_SIZE).trailing_zeros();
         // SAFETY: These flags suit any context, and an order that is too large fails quietly.
         let page = NonNull::new(unsafe {
-            sys::rdma_helper_alloc_pages(sys::RDMA_HELPER_GFP_PAGES, order)
+            bindings::alloc_pages(sys::RDMA_HELPER_GFP_PAGES, order).cast::<sys::page>()
         })?;
         // SAFETY: The page is ours, and not in high memory.
         let start = unsafe { sys::rdma_helper_page_address(page.as_ptr()) }.cast();

@@ -6,6 +6,7 @@
 //! driver. So is that the driver drops what it has of a region when that is deregistered.
 
 use kernel::{
+    bindings,
     page::PAGE_SIZE,
     prelude::*, //
 };
@@ -76,7 +77,7 @@ impl Scatterlist {
         // SAFETY: The entry is valid.
         let start = unsafe { sys::rdma_helper_sg_virt(self.next) }.cast::<u8>();
         // SAFETY: As above.
-        let size = unsafe { sys::rdma_helper_sg_dma_len(self.next) }.checked_sub(self.skip)?;
+        let size = unsafe { bindings::sg_dma_len(self.next.cast()) }.checked_sub(self.skip)?;
         Some((start.wrapping_add(self.skip as usize), size as usize))
     }
 
@@ -84,7 +85,7 @@ impl Scatterlist {
         if let Some((_, size)) = self.peek() {
             // INVARIANT: One fewer is left.
             // SAFETY: The entry is valid.
-            self.next = unsafe { sys::rdma_helper_sg_next(self.next) };
+            self.next = unsafe { bindings::sg_next(self.next.cast()) }.cast();
             (self.left, self.skip) = (self.left.wrapping_sub(1), 0);
             self.entries = self.entries.wrapping_add(1);
             self.bytes = self.bytes.wrapping_add(size as u64);

@@ -13,7 +13,7 @@ use core::{
 };
 
 use kernel::{
-    current,
+    bindings, current,
     mm::{
         Mm,
         MmWithUser,
@@ -154,7 +154,7 @@ fn fault(process: &MmWithUser, address: usize, write: bool) -> bool {
     let page = unsafe { pin(process, address, write, 0, Some(&mut locked)) };
     if locked != 0 {
         // SAFETY: This task holds the lock.
-        unsafe { sys::rdma_helper_mmap_read_unlock(raw) };
+        unsafe { bindings::mmap_read_unlock(process.as_raw()) };
     }
     // SAFETY: It was pinned above.
     page.map(|mut page| unsafe { sys::unpin_user_pages_dirty_lock(&mut page, 1, false) })

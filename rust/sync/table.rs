@@ -10,6 +10,7 @@ use core::{
 };
 
 use kernel::{
+    bindings,
     error::to_result,
     interrupt,
     prelude::*,
@@ -52,8 +53,8 @@ impl<T: Send + Sync> Table<T> {
         // INVARIANT: The array is initialised and empty.
         pin_init!(Self {
             // SAFETY: `array` is valid for writes.
-            array <- Opaque::ffi_init(|array| unsafe {
-                sys::rdma_helper_xa_init_flags(array, sys::RDMA_HELPER_XA_FLAGS)
+            array <- Opaque::ffi_init(|array: *mut sys::xarray| unsafe {
+                bindings::xa_init_flags(array.cast(), sys::RDMA_HELPER_XA_FLAGS)
             }),
             values: PhantomData,
         })
@@ -79,7 +80,7 @@ impl<T: Send + Sync> Table<T> {
             sys::rdma_helper_xa_store_irq(self.array.get(), index as usize, entry.cast())
         };
         // SAFETY: `xa_err` takes whatever `xa_store` returns.
-        let stored = to_result(unsafe { sys::rdma_helper_xa_err(old) });
+        let stored = to_result(unsafe { bindings::xa_err(old) });
         // SAFETY: The array no longer holds the old entry or, on failure, never held the new one.
         unsafe { Self::free_after_grace_period(if stored.is_ok() { old.cast() } else { entry }) };
         stored
