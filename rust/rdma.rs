@@ -18,6 +18,7 @@ pub mod dma;
 pub mod gids;
 mod link;
 pub mod method;
+mod mmap;
 pub mod mr;
 pub mod mw;
 mod object;

@@ -20,6 +20,7 @@ use super::{
     counters::Descriptions,
     cq,
     method::Methods,
+    mmap,
     mr,
     mw,
     object::{
@@ -31,7 +32,6 @@ use super::{
     qp,
     srq,
     sysfs,
-    udata,
     umem::Umem,
     wr,
     Driver, //
@@ -207,7 +207,7 @@ fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.get_dev_fw_str = Some(firmware::<D>);
 
     port::install::<D>(ops);
-    udata::install(ops);
+    mmap::install(ops);
     pd::install::<D>(ops);
     ah::install::<D>(ops);
     cq::install::<D>(ops);

@@ -1,33 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What passes between the driver and its provider: private parts of commands, and mappings.
+//! The driver-specific request and response of a userspace command, `struct ib_udata`.
 
 use kernel::{
     error::to_result,
-    mm::virt::VmaNew,
-    new_mutex,
-    page::PAGE_SIZE,
     prelude::*,
-    rbtree::RBTree,
-    sync::{
-        Arc,
-        Mutex, //
-    },
+    sync::Arc, //
 };
 use rdma_sys as sys;
 use zerocopy::Immutable;
 
-use super::object::{
-    errno,
-    Object, //
-};
+pub use super::mmap::MmapEntry;
 use crate::shared::SharedMemory;
 
-/// The memory that a context may map, by its offset in pages, and the next offset.
-type Offers = Mutex<(RBTree<usize, Arc<SharedMemory>>, usize)>;
-type Context = Object<sys::ib_ucontext, Arc<Offers>>;
-
-/// The private part of a userspace command. Its methods may sleep.
+/// The driver-specific part of a userspace command. Its methods may sleep.
 #[repr(transparent)]
 pub struct Udata(kernel::types::Opaque<sys::ib_udata>);
 
@@ -50,7 +36,7 @@ impl Udata {
         Ok(request)
     }
 
-    /// Writes a response, or fails with `EINVAL` if the process left too little room.
+    /// Writes a response, or fails with `EINVAL` if userspace left too little room.
     pub fn respond<T: IntoBytes + Immutable>(&self, response: &T) -> Result {
         let bytes = response.as_bytes();
         // SAFETY: The command is under way.
@@ -71,82 +57,6 @@ impl Udata {
             return Err(EINVAL);
         }
         // SAFETY: The context is ours, and outlives the command.
-        let offers = unsafe { Context::get(context) }.clone();
-        let mut guard = offers.lock();
-        let (page, pages) = (guard.1, memory.slice().size() / PAGE_SIZE);
-        let next = page
-            .checked_add(pages)
-            .filter(|next| *next < isize::MAX as usize / PAGE_SIZE);
-        guard.1 = next.ok_or(ENOMEM)?;
-        guard
-            .0
-            .try_create_and_insert(page, memory, GFP_KERNEL_ACCOUNT)?;
-        drop(guard);
-        Ok(MmapEntry { offers, page })
+        unsafe { MmapEntry::insert(context, memory) }
     }
-}
-
-/// Keeps memory open to `mmap`. Dropping it may sleep, and leaves existing mappings alone.
-pub struct MmapEntry {
-    offers: Arc<Offers>,
-    page: usize,
-}
-
-impl MmapEntry {
-    /// Returns the offset at which to map.
-    pub fn offset(&self) -> u64 {
-        self.page.wrapping_mul(PAGE_SIZE) as u64
-    }
-}
-
-impl Drop for MmapEntry {
-    fn drop(&mut self) {
-        self.offers.lock().0.remove(&self.page);
-    }
-}
-
-pub(super) fn install(ops: &mut sys::ib_device_ops) {
-    ops.size_ib_ucontext = Context::SIZE;
-    ops.alloc_ucontext = Some(alloc);
-    ops.dealloc_ucontext = Some(dealloc);
-    ops.disassociate_ucontext = Some(disassociate);
-    ops.mmap = Some(mmap);
-}
-
-/// # Safety
-///
-/// Only ib_core may call this, as `alloc_ucontext`.
-unsafe extern "C" fn alloc(context: *mut sys::ib_ucontext, _: *mut sys::ib_udata) -> c_int {
-    errno(|| {
-        let offers = Arc::pin_init(new_mutex!((RBTree::new(), 1)), GFP_KERNEL_ACCOUNT)?;
-        // SAFETY: ib_core allocated the size that `install` gave it.
-        unsafe { Context::fill(context, offers) };
-        Ok(())
-    })
-}
-
-/// # Safety
-///
-/// Only ib_core may call this, as `dealloc_ucontext`.
-unsafe extern "C" fn dealloc(context: *mut sys::ib_ucontext) {
-    // SAFETY: This is the last call on a context that `alloc` filled.
-    drop(unsafe { Context::take(context) });
-}
-
-/// Mappings hold only ordinary pages, so a device can go while they remain.
-extern "C" fn disassociate(_: *mut sys::ib_ucontext) {}
-
-/// # Safety
-///
-/// Only ib_core may call this, as `mmap`.
-unsafe extern "C" fn mmap(context: *mut sys::ib_ucontext, vma: *mut sys::vm_area_struct) -> c_int {
-    errno(|| {
-        // SAFETY: ib_core passes a live context.
-        let offers = unsafe { Context::get(context) };
-        // SAFETY: The area is being set up by this task.
-        let page = unsafe { (*vma).vm_pgoff };
-        let memory = offers.lock().0.get(&page).cloned().ok_or(EINVAL)?;
-        // SAFETY: As above.
-        memory.map(unsafe { VmaNew::from_raw(vma.cast()) })
-    })
 }

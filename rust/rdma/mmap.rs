@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! User contexts (`struct ib_ucontext`), and the memory that each may `mmap`. Process context.
+//!
+//! ib_core allocates the offsets, as `struct rdma_user_mmap_entry`. A mapping holds its own
+//! references to the pages, and none to the entry.
+
+use core::ptr::NonNull;
+
+use kernel::{
+    error::to_result,
+    mm::virt::VmaNew,
+    new_mutex,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::{
+        Arc,
+        Mutex, //
+    },
+    types::Opaque,
+};
+use rdma_sys as sys;
+
+use super::object::{
+    errno,
+    Object, //
+};
+use crate::shared::SharedMemory;
+
+/// Whether a context still exists. An entry points to its context without holding a reference, and
+/// nothing forces a driver to drop its [`MmapEntry`]s first.
+type Alive = Arc<Mutex<bool>>;
+type Context = Object<sys::ib_ucontext, Alive>;
+
+/// What a context's `mmap_xa` points to. [`free`] frees it when ib_core drops the last reference.
+#[repr(C)]
+struct Entry {
+    core: Opaque<sys::rdma_user_mmap_entry>,
+    memory: Arc<SharedMemory>,
+}
+
+/// Lets one context map some memory. Dropping it may sleep, and leaves existing mappings alone.
+///
+/// # Invariants
+///
+/// While `alive` is true, `entry` owns the initial reference to an inserted [`Entry`].
+pub struct MmapEntry {
+    entry: NonNull<sys::rdma_user_mmap_entry>,
+    alive: Alive,
+    offset: u64,
+}
+
+// SAFETY: Any thread may remove an entry.
+unsafe impl Send for MmapEntry {}
+// SAFETY: A shared reference gives only the offset.
+unsafe impl Sync for MmapEntry {}
+
+impl MmapEntry {
+    /// # Safety
+    ///
+    /// `context` must be of a device of ours, and stay alive during the call.
+    pub(super) unsafe fn insert(
+        context: *mut sys::ib_ucontext,
+        memory: Arc<SharedMemory>,
+    ) -> Result<Self> {
+        // SAFETY: `alloc` filled it.
+        let alive = unsafe { Context::get(context) }.clone();
+        let (size, core) = (memory.slice().size(), Opaque::zeroed());
+        let raw = KBox::into_raw(KBox::new(Entry { core, memory }, GFP_KERNEL_ACCOUNT)?);
+        let entry = raw.cast::<sys::rdma_user_mmap_entry>();
+        // Offset zero is never valid, since a response uses it for a queue that has no ring.
+        // SAFETY: The context is alive, and the entry stays in place until `free`.
+        to_result(unsafe {
+            sys::rdma_user_mmap_entry_insert_range(context, entry, size, 1, u32::MAX)
+        })
+        // SAFETY: After a failure ib_core has no pointer to the entry.
+        .inspect_err(|_| drop(unsafe { KBox::from_raw(raw) }))?;
+        // INVARIANT: It was just inserted.
+        Ok(Self {
+            entry: NonNull::new(entry).ok_or(ENOMEM)?,
+            alive,
+            // SAFETY: The entry is alive, and the field is constant from now on.
+            offset: unsafe { (*entry).start_pgoff }.wrapping_mul(PAGE_SIZE) as u64,
+        })
+    }
+
+    /// Returns the offset to pass to `mmap`.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+}
+
+impl Drop for MmapEntry {
+    fn drop(&mut self) {
+        let alive = self.alive.lock();
+        if *alive {
+            // SAFETY: `self` owns the entry, and the lock keeps `dealloc` from running.
+            unsafe { sys::rdma_user_mmap_entry_remove(self.entry.as_ptr()) };
+        }
+    }
+}
+
+pub(super) fn install(ops: &mut sys::ib_device_ops) {
+    ops.size_ib_ucontext = Context::SIZE;
+    ops.alloc_ucontext = Some(alloc);
+    ops.dealloc_ucontext = Some(dealloc);
+    ops.disassociate_ucontext = Some(disassociate);
+    ops.mmap = Some(mmap);
+    ops.mmap_free = Some(free);
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, as `alloc_ucontext`.
+unsafe extern "C" fn alloc(context: *mut sys::ib_ucontext, _: *mut sys::ib_udata) -> c_int {
+    errno(|| {
+        let alive = Arc::pin_init(new_mutex!(true), GFP_KERNEL_ACCOUNT)?;
+        // SAFETY: ib_core allocated the size that `install` gave it.
+        unsafe { Context::fill(context, alive) };
+        Ok(())
+    })
+}
+
+/// Removes the entries whose [`MmapEntry`] the driver still has.
+///
+/// # Safety
+///
+/// Only ib_core may call this, as `dealloc_ucontext`.
+unsafe extern "C" fn dealloc(context: *mut sys::ib_ucontext) {
+    // SAFETY: This is the last call on a context that `alloc` filled.
+    let alive = unsafe { Context::take(context) };
+    *alive.lock() = false;
+    // SAFETY: The context is alive until this returns.
+    let (entries, mut index) = (unsafe { &raw mut (*context).mmap_xa }, 0);
+    let mut next = || {
+        // SAFETY: ib_core has initialised the array.
+        NonNull::new(unsafe {
+            sys::xa_find(entries, &mut index, usize::MAX, sys::RDMA_HELPER_XA_PRESENT)
+        })
+    };
+    while let Some(entry) = next() {
+        // SAFETY: No `mmap` is running, so the entry has only its initial reference, which its
+        // `MmapEntry` no longer owns. Dropping that also erases the entry from the array.
+        unsafe { sys::rdma_user_mmap_entry_remove(entry.as_ptr().cast()) };
+    }
+}
+
+/// Mappings hold only ordinary pages, so a device can be removed while they remain. ib_core allows
+/// that only if this callback exists.
+extern "C" fn disassociate(_: *mut sys::ib_ucontext) {}
+
+/// # Safety
+///
+/// Only ib_core may call this, as `mmap`.
+unsafe extern "C" fn mmap(context: *mut sys::ib_ucontext, vma: *mut sys::vm_area_struct) -> c_int {
+    errno(|| {
+        // `rdma_user_mmap_entry_get` would refuse a mapping of only the start of the memory.
+        // SAFETY: ib_core passes a live context, and an area that this task is setting up.
+        let entry = unsafe { sys::rdma_user_mmap_entry_get_pgoff(context, (*vma).vm_pgoff) };
+        // SAFETY: Every entry of this context is an `Entry`, and the look-up took a reference.
+        let memory = unsafe { entry.cast::<Entry>().as_ref() }
+            .ok_or(EINVAL)?
+            .memory
+            .clone();
+        // SAFETY: This drops the reference of the look-up.
+        unsafe { sys::rdma_user_mmap_entry_put(entry) };
+        // SAFETY: This task is setting the area up.
+        memory.map(unsafe { VmaNew::from_raw(vma.cast()) })
+    })
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, as `mmap_free`.
+unsafe extern "C" fn free(entry: *mut sys::rdma_user_mmap_entry) {
+    // SAFETY: `MmapEntry::insert` allocated it, and its last reference is gone.
+    drop(unsafe { KBox::from_raw(entry.cast::<Entry>()) });
+}
