@@ -13,6 +13,10 @@
 #include <rdma/rdma_netlink.h>
 #include <trace/events/rxe.h>
 
+/* The ABI with userspace, against which the driver asserts its own structures. */
+#include <uapi/rdma/rdma_user_rxe.h>
+#include <uapi/rdma/rxedv_user_ioctl.h>
+
 #include "../helpers/base.c"
 #include "../helpers/net.c"
 #include "../helpers/rdma.c"
