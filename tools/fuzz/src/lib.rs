@@ -21,10 +21,14 @@ mod surroundings;
 )]
 mod driver {
     pub(crate) mod abi;
-    pub(crate) mod fifo;
-    pub(crate) mod receives;
-    pub(crate) mod ring;
-    pub(crate) mod sends;
+    pub(crate) mod array;
+    pub(crate) mod queue {
+        pub(crate) mod coalescer;
+        pub(crate) mod fifo;
+        pub(crate) mod ring;
+        pub(crate) mod rq;
+        pub(crate) mod sq;
+    }
 }
 
 // The driver's files look for each other at the root.

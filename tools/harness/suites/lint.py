@@ -10,11 +10,12 @@ from pathlib import Path
 from harness import driver, library, paths, sandbox, setup
 from harness.errors import HarnessError
 from harness.lock import locked
-from harness.suites import cargo, panics
+from harness.suites import cargo, layers, panics
 from harness.suites.capture import capture
 from harness.suites.result import Result
 
-_DRIVER_CRATES = ("drivers/infiniband/sw/rxe/rxe.rs", "drivers/infiniband/sw/rxe/proto/lib.rs")
+_DRIVER = "drivers/infiniband/sw/rxe"
+_DRIVER_CRATES = (f"{_DRIVER}/rxe.rs", f"{_DRIVER}/proto/lib.rs")
 
 
 def run(text: str) -> Iterator[Result]:
@@ -22,6 +23,7 @@ def run(text: str) -> Iterator[Result]:
     checks: dict[str, Callable[[], str | None]] = {
         "rustfmt": lambda: _complaints(_rustfmt("--check")),
         "forbid-unsafe": _forbid_unsafe,
+        "layers": lambda: layers.check(paths.CHECKOUT / _DRIVER),
         "no-panics": _no_panics,
         "clippy-module": _clippy_module,
         "clippy-workspace": _clippy_workspace,

@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """Shows that the harness can fail.
 
-It must on each way in which a guest test goes wrong, on a panic, and on a row of the benchmark's
-gate that is behind.
+It must on each way in which a guest test goes wrong, on a panic, on an import against the order
+of the driver's layers, and on a row of the benchmark's gate that is behind.
 """
 
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 from harness import sandbox, setup
 from harness.driver import Driver
-from harness.suites import guests, panics
+from harness.suites import guests, layers, panics
 from harness.suites.capture import capture
 from harness.suites.result import Result
 
@@ -30,6 +32,8 @@ def run(text: str) -> Iterator[Result]:
     """Runs the specimens whose names contain `text`."""
     if text in "panic-gate":
         yield Result("panic-gate", _check_panic_gate())
+    if text in "layer-gate":
+        yield Result("layer-gate", _check_layer_gate())
     if text in "bench-gate":
         yield Result("bench-gate", _check_bench_gate())
     if not any(text in f"{_SPECIMENS}::{name}" for name in _EXPECTED):
@@ -48,6 +52,27 @@ def _check_bench_gate() -> str | None:
     environment = {"PYTHONPATH": "tools", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     passed, output = capture(sandbox.command(pytest, environment=environment))
     return None if passed else output
+
+
+def _check_layer_gate() -> str | None:
+    """Each way to write an import must be refused if it goes upward, and only then."""
+    imports = (
+        "use crate::NAME::Thing;",
+        "use crate::{\n    middle::{\n        one,\n        two, //\n    },\n    NAME,\n};",
+        "fn call() { crate::NAME::function() }",
+    )
+    cases = {line.replace("NAME", "high"): True for line in imports}
+    cases |= {line.replace("NAME", "low"): False for line in imports}
+    cases |= {"use super::super::high;": True, "use super::Thing;": False}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "middle").mkdir()
+        (folder / "rxe.rs").write_text("mod low;\nmod middle;\nmod high;\n")
+        for code, wrong in cases.items():
+            (folder / "middle/file.rs").write_text(code)
+            if (layers.check(folder) is not None) != wrong:
+                return f"This should be {'refused' if wrong else 'allowed'}:\n{code}"
+    return None
 
 
 def _check_panic_gate() -> str | None:

@@ -42,7 +42,9 @@ mod shared_slice;
 #[allow(dead_code, reason = "only a part of the driver is here")]
 mod driver {
     pub(crate) mod abi;
-    pub(crate) mod ring;
+    pub(crate) mod queue {
+        pub(crate) mod ring;
+    }
 }
 
 use atomic::{

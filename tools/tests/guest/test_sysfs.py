@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What tools and scripts read."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,9 @@ def test_counters_have_the_names_that_scripts_know(pair):
 
 def test_every_counter_is_documented(pair):
     manual = Path("/src/Documentation/counters.rst").read_text()
-    assert [name for name in pair.a.counters() if f"``{name}``" not in manual] == []
+    assert sorted(re.findall(r"^``(\w+)`` +[A-Z]", manual, re.MULTILINE)) == sorted(
+        pair.a.counters()
+    )
 
 
 def test_the_counters_agree_with_the_traffic(pair):

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Feeding the tracepoints. While one is off, its arguments are not worked out. Any context.
+//! Emitting the tracepoints of `Documentation/watching.rst`. Any context.
+//!
+//! While a tracepoint is off its arguments are not computed, or even loaded: hence the references.
 
 use rdma_kernel::{
     rdma::{
@@ -23,35 +25,33 @@ use roce::{
     },
 };
 
-use crate::qp::Qp;
-
 #[inline(always)]
-pub(crate) fn sent(qp: &Qp, packet: &Outgoing, count: u32) {
+pub(crate) fn sent(qpn: &Qpn, packet: &Outgoing, count: u32) {
     if trace::tx::is_on() {
         let (opcode, psn) = (packet.opcode.code, packet.header.psn.get());
-        trace::tx::emit(qp.number.get(), opcode, psn, packet.payload, count);
+        trace::tx::emit(qpn.get(), opcode, psn, packet.payload, count);
     }
 }
 
 #[inline(always)]
-pub(crate) fn received(qp: &Qp, packet: &Packet<'_>) {
+pub(crate) fn received(qpn: &Qpn, packet: &Packet<'_>) {
     if trace::rx::is_on() {
         let (opcode, psn) = (packet.opcode.code, packet.header.psn.get());
-        trace::rx::emit(qp.number.get(), opcode, psn, packet.length(), 1);
+        trace::rx::emit(qpn.get(), opcode, psn, packet.length(), 1);
     }
 }
 
 /// Records the `count` packets that `middles` has just moved past.
 #[inline(always)]
-pub(crate) fn received_middles(qp: &Qp, middles: &Middles, count: u32) {
+pub(crate) fn received_middles(qpn: &Qpn, middles: &Middles, count: u32) {
     if trace::rx::is_on() {
         let psn = Psn::new(middles.next().psn().get().wrapping_sub(count)).get();
         let payload = middles.payload().try_into().unwrap_or(0);
-        trace::rx::emit(qp.number.get(), middles.opcode(), psn, payload, count);
+        trace::rx::emit(qpn.get(), middles.opcode(), psn, payload, count);
     }
 }
 
-/// Records a count, if it is one of packets that are dropped.
+/// Records an addition to `counter`, if that counts dropped packets.
 #[inline(always)]
 pub(crate) fn counted(qpn: &Qpn, counter: Counter, amount: u64) {
     if trace::drop::is_on() && counter.is_drop() {
@@ -60,39 +60,35 @@ pub(crate) fn counted(qpn: &Qpn, counter: Counter, amount: u64) {
 }
 
 #[inline(always)]
-pub(crate) fn resend(qp: &Qp, reason: Counter, from: Seq, sent: Seq) {
+pub(crate) fn resend(qpn: &Qpn, reason: Counter, from: Seq, sent: Seq) {
     if trace::retransmit::is_on() {
-        trace::retransmit::emit(
-            qp.number.get(),
-            reason.name(),
-            from.psn().get(),
-            sent.since(from),
-        );
+        trace::retransmit::emit(qpn.get(), reason.name(), from.psn().get(), sent.since(from));
     }
 }
 
-/// Records the window and the round trip that `now` returns, unless that window was the `last`.
+/// Records the congestion window and the round-trip time that `now` returns, if the window differs
+/// from the `last` that was recorded.
 #[inline(always)]
-pub(crate) fn window(qp: &Qp, last: &mut u32, now: impl FnOnce() -> (u32, u64)) {
+pub(crate) fn window(qpn: &Qpn, last: &mut u32, now: impl FnOnce() -> (u32, u64)) {
     if trace::window::is_on() {
         let (window, round_trip) = now();
         if core::mem::replace(last, window) != window {
-            trace::window::emit(qp.number.get(), window, round_trip);
+            trace::window::emit(qpn.get(), window, round_trip);
         }
     }
 }
 
 #[inline(always)]
-pub(crate) fn state(qp: &Qp, old: State, new: State) {
+pub(crate) fn state(qpn: &Qpn, old: State, new: State) {
     if trace::qp_state::is_on() && old != new {
-        trace::qp_state::emit(qp.number.get(), old.name(), new.name());
+        trace::qp_state::emit(qpn.get(), old.name(), new.name());
     }
 }
 
 #[inline(always)]
-pub(crate) fn completion(qp: &Qp, id: u64, completion: &Completion) {
+pub(crate) fn completion(qpn: &Qpn, id: u64, completion: &Completion) {
     if trace::completion::is_on() {
         let (opcode, status) = (completion.opcode as u32, completion.status);
-        trace::completion::emit(qp.number.get(), id, opcode, status, completion.length);
+        trace::completion::emit(qpn.get(), id, opcode, status, completion.length);
     }
 }

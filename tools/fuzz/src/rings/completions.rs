@@ -12,9 +12,9 @@ use super::process::{
 };
 use crate::{
     abi::Completion,
-    ring::{
+    queue::ring::{
+        End, //
         Ring,
-        Role, //
     },
     script::Script,
 };
@@ -31,7 +31,7 @@ enum Step {
 
 fn create(entries: u8) -> (Ring, Process) {
     let (udata, entries) = (Udata::default(), entries.into());
-    let ring = Ring::new(Role::Producer, entries, SIZE, None, &udata).expect("it is small");
+    let ring = Ring::new(End::Producer, entries, SIZE, None, &udata).expect("it is small");
     (ring, Process::map(&udata, PRODUCER, entries, SIZE))
 }
 

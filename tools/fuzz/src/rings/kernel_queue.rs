@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use arbitrary::Arbitrary;
 
 use crate::{
-    fifo::{
+    queue::fifo::{
         Fifo,
         Resizable,
-        BATCH, //
+        CHUNK, //
     },
     script::Script,
 };
@@ -60,7 +60,7 @@ pub(super) fn check(mut script: Script<'_>) {
             }
             Step::ContinueResize => {
                 let (mut spent, resizing) = (None, unmoved.is_some());
-                unmoved = unmoved.and_then(|left| left.checked_sub(BATCH));
+                unmoved = unmoved.and_then(|left| left.checked_sub(CHUNK));
                 assert_eq!(queue.continue_resize(&mut spent), unmoved.is_some());
                 assert_eq!(spent.is_some(), resizing && unmoved.is_none());
             }

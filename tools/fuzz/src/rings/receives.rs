@@ -26,8 +26,8 @@ use super::process::{
     CONSUMER, //
 };
 use crate::{
-    receives::{
-        Receives,
+    queue::rq::{
+        RecvQueue,
         Store, //
     },
     script::Script,
@@ -56,8 +56,8 @@ fn create(entries: u8, sges: u32) -> (Store, Process) {
 pub(super) fn check(mut script: Script<'_>) {
     let (sges, events, mut limit) = (u32::from(script.take::<u8>() % 33), Events::default(), 0);
     let (store, mut process) = create(script.take(), sges);
-    let queue = Receives::new(store, PdId(0), sges, Some(events.clone())).expect("it is small");
-    let mut receive = queue.new_receive().expect("it is small");
+    let queue = RecvQueue::new(store, PdId(0), sges, Some(events.clone())).expect("it is small");
+    let mut receive = queue.new_wqe().expect("it is small");
     for step in script.steps() {
         let pending = process.pending().len() as u32;
         match step {

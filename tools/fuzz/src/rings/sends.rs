@@ -44,18 +44,18 @@ use super::process::{
     CONSUMER, //
 };
 use crate::{
-    qp::{
-        Addresses,
+    device::{
+        AhTable,
         Device,
-        Port,
-        Qp, //
+        Port, //
+    },
+    queue::sq::{
+        Detail,
+        SendQueue,
+        SendWqe,
+        SqParams, //
     },
     script::Script,
-    sends::{
-        Detail,
-        Sends,
-        Work, //
-    },
 };
 
 const OPCODE: usize = 12;
@@ -174,7 +174,7 @@ fn read(entry: &[u8], datagrams: bool, room: usize) -> Result<Meaning<'_>, Statu
         .ok_or(Status::LocalLength)
 }
 
-fn verify(entry: &[u8], request: &Request, work: &Work, setup: &Setup, room: usize) {
+fn verify(entry: &[u8], request: &Request, work: &SendWqe, setup: &Setup, room: usize) {
     assert_eq!(work.id, long(entry, 0));
     let meaning = match read(entry, setup.datagrams, room) {
         Ok(meaning) => meaning,
@@ -211,9 +211,8 @@ fn verify_detail(entry: &[u8], request: &Request, detail: &Detail) {
     }
 }
 
-fn qp(setup: &Setup) -> Qp {
-    let handles = HANDLES.into_iter().map(PdId).zip((0..).map(Address));
-    Qp {
+fn params(setup: &Setup) -> SqParams {
+    SqParams {
         transport: if setup.datagrams {
             Transport::Ud
         } else {
@@ -221,10 +220,14 @@ fn qp(setup: &Setup) -> Qp {
         },
         pd_id: PdId(1),
         signal_all: setup.signal_all,
-        device: Device {
-            addresses: Addresses(handles.collect()),
-            port: Port(Mtu::fitting(MTU)),
-        },
+    }
+}
+
+fn device() -> Device {
+    let handles = HANDLES.into_iter().map(PdId).zip((0..).map(Address));
+    Device {
+        ahs: AhTable(handles.collect()),
+        port: Port(Mtu::fitting(MTU)),
     }
 }
 
@@ -235,8 +238,9 @@ pub(super) fn check(mut script: Script<'_>) {
         send: srq::Capacity { entries, sges },
         inline: u32::from(setup.inline % 513),
     };
-    let (qp, udata) = (qp(&setup), Udata::default());
-    let mut queue = Sends::new(&mut capacity, None, Some(&udata)).expect("it is within the limits");
+    let (device, udata) = (device(), Udata::default());
+    let mut queue = SendQueue::new(params(&setup), &mut capacity, None, Some(&udata))
+        .expect("it is within the limits");
     let room = capacity.inline as usize;
     assert!(room >= usize::from(setup.inline % 513).max(16 * sges as usize));
     let mut process = Process::map(&udata, CONSUMER, entries, DATA + room);
@@ -263,7 +267,7 @@ pub(super) fn check(mut script: Script<'_>) {
             Step::Fetch => {
                 let slot = window.back().map_or(0, |(last, ..)| last + 1) % queue.slots();
                 let index = process.driver + window.len() as u32;
-                let request = process.race(None, index, || queue.fetch(slot, &qp));
+                let request = process.race(None, index, || queue.fetch(slot, &device));
                 assert_eq!(request.is_some(), window.len() < pending);
                 if let Some(request) = request {
                     let entry = process.slot(index);

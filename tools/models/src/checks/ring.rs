@@ -13,9 +13,9 @@ use crate::{
         Relaxed,
         Release, //
     },
-    driver::ring::{
+    driver::queue::ring::{
+        End, //
         Ring,
-        Role, //
     },
     explore,
     rdma::udata::Udata,
@@ -31,7 +31,7 @@ const SLOTS: usize = 384;
 const MASK: u32 = 1;
 const ENTRIES: u32 = 4;
 
-trait End {
+trait Party {
     fn produce(&mut self, value: u32) -> bool;
     fn consume(&mut self) -> Option<u32>;
 }
@@ -43,7 +43,7 @@ fn read(slot: SharedSlice<'_>) -> u32 {
 }
 
 /// As `Cq::push` and `Receives::take`.
-impl End for Ring {
+impl Party for Ring {
     fn produce(&mut self, value: u32) -> bool {
         let free = self.slot(0).filter(|_| self.pending() != self.capacity());
         let stored = free.and_then(|slot| slot.write(value.as_bytes()));
@@ -74,7 +74,7 @@ impl Process {
     }
 }
 
-impl End for Process {
+impl Party for Process {
     fn produce(&mut self, value: u32) -> bool {
         let own = self.index(PRODUCER).load(Relaxed);
         let free = (own + 1) & MASK != self.index(CONSUMER).load(Acquire);
@@ -95,14 +95,14 @@ impl End for Process {
     }
 }
 
-fn ends(role: Role) -> (Ring, Process) {
+fn ends(end: End) -> (Ring, Process) {
     let udata = Udata::default();
-    let ring = Ring::new(role, MASK, size_of::<u32>(), None, &udata).expect("it is small");
+    let ring = Ring::new(end, MASK, size_of::<u32>(), None, &udata).expect("it is small");
     assert_eq!(ring.capacity(), MASK);
     (ring, Process(udata.map()))
 }
 
-fn cross(mut producer: impl End + Send + 'static, mut consumer: impl End) {
+fn cross(mut producer: impl Party + Send + 'static, mut consumer: impl Party) {
     let producing = loom::thread::spawn(move || {
         let mut sent = 0;
         for _ in 0..ENTRIES {
@@ -120,7 +120,7 @@ fn cross(mut producer: impl End + Send + 'static, mut consumer: impl End) {
 #[test]
 fn the_driver_takes_what_a_process_posts() {
     explore(8, || {
-        let (ring, process) = ends(Role::Consumer);
+        let (ring, process) = ends(End::Consumer);
         cross(process, ring);
     });
 }
@@ -128,7 +128,7 @@ fn the_driver_takes_what_a_process_posts() {
 #[test]
 fn a_process_takes_what_the_driver_completes() {
     explore(8, || {
-        let (ring, process) = ends(Role::Producer);
+        let (ring, process) = ends(End::Producer);
         cross(ring, process);
     });
 }

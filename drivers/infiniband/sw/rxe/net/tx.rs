@@ -1,20 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Gathering a half's packets into batches, and sending those. Needs interrupts on.
+//! Gathering the packets of a task into batches, and handing those to the IP stack.
+//!
+//! A batch is one UDP GSO buffer: packets of one size on one path, of which only the last may be
+//! shorter. Interrupts must be on.
 
-use kernel::sync::{
-    atomic::Relaxed,
-    rcu, //
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        rcu,
+        Arc, //
+    },
 };
 use rdma_kernel::{
     crc32::crc32_le,
     net::{
         Batch,
+        Datagrams,
         Flow,
+        Socket,
         Wake,
         Writer, //
     },
-    rdma::ah::Address,
+    random,
 };
 use roce::{
     fault::Counter,
@@ -26,67 +35,91 @@ use roce::{
     },
 };
 
-use super::Seeds;
-use crate::qp::{
-    Context,
-    Qp, //
+use super::{
+    path::Path,
+    SeedCache, //
+};
+use crate::device::{
+    Device,
+    QpCounters, //
 };
 
-/// An address, and the UDP source port to use with it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Path {
-    pub(crate) address: Address,
-    pub(crate) port: u16,
+/// Takes the packets whose destination is their own source address. They bypass the IP stack.
+pub(crate) trait Loopback {
+    fn deliver(&self, datagrams: Datagrams, rcu: &rcu::Guard);
 }
 
-/// What a half keeps between runs.
-pub(crate) struct Outlet<W: Wake> {
-    pub(crate) writer: Writer<W>,
-    /// IDs always count upward, since a hop that merges packets would make them do so.
-    pub(crate) next_id: u16,
-    pub(crate) seeds: Seeds,
+/// What a task keeps between runs for transmitting.
+pub(crate) struct TxState<W: Wake> {
+    writer: Writer<W>,
+    /// The IPv4 ID of the next packet. The ICRC covers it, and a router that merges packets and
+    /// splits them again numbers them upward, so ours must count upward too.
+    next_id: u16,
+    seeds: SeedCache,
+}
+
+impl<W: Wake> TxState<W> {
+    /// `waker` is called when `socket` has room again. May sleep.
+    pub(crate) fn new(socket: Arc<Socket>, waker: W) -> Result<Self> {
+        let [low, high, ..] = random::next_u32().to_ne_bytes();
+        Ok(Self {
+            writer: Writer::new(socket, waker)?,
+            next_id: u16::from_ne_bytes([low, high]),
+            seeds: SeedCache::default(),
+        })
+    }
 }
 
 /// A batch that is being filled.
-struct Burst<'a> {
+struct OpenBatch<'a> {
     batch: Batch<'a>,
     path: Path,
     flow: Flow,
-    /// `None` if the packets never leave the device, and so need no ICRC.
+    /// `None` if the packets are looped back, and so need no ICRC.
     seed: Option<Seed>,
 }
 
 /// Why a packet was not added.
 #[derive(Clone, Copy)]
-pub(crate) enum Failure {
-    /// The queues below are full. The outlet's waker will be told.
-    Congested,
+pub(crate) enum TxError {
+    /// Too much of the QP's data is queued in the qdisc or the NIC. The waker will be called.
+    SocketFull,
     NoMemory,
+    /// Its payload could not be read.
     Payload(OpError),
 }
 
-/// A half's way out, for the length of one run.
-pub(crate) struct Output<'a, W: Wake> {
-    qp: &'a Qp,
-    outlet: &'a mut Outlet<W>,
-    context: Context,
-    burst: Option<Burst<'a>>,
+/// Transmits for a task, during one run.
+pub(crate) struct Transmitter<'a, W: Wake, L> {
+    device: &'a Device,
+    counters: &'a QpCounters,
+    loopback: L,
+    state: &'a mut TxState<W>,
+    open: Option<OpenBatch<'a>>,
 }
 
-impl<'a, W: Wake> Output<'a, W> {
+impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
     #[inline]
-    pub(crate) fn new(qp: &'a Qp, outlet: &'a mut Outlet<W>, context: Context) -> Self {
+    pub(crate) fn new(
+        device: &'a Device,
+        counters: &'a QpCounters,
+        loopback: L,
+        state: &'a mut TxState<W>,
+    ) -> Self {
         Self {
-            qp,
-            outlet,
-            context,
-            burst: None,
+            device,
+            counters,
+            loopback,
+            state,
+            open: None,
         }
     }
 
-    /// Adds up to `count` of the run `packet`, each with the payload that `fill` copies in, and
-    /// returns how many. Only a packet that `may_wait` does so for room. Its path is looked at only
-    /// if it is the first of a batch, or one that `varies`.
+    /// Adds the first `count` of the packets that `packet` describes, or as many as fit the batch,
+    /// and returns how many. `fill` copies the payload of each.
+    ///
+    /// If the packets `may_wait`, they are refused while the socket is full. `path` is compared with
+    /// that of the open batch only if it `varies`, as a UD QP's does.
     #[inline(always)]
     pub(crate) fn push(
         &mut self,
@@ -94,18 +127,18 @@ impl<'a, W: Wake> Output<'a, W> {
         (path, varies): (&Path, bool),
         may_wait: bool,
         mut fill: impl FnMut(&mut [u8]) -> Result<(), OpError>,
-    ) -> Result<u32, Failure> {
+    ) -> Result<u32, TxError> {
         let size = packet.size();
         let fits =
-            |burst: &Burst<'_>| burst.batch.accepts(size) && (!varies || burst.path == *path);
-        if !self.burst.as_ref().is_some_and(fits) {
-            self.begin(path, may_wait)?;
+            |open: &OpenBatch<'_>| open.batch.accepts(size) && (!varies || open.path == *path);
+        if !self.open.as_ref().is_some_and(fits) {
+            self.open_batch(path, may_wait)?;
         }
-        let Burst {
+        let OpenBatch {
             batch, flow, seed, ..
-        } = self.burst.as_mut().ok_or(Failure::NoMemory)?;
-        let alone = seed.is_some() && !self.qp.device.tx_batching.load(Relaxed);
-        let (count, mut done) = (if alone { 1 } else { count }, 0);
+        } = self.open.as_mut().ok_or(TxError::NoMemory)?;
+        let unbatched = seed.is_some() && !self.device.tx_batching.load(Relaxed);
+        let (count, mut done) = (if unbatched { 1 } else { count }, 0);
         while done < count {
             let id = flow.id.wrapping_add(batch.count());
             let pushed = batch.push(size, |bytes| {
@@ -118,42 +151,42 @@ impl<'a, W: Wake> Output<'a, W> {
             match pushed {
                 Ok(Ok(())) => done = done.wrapping_add(1),
                 _ if done != 0 => break,
-                Ok(Err(error)) => return Err(Failure::Payload(error)),
-                Err(_) => return Err(Failure::NoMemory),
+                Ok(Err(error)) => return Err(TxError::Payload(error)),
+                Err(_) => return Err(TxError::NoMemory),
             }
         }
-        if alone {
+        if unbatched {
             self.flush();
         }
         Ok(done)
     }
 
-    /// Adds a packet that has no payload, and that is as good as lost if it cannot be added.
-    pub(crate) fn push_bare(&mut self, packet: &Outgoing, path: &Path) -> Result<u32, Failure> {
+    /// Adds a packet without a payload, such as an ACK. It never waits for room in the socket.
+    pub(crate) fn push_empty(&mut self, packet: &Outgoing, path: &Path) -> Result<u32, TxError> {
         self.push((packet, 1), (path, false), false, |_| Ok(()))
     }
 
-    fn begin(&mut self, path: &Path, may_wait: bool) -> Result<(), Failure> {
+    fn open_batch(&mut self, path: &Path, may_wait: bool) -> Result<(), TxError> {
         self.flush();
-        if may_wait && !self.outlet.writer.has_room() {
-            return Err(Failure::Congested);
+        if may_wait && !self.state.writer.has_room() {
+            return Err(TxError::SocketFull);
         }
         let address = &path.address;
         let flow = Flow {
             source: address.source,
             destination: address.destination,
-            source_port: path.port,
+            source_port: path.source_port,
             destination_port: UDP_PORT,
             traffic_class: address.traffic_class,
-            // Programs that were only ever run on one link leave it at zero.
+            // Programs that were only ever run within one subnet leave it at zero.
             hop_limit: address.hop_limit.max(1),
             label: address.flow_label,
             fragment: Flow::DONT_FRAGMENT,
-            id: self.outlet.next_id,
+            id: self.state.next_id,
         };
-        let seed = (address.source != address.destination).then(|| self.outlet.seeds.get(&flow));
-        self.burst = Some(Burst {
-            batch: Batch::new(&self.qp.device.shared.pool),
+        let seed = (address.source != address.destination).then(|| self.state.seeds.get(&flow));
+        self.open = Some(OpenBatch {
+            batch: Batch::new(&self.device.globals.tx_pool),
             path: *path,
             flow,
             seed,
@@ -161,52 +194,50 @@ impl<'a, W: Wake> Output<'a, W> {
         Ok(())
     }
 
-    /// Sends what has been added. A packet that cannot be sent is lost, and counted.
+    /// Sends the open batch. Packets that the stack refuses are counted, and are otherwise lost as
+    /// if on the wire.
     #[inline]
     pub(crate) fn flush(&mut self) {
-        if self.burst.is_some() {
+        if self.open.is_some() {
             self.send();
         }
     }
 
     #[inline(never)]
     fn send(&mut self) {
-        let Some(Burst {
+        let Some(OpenBatch {
             batch,
             path,
             flow,
             seed,
-        }) = self.burst.take().filter(|burst| burst.batch.count() != 0)
+        }) = self.open.take().filter(|open| open.batch.count() != 0)
         else {
             return;
         };
-        let (qp, device, count) = (self.qp, &self.qp.device, batch.count());
+        let count = batch.count();
         let bytes = flow
             .header_size()
             .wrapping_mul(count.into())
             .wrapping_add(batch.bytes());
-        self.outlet.next_id = flow.id.wrapping_add(count);
-        // Without one, a lone packet would overtake the batch that the receiver's GRO is holding.
-        let checksum = device.tx_batching.load(Relaxed);
+        self.state.next_id = flow.id.wrapping_add(count);
+        // A batch always has UDP checksums. GRO passes a packet without one straight on, so that
+        // would overtake a batch which the receiver's GRO is still holding.
+        let checksum = self.device.tx_batching.load(Relaxed);
         let rcu = rcu::read_lock();
-        let sent = device
-            .source(&path.address, &rcu)
-            .and_then(|source| match seed {
-                Some(_) => self
-                    .outlet
-                    .writer
-                    .send(batch, &flow, checksum, &source.routes, &rcu)
-                    .ok(),
-                None => batch.loop_back(&flow, source.interface).map(|datagrams| {
-                    device
-                        .shared
-                        .deliver(datagrams, self.context.nested(), &rcu)
-                }),
-            });
+        let gid = self.device.source_gid(&path.address, &rcu);
+        let sent = gid.and_then(|gid| match seed {
+            Some(_) => {
+                let writer = &mut self.state.writer;
+                writer.send(batch, &flow, checksum, &gid.routes, &rcu).ok()
+            }
+            None => batch
+                .loop_back(&flow, gid.interface)
+                .map(|datagrams| self.loopback.deliver(datagrams, &rcu)),
+        });
         if sent.is_none() {
-            return qp.count(Counter::SendError, count.into());
+            return self.counters.add(Counter::SendError, count.into());
         }
-        qp.count(Counter::SentPackets, count.into());
-        qp.count(Counter::SentBytes, bytes as u64);
+        self.counters.add(Counter::SentPackets, count.into());
+        self.counters.add(Counter::SentBytes, bytes as u64);
     }
 }

@@ -17,6 +17,7 @@
 
 pub mod access;
 mod congestion;
+pub mod counter;
 pub mod fault;
 mod gap;
 pub mod ops;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A QP's line in `rdma -dd resource show qp`. Process context, under the lock of its attributes.
+//! The driver's fields in a QP's line of `rdma -dd resource show qp`. Process context.
 
 use kernel::{
     prelude::*,
@@ -9,15 +9,25 @@ use kernel::{
 use rdma_kernel::rdma::details::Details;
 use roce::qp::Transport;
 
-use super::Qp;
-use crate::placement::Site;
+use super::{
+    Qp,
+    QpHandle, //
+};
+use crate::sched::affinity::RingPlacement;
 
-pub(super) fn describe(qp: &Arc<Qp>, details: &mut Details) -> Result {
+impl QpHandle {
+    pub(crate) fn fill_details(&self, details: &mut Details) -> Result {
+        let _attributes = self.attributes.lock();
+        describe(&self.qp, details)
+    }
+}
+
+fn describe(qp: &Arc<Qp>, details: &mut Details) -> Result {
     if let Some(cause) = qp.cause.name() {
         details.text(c"error", cause)?;
     }
     if qp.transport == Transport::Rc {
-        Qp::pause(qp, |requester, _| {
+        Qp::with_tasks_locked(qp, |requester, _| {
             let machine = &requester.machine;
             details.number(c"unacked_psn", machine.expected().psn().get())?;
             details.number(c"window", machine.congestion_window())?;
@@ -29,10 +39,10 @@ pub(super) fn describe(qp: &Arc<Qp>, details: &mut Details) -> Result {
         details.number(c"engine", engine.as_u32())?;
     }
     if qp.user {
-        site(details, (c"sq_placement", c"sq_node"), &qp.placement.sends)?;
+        ring_placement(details, (c"sq_placement", c"sq_node"), &qp.placement.sends)?;
     }
-    if qp.user && !qp.receives.is_shared() {
-        site(
+    if qp.user && !qp.rq.is_shared() {
+        ring_placement(
             details,
             (c"rq_placement", c"rq_node"),
             &qp.placement.receives,
@@ -41,7 +51,11 @@ pub(super) fn describe(qp: &Arc<Qp>, details: &mut Details) -> Result {
     Ok(())
 }
 
-fn site(details: &mut Details, (flags, node): (&CStr, &CStr), site: &Site) -> Result {
+fn ring_placement(
+    details: &mut Details,
+    (flags, node): (&CStr, &CStr),
+    ring_placement: &RingPlacement,
+) -> Result {
     /// By the value of the flags.
     const NAMES: [&CStr; 8] = [
         c"none",
@@ -53,7 +67,13 @@ fn site(details: &mut Details, (flags, node): (&CStr, &CStr), site: &Site) -> Re
         c"express,require",
         c"enable,express,require",
     ];
-    details.text(flags, NAMES.get(site.flags.bits() as usize).ok_or(EINVAL)?)?;
-    site.node
+    details.text(
+        flags,
+        NAMES
+            .get(ring_placement.flags.bits() as usize)
+            .ok_or(EINVAL)?,
+    )?;
+    ring_placement
+        .node
         .map_or(Ok(()), |own| details.number(node, own.get().unsigned_abs()))
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A process's doorbell: sending at once, or holding it back until the rest of a burst has come.
+//! The doorbell of userspace: sending at once, or waiting until the rest of a burst has been posted.
 //!
-//! The timer that ends the wait sends from its own softirq. A worker might not get the CPU, which
-//! the requests would have had if their doorbells had not been held.
+//! The provider makes a system call, the doorbell, after each post to the send ring. [`Coalescer`]
+//! decides which of those to hold back. The timer that ends the wait sends from its own softirq,
+//! because a worker might not get the CPU that the poster had.
 
 use kernel::{
     current, impl_has_hr_timer,
@@ -14,6 +15,7 @@ use kernel::{
     },
     time::{
         hrtimer::{
+            ArcHrTimerHandle,
             HrTimerCallback,
             HrTimerCallbackContext,
             HrTimerPointer,
@@ -31,19 +33,32 @@ use roce::{
 };
 
 use super::{
-    ops::Run,
-    requester::Sending,
-    run::Runner,
-    Context,
+    context::TaskContext,
+    requester::Requesting,
+    task::TaskState,
     Qp, //
 };
 use crate::{
-    placement::Flags,
-    sends::cork::{
+    queue::coalescer::{
+        Coalescer,
         Decision,
         Poster, //
     },
+    sched::{
+        affinity::Flags,
+        Context, //
+    },
 };
+
+/// What the requester's task keeps between doorbells.
+#[derive(Default)]
+pub(super) struct Doorbell {
+    coalescer: Coalescer,
+    /// The consumer index of the send CQ at the last doorbell.
+    cq_index: u32,
+    /// Set while doorbells are held back. Dropping it cancels the timer.
+    timer: Option<ArcHrTimerHandle<Qp>>,
+}
 
 #[inline]
 fn poster() -> Poster {
@@ -54,50 +69,50 @@ fn poster() -> Poster {
 }
 
 impl Qp {
-    /// Runs the sender for a process, unless it wants an engine to, or its requests may wait for
-    /// company.
+    /// Sees to it that what userspace has posted is sent.
     pub(super) fn ring_doorbell(this: &Arc<Self>) {
         if !this.placement.sends.flags.has(Flags::EXPRESS) {
-            return Self::schedule(this, Half::Requester);
+            Self::schedule(this, Half::Requester);
+        } else if !this.device.doorbell_batching.load(Relaxed) {
+            this.requester.run(this, Context::Doorbell);
+        } else {
+            let first = |state: &mut _, budget| Self::send_or_hold(this, state, budget);
+            this.requester
+                .run_starting_with(this, Context::Doorbell, first);
         }
-        this.requester
-            .run_after(this, Context::Doorbell, |runner, budget| {
-                Self::send_or_hold(this, runner, budget)
-            });
     }
 
     /// Returns what is left of `budget`.
     #[inline]
-    fn send_or_hold(this: &Arc<Self>, runner: &mut Runner<Sending>, budget: usize) -> usize {
-        let (load, sends) = (runner.queue.load(), &mut runner.queue);
-        // With earlier requests still waiting here, the process cannot have caught up.
-        let caught_up = load.waiting == 1 && this.send_cq.has_caught_up(&mut sends.collected);
-        let waited = this.heard.xchg(false, Relaxed) || caught_up;
-        // With the switch off, every post is a lone one.
-        let lone = waited || !this.device.doorbell_batching.load(Relaxed);
-        match sends
-            .cork
-            .handle_doorbell(Time(time::now()), poster(), &load, lone)
+    fn send_or_hold(this: &Arc<Self>, state: &mut TaskState<Requesting>, budget: usize) -> usize {
+        let (load, doorbell) = (state.queue.sq.load(), &mut state.queue.doorbell);
+        // The poster has probably waited since its last post if it has polled all its completions,
+        // or has heard from the peer. With earlier WQEs still unsent, it cannot have done the first.
+        let caught_up = load.waiting == 1 && this.send_cq.has_caught_up(&mut doorbell.cq_index);
+        let waited = this.shared.take_request_arrived() || caught_up;
+        let now = Time(time::now());
+        match doorbell
+            .coalescer
+            .handle_doorbell(now, poster(), &load, waited)
         {
             Decision::Send => {
                 if load.waiting > 1 {
-                    // What it has collected so far must not count against the next doorbell.
-                    this.send_cq.has_caught_up(&mut sends.collected);
+                    // Updates `cq_index`, so that old polls are not taken for a wait next time.
+                    this.send_cq.has_caught_up(&mut doorbell.cq_index);
                 }
-                runner.hold = None;
-                let left = Run::go(this, &this.requester, runner, Context::Doorbell, budget);
-                runner
-                    .queue
-                    .cork
-                    .handle_sent(Time(time::now()), poster(), &load);
+                doorbell.timer = None;
+                let left =
+                    TaskContext::run(this, &this.requester, state, Context::Doorbell, budget);
+                let coalescer = &mut state.queue.doorbell.coalescer;
+                coalescer.handle_sent(Time(time::now()), poster(), &load);
                 return left;
             }
             Decision::Hold => {}
             Decision::HoldFor(wait) => {
-                // Dropping the old handle would cancel the new timer.
-                runner.hold = None;
+                // The old handle goes first, since dropping it later would cancel the new timer.
+                doorbell.timer = None;
                 let wait = Delta::from_nanos(wait.try_into().unwrap_or(0));
-                runner.hold = Some(this.clone().start(wait));
+                doorbell.timer = Some(this.clone().start(wait));
             }
         }
         budget
@@ -105,17 +120,18 @@ impl Qp {
 }
 
 impl_has_hr_timer! {
-    impl HasHrTimer<Self> for Qp { mode: RelativeSoftMode<Monotonic>, field: self.hold_timer }
+    impl HasHrTimer<Self> for Qp { mode: RelativeSoftMode<Monotonic>, field: self.doorbell_timer }
 }
 
 impl HrTimerCallback for Qp {
     type Pointer<'a> = Arc<Self>;
 
-    /// Only a verb cancels the timer, and it may have the turn then, for which this never waits.
+    /// Cancelling the timer waits for this callback, with the run lock held. That is no deadlock,
+    /// since this only tries for the lock, and only verbs cancel the timer.
     fn run(this: ArcBorrow<'_, Self>, _: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
         let this = Arc::<Self>::from(this);
         this.requester
-            .run_with(&this, Context::SOFTIRQ, Context::Doorbell.budget());
+            .run_with_budget(&this, Context::SOFTIRQ, Context::Doorbell.budget());
         HrTimerRestart::NoRestart
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Changing and reading a QP's attributes. Process context, under the lock of those attributes.
+//! Changing and reading a QP's attributes: `modify_qp` and `query_qp`. Process context.
 
 use kernel::{
     prelude::*,
@@ -28,27 +28,40 @@ use roce::{
 };
 
 use super::{
-    cause::Cause,
-    Qp, //
+    error::Cause,
+    Qp,
+    QpHandle, //
 };
 use crate::{
-    ah,
-    limits::LIMITS,
-    net::tx::Path,
+    device::limits::LIMITS,
+    net::path::{
+        check_address,
+        Path, //
+    },
     trace, //
 };
 
 /// The Q_Key of every GSI QP.
 const GSI_QKEY: u32 = 0x8001_0000;
 
-/// Returns what the protocol machines need of `attributes`.
-pub(super) fn settings(qp: &Qp, attributes: &Attributes) -> roce::qp::Attributes {
+impl QpHandle {
+    pub(crate) fn modify_attributes(&self, change: &Change<'_>) -> Result {
+        modify(&self.qp, &mut self.attributes.lock(), change)
+    }
+
+    pub(crate) fn query_attributes(&self) -> Attributes {
+        query(&self.qp, &self.attributes.lock())
+    }
+}
+
+/// Returns what the state machines need of `attributes`.
+pub(super) fn protocol_attributes(qp: &Qp, attributes: &Attributes) -> roce::qp::Attributes {
     roce::qp::Attributes {
         transport: qp.transport,
         qpn: qp.number,
         peer: Qpn::new(attributes.peer_qpn),
-        shared_receives: qp.receives.is_shared(),
-        // Datagrams are held to the port's MTU as they are fetched.
+        shared_receives: qp.rq.is_shared(),
+        // A UD QP has no path MTU. The send queue checks its WQEs against the port's MTU.
         mtu: Mtu::from_code(attributes.path_mtu).unwrap_or(Mtu::MAX),
         qkey: if qp.number == Qpn::GSI {
             GSI_QKEY
@@ -67,18 +80,18 @@ pub(super) fn settings(qp: &Qp, attributes: &Attributes) -> roce::qp::Attributes
     }
 }
 
-pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Result {
-    // What has arrived by now meets the old state. A peer may disconnect right after its ACK, and
-    // the request that it answers must not be flushed.
+fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Result {
+    // Packets that have arrived by now are processed in the old state. A peer may disconnect right
+    // after its ACK, and the request that it acknowledges must not be flushed.
     Qp::catch_up(qp);
-    let changed = Qp::pause(qp, |requester, responder| {
+    let changed = Qp::with_tasks_locked(qp, |requester, responder| {
         let old = Attributes {
             state: qp.state(),
             ..*attributes
         };
         let mut new = change.apply(&old)?;
-        let address = new.address.map(ah::check).transpose()?;
-        // The path may change only once nothing is under way on it.
+        let address = new.address.map(check_address).transpose()?;
+        // In the SQD state, attributes may change only once the send queue has drained.
         let draining = old.state == State::SendDrain
             && new.state == State::SendDrain
             && requester.machine.is_busy();
@@ -100,25 +113,22 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
             )?);
         }
 
-        let settings = settings(qp, &new);
+        let settings = protocol_attributes(qp, &new);
         requester.machine.configure(settings);
         responder.machine.configure(settings);
-        let path = address.map(|address| Path {
-            address,
-            port: address.source_port(qp.number.get(), new.peer_qpn),
-        });
+        let path = address.map(|address| Path::new(address, qp.number, settings.peer));
         (requester.path, responder.path) = (path, path);
         match (old.state, new.state) {
             (_, State::Reset) => {
                 requester.machine.restart(Psn::default());
                 responder.machine.restart(Psn::default());
-                qp.ack.set(None);
-                requester.queue.clear();
-                if !qp.receives.is_shared() {
-                    qp.receives.clear();
+                qp.shared.withdraw_ack();
+                requester.queue.sq.clear();
+                if !qp.rq.is_shared() {
+                    qp.rq.clear();
                 }
-                requester.forget_packets(&qp.requester);
-                responder.forget_packets(&qp.responder);
+                requester.discard_packets(&qp.requester);
+                responder.discard_packets(&qp.responder);
             }
             (State::Init, State::Rtr) => responder.machine.restart(Psn::new(new.receive_psn)),
             (State::Rtr, State::Rts) => requester.machine.restart(Psn::new(new.send_psn)),
@@ -128,7 +138,7 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
             _ => {}
         }
         if matches!(new.state, State::Reset | State::Error) {
-            qp.faults.cancel();
+            qp.memory.faults.cancel();
         }
         match new.state {
             State::Error => qp.cause.note(Cause::Requested),
@@ -138,12 +148,12 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
         if new.path_mtu != old.path_mtu && new.path_mtu > qp.device.port.mtu().code().into() {
             qp.count(Counter::MtuMismatch, 1);
         }
-        trace::state(qp, old.state, new.state);
+        trace::state(&qp.number, old.state, new.state);
         qp.state.store(new.state as u32, Release);
         *attributes = new;
         Ok(old.state)
     });
-    // Otherwise there is nothing to flush, drain or resume.
+    // The tasks have work to resume after SQD, to drain in SQD, and to flush in the error state.
     if changed.ok_or(EINVAL)?? == State::SendDrain
         || matches!(attributes.state, State::SendDrain | State::Error)
     {
@@ -153,9 +163,9 @@ pub(super) fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<
     Ok(())
 }
 
-pub(super) fn query(qp: &Arc<Qp>, attributes: &Attributes) -> Attributes {
+fn query(qp: &Arc<Qp>, attributes: &Attributes) -> Attributes {
     let mut now = *attributes;
-    Qp::pause(qp, |requester, responder| {
+    Qp::with_tasks_locked(qp, |requester, responder| {
         now.state = qp.state();
         now.draining = now.state == State::SendDrain && requester.machine.is_busy();
         now.send_psn = requester.machine.psn().get();

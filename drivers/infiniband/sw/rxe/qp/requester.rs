@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the sending machine asks of the kernel.
+//! The operations that the requester's state machine calls: the send queue, and its completions.
 
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::Relaxed,
-        Arc, //
-    },
+    sync::Arc, //
 };
 use rdma_kernel::{
     random,
@@ -52,44 +49,66 @@ use roce::{
 };
 
 use super::{
-    ops::{
+    context::{
         Role,
-        Run,
+        TaskContext,
         OVERHEAD, //
     },
+    doorbell::Doorbell,
     Qp, //
 };
 use crate::{
-    cq::Cq,
-    mw,
-    sends::{
-        Detail,
-        Sends,
-        Work, //
+    mem,
+    queue::{
+        cq::Cq,
+        sq::{
+            Detail,
+            SendQueue,
+            SendWqe, //
+        },
     },
     trace,
 };
 
-pub(super) struct Sending;
+/// What only the requester's task keeps.
+pub(super) struct SendState {
+    pub(super) sq: SendQueue,
+    pub(super) doorbell: Doorbell,
+    /// The congestion window that the tracepoint last reported.
+    traced_window: u32,
+}
 
-impl Role for Sending {
+impl SendState {
+    pub(super) fn new(sq: SendQueue) -> Self {
+        Self {
+            sq,
+            doorbell: Doorbell::default(),
+            traced_window: 0,
+        }
+    }
+}
+
+/// The [`Role`] of the requester's task.
+pub(super) struct Requesting;
+
+impl Role for Requesting {
     const HALF: Half = Half::Requester;
     type Machine = Requester<KVVec<Slot>>;
-    type Queue = Sends;
+    type Queue = SendState;
 
     #[inline]
     fn handle_packet(
         machine: &mut Self::Machine,
         packet: &Packet<'_>,
-        run: &mut Run<'_, Self>,
+        run: &mut TaskContext<'_, Self>,
     ) -> Verdict {
         machine.handle_packet(packet, run)
     }
 
     #[inline]
-    fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time> {
+    fn poll(machine: &mut Self::Machine, run: &mut TaskContext<'_, Self>) -> Option<Time> {
         let deadline = machine.poll(run);
-        trace::window(run.qp, &mut run.queue.traced_window, || {
+        trace::window(&run.qp.number, &mut run.queue.traced_window, || {
             (machine.congestion_window(), machine.round_trip())
         });
         deadline
@@ -106,7 +125,10 @@ impl Role for Sending {
     }
 
     #[inline]
-    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, PayloadSink)> {
+    fn middles(
+        machine: &Self::Machine,
+        run: &TaskContext<'_, Self>,
+    ) -> Option<(Middles, PayloadSink)> {
         machine.middles(run)
     }
 
@@ -121,51 +143,51 @@ impl Role for Sending {
     }
 
     #[inline]
-    fn work(queue: &Sends, slot: usize) -> Option<&Work> {
-        queue.work(slot)
+    fn work(queue: &SendState, slot: usize) -> Option<&SendWqe> {
+        queue.sq.work(slot)
     }
 
     #[inline]
-    fn datagram(queue: &Sends, slot: usize) -> Option<&Address> {
-        match queue.detail(slot) {
+    fn datagram(queue: &SendState, slot: usize) -> Option<&Address> {
+        match queue.sq.detail(slot) {
             Detail::Datagram(address) => Some(address),
             _ => None,
         }
     }
 
     #[inline]
-    fn receive(_: &Sends) -> Option<&Buffers> {
+    fn receive(_: &SendState) -> Option<&Buffers> {
         None
     }
 }
 
-impl RequesterOps for Run<'_, Sending> {
+impl RequesterOps for TaskContext<'_, Requesting> {
     #[inline]
     fn fetch(&mut self, slot: usize) -> Option<Request> {
-        let request = (self.budget != 0).then(|| self.queue.fetch(slot, self.qp))??;
+        let request = (self.budget != 0).then(|| self.queue.sq.fetch(slot, &self.qp.device))??;
         self.spend(OVERHEAD);
         Some(request)
     }
 
     #[inline]
     fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
-        let work = self.queue.work(slot).ok_or(OpError::Fault)?;
+        let work = self.queue.sq.work(slot).ok_or(OpError::Fault)?;
         self.memory
-            .scatter(&work.buffers, self.qp.pd_id, offset, data)
+            .scatter(&work.buffers, self.qp.memory.pd_id, offset, data)
     }
 
     fn execute(&mut self, slot: usize) -> Result<(), OpError> {
-        match self.queue.detail(slot) {
+        match self.queue.sq.detail(slot) {
             Detail::Invalidate(key) => self.memory.invalidate(*key, false),
-            Detail::Bind(request) => mw::bind(request, self.qp, &mut self.memory),
-            Detail::Register(request) => request.execute(self.qp.pd_id, &mut self.memory),
+            Detail::Bind(request) => mem::bind(request, &mut self.memory),
+            Detail::Register(request) => request.execute(&mut self.memory),
             _ => Err(OpError::Fault),
         }
     }
 
     #[inline]
     fn complete(&mut self, slot: usize, request: &Request, status: Status) {
-        let Some(work) = self.queue.retire(slot) else {
+        let Some(work) = self.queue.sq.retire(slot) else {
             return;
         };
         let name = (work.id, work.buffers.finish());
@@ -202,7 +224,7 @@ impl RequesterOps for Run<'_, Sending> {
 
     #[inline]
     fn take_ack(&mut self) -> Option<Ack> {
-        self.qp.ack.take()
+        self.qp.shared.take_ack()
     }
 
     fn random(&mut self) -> u8 {
@@ -211,10 +233,10 @@ impl RequesterOps for Run<'_, Sending> {
     }
 
     fn note_resend(&mut self, reason: Counter, from: Seq, sent: Seq) {
-        trace::resend(self.qp, reason, from, sent);
+        trace::resend(&self.qp.number, reason, from, sent);
     }
 
     fn share_congestion(&mut self) {
-        self.qp.congested.store(true, Relaxed);
+        self.qp.shared.share_congestion();
     }
 }

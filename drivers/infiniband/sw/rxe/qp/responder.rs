@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the responding machine asks of the kernel.
+//! The operations that the responder's state machine calls: the receive queue, its completions, and
+//! the peer's access to memory.
 
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::Relaxed,
-        Arc, //
-    },
+    sync::Arc, //
 };
 use rdma_kernel::rdma::{
     ah::Address,
@@ -59,37 +57,38 @@ use roce::{
 };
 
 use super::{
-    ops::{
+    context::{
         Role,
-        Run,
+        TaskContext,
         OVERHEAD, //
     },
     Qp, //
 };
-use crate::{
+use crate::queue::{
     cq::Cq,
-    receives::Receive,
-    sends::Work, //
+    rq::RecvWqe,
+    sq::SendWqe, //
 };
 
+/// The [`Role`] of the responder's task.
 pub(super) struct Responding;
 
 impl Role for Responding {
     const HALF: Half = Half::Responder;
     type Machine = Responder<KVec<ResponderResource>>;
-    type Queue = Receive;
+    type Queue = RecvWqe;
 
     #[inline]
     fn handle_packet(
         machine: &mut Self::Machine,
         packet: &Packet<'_>,
-        run: &mut Run<'_, Self>,
+        run: &mut TaskContext<'_, Self>,
     ) -> Verdict {
         machine.handle_packet(packet, run)
     }
 
     #[inline]
-    fn poll(machine: &mut Self::Machine, run: &mut Run<'_, Self>) -> Option<Time> {
+    fn poll(machine: &mut Self::Machine, run: &mut TaskContext<'_, Self>) -> Option<Time> {
         let deadline = machine.poll(run);
         if run.qp.expects_late_receives() {
             run.qp.join_sweep();
@@ -103,7 +102,10 @@ impl Role for Responding {
     }
 
     #[inline]
-    fn middles(machine: &Self::Machine, run: &Run<'_, Self>) -> Option<(Middles, PayloadSink)> {
+    fn middles(
+        machine: &Self::Machine,
+        run: &TaskContext<'_, Self>,
+    ) -> Option<(Middles, PayloadSink)> {
         machine.middles(run)
     }
 
@@ -123,35 +125,36 @@ impl Role for Responding {
     }
 
     #[inline]
-    fn work(_: &Receive, _: usize) -> Option<&Work> {
+    fn work(_: &RecvWqe, _: usize) -> Option<&SendWqe> {
         None
     }
 
     #[inline]
-    fn datagram(_: &Receive, _: usize) -> Option<&Address> {
+    fn datagram(_: &RecvWqe, _: usize) -> Option<&Address> {
         None
     }
 
     #[inline]
-    fn receive(queue: &Receive) -> Option<&Buffers> {
+    fn receive(queue: &RecvWqe) -> Option<&Buffers> {
         Some(&queue.buffers)
     }
 }
 
-impl ResponderOps for Run<'_, Responding> {
+impl ResponderOps for TaskContext<'_, Responding> {
     #[inline]
     fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>> {
-        // Only a flush may be cut short: to a packet, no receive would mean an RNR NAK.
+        // The budget limits only the flushing of WQEs. If it withheld one from a packet, the peer
+        // would get an RNR NAK.
         if self.state() == State::Error {
             (self.budget != 0).then(|| self.spend(OVERHEAD))?;
         }
-        self.qp.receives.take(self.queue, least)
+        self.qp.rq.take(self.queue, least)
     }
 
     #[inline]
     fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
         self.memory
-            .scatter(&self.queue.buffers, self.qp.receives.pd_id, offset, data)
+            .scatter(&self.queue.buffers, self.qp.rq.pd_id, offset, data)
     }
 
     fn network_header(&self) -> [u8; 40] {
@@ -232,11 +235,11 @@ impl ResponderOps for Run<'_, Responding> {
     }
 
     fn flush(&mut self) {
-        self.flush_output();
+        self.flush_tx();
     }
 
     #[inline]
     fn take_congestion(&mut self) -> bool {
-        self.qp.congested.load(Relaxed) && self.qp.congested.xchg(false, Relaxed)
+        self.qp.shared.take_congestion()
     }
 }

@@ -1,0 +1,381 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A QP's access to memory through keys, during one run of one of its tasks.
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::Full,
+        rcu,
+        Arc, //
+    },
+};
+use rdma_kernel::{
+    rdma::{
+        mw::MwType,
+        wr::Buffers, //
+    },
+    sync::{
+        DrainGuard,
+        Drainable,
+        DrainableRef, //
+    },
+};
+use roce::{
+    access::{
+        Access,
+        Key,
+        PdId,
+        RemoteAddr, //
+    },
+    ops::OpError::{
+        self,
+        Again, //
+        Fault,
+    },
+    wire::Pieces,
+    wqe::Atomic,
+};
+
+use super::{
+    cursor::{
+        Cursor,
+        Mapping, //
+    },
+    keys::{
+        KeyEntry,
+        Region, //
+    },
+    odp::PageFaults,
+    Backing,
+    KeyTable, //
+};
+use crate::sched::Context;
+
+/// What decides which keys a QP can use, and the page faults that it takes through them.
+#[pin_data]
+pub(crate) struct KeyScope {
+    pub(super) keys: Arc<KeyTable>,
+    pub(crate) pd_id: PdId,
+    /// Identifies the QP to the MWs of type 2 that it binds. Unlike a QPN, it is never reused.
+    pub(super) qp_serial: u64,
+    /// Whether the QP, and so its PD, belongs to userspace.
+    user: bool,
+    #[pin]
+    pub(crate) faults: PageFaults,
+}
+
+impl KeyScope {
+    pub(crate) fn new(
+        keys: Arc<KeyTable>,
+        pd_id: PdId,
+        qp_serial: u64,
+        user: bool,
+    ) -> impl PinInit<Self> {
+        pin_init!(Self { keys, pd_id, qp_serial, user, faults <- PageFaults::new() })
+    }
+}
+
+/// The last key that was used. The references keep it valid, so it need not be looked up again.
+struct CachedKey {
+    index: u32,
+    entry_ref: DrainableRef<Region>,
+    /// If the key names an MW: the MR that it is bound to, and its offset there.
+    bound_mr: Option<(DrainableRef<Region>, u64)>,
+}
+
+/// Each method fails with `Fault` if the key does not allow the access, and with `Again` if this
+/// context cannot do it. The two flags then tell the task where to run next.
+pub(crate) struct MemoryAccess<'a> {
+    pub(super) scope: &'a KeyScope,
+    cached: Option<CachedKey>,
+    context: Context,
+    /// A key could not be changed, because it is in use and this context may not wait for that.
+    pub(crate) needs_sleep: bool,
+    /// On-demand memory was needed, which only the ODP worker may touch.
+    pub(crate) needs_odp_worker: bool,
+}
+
+impl<'a> MemoryAccess<'a> {
+    #[inline]
+    pub(crate) fn new(scope: &'a KeyScope, context: Context) -> Self {
+        Self {
+            scope,
+            cached: None,
+            context,
+            needs_sleep: false,
+            needs_odp_worker: false,
+        }
+    }
+
+    /// Drops the references to the last key, for which its deregistration may be waiting.
+    #[inline]
+    pub(crate) fn release(&mut self) {
+        self.cached = None;
+    }
+
+    fn look_up(&self, key: Key) -> Option<CachedKey> {
+        let entry_ref = Drainable::try_get(self.scope.keys.find(key, &rcu::read_lock())?)?;
+        let bound_mr = match &entry_ref.backing {
+            Backing::Window(_, binding) => {
+                let binding = binding
+                    .as_ref()
+                    .filter(|binding| binding.qp.is_none_or(|qp| qp == self.scope.qp_serial))?;
+                Some((Drainable::try_get(&binding.region)?, binding.offset))
+            }
+            _ => None,
+        };
+        Some(CachedKey {
+            index: key.index(),
+            entry_ref,
+            bound_mr,
+        })
+    }
+
+    /// Checks an access to `length` bytes, and returns their memory and their offset in it.
+    #[inline(always)]
+    fn translate(
+        &mut self,
+        pd_id: PdId,
+        target: RemoteAddr,
+        length: u64,
+        access: Access,
+    ) -> Result<(Mapping<'_>, u64), OpError> {
+        if self
+            .cached
+            .as_ref()
+            .is_none_or(|cached| cached.index != target.key.index())
+        {
+            self.cached = self.look_up(target.key);
+        }
+        let cached = self.cached.as_ref().ok_or(Fault)?;
+        let offset = cached
+            .entry_ref
+            .rights
+            .check(pd_id, target, length, access)
+            .ok_or(Fault)?;
+        let (backing, offset) = match &cached.bound_mr {
+            None => (&cached.entry_ref.backing, offset),
+            // An MW has an R_Key, and no L_Key.
+            Some((region, start)) if access.overlaps(Access::REMOTE) => {
+                (&region.backing, offset.wrapping_add(*start))
+            }
+            Some(_) => return Err(Fault),
+        };
+        let Backing::OnDemand(memory) = backing else {
+            return Ok((Mapping::Region(backing), offset));
+        };
+        if self.context != Context::OdpWorker {
+            self.needs_odp_worker = true;
+            return Err(Again);
+        }
+        // A message may be shorter than its receive buffer, so none of that is faulted in ahead.
+        let sure = if access == Access::LOCAL_WRITE {
+            0
+        } else {
+            length
+        };
+        let (faults, end) = (&self.scope.faults, offset.saturating_add(sure));
+        Ok((
+            Mapping::OnDemand {
+                memory,
+                faults,
+                end,
+            },
+            offset,
+        ))
+    }
+
+    /// Returns a cursor from `offset` in `buffers` to the end of that SGE. Their keys must be in the
+    /// PD `pd_id`, which for an SRQ need not be the QP's.
+    #[inline]
+    pub(crate) fn local<'b>(
+        &'b mut self,
+        buffers: &'b Buffers,
+        pd_id: PdId,
+        access: Access,
+        mut offset: u32,
+    ) -> Result<Cursor<'b>, OpError> {
+        for (index, sge) in buffers.sges().iter().enumerate() {
+            let Some(left @ 1..) = sge.length.checked_sub(offset) else {
+                offset = offset.wrapping_sub(sge.length);
+                continue;
+            };
+            let (mapping, start) = match buffers.direct(index) {
+                Some(slice) => (Mapping::Direct(slice), 0),
+                None => self.translate(
+                    pd_id,
+                    RemoteAddr {
+                        key: Key(sge.key),
+                        address: sge.address,
+                    },
+                    sge.length.into(),
+                    access,
+                )?,
+            };
+            return Ok(Cursor {
+                mapping,
+                offset: start.wrapping_add(offset.into()),
+                left: left as usize,
+            });
+        }
+        Err(Fault)
+    }
+
+    /// Returns a cursor over `length` bytes that the peer reads or writes.
+    #[inline]
+    pub(crate) fn remote(
+        &mut self,
+        target: RemoteAddr,
+        length: usize,
+        access: Access,
+    ) -> Result<Cursor<'_>, OpError> {
+        let (mapping, offset) = self.translate(self.scope.pd_id, target, length as u64, access)?;
+        Ok(Cursor {
+            mapping,
+            offset,
+            left: length,
+        })
+    }
+
+    /// Fills `out` from `offset` in the buffers of a send.
+    #[inline]
+    pub(crate) fn gather(
+        &mut self,
+        buffers: &Buffers,
+        mut offset: u32,
+        mut out: &mut [u8],
+    ) -> Result<(), OpError> {
+        if let Some(data) = buffers.inline() {
+            let data = data
+                .get(offset as usize..)
+                .and_then(|data| data.get(..out.len()));
+            return data
+                .and_then(|data| zerocopy::IntoBytes::write_to(data, out).ok())
+                .ok_or(Fault);
+        }
+        while !out.is_empty() {
+            let (mut cursor, part);
+            cursor = self.local(buffers, self.scope.pd_id, Access::NONE, offset)?;
+            (part, out) = out
+                .split_at_mut_checked(cursor.left.min(out.len()))
+                .ok_or(Fault)?;
+            offset = offset.wrapping_add(part.len().try_into().map_err(|_| Fault)?);
+            cursor.read(part)?;
+        }
+        Ok(())
+    }
+
+    /// Writes `data` at `offset` in `buffers`, whose keys are of `pd_id`.
+    #[inline]
+    pub(crate) fn scatter(
+        &mut self,
+        buffers: &Buffers,
+        pd_id: PdId,
+        mut offset: u32,
+        data: Pieces<'_>,
+    ) -> Result<(), OpError> {
+        for mut piece in data.iter() {
+            while !piece.is_empty() {
+                let (mut cursor, part);
+                cursor = self.local(buffers, pd_id, Access::LOCAL_WRITE, offset)?;
+                (part, piece) = piece
+                    .split_at_checked(cursor.left.min(piece.len()))
+                    .ok_or(Fault)?;
+                offset = offset.wrapping_add(part.len().try_into().map_err(|_| Fault)?);
+                cursor.write(part.into())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that the peer may access `length` bytes at `target`. Without a length, as for a FLUSH
+    /// of a whole MR, only the key and the rights are checked.
+    pub(crate) fn check(
+        &mut self,
+        mut target: RemoteAddr,
+        length: Option<u32>,
+        access: Access,
+    ) -> Result<(), OpError> {
+        if length.is_none() {
+            target.address = self
+                .look_up(target.key)
+                .ok_or(Fault)?
+                .entry_ref
+                .rights
+                .start;
+        }
+        self.translate(self.scope.pd_id, target, length.unwrap_or(0).into(), access)
+            .map(drop)
+    }
+
+    /// Changes a word with the CPU's own atomics, and returns what it held.
+    pub(crate) fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError> {
+        let access = if matches!(atomic, Atomic::Write(_)) {
+            Access::REMOTE_WRITE
+        } else {
+            Access::REMOTE_ATOMIC
+        };
+        let (mapping, offset) = self.translate(self.scope.pd_id, target, 8, access)?;
+        mapping.with_slice(offset, true, |slice| {
+            let word = slice.atomic_u64()?;
+            Some(match atomic {
+                Atomic::CompareSwap { compare, swap } => word
+                    .cmpxchg(compare, swap, Full)
+                    .unwrap_or_else(|found| found),
+                Atomic::FetchAdd(add) => word.fetch_add(add, Full),
+                Atomic::Write(value) => word.xchg(value, Full),
+            })
+        })
+    }
+
+    /// Locks `entry` for a change, once nobody is copying through it.
+    pub(super) fn drain<'e>(
+        &mut self,
+        entry: &'e KeyEntry,
+    ) -> Result<DrainGuard<'e, Region>, OpError> {
+        self.release();
+        let drained = if self.context.may_drain_key(self.scope.user) {
+            Some(entry.drain())
+        } else {
+            entry.try_drain()
+        };
+        self.needs_sleep |= drained.is_none();
+        drained.ok_or(Again)
+    }
+
+    /// Invalidates a fast registration or a window of type 2, for the peer or for the QP's owner.
+    /// A window must have been bound through this QP.
+    pub(crate) fn invalidate(&mut self, key: Key, remote: bool) -> Result<(), OpError> {
+        let scope = self.scope;
+        let allowed = |region: &Region| {
+            let kind = match &region.backing {
+                // Kernel consumers change the key's byte before or after they invalidate it.
+                Backing::FastReg(_) => !remote || region.rights.key == key,
+                Backing::Window(MwType::Two, Some(binding)) => {
+                    region.rights.key == key && binding.qp == Some(scope.qp_serial)
+                }
+                _ => false,
+            };
+            kind && region.rights.pd_id == scope.pd_id
+        };
+        let entry = scope
+            .keys
+            .find(key, &rcu::read_lock())
+            .cloned()
+            .ok_or(Fault)?;
+        // Draining makes other accesses fail meanwhile, so the right to do it is checked first.
+        if Drainable::try_get(&entry).is_some_and(|region| !allowed(&region)) {
+            return Err(Fault);
+        }
+        let mut region = self.drain(&entry)?;
+        if !allowed(&region) {
+            return Err(Fault);
+        }
+        region.live = false;
+        if let Backing::Window(_, binding) = &mut region.backing {
+            *binding = None;
+        }
+        Ok(())
+    }
+}

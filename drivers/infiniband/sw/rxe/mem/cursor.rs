@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Copying to and from memory of any kind, once its key has been checked.
+
+use rdma_kernel::{
+    rdma::odp::{
+        OnDemand,
+        Unavailable, //
+    },
+    shared_slice::SharedSlice,
+};
+use roce::{
+    ops::OpError::{
+        self,
+        Fault, //
+    },
+    wire::Pieces,
+};
+
+use super::{
+    odp::PageFaults,
+    Backing, //
+};
+
+/// Memory to which access has been granted.
+pub(super) enum Mapping<'a> {
+    /// A kernel consumer's buffer, named by its address and the local DMA key.
+    Direct(SharedSlice<'a>),
+    Region(&'a Backing),
+    OnDemand {
+        memory: &'a OnDemand,
+        faults: &'a PageFaults,
+        /// The end of what is sure to be accessed, and so may be faulted in ahead.
+        end: u64,
+    },
+}
+
+impl Mapping<'_> {
+    /// Calls `work` with the contiguous memory at `offset`, which may end at the next page boundary.
+    #[inline(always)]
+    pub(super) fn with_slice<R>(
+        &self,
+        offset: u64,
+        write: bool,
+        work: impl FnOnce(SharedSlice<'_>) -> Option<R>,
+    ) -> Result<R, OpError> {
+        let slice = match self {
+            Self::Direct(slice) => usize::try_from(offset)
+                .ok()
+                .and_then(|offset| slice.skip(offset)),
+            Self::Region(Backing::Umem(memory)) => memory.slice(offset),
+            Self::Region(Backing::FastReg(memory)) => memory.slice(offset),
+            Self::Region(Backing::Dma(memory)) => memory.slice(offset),
+            Self::OnDemand {
+                memory,
+                faults,
+                end,
+            } => {
+                return match memory.with_slice(offset, write, work) {
+                    Ok(result) => result.ok_or(Fault),
+                    Err(Unavailable::NotYet) => Err(faults.request(memory, offset..*end, write)),
+                    Err(Unavailable::Never) => Err(Fault),
+                }
+            }
+            Self::Region(Backing::OnDemand(_) | Backing::Gone | Backing::Window(..)) => None,
+        };
+        slice.and_then(work).ok_or(Fault)
+    }
+
+    #[inline(always)]
+    pub(super) fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<(), OpError> {
+        while !out.is_empty() {
+            let copied = self.with_slice(offset, false, |slice| {
+                Some(slice.read(out)).filter(|copied| *copied != 0)
+            })?;
+            out = out.get_mut(copied..).ok_or(Fault)?;
+            offset = offset.wrapping_add(copied as u64);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&self, mut offset: u64, mut data: &[u8]) -> Result<(), OpError> {
+        while !data.is_empty() {
+            let copied = self.with_slice(offset, true, |slice| {
+                slice.write(data).filter(|copied| *copied != 0)
+            })?;
+            data = data.get(copied..).ok_or(Fault)?;
+            offset = offset.wrapping_add(copied as u64);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn write_pieces(&self, mut offset: u64, data: Pieces<'_>) -> Result<(), OpError> {
+        for piece in data.iter() {
+            self.write(offset, piece)?;
+            offset = offset.wrapping_add(piece.len() as u64);
+        }
+        Ok(())
+    }
+}
+
+/// A position in a range whose key has been checked. Each copy moves it on.
+pub(crate) struct Cursor<'a> {
+    pub(super) mapping: Mapping<'a>,
+    pub(super) offset: u64,
+    pub(super) left: usize,
+}
+
+impl Cursor<'_> {
+    #[inline]
+    pub(crate) fn left(&self) -> usize {
+        self.left
+    }
+
+    #[inline(always)]
+    fn step(&mut self, size: usize) -> Result<u64, OpError> {
+        self.left = self.left.checked_sub(size).ok_or(Fault)?;
+        let next = self.offset.wrapping_add(size as u64);
+        Ok(core::mem::replace(&mut self.offset, next))
+    }
+
+    #[inline(always)]
+    pub(crate) fn read(&mut self, out: &mut [u8]) -> Result<(), OpError> {
+        let offset = self.step(out.len())?;
+        self.mapping.read(offset, out)
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError> {
+        let offset = self.step(data.len())?;
+        match data.contiguous() {
+            Some(bytes) => self.mapping.write(offset, bytes),
+            None => self.mapping.write_pieces(offset, data),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What keys name: a device's memory regions (MRs) and memory windows (MWs), in one table.
+//!
+//! Each entry is a [`Drainable`] that is live while its key is valid. A copy holds a reference, so
+//! once the entry has been drained no byte of that memory is read or written any more.
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            Full, //
+        },
+        rcu,
+        Arc, //
+    },
+};
+use rdma_kernel::{
+    random,
+    rdma::{
+        dma::{
+            DmaMr,
+            Extents, //
+        },
+        mw::MwType,
+        odp::OnDemand,
+        umem::Umem, //
+    },
+    sync::{
+        Drainable,
+        Table, //
+    },
+};
+use roce::access::{
+    Key,
+    MrRights, //
+};
+
+use crate::device::limits::ObjectQuota;
+
+/// The memory behind a key.
+pub(crate) enum Backing {
+    /// The MR or MW has been destroyed.
+    Gone,
+    /// Pinned pages of userspace.
+    Umem(Umem),
+    /// Memory of userspace that is paged in on demand (ODP).
+    OnDemand(OnDemand),
+    /// All of the kernel's memory, by address.
+    Dma(DmaMr),
+    /// The pages of a kernel consumer's last fast registration.
+    FastReg(Extents),
+    /// An MW, and what it is bound to.
+    Window(MwType, Option<Binding>),
+}
+
+/// The part of an MR that an MW is bound to. It keeps the MR from being deregistered.
+pub(crate) struct Binding {
+    pub(super) region: KeyEntry,
+    pub(super) offset: u64,
+    /// For an MW of type 2, the serial number of the only QP that may use it.
+    pub(super) qp: Option<u64>,
+}
+
+impl Drop for Binding {
+    fn drop(&mut self) {
+        if let Some(region) = Drainable::try_get(&self.region) {
+            region.windows.fetch_sub(1, Full);
+        }
+    }
+}
+
+/// An MR or an MW.
+pub(super) struct Region {
+    pub(super) rights: MrRights,
+    pub(super) backing: Backing,
+    /// How many MWs are bound to this MR. Negative once its deregistration has begun.
+    pub(super) windows: Atomic<i32>,
+}
+
+pub(super) type KeyEntry = Arc<Drainable<Region>>;
+
+#[pin_data]
+pub(crate) struct KeyTable {
+    #[pin]
+    table: Table<KeyEntry>,
+}
+
+impl KeyTable {
+    /// May sleep.
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        Arc::pin_init(pin_init!(Self { table <- Table::new() }), GFP_KERNEL)
+    }
+
+    /// Returns the entry with the index of `key`, whatever its low byte. Any context.
+    #[inline]
+    pub(super) fn find<'a>(&'a self, key: Key, rcu: &'a rcu::Guard) -> Option<&'a KeyEntry> {
+        self.table.get(key.index(), rcu)
+    }
+
+    /// Reserves a key that a peer cannot guess. Index zero is left for the local DMA key.
+    fn reserve(&self) -> Result<Key> {
+        // The device's limits keep seven indices in eight free, so 64 tries all but never fail.
+        for key in (0..64)
+            .map(|_| Key(random::next_u32()))
+            .filter(|key| key.index() != 0)
+        {
+            match self.table.reserve(key.index()..=key.index()) {
+                Err(error) if error == EBUSY => {}
+                reserved => return reserved.map(|_| key),
+            }
+        }
+        Err(ENOMEM)
+    }
+}
+
+/// Owns a key. Dropping it waits for the copies that are under way, and releases the memory.
+pub(crate) struct KeyOwner {
+    /// The key as it was allocated. A bind or a fast registration may change its low byte.
+    pub(crate) key: Key,
+    pub(super) entry: KeyEntry,
+    keys: Arc<KeyTable>,
+    _quota: ObjectQuota,
+}
+
+impl KeyOwner {
+    /// Allocates a key for `backing`, in place of the one in `rights`. May sleep.
+    pub(crate) fn new(
+        keys: &Arc<KeyTable>,
+        quota: ObjectQuota,
+        rights: MrRights,
+        backing: Backing,
+    ) -> Result<Self> {
+        let key = match backing {
+            // The provider does not record the low byte that a bind chooses, so programs choose
+            // zero and go on using the MW's first key. Until the MW is bound, that key is invalid.
+            Backing::Window(MwType::Two, _) => keys.reserve()?.with_byte_of(Key(0)),
+            _ => keys.reserve()?,
+        };
+        // These become valid only through a request in a send queue.
+        let valid = !matches!(backing, Backing::FastReg(_) | Backing::Window(..));
+        let region = Region {
+            rights: MrRights { key, ..rights },
+            backing,
+            windows: Atomic::new(0),
+        };
+        let entry = Arc::new(Drainable::new(region, valid), GFP_KERNEL_ACCOUNT)
+            .inspect_err(|_| keys.table.remove(key.index()))?;
+        let owner = Self {
+            key,
+            entry,
+            keys: keys.clone(),
+            _quota: quota,
+        };
+        keys.table.publish(key.index(), owner.entry.clone())?;
+        Ok(owner)
+    }
+
+    /// Refuses any further bind to this MR, or fails with `EBUSY` if an MW is bound to it.
+    pub(crate) fn forbid_windows(&self) -> Result {
+        match Drainable::try_get(&self.entry) {
+            Some(region) if region.windows.cmpxchg(0, -1, Full).is_err() => Err(EBUSY),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for KeyOwner {
+    fn drop(&mut self) {
+        self.keys.table.remove(self.key.index());
+        let mut region = self.entry.drain();
+        region.live = false;
+        let backing = core::mem::replace(&mut region.backing, Backing::Gone);
+        drop(region);
+        drop(backing);
+    }
+}

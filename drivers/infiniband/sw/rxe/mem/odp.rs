@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The page faults of on-demand paging (ODP). Process context.
+//!
+//! A fault can last for ever, on FUSE or userfaultfd. So a task never takes one. It only records
+//! the page that it lacks, and the ODP worker faults that in while it holds no run lock and no
+//! reference to a key.
+
+use core::ops::Range;
+
+use kernel::{
+    new_spinlock,
+    prelude::*,
+    sync::{
+        rcu,
+        SpinLock, //
+    },
+};
+use rdma_kernel::{
+    killable::{
+        Killable,
+        Killer, //
+    },
+    rdma::{
+        odp::OnDemand,
+        pd::Advice,
+        wr::Sge, //
+    },
+    sync::Drainable,
+};
+use roce::{
+    access::{
+        Access,
+        Key,
+        PdId,
+        RemoteAddr, //
+    },
+    ops::OpError,
+};
+
+use super::{
+    Backing,
+    KeyTable, //
+};
+
+/// Up to this many bytes are faulted in at once, if they are sure to be accessed. They fill a batch,
+/// so that fresh memory does not cost a run and a batch for each page.
+const FAULT_AHEAD: u64 = 64 << 10;
+
+/// A fault that a task has asked for.
+struct Pending {
+    memory: OnDemand,
+    range: Range<u64>,
+    write: bool,
+}
+
+#[derive(Default)]
+struct State {
+    pending: Option<Pending>,
+    /// The fault that is under way, unless it has been cancelled.
+    in_progress: Option<(OnDemand, Killer)>,
+    /// The page that the last fault could not get, and whether it was to be written. Only the next
+    /// run fails because of it, since the process may map that page later.
+    failed: Option<((usize, usize), bool)>,
+}
+
+/// The page faults of one QP, which has at most one pending and one in progress.
+#[pin_data]
+pub(crate) struct PageFaults {
+    #[pin]
+    state: SpinLock<State>,
+}
+
+impl PageFaults {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self { state <- new_spinlock!(State::default()) })
+    }
+
+    /// Records that a task lacks the first page of `range`. Returns `Again`, or `Fault` if faulting
+    /// that page in has just failed.
+    #[cold]
+    pub(super) fn request(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> OpError {
+        let page = memory.page_name(range.start).map(|name| (name, write));
+        let pending = Pending {
+            memory: memory.clone(),
+            range: range.start..range.end.min(range.start.saturating_add(FAULT_AHEAD)),
+            write,
+        };
+        let mut state = self.state.lock();
+        if state.failed == page {
+            return OpError::Fault;
+        }
+        let earlier = state.pending.replace(pending);
+        drop(state);
+        drop(earlier);
+        OpError::Again
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        self.state.lock().pending.is_some()
+    }
+
+    pub(crate) fn is_in_progress(&self) -> bool {
+        self.state.lock().in_progress.is_some()
+    }
+
+    /// Takes the pending fault, if there is one, and calls `begun` before it starts to wait. Only
+    /// the ODP worker calls this.
+    pub(crate) fn resolve(&self, begun: impl FnOnce()) {
+        let Some((_killable, killer)) = Killable::new() else {
+            return;
+        };
+        let mut state = self.state.lock();
+        let Some(Pending {
+            memory,
+            range,
+            write,
+        }) = state.pending.take()
+        else {
+            return;
+        };
+        state.in_progress = Some((memory.clone(), killer));
+        drop(state);
+        begun();
+        // Only the first page is known to be needed, so only its failure counts.
+        let first = range.start..range.start.saturating_add(1);
+        let failed = !memory.fault_in(range.start..range.end.max(first.end), write)
+            && !memory.fault_in(first, write);
+        let mut state = self.state.lock();
+        let served = state.in_progress.take();
+        if failed && served.is_some() {
+            state.failed = memory.page_name(range.start).map(|name| (name, write));
+        }
+        drop(state);
+    }
+
+    /// Forgets the outcome of the last fault, once a run has seen it.
+    pub(crate) fn forget_failure(&self) {
+        self.state.lock().failed = None;
+    }
+
+    /// Forgets the pending fault, and interrupts the one in progress without waiting for it.
+    pub(crate) fn cancel(&self) {
+        let mut state = self.state.lock();
+        let old = core::mem::take(&mut *state);
+        if let Some((_, killer)) = &old.in_progress {
+            killer.kill();
+        }
+        drop(state);
+    }
+
+    /// Interrupts the fault in progress, if its QP has `stopped` or its process has exited.
+    ///
+    /// A fault holds the process's `mm_struct`. That holds the mapped rings, which hold the device
+    /// file open, so without this nothing would ever destroy the QP.
+    pub(crate) fn abort_if_unneeded(&self, stopped: bool) {
+        if let Some((memory, killer)) = &self.state.lock().in_progress {
+            if stopped || memory.is_abandoned() {
+                killer.kill();
+            }
+        }
+    }
+}
+
+/// Faults in a range of an on-demand MR, for `ibv_advise_mr`. Only if the caller asked to `wait`
+/// is it told of a page that cannot be had. May sleep.
+pub(crate) fn prefetch(
+    keys: &KeyTable,
+    pd_id: PdId,
+    range: &Sge,
+    advice: Advice,
+    wait: bool,
+) -> Result {
+    let target = RemoteAddr {
+        key: Key(range.key),
+        address: range.address,
+    };
+    let region = keys
+        .find(target.key, &rcu::read_lock())
+        .and_then(Drainable::try_get);
+    let region = region
+        .filter(|region| region.rights.admits(pd_id, target.key, Access::NONE))
+        .ok_or(ENOENT)?;
+    let Backing::OnDemand(memory) = &region.backing else {
+        return Err(EINVAL);
+    };
+    let write = advice == Advice::Write;
+    if write && !region.rights.access.allows(Access::LOCAL_WRITE) {
+        return Err(EPERM);
+    }
+    let offset = region
+        .rights
+        .check(pd_id, target, range.length.into(), Access::NONE)
+        .ok_or(EFAULT)?;
+    // Deregistration must not wait for a fault.
+    let memory = memory.clone();
+    drop(region);
+    let pages = offset..offset.saturating_add(range.length.into());
+    // We keep no translations, so pages that are present need nothing.
+    if advice != Advice::NoFault && !memory.fault_in(pages, write) && wait {
+        return Err(EFAULT);
+    }
+    Ok(())
+}

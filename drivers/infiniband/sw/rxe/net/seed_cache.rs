@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reusing the part of the ICRC that is the same for all packets of a flow. Any context.
+
+use rdma_kernel::{
+    crc32::crc32_le,
+    net::Flow, //
+};
+use roce::wire::{
+    Envelope,
+    Seed, //
+};
+
+/// The [`Seed`] of the last flow. A connected QP has only one flow in each direction.
+#[derive(Default)]
+pub(crate) struct SeedCache(Option<(Envelope, Seed)>);
+
+impl SeedCache {
+    #[inline]
+    pub(crate) fn get(&mut self, flow: &Flow) -> Seed {
+        let envelope = Envelope {
+            source: flow.source,
+            destination: flow.destination,
+            source_port: flow.source_port,
+            fragment: flow.fragment,
+        };
+        match &self.0 {
+            Some((known, seed)) if *known == envelope => *seed,
+            _ => self.0.insert((envelope, envelope.seed(crc32_le))).1,
+        }
+    }
+}

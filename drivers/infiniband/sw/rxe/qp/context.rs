@@ -1,0 +1,413 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One run of a task, and the operations that both state machines call during it.
+
+use kernel::sync::Arc;
+use rdma_kernel::{
+    rdma::{
+        ah::Address,
+        cq::Completion,
+        qp,
+        wr::{
+            Buffers,
+            Cookie, //
+        },
+    },
+    time,
+};
+use roce::{
+    access::Access,
+    fault::{
+        Counter,
+        Event,
+        Status, //
+    },
+    ops::{
+        OpError,
+        PayloadSink,
+        PayloadSource,
+        QpOps,
+        Verdict, //
+    },
+    psn::Seq,
+    qp::{
+        Qpn,
+        State, //
+    },
+    time::{
+        earliest,
+        Time,
+        MILLISECOND, //
+    },
+    wire::{
+        Ack,
+        Half,
+        Middles,
+        Numbering,
+        Outgoing,
+        Packet, //
+    },
+};
+
+use super::{
+    demux::LocalDelivery,
+    error::Cause,
+    ooo_queue::OooQueue,
+    rx::Origin,
+    task::{
+        Task,
+        TaskState, //
+    },
+    timer::Waker,
+    Qp, //
+};
+use crate::{
+    mem::MemoryAccess,
+    net::{
+        path::Path,
+        tx::{
+            Transmitter,
+            TxError, //
+        },
+        SeedCache, //
+    },
+    queue::{
+        cq::{
+            Cq,
+            Outcome, //
+        },
+        sq::SendWqe,
+    },
+    sched::Context,
+    trace,
+};
+
+/// What each packet and each WQE takes from a run's budget, on top of its payload. Without it, a
+/// run of empty ones would never end.
+pub(super) const OVERHEAD: usize = 256;
+/// How soon a task runs again after a packet could not be allocated. Nothing says when memory is
+/// back, and this is short next to an ACK timeout.
+const RETRY_ALLOCATION: u64 = MILLISECOND;
+
+/// What differs between the requester's task and the responder's.
+pub(super) trait Role: Sized + 'static {
+    const HALF: Half;
+    type Machine: Send;
+    /// Where its work requests are.
+    type Queue: Send;
+
+    fn handle_packet(
+        machine: &mut Self::Machine,
+        packet: &Packet<'_>,
+        run: &mut TaskContext<'_, Self>,
+    ) -> Verdict;
+    fn poll(machine: &mut Self::Machine, run: &mut TaskContext<'_, Self>) -> Option<Time>;
+    /// Returns whether the half is retrying after an RNR NAK.
+    fn peer_is_not_ready(_: &Self::Machine) -> bool {
+        false
+    }
+    fn expected(machine: &Self::Machine) -> Seq;
+    fn middles(
+        machine: &Self::Machine,
+        run: &TaskContext<'_, Self>,
+    ) -> Option<(Middles, PayloadSink)>;
+    fn handle_middles(machine: &mut Self::Machine, middles: &Middles);
+    /// Returns the READ responses, if any, for which the machine puts packets off.
+    fn replying(_: &Self::Machine) -> Option<roce::Replying> {
+        None
+    }
+    fn cq(qp: &Qp) -> &Arc<Cq>;
+    /// Returns the send request in `slot`.
+    fn work(queue: &Self::Queue, slot: usize) -> Option<&SendWqe>;
+    /// Returns where the request in `slot` goes, if the QP sends datagrams.
+    fn datagram(queue: &Self::Queue, slot: usize) -> Option<&Address>;
+    /// Returns the buffers of the current receive.
+    fn receive(queue: &Self::Queue) -> Option<&Buffers>;
+}
+
+/// A task while it runs. The state machine calls it through the traits of [`roce::ops`].
+pub(super) struct TaskContext<'a, R: Role> {
+    pub(super) qp: &'a Arc<Qp>,
+    pub(super) queue: &'a mut R::Queue,
+    pub(super) memory: MemoryAccess<'a>,
+    pub(super) origin: Option<Origin>,
+    /// The bytes that this run may still move. At zero it begins nothing new, and leaves the rest to
+    /// an engine.
+    pub(super) budget: usize,
+    /// Whether the shared ACK is to be withdrawn once this run's packets have left.
+    pub(super) acknowledged: bool,
+    pub(super) path: Option<&'a Path>,
+    tx: Transmitter<'a, Waker, LocalDelivery<'a>>,
+    pub(super) ooo_queue: &'a mut OooQueue,
+    pub(super) seeds: &'a mut SeedCache,
+    pub(super) numbering: &'a mut Numbering,
+    /// Whether the CQ is to be notified at the end of the run.
+    notify: bool,
+    out_of_memory: bool,
+    /// Whether this run has moved the QP to an error state.
+    failing: bool,
+}
+
+impl<R: Role> TaskContext<'_, R> {
+    /// Runs `task` once, and returns what is left of `budget`.
+    ///
+    /// A run gives the state machine the packets that have come, lets it do what is due, notifies the
+    /// CQ, sends what it has gathered, and sets the timer.
+    #[inline(never)]
+    pub(super) fn run(
+        qp: &Arc<Qp>,
+        task: &Task<R>,
+        state: &mut TaskState<R>,
+        context: Context,
+        budget: usize,
+    ) -> usize {
+        // A task that lacks a page cannot take its packets. If it ran, its timeouts would blame the
+        // peer for that.
+        if state.awaits_page && context != Context::OdpWorker && qp.state() != qp::State::Error {
+            return budget;
+        }
+        let mut run = TaskContext::<R> {
+            qp,
+            queue: &mut state.queue,
+            memory: MemoryAccess::new(&qp.memory, context),
+            origin: None,
+            budget,
+            acknowledged: false,
+            path: state.path.as_ref(),
+            tx: Transmitter::new(
+                &qp.device,
+                &qp.counters,
+                LocalDelivery(qp, context),
+                &mut state.tx,
+            ),
+            ooo_queue: &mut state.ooo_queue,
+            seeds: &mut state.seeds,
+            numbering: &mut state.numbering,
+            notify: false,
+            out_of_memory: false,
+            failing: false,
+        };
+        run.process_rx(&mut state.machine, &mut state.backlog, &task.rx_queue);
+        let mut deadline = R::poll(&mut state.machine, &mut run);
+        run.memory.release();
+        if run.notify {
+            Cq::notify(R::cq(qp));
+        }
+        run.tx.flush();
+        if run.acknowledged {
+            qp.shared.withdraw_ack();
+        }
+        if run.failing {
+            qp.shared.end_failure();
+            Qp::schedule(qp, Half::Requester);
+            Qp::schedule(qp, Half::Responder);
+        }
+        if run.memory.needs_sleep {
+            Qp::schedule_sleepable(qp, R::HALF);
+        }
+        if run.memory.needs_odp_worker {
+            Qp::schedule_odp(qp);
+        }
+        state.awaits_page = context == Context::OdpWorker && qp.memory.faults.is_pending();
+        if run.out_of_memory {
+            deadline = earliest(deadline, Some(run.now().plus(RETRY_ALLOCATION)));
+        }
+        match deadline {
+            Some(deadline) => {
+                let rnr = R::peer_is_not_ready(&state.machine);
+                state.timer.set_rnr_retry(rnr);
+                state.timer.fire_by(deadline);
+            }
+            None => state.timer.idle(),
+        }
+        run.budget
+    }
+
+    /// Sends a packet that may have a payload.
+    #[inline]
+    fn send(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, TxError> {
+        let unusable = TxError::Payload(OpError::Fault);
+        let (size, memory, tx) = (packet.payload as usize, &mut self.memory, &mut self.tx);
+        let connection = self.path.map(|path| (path, false));
+        let mut cursor = match source {
+            PayloadSource::Control => return tx.push_empty(packet, self.path.ok_or(unusable)?),
+            PayloadSource::Memory(_) if size == 0 => {
+                return tx.push_empty(packet, self.path.ok_or(unusable)?)
+            }
+            PayloadSource::Memory(target) => memory
+                .remote(
+                    target,
+                    size.wrapping_mul(packet.count as usize),
+                    Access::REMOTE_READ,
+                )
+                .map_err(TxError::Payload)?,
+            PayloadSource::Request { slot, offset } => {
+                let work = R::work(self.queue, slot).ok_or(unusable)?;
+                let cursor = (packet.count > 1).then(|| {
+                    memory.local(&work.buffers, self.qp.memory.pd_id, Access::NONE, offset)
+                });
+                match cursor {
+                    Some(Ok(cursor)) if cursor.left() >= size => cursor,
+                    _ => {
+                        let datagram = R::datagram(self.queue, slot)
+                            .map(|&address| Path::new(address, self.qp.number, Qpn::MULTICAST));
+                        let path = datagram
+                            .as_ref()
+                            .map(|path| (path, true))
+                            .or(connection)
+                            .ok_or(unusable)?;
+                        return tx.push((packet, 1), path, true, |payload| {
+                            memory.gather(&work.buffers, offset, payload)
+                        });
+                    }
+                }
+            }
+        };
+        tx.push(
+            (packet, packet.count),
+            connection.ok_or(unusable)?,
+            true,
+            |payload| cursor.read(payload),
+        )
+    }
+
+    pub(super) fn flush_tx(&mut self) {
+        self.tx.flush();
+    }
+
+    /// Lets the requester send `ack`. The responses in the open batch leave first, since the ACK must
+    /// not overtake them.
+    #[inline]
+    pub(super) fn publish(&mut self, ack: Ack) {
+        self.tx.flush();
+        self.acknowledged = false;
+        self.qp.shared.share_ack(ack);
+    }
+
+    #[inline]
+    pub(super) fn spend(&mut self, cost: usize) {
+        self.budget = self.budget.saturating_sub(cost);
+    }
+
+    /// Records the `status` of a failed WQE as the cause, if the QP is in an error state.
+    #[inline]
+    pub(super) fn note_failure(&self, status: Status) {
+        if let Some(cause) = Cause::of(status) {
+            if matches!(self.state(), State::Error | State::SendError) {
+                self.qp.cause.note(cause);
+            }
+        }
+    }
+
+    /// Adds a completion to the half's CQ.
+    #[inline]
+    pub(super) fn report(
+        &mut self,
+        request: (u64, Option<Cookie>),
+        completion: Completion,
+        solicited: bool,
+    ) {
+        trace::completion(&self.qp.number, request.0, &completion);
+        let qp = (self.qp.number, &self.qp.events);
+        match Cq::push(R::cq(self.qp), qp, request, completion, solicited) {
+            Outcome::Quiet => {}
+            Outcome::Notify => self.notify = true,
+            Outcome::Overflow => {
+                self.qp.cause.note(Cause::CqOverflow);
+                if Qp::enter_error(self.qp, qp::State::Error) {
+                    self.qp.events.raise(qp::Event::Fatal);
+                }
+            }
+        }
+    }
+}
+
+impl<R: Role> QpOps for TaskContext<'_, R> {
+    #[inline]
+    fn now(&self) -> Time {
+        Time(time::now())
+    }
+
+    #[inline]
+    fn state(&self) -> State {
+        match self.qp.state() {
+            qp::State::Reset => State::Reset,
+            qp::State::Init => State::Init,
+            qp::State::Rtr => State::Rtr,
+            qp::State::Rts => State::Rts,
+            qp::State::SendDrain => State::SendDrain,
+            qp::State::SendError => State::SendError,
+            qp::State::Error => State::Error,
+        }
+    }
+
+    fn may_flush(&self) -> bool {
+        self.failing || !self.qp.shared.is_failing()
+    }
+
+    fn enter(&mut self, state: State) {
+        if !core::mem::replace(&mut self.failing, true) {
+            self.qp.shared.begin_failure();
+        }
+        Qp::enter_error(
+            self.qp,
+            if state == State::SendError {
+                qp::State::SendError
+            } else {
+                qp::State::Error
+            },
+        );
+    }
+
+    fn raise(&mut self, event: Event) {
+        match event {
+            Event::RequestError => self.qp.cause.note(Cause::PeerInvalidRequest),
+            Event::AccessError => self.qp.cause.note(Cause::PeerAccess),
+            _ => {}
+        }
+        self.qp.events.raise(match event {
+            Event::Established => qp::Event::Established,
+            Event::Drained => qp::Event::Drained,
+            Event::RequestError => qp::Event::RequestError,
+            Event::AccessError => qp::Event::AccessError,
+            Event::LastWqeReached => qp::Event::LastWqeReached,
+        });
+    }
+
+    #[inline]
+    fn count(&mut self, counter: Counter) {
+        self.qp.count(counter, 1);
+    }
+
+    #[inline]
+    fn transmit(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, OpError> {
+        if self.budget == 0 && !matches!(source, PayloadSource::Control) {
+            return Err(OpError::Again);
+        }
+        match self.send(packet, source) {
+            Ok(count) => {
+                trace::sent(&self.qp.number, packet, count);
+                self.spend(
+                    OVERHEAD
+                        .wrapping_add(packet.payload as usize)
+                        .wrapping_mul(count as usize),
+                );
+                Ok(count)
+            }
+            Err(TxError::Payload(error)) => Err(error),
+            Err(failure) => {
+                self.out_of_memory |= matches!(failure, TxError::NoMemory);
+                Err(OpError::Again)
+            }
+        }
+    }
+
+    #[inline]
+    fn first_out_of_order(&self) -> Option<Seq> {
+        self.ooo_queue.first()
+    }
+
+    fn discard_out_of_order(&mut self) {
+        self.ooo_queue.clear();
+    }
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RX queue: the batches of packets that have arrived for a task. Any context.
+
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::SpinLockIrq, //
+};
+use rdma_kernel::net::{
+    DatagramQueue,
+    Datagrams, //
+};
+
+/// The most memory that may wait here. The task's [`super::backlog`] can hold as much again.
+const LIMIT: usize = 8 << 20;
+
+#[derive(Default)]
+struct Waiting {
+    queue: DatagramQueue,
+    /// The memory that they take.
+    footprint: usize,
+    /// False until the QP is complete, and again once it is destroyed.
+    open: bool,
+}
+
+#[pin_data]
+pub(super) struct RxQueue {
+    #[pin]
+    waiting: SpinLockIrq<Waiting>,
+}
+
+impl RxQueue {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self { waiting <- new_spinlock_irq!(Waiting::default()) })
+    }
+
+    /// Adds `datagrams`, or gives them back if the queue is full or not open.
+    #[inline]
+    pub(super) fn push(&self, datagrams: Datagrams) -> Result<(), Datagrams> {
+        let mut waiting = self.waiting.lock();
+        if !waiting.open || waiting.footprint >= LIMIT {
+            return Err(datagrams);
+        }
+        waiting.footprint = waiting.footprint.saturating_add(datagrams.footprint());
+        waiting.queue.push_back(datagrams);
+        Ok(())
+    }
+
+    /// Takes all that waits.
+    #[inline]
+    pub(super) fn take(&self) -> DatagramQueue {
+        let mut waiting = self.waiting.lock();
+        waiting.footprint = 0;
+        core::mem::take(&mut waiting.queue)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.lock().queue.is_empty()
+    }
+
+    pub(super) fn set_open(&self, open: bool) {
+        self.waiting.lock().open = open;
+    }
+}

@@ -1,0 +1,402 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues. Completions are added and polled in any context.
+
+use kernel::{
+    cpu::CpuId,
+    impl_has_hr_timer, new_spinlock_irq,
+    prelude::*,
+    sync::{
+        Arc,
+        ArcBorrow,
+        SpinLockIrq, //
+    },
+    time::{
+        hrtimer::{
+            ArcHrTimerHandle,
+            HrTimer,
+            HrTimerCallback,
+            HrTimerCallbackContext,
+            HrTimerPointer,
+            HrTimerRestart,
+            RelativeMode, //
+        },
+        Delta,
+        Monotonic, //
+    },
+    workqueue::{
+        impl_has_work,
+        new_work,
+        Work,
+        WorkItem, //
+    },
+};
+use rdma_kernel::{
+    cpu,
+    rdma::{
+        cq::{
+            Completion,
+            Entry,
+            Events,
+            Init, //
+        },
+        qp,
+        udata::Udata,
+        wr::Cookie,
+    },
+};
+use roce::qp::Qpn;
+
+use super::{
+    fifo::{
+        self,
+        Fifo, //
+    },
+    ring::{
+        End,
+        Ring, //
+    },
+};
+use crate::{
+    abi,
+    device::Globals, //
+};
+
+/// Where the completions are.
+enum Store {
+    /// The CQ has been destroyed.
+    Gone,
+    User(Ring),
+    Kernel(Fifo<Option<Entry>>),
+}
+
+impl Store {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Gone => true,
+            Self::User(ring) => ring.pending() == 0,
+            Self::Kernel(fifo) => fifo.pending() == 0,
+        }
+    }
+}
+
+/// Which completions cause a notification (`ibv_req_notify_cq`). Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Armed {
+    No,
+    ForSolicited,
+    ForAny,
+}
+
+/// CQ moderation: a notification waits until `count` completions have come, or `microseconds` have
+/// passed since the first of them.
+#[derive(Default)]
+struct Moderation {
+    count: u16,
+    microseconds: u16,
+    /// The completions for which a notification is waiting.
+    held: u16,
+    timer: Option<ArcHrTimerHandle<Cq>>,
+}
+
+struct Queue {
+    store: Store,
+    armed: Armed,
+    /// Whether a notification waits for the work item.
+    due: bool,
+    overflowed: bool,
+    moderation: Moderation,
+}
+
+/// What became of a completion.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Outcome {
+    /// It is stored, and no notification is due.
+    Quiet,
+    /// It is stored, and the caller must call [`Cq::notify`]. One call can serve several completions.
+    Notify,
+    /// It is lost, and its QP must move to the error state.
+    Overflow,
+}
+
+#[pin_data]
+pub(crate) struct Cq {
+    #[pin]
+    queue: SpinLockIrq<Queue>,
+    events: Events,
+    ignore_overrun: bool,
+    /// The CPU of a kernel consumer's completion vector.
+    cpu: Option<CpuId>,
+    globals: Arc<Globals>,
+    #[pin]
+    work: Work<Self>,
+    #[pin]
+    timer: HrTimer<Self>,
+}
+
+impl Cq {
+    /// Creates a CQ, and returns it with its capacity. The owner must call [`Self::close`]. May
+    /// sleep.
+    pub(crate) fn new(
+        globals: Arc<Globals>,
+        init: Init,
+        events: Events,
+        udata: Option<&Udata>,
+    ) -> Result<(Arc<Self>, u32)> {
+        let (capacity, store) = match udata {
+            Some(udata) => {
+                new_ring(init.entries, udata).map(|ring| (ring.capacity(), Store::User(ring)))?
+            }
+            None => (
+                init.entries,
+                Store::Kernel(Fifo::new(init.entries, || Ok(None))?),
+            ),
+        };
+        let queue = Queue {
+            store,
+            armed: Armed::No,
+            due: false,
+            overflowed: false,
+            moderation: Moderation::default(),
+        };
+        let cq = pin_init!(Self {
+            queue <- new_spinlock_irq!(queue),
+            events,
+            ignore_overrun: init.ignore_overrun,
+            cpu: udata.is_none().then(|| cpu::spread(init.vector)).flatten(),
+            globals,
+            work <- new_work!("Cq::work"),
+            timer <- HrTimer::new(),
+        });
+        Ok((Arc::pin_init(cq, GFP_KERNEL_ACCOUNT)?, capacity))
+    }
+
+    /// Adds the completion of a work request, which userspace knows by `id` and a kernel consumer
+    /// by `cookie`. Likewise userspace is told the `qpn`, and a kernel consumer the `qp` itself.
+    #[inline]
+    pub(crate) fn push(
+        this: &Arc<Self>,
+        (qpn, qp): (Qpn, &qp::Events),
+        (id, cookie): (u64, Option<Cookie>),
+        completion: Completion,
+        solicited: bool,
+    ) -> Outcome {
+        let mut queue = this.queue.lock();
+        let stored = match &mut queue.store {
+            Store::Gone => true,
+            Store::User(ring) => {
+                let free = ring.slot(0).filter(|_| ring.pending() != ring.capacity());
+                let stored =
+                    free.and_then(|slot| slot.write(emit(id, qpn, &completion).as_bytes()));
+                stored.map(|_| ring.advance(1)).is_some()
+            }
+            Store::Kernel(fifo) => {
+                let entry = cookie.map(|cookie| Entry {
+                    cookie,
+                    qp: qp.clone(),
+                    completion,
+                });
+                fifo.push(|place| {
+                    *place = entry;
+                    Ok(())
+                })
+                .is_ok()
+            }
+        };
+        if !stored && !this.ignore_overrun {
+            let first = !core::mem::replace(&mut queue.overflowed, true);
+            drop(queue);
+            if first {
+                this.events.overflow();
+            }
+            return Outcome::Overflow;
+        }
+        // A failure counts as solicited.
+        let needed = match solicited || completion.status != 0 {
+            true => Armed::ForSolicited,
+            false => Armed::ForAny,
+        };
+        if queue.armed < needed {
+            return Outcome::Quiet;
+        }
+        let moderation = &mut queue.moderation;
+        moderation.held = moderation.held.saturating_add(1);
+        if moderation.held < moderation.count {
+            if moderation.held == 1 {
+                // The old handle goes first, since dropping it later would cancel the new timer.
+                moderation.timer = None;
+                moderation.timer = Some(
+                    this.clone()
+                        .start(Delta::from_micros(moderation.microseconds.into())),
+                );
+            }
+            return Outcome::Quiet;
+        }
+        (queue.armed, queue.moderation.held) = (Armed::No, 0);
+        Outcome::Notify
+    }
+
+    /// Returns whether userspace has polled all completions, at least one of them since the last
+    /// call. The caller keeps the consumer index between calls in `seen`.
+    #[inline]
+    pub(crate) fn has_caught_up(&self, seen: &mut u32) -> bool {
+        match &self.queue.lock().store {
+            Store::User(ring) => {
+                core::mem::replace(seen, ring.theirs()) != *seen && ring.pending() == 0
+            }
+            _ => false,
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.lock().store.is_empty()
+    }
+
+    /// Calls the completion handler, or has it called on the CPU of the completion vector.
+    pub(crate) fn notify(this: &Arc<Self>) {
+        if this.cpu.is_none_or(|cpu| cpu == CpuId::current()) {
+            return this.events.notify();
+        }
+        this.queue.lock().due = true;
+        this.globals
+            .workqueues
+            .queue_notification(this.cpu, this.clone());
+    }
+
+    /// Moves the completions of userspace to a new ring, and returns its capacity. May sleep.
+    pub(crate) fn resize(&self, entries: u32, udata: &Udata) -> Result<u32> {
+        let mut other = new_ring(entries, udata)?;
+        let (capacity, snapshot, memory);
+        {
+            let Store::User(ring) = &mut self.queue.lock().store else {
+                return Err(EINVAL);
+            };
+            snapshot = ring.snapshot();
+            if snapshot.count > entries {
+                return Err(EINVAL);
+            }
+            memory = ring.swap(&mut other, &snapshot)?;
+            capacity = ring.capacity();
+        }
+        snapshot.copy_to(&memory);
+        Ok(capacity)
+    }
+
+    pub(crate) fn moderate(&self, count: u16, microseconds: u16) {
+        let moderation = &mut self.queue.lock().moderation;
+        (moderation.count, moderation.microseconds) = (count, microseconds);
+    }
+
+    /// Gives a kernel consumer's completions to `take`, until that returns false or none are left.
+    #[inline]
+    pub(crate) fn poll(&self, mut take: impl FnMut(Entry) -> bool) {
+        // `take` skips the completions of destroyed QPs, however many there are, so the lock is
+        // dropped now and then.
+        while let Store::Kernel(fifo) = &mut self.queue.lock().store {
+            for _ in 0..fifo::CHUNK {
+                if !fifo
+                    .pop()
+                    .is_some_and(|entry| entry.take().is_none_or(&mut take))
+                {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Asks for a notification, and returns whether there are completions already.
+    #[inline]
+    pub(crate) fn arm(&self, solicited_only: bool) -> bool {
+        let mut queue = self.queue.lock();
+        queue.armed = queue.armed.max(if solicited_only {
+            Armed::ForSolicited
+        } else {
+            Armed::ForAny
+        });
+        !queue.store.is_empty()
+    }
+
+    /// Frees the completions and stops the timer. May sleep, which is why this is not left to the
+    /// last reference.
+    pub(crate) fn close(&self) {
+        let mut queue = self.queue.lock();
+        let parts = (
+            core::mem::replace(&mut queue.store, Store::Gone),
+            core::mem::take(&mut queue.moderation),
+        );
+        drop(queue);
+        drop(parts);
+    }
+}
+
+/// Creates a ring, and tells the provider how to map it.
+fn new_ring(entries: u32, udata: &Udata) -> Result<Ring> {
+    let size = size_of::<abi::Completion>();
+    let ring = Ring::new(End::Producer, entries, size, None, udata)?;
+    udata.respond(&ring.mapping())?;
+    Ok(ring)
+}
+
+/// Returns the ring entry for a completion.
+#[inline]
+fn emit(id: u64, qpn: Qpn, completion: &Completion) -> abi::Completion {
+    let mut raw = abi::Completion {
+        id,
+        status: completion.status.into(),
+        opcode: completion.opcode as u32,
+        length: completion.length,
+        qpn: qpn.get(),
+        source_qpn: completion.source,
+        port: 1,
+        ..Default::default()
+    };
+    if let Some(data) = completion.immediate {
+        (raw.flags, raw.value) = (abi::Completion::WITH_IMMEDIATE, data);
+    }
+    if let Some(key) = completion.invalidated {
+        (raw.flags, raw.value) = (abi::Completion::WITH_INVALIDATE, key.to_ne_bytes());
+    }
+    if let Some(network) = completion.network {
+        raw.flags |= abi::Completion::GRH;
+        raw.service_level = if network.ipv4 {
+            abi::Completion::LEVEL_IPV4
+        } else {
+            abi::Completion::LEVEL_IPV6
+        };
+    }
+    raw
+}
+
+impl_has_work! { impl HasWork<Self> for Cq { self.work } }
+
+impl WorkItem for Cq {
+    type Pointer = Arc<Self>;
+
+    /// Delivers a notification that was due on this CPU, or whose moderation period has ended.
+    fn run(this: Arc<Self>) {
+        let mut queue = this.queue.lock();
+        let held = core::mem::take(&mut queue.moderation.held) != 0;
+        if held {
+            queue.armed = Armed::No;
+        }
+        if core::mem::take(&mut queue.due) || held {
+            drop(queue);
+            this.events.notify();
+        }
+    }
+}
+
+impl_has_hr_timer! { impl HasHrTimer<Self> for Cq { mode: RelativeMode<Monotonic>, field: self.timer } }
+
+impl HrTimerCallback for Cq {
+    type Pointer<'a> = Arc<Self>;
+
+    /// Must not take the queue's lock: cancelling the timer waits for this with that lock held.
+    fn run(this: ArcBorrow<'_, Self>, _: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
+        this.globals
+            .workqueues
+            .queue_notification(this.cpu, Arc::from(this));
+        HrTimerRestart::NoRestart
+    }
+}

@@ -1,0 +1,282 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A receive queue, whether a QP's own or a shared one (SRQ). WQEs are posted and taken in any
+//! context.
+
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        Arc,
+        SpinLockIrq, //
+    },
+};
+use rdma_kernel::{
+    cpu::Node,
+    rdma::{
+        srq::{
+            Capacity,
+            Events, //
+        },
+        udata::Udata,
+        wr::{
+            Buffers,
+            SgList,
+            Sge, //
+        },
+    },
+};
+use roce::{
+    access::PdId,
+    fault::Status, //
+};
+use zerocopy::FromZeros;
+
+use super::{
+    fifo::{
+        Fifo,
+        Resizable, //
+    },
+    ring::{
+        End,
+        Ring, //
+    },
+};
+use crate::{
+    abi::{
+        Mapping,
+        ReceiveEntry, //
+    },
+    device::limits,
+};
+
+/// The driver's copy of the receive WQE that the responder is filling.
+pub(crate) struct RecvWqe {
+    pub(crate) id: u64,
+    pub(crate) buffers: Buffers,
+}
+
+/// Where the WQEs are.
+pub(crate) enum Store {
+    /// The queue has been destroyed.
+    Gone,
+    User(Ring),
+    Kernel(Resizable<Buffers>),
+}
+
+fn sge_bytes(sges: u32) -> usize {
+    size_of::<Sge>().saturating_mul(sges as usize)
+}
+
+fn buffers(sges: u32) -> Result<Buffers> {
+    Buffers::new(sge_bytes(sges).try_into()?)
+}
+
+impl Store {
+    /// May sleep.
+    pub(crate) fn new(
+        capacity: Capacity,
+        node: Option<Node>,
+        udata: Option<&Udata>,
+    ) -> Result<Self> {
+        limits::check_queue(capacity)?;
+        let size = sge_bytes(capacity.sges).saturating_add(size_of::<ReceiveEntry>());
+        Ok(match udata {
+            Some(udata) => Self::User(Ring::new(
+                End::Consumer,
+                capacity.entries,
+                size,
+                node,
+                udata,
+            )?),
+            None => Self::Kernel(Resizable::new(Fifo::new(capacity.entries, || {
+                buffers(capacity.sges)
+            })?)),
+        })
+    }
+
+    pub(crate) fn ring(&self) -> Option<&Ring> {
+        match self {
+            Self::User(ring) => Some(ring),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn mapping(&self) -> Mapping {
+        self.ring().map(Ring::mapping).unwrap_or_default()
+    }
+
+    /// Returns how many WQEs it has, and how many it can have.
+    #[inline]
+    fn occupancy(&self) -> (u32, u32) {
+        match self {
+            Self::Gone => (0, 0),
+            Self::User(ring) => (ring.pending(), ring.capacity()),
+            Self::Kernel(fifo) => (fifo.pending(), fifo.capacity()),
+        }
+    }
+}
+
+struct Queue {
+    store: Store,
+    /// The SRQ limit: an event is raised, once, when fewer WQEs than this are left. Zero for none.
+    limit: u32,
+}
+
+#[pin_data]
+pub(crate) struct RecvQueue {
+    #[pin]
+    queue: SpinLockIrq<Queue>,
+    /// The PD of its buffers' keys.
+    pub(crate) pd_id: PdId,
+    /// The most SGEs in a WQE.
+    pub(crate) sges: u32,
+    /// Set for an SRQ.
+    events: Option<Events>,
+}
+
+impl RecvQueue {
+    /// May sleep. The owner must call [`Self::close`].
+    pub(crate) fn new(
+        store: Store,
+        pd_id: PdId,
+        sges: u32,
+        events: Option<Events>,
+    ) -> Result<Arc<Self>> {
+        let init = pin_init!(Self { queue <- new_spinlock_irq!(Queue { store, limit: 0 }), pd_id, sges, events });
+        Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.events.is_some()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.lock().store.occupancy().0 == 0
+    }
+
+    /// Allocates an empty WQE for [`Self::take`] to fill. May sleep.
+    pub(crate) fn new_wqe(&self) -> Result<RecvWqe> {
+        Ok(RecvWqe {
+            id: 0,
+            buffers: buffers(self.sges)?,
+        })
+    }
+
+    /// Returns its size and its limit.
+    pub(crate) fn query(&self) -> (Capacity, u32) {
+        let queue = self.queue.lock();
+        (
+            Capacity {
+                entries: queue.store.occupancy().1,
+                sges: self.sges,
+            },
+            queue.limit,
+        )
+    }
+
+    pub(crate) fn post(&self, sg_list: SgList<'_>) -> Result {
+        match &mut self.queue.lock().store {
+            Store::Kernel(fifo) => fifo.push(|buffers| sg_list.store(buffers)),
+            _ => Err(EINVAL),
+        }
+    }
+
+    /// Moves the oldest WQE to `receive`, and returns the size of its buffers or what is wrong with
+    /// it. If that size is below `least`, it is returned too, but the WQE stays in the queue.
+    #[inline]
+    pub(crate) fn take(&self, receive: &mut RecvWqe, least: u32) -> Option<Result<u32, Status>> {
+        let size = |buffers: &Buffers| buffers.length().try_into().unwrap_or(u32::MAX);
+        let too_short = |buffers: &Buffers| {
+            (least != 0)
+                .then(|| size(buffers))
+                .filter(|size| *size < least)
+        };
+        let mut queue = self.queue.lock();
+        let well_formed = match &mut queue.store {
+            Store::Gone => return None,
+            Store::User(ring) => {
+                let slot = ring.slot(0).filter(|_| ring.pending() != 0)?;
+                let mut entry = ReceiveEntry::new_zeroed();
+                slot.read(entry.as_mut_bytes());
+                receive.id = entry.id;
+                let room = receive.buffers.refill(sge_bytes(entry.sges), false);
+                let well_formed = room.map(|room| {
+                    slot.skip(size_of::<ReceiveEntry>())
+                        .map(|sges| sges.read(room))
+                });
+                if let Some(size) = well_formed.and_then(|_| too_short(&receive.buffers)) {
+                    return Some(Ok(size));
+                }
+                ring.advance(1);
+                well_formed.is_some()
+            }
+            Store::Kernel(fifo) => {
+                if let Some(size) = too_short(fifo.oldest()?) {
+                    return Some(Ok(size));
+                }
+                core::mem::swap(fifo.pop()?, &mut receive.buffers);
+                true
+            }
+        };
+        if queue.limit != 0 && queue.store.occupancy().0 < queue.limit {
+            queue.limit = 0;
+            drop(queue);
+            self.events.as_ref().map(Events::limit_reached);
+        }
+        Some(
+            well_formed
+                .then(|| size(&receive.buffers))
+                .ok_or(Status::LocalOperation),
+        )
+    }
+
+    /// Resizes the queue by moving its WQEs to `store`, and sets the SRQ limit, as far as either is
+    /// given. On an error nothing has changed. May sleep.
+    pub(crate) fn modify(&self, mut store: Option<Store>, limit: Option<u32>) -> Result {
+        let mut snapshot = None;
+        if let Some(Store::User(new)) = &store {
+            snapshot = self.queue.lock().store.ring().map(Ring::snapshot);
+            snapshot.as_ref().ok_or(EINVAL)?.copy_to(new.memory());
+        }
+        {
+            let mut queue = self.queue.lock();
+            let limit = limit.unwrap_or(queue.limit);
+            if limit > store.as_ref().unwrap_or(&queue.store).occupancy().1 {
+                return Err(EINVAL);
+            }
+            match (&mut queue.store, &mut store, &snapshot) {
+                (_, None, _) => {}
+                (Store::User(ring), Some(Store::User(new)), Some(snapshot)) => {
+                    ring.swap(new, snapshot)?;
+                }
+                (Store::Kernel(fifo), Some(Store::Kernel(new)), _) => fifo.begin_resize(new)?,
+                _ => return Err(EINVAL),
+            }
+            queue.limit = limit;
+        }
+        let (mut moving, mut spent) = (matches!(store, Some(Store::Kernel(_))), None);
+        while moving {
+            moving = match &mut self.queue.lock().store {
+                Store::Kernel(fifo) => fifo.continue_resize(&mut spent),
+                _ => false,
+            };
+        }
+        Ok(())
+    }
+
+    /// Discards all WQEs, without completions.
+    pub(crate) fn clear(&self) {
+        match &mut self.queue.lock().store {
+            Store::Gone => {}
+            Store::User(ring) => ring.advance(ring.pending()),
+            Store::Kernel(fifo) => fifo.clear(),
+        }
+    }
+
+    /// Frees the WQEs. May sleep, which is why this is not left to the last reference.
+    pub(crate) fn close(&self) {
+        let store = core::mem::replace(&mut self.queue.lock().store, Store::Gone);
+        drop(store);
+    }
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The send queue of a kernel consumer. WQEs are posted and taken in any context.
+
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        Arc,
+        SpinLockIrq, //
+    },
+};
+use rdma_kernel::rdma::wr::SgList;
+use roce::{
+    fault::Status,
+    wqe::Request, //
+};
+
+use super::{
+    Detail,
+    SendWqe, //
+};
+use crate::queue::fifo::Fifo;
+
+/// The WQEs that have been posted and not yet fetched. `None` once the QP is destroyed.
+#[pin_data]
+pub(crate) struct KernelSq {
+    #[pin]
+    queue: SpinLockIrq<Option<Fifo<(Request, SendWqe, Detail)>>>,
+}
+
+impl KernelSq {
+    /// May sleep.
+    pub(super) fn new(entries: u32, size: u32) -> Result<Arc<Self>> {
+        let fifo = Fifo::new(entries, || {
+            Ok((
+                Request::invalid(Status::Flushed),
+                SendWqe::new(size)?,
+                Detail::None,
+            ))
+        })?;
+        Arc::pin_init(
+            pin_init!(Self { queue <- new_spinlock_irq!(Some(fifo)) }),
+            GFP_KERNEL_ACCOUNT,
+        )
+    }
+
+    /// Queues `request`, with the length of `sg_list`. Fails with `ENOMEM` if the queue is full.
+    #[inline]
+    pub(crate) fn post(&self, request: Request, detail: Detail, sg_list: SgList<'_>) -> Result {
+        let mut queue = self.queue.lock();
+        Option::as_mut(&mut queue).ok_or(EINVAL)?.push(|entry| {
+            sg_list.store(&mut entry.1.buffers)?;
+            let length = entry.1.buffers.length().try_into()?;
+            (entry.0, entry.2) = (Request { length, ..request }, detail);
+            Ok(())
+        })
+    }
+
+    #[inline]
+    pub(super) fn take(&self, place: &mut SendWqe, detail: &mut Detail) -> Option<Request> {
+        let mut queue = self.queue.lock();
+        let (request, work, kept) = Option::as_mut(&mut queue)?.pop()?;
+        core::mem::swap(place, work);
+        *detail = core::mem::replace(kept, Detail::None);
+        Some(*request)
+    }
+
+    pub(super) fn clear(&self) {
+        Option::as_mut(&mut self.queue.lock()).map(Fifo::clear);
+    }
+
+    /// May sleep.
+    pub(super) fn close(&self) {
+        let fifo = self.queue.lock().take();
+        drop(fifo);
+    }
+}

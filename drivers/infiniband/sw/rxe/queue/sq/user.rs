@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Parsing a WQE in the send ring of userspace. Any context.
+//!
+//! Userspace can change the WQE meanwhile, so each byte is copied once and only the copy is used.
+
+use core::mem::offset_of;
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        rcu, //
+    },
+};
+use rdma_kernel::{
+    rdma::wr::Sge,
+    shared_slice::SharedSlice, //
+};
+use roce::{
+    access::{
+        Key,
+        RemoteAddr, //
+    },
+    fault::Status,
+    qp::{
+        Qpn,
+        Transport, //
+    },
+    wqe::{
+        Atomic,
+        Extra,
+        Local,
+        Operation,
+        Request, //
+    },
+};
+use zerocopy::{
+    transmute,
+    FromZeros, //
+};
+
+use super::{
+    Detail,
+    SendWqe,
+    SqParams, //
+};
+use crate::{
+    abi::{
+        self,
+        opcode,
+        send_flag,
+        SendEntry,
+        SendSizes, //
+    },
+    device::Device,
+};
+
+const MALFORMED: Status = Status::LocalOperation;
+
+/// Copies the entry at the start of `slot` to `work`, and returns what it asks for.
+#[inline]
+pub(super) fn parse(
+    slot: SharedSlice<'_>,
+    work: &mut SendWqe,
+    detail: &mut Detail,
+    qp: &SqParams,
+    device: &Device,
+) -> Result<Request, Status> {
+    let (mut entry, mut sizes) = (SendEntry::new_zeroed(), SendSizes::new_zeroed());
+    slot.read(entry.as_mut_bytes());
+    slot.skip(SendEntry::SIZES)
+        .ok_or(MALFORMED)?
+        .read(sizes.as_mut_bytes());
+    (work.id, *detail) = (entry.id, Detail::None);
+    let data = slot.skip(SendEntry::DATA).ok_or(MALFORMED)?;
+    let operation = operation(&entry, data, detail, qp, device)?;
+
+    let has = |flag| entry.flags & flag != 0;
+    let length = match operation {
+        Operation::Local(_) => 0,
+        Operation::Flush { .. } => sizes.length,
+        Operation::Atomic(_, Atomic::Write(_)) => 8,
+        _ => {
+            // The provider's `ibv_wr_*` calls do not set the inline flag, and get the total length of
+            // the SGEs wrong. So that total is added up here.
+            let inline = has(send_flag::INLINE) || sizes.sges == 0 && sizes.length != 0;
+            if inline && operation.is_answered() {
+                return Err(MALFORMED);
+            }
+            let size = if inline {
+                sizes.length as usize
+            } else {
+                size_of::<Sge>().saturating_mul(sizes.sges as usize)
+            };
+            data.read(work.buffers.refill(size, inline).ok_or(MALFORMED)?);
+            work.buffers
+                .length()
+                .try_into()
+                .map_err(|_| Status::LocalLength)?
+        }
+    };
+    Ok(Request {
+        operation,
+        length,
+        signaled: has(send_flag::SIGNALED),
+        solicited: has(send_flag::SOLICITED),
+        fence: has(send_flag::FENCE),
+    })
+}
+
+/// Returns whether the entry at the start of `slot` asks for a completion, and its length as the
+/// provider has counted it. Both are only hints.
+#[inline]
+pub(super) fn peek(slot: SharedSlice<'_>) -> Option<(bool, u32)> {
+    let word = |offset| Some(slot.skip(offset)?.atomic_u32()?.load(Relaxed));
+    let flags = word(offset_of!(SendEntry, flags))?;
+    let length = word(SendEntry::SIZES.wrapping_add(offset_of!(SendSizes, length)))?;
+    Some((flags & send_flag::SIGNALED != 0, length))
+}
+
+#[inline]
+fn operation(
+    entry: &SendEntry,
+    data: SharedSlice<'_>,
+    detail: &mut Detail,
+    qp: &SqParams,
+    device: &Device,
+) -> Result<Operation, Status> {
+    let target = |key, address| RemoteAddr {
+        key: Key(key),
+        address,
+    };
+    let rdma: abi::RdmaArguments = transmute!(entry.arguments);
+    let rdma = target(rdma.key, rdma.address);
+    let extra = match entry.opcode {
+        opcode::SEND_WITH_IMMEDIATE | opcode::WRITE_WITH_IMMEDIATE => {
+            Extra::Immediate(entry.value.to_ne_bytes())
+        }
+        opcode::SEND_WITH_INVALIDATE => Extra::Invalidate(Key(entry.value)),
+        _ => Extra::None,
+    };
+    Ok(match entry.opcode {
+        opcode::SEND | opcode::SEND_WITH_IMMEDIATE if qp.transport == Transport::Ud => {
+            let datagram: abi::DatagramArguments = transmute!(entry.arguments);
+            let rcu = rcu::read_lock();
+            let found = device.ahs.get(datagram.ah, &rcu);
+            *detail = Detail::Datagram(
+                found
+                    .filter(|(pd_id, _)| *pd_id == qp.pd_id)
+                    .ok_or(MALFORMED)?
+                    .1,
+            );
+            Operation::Datagram {
+                extra,
+                qpn: Qpn::new(datagram.qpn),
+                qkey: datagram.qkey,
+            }
+        }
+        opcode::SEND | opcode::SEND_WITH_IMMEDIATE | opcode::SEND_WITH_INVALIDATE => {
+            Operation::Send(extra)
+        }
+        opcode::WRITE | opcode::WRITE_WITH_IMMEDIATE => Operation::Write(rdma, extra),
+        opcode::READ => Operation::Read(rdma),
+        opcode::COMPARE_SWAP | opcode::FETCH_ADD => {
+            let atomic: abi::AtomicArguments = transmute!(entry.arguments);
+            let change = match entry.opcode {
+                opcode::FETCH_ADD => Atomic::FetchAdd(atomic.compare_or_add),
+                _ => Atomic::CompareSwap {
+                    compare: atomic.compare_or_add,
+                    swap: atomic.swap,
+                },
+            };
+            Operation::Atomic(target(atomic.key, atomic.address), change)
+        }
+        opcode::ATOMIC_WRITE => {
+            let mut value = 0u64;
+            data.read(value.as_mut_bytes());
+            Operation::Atomic(rdma, Atomic::Write(value))
+        }
+        opcode::FLUSH => {
+            let flush: abi::FlushArguments = transmute!(entry.arguments);
+            Operation::Flush {
+                target: target(flush.key, flush.address),
+                placement: flush.placement,
+                level: flush.level,
+            }
+        }
+        opcode::INVALIDATE => {
+            *detail = Detail::Invalidate(Key(entry.value));
+            Operation::Local(Local::Invalidate)
+        }
+        opcode::BIND => {
+            *detail = Detail::Bind(transmute!(entry.arguments));
+            Operation::Local(Local::Bind)
+        }
+        _ => return Err(MALFORMED),
+    })
+}

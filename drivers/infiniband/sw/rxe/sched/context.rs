@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The contexts in which a QP's task can run, and what each of them allows.
+
+/// Where a task is running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Context {
+    /// On the receive path, where it may not sleep. The number is the nesting depth: 0 in a
+    /// softirq, and one more for each task on the stack that is sending to a local QP.
+    Packet(u8),
+    /// Within a system call of userspace: a doorbell, or `modify_qp`.
+    Doorbell,
+    /// On an engine, the driver's ordinary worker.
+    Engine,
+    /// On the worker for on-demand paging (ODP), the only one that may wait for I/O.
+    OdpWorker,
+}
+
+impl Context {
+    pub(crate) const SOFTIRQ: Self = Self::Packet(0);
+
+    /// Returns the context for a local QP that receives packets directly from this one.
+    pub(crate) fn nested(self) -> Self {
+        match self {
+            Self::Packet(depth) => Self::Packet(depth.saturating_add(1)),
+            _ => Self::Packet(1),
+        }
+    }
+
+    /// Returns how many bytes a task may move here before it leaves the rest to an engine.
+    ///
+    /// A softirq delays everything else on its CPU, so it gets less. Local QPs can answer each
+    /// other without end, so the nesting depth is limited to protect the kernel stack.
+    pub(crate) fn budget(self) -> usize {
+        match self {
+            Self::Packet(0..=2) => 256 << 10,
+            Self::Packet(_) => 0,
+            Self::Doorbell | Self::Engine | Self::OdpWorker => 1 << 20,
+        }
+    }
+
+    /// Returns whether a task may sleep here until the copies through a key have ended.
+    ///
+    /// A copy through a `user` key can be waiting for a page lock, and so for I/O. Engines carry
+    /// the I/O of storage clients, so they must not wait for such a copy.
+    #[inline]
+    pub(crate) fn may_drain_key(self, user: bool) -> bool {
+        self == Self::OdpWorker || self == Self::Engine && !user
+    }
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma_kernel::rdma::{
+    cq::{
+        Entry,
+        Events,
+        Init,
+        Operations, //
+    },
+    udata::Udata,
+};
+
+use super::{
+    device::Link,
+    Rxe, //
+};
+use crate::{
+    device::limits::{
+        Object,
+        ObjectQuota,
+        LIMITS, //
+    },
+    queue::cq::Cq,
+};
+
+/// Dropping it destroys the CQ.
+pub(crate) struct CqHandle {
+    pub(super) cq: Arc<Cq>,
+    /// Whether it belongs to userspace, and not to a kernel consumer.
+    pub(super) user: bool,
+    _quota: ObjectQuota,
+}
+
+fn check_size(entries: u32) -> Result {
+    (1..=LIMITS.cq_entries)
+        .contains(&entries)
+        .then_some(())
+        .ok_or(EINVAL)
+}
+
+impl Operations<Rxe> for CqHandle {
+    fn create(
+        link: &Link,
+        init: Init,
+        events: Events,
+        udata: Option<&Udata>,
+    ) -> Result<(Self, u32)> {
+        check_size(init.entries)?;
+        let _quota = ObjectQuota::take(&link.device, Object::Cq)?;
+        let (cq, capacity) = Cq::new(link.device.globals.clone(), init, events, udata)?;
+        let user = udata.is_some();
+        Ok((Self { cq, user, _quota }, capacity))
+    }
+
+    fn resize(&self, entries: u32, udata: &Udata) -> Result<u32> {
+        check_size(entries)?;
+        self.cq.resize(entries, udata)
+    }
+
+    fn moderate(&self, count: u16, microseconds: u16) -> Result {
+        self.cq.moderate(count, microseconds);
+        Ok(())
+    }
+
+    fn poll(&self, take: impl FnMut(Entry) -> bool) {
+        self.cq.poll(take);
+    }
+
+    fn arm(&self, solicited_only: bool) -> bool {
+        self.cq.arm(solicited_only)
+    }
+}
+
+impl Drop for CqHandle {
+    fn drop(&mut self) {
+        self.cq.close();
+    }
+}

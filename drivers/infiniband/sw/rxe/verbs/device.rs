@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Creating, querying and deleting a device.
+
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{
+        atomic::Atomic,
+        Arc,
+        Mutex, //
+    },
+};
+use rdma_kernel::{
+    net::NetDevice,
+    rdma::device::{
+        Limits,
+        Operations,
+        Switch, //
+    },
+};
+use roce::fault::Counter;
+
+use super::Rxe;
+use crate::{
+    device::{
+        gid_ownership::GidUpdater,
+        limits::LIMITS,
+        Device,
+        UdpClaims, //
+    },
+    mem::KeyTable,
+    qp::DeviceQps,
+};
+
+/// What `rdma link add` creates: the driver's part of a `struct ib_device`.
+pub(crate) struct Link {
+    pub(super) device: Arc<Device>,
+    pub(super) keys: Arc<KeyTable>,
+    pub(super) qps: Arc<DeviceQps>,
+    pub(super) udp_claims: Pin<KBox<Mutex<UdpClaims>>>,
+    pub(super) gid_updater: Arc<GidUpdater<Rxe>>,
+    /// Its index in the driver's tables of devices.
+    number: u32,
+}
+
+impl Link {
+    pub(super) fn new(driver: &Rxe, netdev: &NetDevice) -> Result<Self> {
+        let (table, globals) = (&driver.qp_table, &driver.qp_table.globals);
+        let device = Device::new(globals, netdev)?;
+        device.port.update(netdev);
+        let claims = UdpClaims::new(&driver.tunnel, netdev)?;
+        let link = Self {
+            keys: KeyTable::new()?,
+            qps: DeviceQps::new(device.clone(), table.clone())?,
+            udp_claims: KBox::pin_init(new_mutex!(claims), GFP_KERNEL)?,
+            gid_updater: driver.gid_updater.clone(),
+            number: globals.devices.reserve(0..=u32::MAX)?,
+            device,
+        };
+        globals.devices.publish(link.number, link.device.clone())?;
+        table.devices.publish(link.number, link.qps.clone())?;
+        Ok(link)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.qps.table.devices.remove(self.number);
+        // Last, since this frees the number.
+        self.device.globals.devices.remove(self.number);
+        GidUpdater::give_back(&self.gid_updater, &self.device);
+    }
+}
+
+impl Operations for Link {
+    const LIMITS: Limits = LIMITS;
+    const DESCRIPTION: &'static CStr = c"rxe";
+    const FIRMWARE: (&'static CStr, [u16; 3]) = (c"rust", [0, 1, 0]);
+    const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
+
+    fn counter(&self, index: usize) -> u64 {
+        self.device.counters.port.get(index)
+    }
+
+    fn switch(&self, switch: Switch) -> &Atomic<bool> {
+        match switch {
+            Switch::TxBatching => &self.device.tx_batching,
+            Switch::DoorbellBatching => &self.device.doorbell_batching,
+        }
+    }
+}

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions.
+
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use rdma_kernel::rdma::{
+    dma::{
+        DmaMr,
+        Extents,
+        Scatterlist, //
+    },
+    mr::{
+        Operations,
+        UserMemory, //
+    },
+};
+use roce::access::{
+    Access,
+    Key,
+    MrRights, //
+};
+
+use super::{
+    pd::Pd,
+    Rxe, //
+};
+use crate::{
+    device::limits::{
+        Object,
+        ObjectQuota,
+        LIMITS, //
+    },
+    mem::{
+        Backing,
+        FastReg,
+        KeyOwner,
+        StagedPages, //
+    },
+};
+
+pub(crate) struct Mr {
+    owner: KeyOwner,
+    /// Only an MR from `ib_alloc_mr` has this.
+    staged: Option<Arc<StagedPages>>,
+}
+
+impl Mr {
+    fn new(pd: &Pd, backing: Backing, start: u64, length: u64, access: Access) -> Result<Self> {
+        let quota = ObjectQuota::take(pd.device(), Object::Mr)?;
+        let rights = MrRights {
+            key: Key(0),
+            pd_id: pd.id,
+            access,
+            start,
+            length,
+        };
+        Ok(Self {
+            owner: KeyOwner::new(&pd.keys, quota, rights, backing)?,
+            staged: None,
+        })
+    }
+
+    /// Returns the request that registers this MR with these arguments. Any context.
+    pub(super) fn fast_reg(
+        &self,
+        key: Key,
+        access: Access,
+        start: u64,
+        length: u64,
+    ) -> Result<FastReg> {
+        Ok(FastReg {
+            staged: self.staged.clone().ok_or(EINVAL)?,
+            key,
+            access,
+            start,
+            length,
+        })
+    }
+}
+
+impl Operations<Rxe> for Mr {
+    fn register(pd: &Pd, memory: UserMemory, start: u64, length: u64, access: u32) -> Result<Self> {
+        let backing = match memory {
+            UserMemory::Umem(memory) => Backing::Umem(memory),
+            UserMemory::OnDemand(memory) => Backing::OnDemand(memory),
+        };
+        let start = if Access(access).allows(Access::ZERO_BASED) {
+            0
+        } else {
+            start
+        };
+        start.checked_add(length.saturating_sub(1)).ok_or(EINVAL)?;
+        Self::new(pd, backing, start, length, Access(access))
+    }
+
+    fn get_dma_mr(pd: &Pd, memory: DmaMr, access: u32) -> Result<Self> {
+        Self::new(pd, Backing::Dma(memory), 0, u64::MAX, Access(access))
+    }
+
+    fn allocate(pd: &Pd, extents: u32) -> Result<Self> {
+        if extents > LIMITS.extents {
+            return Err(EINVAL);
+        }
+        let backing = Backing::FastReg(Extents::new(extents)?);
+        let mut mr = Self::new(pd, backing, 0, 0, Access::NONE)?;
+        mr.staged = Some(StagedPages::new(&mr.owner, extents)?);
+        Ok(mr)
+    }
+
+    fn key(&self) -> u32 {
+        self.owner.key.0
+    }
+
+    fn map(&self, list: &mut Scatterlist) -> Result {
+        self.staged.as_ref().ok_or(EINVAL)?.map(list);
+        Ok(())
+    }
+
+    fn retire(&self) -> Result {
+        self.owner.forbid_windows()
+    }
+}

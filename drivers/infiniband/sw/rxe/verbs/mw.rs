@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory windows, of types 1 and 2B. They are bound through a send queue: see [`crate::mem::bind`].
+
+use kernel::prelude::*;
+use rdma_kernel::rdma::mw::{
+    MwType,
+    Operations, //
+};
+use roce::access::{
+    Access,
+    Key,
+    MrRights, //
+};
+
+use super::{
+    pd::Pd,
+    Rxe, //
+};
+use crate::{
+    device::limits::{
+        Object,
+        ObjectQuota, //
+    },
+    mem::{
+        Backing,
+        KeyOwner, //
+    },
+};
+
+pub(crate) struct Mw(KeyOwner);
+
+impl Operations<Rxe> for Mw {
+    fn create(pd: &Pd, mw_type: MwType) -> Result<Self> {
+        let quota = ObjectQuota::take(pd.device(), Object::Mw)?;
+        let rights = MrRights {
+            key: Key(0),
+            pd_id: pd.id,
+            access: Access::NONE,
+            start: 0,
+            length: 0,
+        };
+        KeyOwner::new(&pd.keys, quota, rights, Backing::Window(mw_type, None)).map(Self)
+    }
+
+    fn key(&self) -> u32 {
+        self.0.key.0
+    }
+}

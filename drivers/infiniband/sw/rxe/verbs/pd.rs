@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains.
+
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{
+        Arc,
+        Mutex, //
+    },
+};
+use rdma_kernel::rdma::{
+    pd::{
+        Advice,
+        Operations, //
+    },
+    wr::Sge,
+};
+use roce::access::PdId;
+
+use super::{
+    device::Link,
+    Rxe, //
+};
+use crate::{
+    device::{
+        limits::{
+            Object,
+            ObjectQuota, //
+        },
+        Device,
+    },
+    mem::{
+        self,
+        KeyTable, //
+    },
+    qp::DeviceQps,
+    sched::affinity::Preferences,
+};
+
+pub(crate) struct Pd {
+    pub(super) id: PdId,
+    /// The device's tables, in which the objects of this PD are entered.
+    pub(super) keys: Arc<KeyTable>,
+    pub(super) qps: Arc<DeviceQps>,
+    pub(super) preferences: Pin<KBox<Mutex<Preferences>>>,
+    quota: ObjectQuota,
+}
+
+impl Pd {
+    pub(super) fn device(&self) -> &Arc<Device> {
+        &self.quota.device
+    }
+}
+
+impl Operations<Rxe> for Pd {
+    fn create(link: &Link) -> Result<Self> {
+        let quota = ObjectQuota::take(&link.device, Object::Pd)?;
+        Ok(Self {
+            id: PdId(link.device.new_serial()),
+            keys: link.keys.clone(),
+            qps: link.qps.clone(),
+            preferences: KBox::pin_init(new_mutex!(Preferences::default()), GFP_KERNEL_ACCOUNT)?,
+            quota,
+        })
+    }
+
+    fn advise(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result {
+        ranges
+            .iter()
+            .try_for_each(|range| mem::prefetch(&self.keys, self.id, range, advice, wait))
+    }
+}

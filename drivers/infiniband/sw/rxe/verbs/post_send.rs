@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turning a kernel consumer's `struct ib_send_wr` into a WQE of the send queue. Any context.
+
+use kernel::prelude::*;
+use rdma_kernel::rdma::{
+    ah::Operations as _,
+    wr::{
+        self,
+        Remote,
+        SendRequest, //
+    },
+};
+use roce::{
+    access::{
+        Access,
+        Key,
+        RemoteAddr, //
+    },
+    qp::Qpn,
+    wqe::{
+        Atomic,
+        Extra,
+        Local,
+        Operation,
+        Request, //
+    },
+};
+
+use super::Rxe;
+use crate::queue::sq::{
+    Detail,
+    KernelSq, //
+};
+
+#[inline]
+pub(super) fn post_send(sq: &KernelSq, wr: SendRequest<'_, Rxe>) -> Result {
+    let (operation, detail) = convert(wr.operation)?;
+    let request = Request {
+        operation,
+        length: 0,
+        signaled: wr.signaled,
+        solicited: wr.solicited,
+        fence: wr.fence,
+    };
+    sq.post(request, detail, wr.sg_list)
+}
+
+#[inline]
+fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Detail)> {
+    let target = |remote: Remote| RemoteAddr {
+        key: Key(remote.key),
+        address: remote.address,
+    };
+    let extra = |immediate: Option<[u8; 4]>| immediate.map_or(Extra::None, Extra::Immediate);
+    let plain = |operation| (operation, Detail::None);
+    Ok(match operation {
+        wr::Operation::Send { immediate } => plain(Operation::Send(extra(immediate))),
+        wr::Operation::SendWithInvalidate { key } => {
+            plain(Operation::Send(Extra::Invalidate(Key(key))))
+        }
+        wr::Operation::Write { remote, immediate } => {
+            plain(Operation::Write(target(remote), extra(immediate)))
+        }
+        wr::Operation::Read { remote } => plain(Operation::Read(target(remote))),
+        wr::Operation::CompareSwap {
+            remote,
+            compare,
+            swap,
+        } => plain(Operation::Atomic(
+            target(remote),
+            Atomic::CompareSwap { compare, swap },
+        )),
+        wr::Operation::FetchAdd { remote, add } => {
+            plain(Operation::Atomic(target(remote), Atomic::FetchAdd(add)))
+        }
+        wr::Operation::Datagram {
+            immediate,
+            ah,
+            qpn,
+            qkey,
+        } => (
+            Operation::Datagram {
+                extra: extra(immediate),
+                qpn: Qpn::new(qpn),
+                qkey,
+            },
+            Detail::Datagram(*ah.address()),
+        ),
+        wr::Operation::Invalidate { key } => (
+            Operation::Local(Local::Invalidate),
+            Detail::Invalidate(Key(key)),
+        ),
+        wr::Operation::Register {
+            mr,
+            key,
+            access,
+            start,
+            length,
+        } => (
+            Operation::Local(Local::Register),
+            Detail::Register(mr.fast_reg(Key(key), Access(access), start, length)?),
+        ),
+    })
+}

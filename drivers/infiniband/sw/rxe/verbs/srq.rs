@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    uaccess::{
+        UserPtr,
+        UserSlice, //
+    },
+};
+use rdma_kernel::rdma::{
+    srq::{
+        Capacity,
+        Events,
+        Operations, //
+    },
+    udata::Udata,
+    wr::SgList,
+};
+
+use super::{
+    pd::Pd,
+    Rxe, //
+};
+use crate::{
+    abi,
+    device::limits::{
+        Object,
+        ObjectQuota, //
+    },
+    queue::rq::{
+        RecvQueue,
+        Store, //
+    },
+};
+
+pub(crate) struct Srq {
+    pub(super) rq: Arc<RecvQueue>,
+    /// Whether it belongs to userspace, and not to a kernel consumer.
+    pub(super) user: bool,
+    _quota: ObjectQuota,
+}
+
+fn new_store(entries: u32, sges: u32, udata: Option<&Udata>) -> Result<Store> {
+    match entries {
+        0 => Err(EINVAL),
+        _ => Store::new(Capacity { entries, sges }, None, udata),
+    }
+}
+
+impl Operations<Rxe> for Srq {
+    fn create(pd: &Pd, capacity: Capacity, events: Events, udata: Option<&Udata>) -> Result<Self> {
+        let _quota = ObjectQuota::take(pd.device(), Object::Srq)?;
+        let sges = capacity.sges.max(1);
+        let store = new_store(capacity.entries, sges, udata)?;
+        if let Some(udata) = udata {
+            udata.respond(&abi::CreateSrq {
+                receives: store.mapping(),
+                number: 0,
+                reserved: 0,
+            })?;
+        }
+        let rq = RecvQueue::new(store, pd.id, sges, Some(events))?;
+        Ok(Self {
+            rq,
+            user: udata.is_some(),
+            _quota,
+        })
+    }
+
+    fn modify(&self, entries: Option<u32>, limit: Option<u32>, udata: Option<&Udata>) -> Result {
+        let store = entries
+            .map(|entries| new_store(entries, self.rq.sges, udata))
+            .transpose()?;
+        // This command has no response buffer. The provider passes the address at which it wants to
+        // be told how to map the new ring.
+        if let (Some(store), Some(udata)) = (&store, udata) {
+            let place = UserPtr::from_addr(udata.request::<u64>()?.try_into()?);
+            UserSlice::new(place, size_of::<abi::Mapping>())
+                .writer()
+                .write_slice(store.mapping().as_bytes())?;
+        }
+        self.rq.modify(store, limit)
+    }
+
+    fn query(&self) -> (Capacity, u32) {
+        self.rq.query()
+    }
+
+    fn post(&self, sg_list: SgList<'_>) -> Result {
+        self.rq.post(sg_list)
+    }
+}
+
+impl Drop for Srq {
+    fn drop(&mut self) {
+        self.rq.close();
+    }
+}
