@@ -23,7 +23,7 @@ use super::{
         Owner,
         Upcall, //
     },
-    wr::Cookie,
+    wr::WrId,
     Driver, //
 };
 
@@ -77,7 +77,7 @@ pub struct Completion {
 /// A completion for a kernel consumer.
 pub struct Entry {
     /// The request.
-    pub cookie: Cookie,
+    pub wr_id: WrId,
     /// Its QP.
     pub qp: qp::Events,
     /// The rest.
@@ -85,18 +85,20 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn emit(self) -> Option<sys::ib_wc> {
+    /// Returns `None` unless this completes an outstanding request on `cq`.
+    fn emit(self, cq: *mut sys::ib_cq) -> Option<sys::ib_wc> {
+        let (qp, wr_id) = self.qp.poll(cq, self.wr_id)?;
         let completion = self.completion;
         let mut raw = sys::ib_wc {
             status: completion.status.into(),
             opcode: completion.opcode as u32,
             byte_len: completion.length,
-            qp: Some(self.qp.peek()).filter(|qp| !qp.is_null())?,
+            qp,
             src_qp: completion.source,
             port_num: port::NUMBER,
             ..Default::default()
         };
-        raw.__bindgen_anon_1.wr_id = self.cookie.into_raw();
+        raw.__bindgen_anon_1.wr_id = wr_id;
         let mut flags = 0;
         if let Some(data) = completion.immediate {
             flags |= sys::IB_WC_WITH_IMM;
@@ -132,7 +134,7 @@ impl Events {
     /// Calls the completion handler.
     pub fn notify(&self) {
         self.0.with(|cq: *mut sys::ib_cq| {
-            // SAFETY: The CQ is alive. Its handler is set before it can be armed.
+            // SAFETY: The CQ is alive, and was set up before `enable_events`.
             if let (Some(handler), context) = unsafe { ((*cq).comp_handler, (*cq).cq_context) } {
                 // SAFETY: A handler takes any context, and the upcall keeps two from overlapping.
                 unsafe { handler(cq, context) };
@@ -201,6 +203,19 @@ pub(super) unsafe fn state<'a, D: Driver>(cq: *mut sys::ib_cq) -> &'a D::Cq {
     &unsafe { Slot::<D>::get(cq) }.1
 }
 
+/// Allows calls to the consumer of `cq`. `ib_alloc_cq` sets the handler and what that uses only
+/// after `create_cq` has returned, so this waits until the CQ is given to a QP.
+///
+/// # Safety
+///
+/// `cq` must be one of `D`'s, whose creation has returned to its consumer.
+pub(super) unsafe fn enable_events<D: Driver>(cq: *mut sys::ib_cq) {
+    // SAFETY: `create` filled it.
+    let (owner, _) = unsafe { Slot::<D>::get(cq) };
+    // SAFETY: The CQ is set up, and `destroy` drops the owner before ib_core frees it.
+    unsafe { owner.enable(cq) };
+}
+
 pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_cq = Slot::<D>::SIZE;
     ops.create_cq = Some(create::<D>);
@@ -236,8 +251,7 @@ unsafe extern "C" fn create<D: Driver>(
         let udata = (!bundle.is_null()).then(|| unsafe { sys::rdma_helper_driver_udata(bundle) });
         // SAFETY: It is that of the running command.
         let udata = udata.and_then(|udata| unsafe { Udata::from_raw(udata) });
-        // SAFETY: The owner is dropped on failure or in `destroy`, before ib_core frees the CQ.
-        let (owner, upcall) = unsafe { Upcall::new(cq) }?;
+        let (owner, upcall) = Upcall::new(())?;
         // SAFETY: ib_core has set the device, which is alive.
         let device = unsafe { device::state::<D>((*cq).device) };
         let (state, entries) = D::Cq::create(device, init, Events(upcall), udata)?;
@@ -294,8 +308,8 @@ unsafe extern "C" fn poll<D: Driver>(
     if room > 0 {
         // SAFETY: ib_core passes a live CQ.
         unsafe { state::<D>(cq) }.poll(|entry| {
-            // As on a NIC, the completions of a QP that has been destroyed are gone.
-            if let Some(raw) = entry.emit().filter(|_| taken < room) {
+            // As on a NIC, the completions of a QP that has been reset or destroyed are gone.
+            if let Some(raw) = (taken < room).then(|| entry.emit(cq)).flatten() {
                 // SAFETY: The consumer passes room for that many.
                 unsafe { out.wrapping_offset(taken as isize).write(raw) };
                 taken = taken.wrapping_add(1);

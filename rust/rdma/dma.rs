@@ -1,187 +1,207 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Kernel memory that a consumer has handed to the device. Any context, unless noted.
+//! The memory of a kernel consumer's MRs. Any context, unless noted.
 //!
-//! That the consumer keeps it alive for as long as it is registered is trusted, as it is by every
-//! driver. So is that the driver drops what it has of a region when that is deregistered.
+//! The device uses virtual DMA (`ib_uses_virt_dma`), so a DMA address is a kernel pointer. As by
+//! every RDMA driver, the consumer is trusted to keep the memory alive while it is registered. The
+//! driver reaches it only through a [`DmaGuard`], which fails once the MR is deregistered.
+//!
+//! Checking keys and honouring their invalidation is left to the driver, as it is to a NIC.
 
+mod guard;
+mod scatterlist;
+
+pub(crate) use guard::DmaAccess;
+pub use guard::DmaGuard;
 use kernel::{
-    bindings,
     page::PAGE_SIZE,
     prelude::*, //
 };
 use rdma_sys as sys;
+pub(super) use scatterlist::SgCursor;
 
 use crate::shared_slice::SharedSlice;
 
-/// The right to all of the kernel's directly mapped memory, which a consumer has asked to expose.
-pub struct DmaMr(());
+/// The memory of a DMA MR (`get_dma_mr`): all of the kernel's direct map.
+///
+/// # Invariants
+///
+/// Until `access` is revoked, a kernel consumer answers for every use of that memory.
+pub struct DmaMr(DmaAccess);
 
 impl DmaMr {
     /// # Safety
     ///
-    /// A kernel consumer must have asked for it, and so taken responsibility for each use.
-    pub(super) unsafe fn new() -> Self {
-        Self(())
+    /// A kernel consumer must have asked for the MR, and its deregistration must revoke `access`.
+    pub(super) unsafe fn new(access: DmaAccess) -> Self {
+        // INVARIANT: Guaranteed by the caller.
+        Self(access)
     }
 
-    /// Returns the memory from `address` to the end of its page.
-    pub fn slice(&self, address: u64) -> Option<SharedSlice<'_>> {
-        let address = usize::try_from(address).ok()?;
-        let (start, size) = (
-            address as *mut u8,
-            PAGE_SIZE.wrapping_sub(address % PAGE_SIZE),
-        );
-        // SAFETY: The check takes any address.
-        let mapped = unsafe { sys::rdma_helper_virt_addr_valid(start.cast()) };
-        // SAFETY: The page is mapped, and the consumer vouches for its use.
-        mapped.then(|| unsafe { SharedSlice::new(start, size, true) })
+    /// Returns the memory, in which an offset is a DMA address, unless the MR is deregistered.
+    #[inline]
+    pub fn access<'a>(&'a self, guard: &'a mut DmaGuard) -> Option<KernelMemory<'a>> {
+        // INVARIANT: The guard stays borrowed.
+        guard.hold(&self.0).map(|()| KernelMemory(None))
     }
 }
 
-/// What is left of a scatterlist.
+/// The scatterlist that a consumer passes to `ib_map_mr_sg`.
 ///
 /// # Invariants
 ///
-/// `next` starts a chain of at least `left` entries that are mapped for virtual DMA.
-pub struct Scatterlist {
-    next: *mut sys::scatterlist,
-    left: c_int,
-    /// How much of the next entry to leave out.
-    skip: u32,
-    entries: c_int,
-    bytes: u64,
+/// The consumer keeps the memory of `cursor` for the MR whose deregistration revokes `access`.
+pub struct Scatterlist<'a> {
+    cursor: &'a mut SgCursor,
+    access: &'a DmaAccess,
 }
 
-impl Scatterlist {
+impl<'a> Scatterlist<'a> {
     /// # Safety
     ///
-    /// The arguments must meet the type's invariant while the result lives, and the memory must
-    /// stay valid for as long as it is registered.
-    pub(super) unsafe fn new(first: *mut sys::scatterlist, count: c_int, skip: u32) -> Self {
+    /// The arguments must meet the type's invariant.
+    pub(super) unsafe fn new(cursor: &'a mut SgCursor, access: &'a DmaAccess) -> Self {
         // INVARIANT: Guaranteed by the caller.
-        Self {
-            next: first,
-            left: count,
-            skip,
-            entries: 0,
-            bytes: 0,
-        }
-    }
-
-    /// Returns the start and size of the next entry.
-    pub(super) fn peek(&self) -> Option<(*mut u8, usize)> {
-        if self.left <= 0 || self.next.is_null() {
-            return None;
-        }
-        // SAFETY: The entry is valid.
-        let start = unsafe { sys::rdma_helper_sg_virt(self.next) }.cast::<u8>();
-        // SAFETY: As above.
-        let size = unsafe { bindings::sg_dma_len(self.next.cast()) }.checked_sub(self.skip)?;
-        Some((start.wrapping_add(self.skip as usize), size as usize))
-    }
-
-    pub(super) fn advance(&mut self) {
-        if let Some((_, size)) = self.peek() {
-            // INVARIANT: One fewer is left.
-            // SAFETY: The entry is valid.
-            self.next = unsafe { bindings::sg_next(self.next.cast()) }.cast();
-            (self.left, self.skip) = (self.left.wrapping_sub(1), 0);
-            self.entries = self.entries.wrapping_add(1);
-            self.bytes = self.bytes.wrapping_add(size as u64);
-        }
-    }
-
-    /// Returns the DMA address of the next byte.
-    pub(super) fn start(&self) -> u64 {
-        self.peek().map_or(0, |(start, _)| start as u64)
-    }
-
-    /// Returns how many entries and bytes have been passed.
-    pub(super) fn taken(&self) -> (c_int, u64) {
-        (self.entries, self.bytes)
+        Self { cursor, access }
     }
 }
 
+/// Virtually contiguous memory in a [`PageList`].
 #[derive(Clone, Copy)]
-struct Extent {
+struct Segment {
     start: *mut u8,
-    /// The offsets of its first byte, and of that after its last, in the whole.
+    /// The offsets in the MR of its first byte, and of the byte after its last.
     from: u64,
     to: u64,
 }
 
-/// Pieces of memory, laid end to end.
+/// The page list of a fast-registration MR: segments of memory, laid end to end.
+///
+/// A segment may have any size and alignment, which is what `IB_MR_TYPE_SG_GAPS` asks for.
 ///
 /// # Invariants
 ///
-/// Each extent is `to - from` bytes that came from a [`Scatterlist`].
-pub struct Extents(KVec<Extent>);
+/// Each segment is `to - from` bytes of a [`Scatterlist`] that had this `access`.
+pub struct PageList {
+    segments: KVec<Segment>,
+    access: Option<DmaAccess>,
+}
 
 // SAFETY: The memory belongs to no thread.
-unsafe impl Send for Extents {}
+unsafe impl Send for PageList {}
 // SAFETY: The memory is reached only through `SharedSlice`, which allows races.
-unsafe impl Sync for Extents {}
+unsafe impl Sync for PageList {}
 
-impl Extents {
-    /// Allocates room for `count` pieces. May sleep.
+impl PageList {
+    /// Allocates room for `count` segments. May sleep.
     pub fn new(count: u32) -> Result<Self> {
-        Ok(Self(KVec::with_capacity(count as usize, GFP_KERNEL)?))
+        // INVARIANT: There is no segment.
+        Ok(Self {
+            segments: KVec::with_capacity(count as usize, GFP_KERNEL)?,
+            access: None,
+        })
     }
 
-    /// Replaces the pieces with as many entries of `list` as there is room for.
-    pub fn fill(&mut self, list: &mut Scatterlist) {
-        self.0.clear();
-        while let Some((start, size)) = list.peek() {
-            let from = self.0.last().map_or(0, |last| last.to);
+    /// Empties the list, for segments of the MR that has `access`.
+    fn restart(&mut self, access: Option<&DmaAccess>) {
+        self.segments.clear();
+        // It is nearly always the same MR, and then the reference count need not change.
+        if !matches!((&self.access, access), (Some(old), Some(new)) if old.is(new)) {
+            self.access = access.cloned();
+        }
+    }
+
+    /// Replaces the segments with as many entries of `list` as there is room for. Entries that are
+    /// adjacent in memory share a segment.
+    pub fn fill(&mut self, list: Scatterlist<'_>) {
+        self.restart(Some(list.access));
+        while let Some((start, size)) = list.cursor.peek() {
+            let from = self.size();
             let to = from.saturating_add(size as u64);
-            let follows = |last: &&mut Extent| {
+            let follows = |last: &&mut Segment| {
                 (last.start as u64).wrapping_add(last.to.wrapping_sub(last.from)) == start as u64
             };
-            // INVARIANT: The entry extends the last piece, or becomes one.
-            if let Some(last) = self.0.last_mut().filter(follows) {
+            // INVARIANT: The entry extends the last segment, or becomes one.
+            if let Some(last) = self.segments.last_mut().filter(follows) {
                 last.to = to;
             } else if self
-                .0
-                .push_within_capacity(Extent { start, from, to })
+                .segments
+                .push_within_capacity(Segment { start, from, to })
                 .is_err()
             {
                 return;
             }
-            list.advance();
+            list.cursor.advance();
         }
     }
 
-    /// Replaces the pieces with as many of `other` as there is room for.
+    /// Replaces the segments with as many of `other` as there is room for.
     pub fn assign(&mut self, other: &Self) {
-        self.0.clear();
+        self.restart(other.access.as_ref());
+        // INVARIANT: The segments and `access` are both those of `other`.
         let _ = other
-            .0
+            .segments
             .iter()
-            .try_for_each(|extent| self.0.push_within_capacity(*extent));
+            .try_for_each(|segment| self.segments.push_within_capacity(*segment));
     }
 
-    /// Returns the size of the whole.
+    /// Returns the size of all segments together.
     pub fn size(&self) -> u64 {
-        self.0.last().map_or(0, |last| last.to)
+        self.segments.last().map_or(0, |last| last.to)
     }
 
-    /// Returns the memory from `offset` to the end of its piece.
+    /// Returns the memory, unless its MR is deregistered.
     #[inline]
-    pub fn slice(&self, offset: u64) -> Option<SharedSlice<'_>> {
-        // `partition_point` links to a panic.
-        let mut rest = self.0.as_slice();
-        let extent = loop {
-            let (before, after) = rest.split_at_checked(rest.len() / 2)?;
-            rest = match after.split_first()? {
-                (middle, _) if offset < middle.from => before,
-                (middle, _) if offset < middle.to => break middle,
-                (_, later) => later,
-            };
-        };
-        let within = usize::try_from(offset.checked_sub(extent.from)?).ok()?;
-        let size = usize::try_from(extent.to.checked_sub(offset)?).ok()?;
-        // SAFETY: The range is within the extent, which the consumer keeps alive.
-        Some(unsafe { SharedSlice::new(extent.start.wrapping_add(within), size, true) })
+    pub fn access<'a>(&'a self, guard: &'a mut DmaGuard) -> Option<KernelMemory<'a>> {
+        if let Some(access) = &self.access {
+            guard.hold(access)?;
+        }
+        // INVARIANT: The guard stays borrowed. Without `access` there is no segment.
+        Some(KernelMemory(Some(&self.segments)))
     }
+}
+
+/// The memory of a [`PageList`] or a [`DmaMr`], while its MR cannot be deregistered.
+///
+/// # Invariants
+///
+/// For `'a`, a [`DmaGuard`] holds the MR of the segments or, if this has `None`, a DMA MR.
+#[derive(Clone, Copy)]
+pub struct KernelMemory<'a>(Option<&'a [Segment]>);
+
+impl<'a> KernelMemory<'a> {
+    /// Returns the memory from `offset` to the end of its segment or, in a DMA MR, of its page.
+    #[inline]
+    pub fn slice(self, offset: u64) -> Option<SharedSlice<'a>> {
+        let (start, size) = match self.0 {
+            Some(segments) => in_segments(segments, offset),
+            None => in_direct_map(offset),
+        }?;
+        // SAFETY: The range is in an MR that stays registered for `'a`, so the consumer keeps it.
+        Some(unsafe { SharedSlice::new(start, size, true) })
+    }
+}
+
+#[inline]
+fn in_segments(mut segments: &[Segment], offset: u64) -> Option<(*mut u8, usize)> {
+    // A binary search by hand, because `partition_point` links to a panic routine.
+    let segment = loop {
+        let (before, after) = segments.split_at_checked(segments.len() / 2)?;
+        segments = match after.split_first()? {
+            (middle, _) if offset < middle.from => before,
+            (middle, _) if offset < middle.to => break middle,
+            (_, later) => later,
+        };
+    };
+    let within = usize::try_from(offset.checked_sub(segment.from)?).ok()?;
+    let size = usize::try_from(segment.to.checked_sub(offset)?).ok()?;
+    Some((segment.start.wrapping_add(within), size))
+}
+
+fn in_direct_map(address: u64) -> Option<(*mut u8, usize)> {
+    let address = usize::try_from(address).ok()?;
+    let start = address as *mut u8;
+    // SAFETY: The check takes any address.
+    let mapped = unsafe { sys::rdma_helper_virt_addr_valid(start.cast()) };
+    mapped.then(|| (start, PAGE_SIZE.wrapping_sub(address % PAGE_SIZE)))
 }

@@ -7,8 +7,10 @@ use rdma_sys as sys;
 
 use super::{
     dma::{
+        DmaAccess,
         DmaMr,
-        Scatterlist, //
+        Scatterlist,
+        SgCursor, //
     },
     object::Object,
     odp::OnDemand,
@@ -39,20 +41,21 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates a DMA MR, which covers all of the kernel's directly mapped memory.
     fn get_dma_mr(pd: &D::Pd, memory: DmaMr, access: u32) -> Result<Self>;
 
-    /// Creates one for fast registration of up to `extents` pieces.
-    fn allocate(pd: &D::Pd, extents: u32) -> Result<Self>;
+    /// Creates one for fast registration of up to `max_num_sg` scatterlist entries.
+    fn allocate(pd: &D::Pd, max_num_sg: u32) -> Result<Self>;
 
     /// Returns its key, which is both its L_Key and its R_Key.
     fn key(&self) -> u32;
 
     /// Stores as much of `list` as fits, for the next `IB_WR_REG_MR`. Any context.
-    fn map(&self, list: &mut Scatterlist) -> Result;
+    fn map(&self, list: Scatterlist<'_>) -> Result;
 
     /// Prepares for deregistration, or refuses it. After success the MR is dropped.
     fn retire(&self) -> Result;
 }
 
-type Slot<D> = Object<sys::ib_mr, <D as Driver>::Mr>;
+/// Only a kernel consumer's MR has a [`DmaAccess`]. Userspace memory is owned by its [`UserMemory`].
+type Slot<D> = Object<sys::ib_mr, (<D as Driver>::Mr, Option<DmaAccess>)>;
 
 /// # Safety
 ///
@@ -60,7 +63,7 @@ type Slot<D> = Object<sys::ib_mr, <D as Driver>::Mr>;
 #[inline]
 pub(super) unsafe fn state<'a, D: Driver>(mr: *mut sys::ib_mr) -> &'a D::Mr {
     // SAFETY: `wrap` filled it.
-    unsafe { Slot::<D>::get(mr) }
+    &unsafe { Slot::<D>::get(mr) }.0
 }
 
 pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
@@ -72,15 +75,15 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
 }
 
 /// Returns a new `ib_mr` around what `create` makes, or an error pointer.
-fn wrap<D: Driver>(create: impl FnOnce() -> Result<D::Mr>) -> *mut sys::ib_mr {
+fn wrap<D: Driver>(create: impl FnOnce() -> Result<(D::Mr, Option<DmaAccess>)>) -> *mut sys::ib_mr {
     let build = || {
         let room = KBox::<Slot<D>>::new_uninit(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
-        let state = create()?;
+        let (state, access) = create()?;
         let (mr, key) = (KBox::into_raw(room).cast::<sys::ib_mr>(), state.key());
         // SAFETY: Just allocated and zeroed.
         unsafe { ((*mr).lkey, (*mr).rkey) = (key, key) };
         // SAFETY: Just allocated with that size.
-        unsafe { Slot::<D>::fill(mr, state) };
+        unsafe { Slot::<D>::fill(mr, (state, access)) };
         Ok(mr)
     };
     build().unwrap_or_else(Error::to_ptr)
@@ -110,7 +113,10 @@ unsafe extern "C" fn register<D: Driver>(
         };
         // SAFETY: ib_core passes a live PD.
         let pd = unsafe { pd::state::<D>(pd) };
-        D::Mr::register(pd, memory, start, length, access as u32)
+        Ok((
+            D::Mr::register(pd, memory, start, length, access as u32)?,
+            None,
+        ))
     })
 }
 
@@ -120,9 +126,12 @@ unsafe extern "C" fn register<D: Driver>(
 unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
     // SAFETY: ib_core passes a live PD.
     let pd = unsafe { pd::state::<D>(pd) };
-    // SAFETY: Only a kernel consumer can ask for this.
-    let memory = unsafe { DmaMr::new() };
-    wrap::<D>(|| D::Mr::get_dma_mr(pd, memory, access as u32))
+    wrap::<D>(|| {
+        let dma = DmaAccess::new()?;
+        // SAFETY: Only a kernel consumer can ask for this, and `deregister` revokes `dma`.
+        let memory = unsafe { DmaMr::new(dma.clone()) };
+        Ok((D::Mr::get_dma_mr(pd, memory, access as u32)?, Some(dma)))
+    })
 }
 
 /// # Safety
@@ -131,13 +140,14 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -
 unsafe extern "C" fn allocate<D: Driver>(
     pd: *mut sys::ib_pd,
     kind: sys::ib_mr_type,
-    extents: u32,
+    max_num_sg: u32,
 ) -> *mut sys::ib_mr {
     // SAFETY: ib_core passes a live PD.
     let pd = unsafe { pd::state::<D>(pd) };
     wrap::<D>(|| match kind {
         sys::ib_mr_type::IB_MR_TYPE_MEM_REG | sys::ib_mr_type::IB_MR_TYPE_SG_GAPS => {
-            D::Mr::allocate(pd, extents)
+            let dma = DmaAccess::new()?;
+            Ok((D::Mr::allocate(pd, max_num_sg)?, Some(dma)))
         }
         _ => Err(EINVAL),
     })
@@ -154,15 +164,19 @@ unsafe extern "C" fn map<D: Driver>(
 ) -> c_int {
     // SAFETY: The offset is optional, and otherwise valid.
     let offset = unsafe { offset.as_mut() };
-    // SAFETY: The consumer passes a mapped list, and keeps its memory while that is registered.
-    let mut list =
-        unsafe { Scatterlist::new(first, count, offset.as_deref().copied().unwrap_or(0)) };
-    let start = list.start();
     // SAFETY: ib_core passes a live region.
-    if let Err(error) = unsafe { state::<D>(mr) }.map(&mut list) {
+    let (state, Some(access)) = (unsafe { Slot::<D>::get(mr) }) else {
+        return EINVAL.to_errno();
+    };
+    // SAFETY: The consumer passes a list that is mapped during the call.
+    let mut cursor =
+        unsafe { SgCursor::new(first, count, offset.as_deref().copied().unwrap_or(0)) };
+    let start = cursor.start();
+    // SAFETY: The consumer keeps the memory for this region, and `deregister` revokes `access`.
+    if let Err(error) = state.map(unsafe { Scatterlist::new(&mut cursor, access) }) {
         return error.to_errno();
     }
-    let (entries, length) = list.taken();
+    let (entries, length) = cursor.taken();
     // SAFETY: The consumer does not use the region during the call.
     unsafe { ((*mr).iova, (*mr).length) = (start, length) };
     if let Some(offset) = offset.filter(|_| entries != 0) {
@@ -180,7 +194,12 @@ unsafe extern "C" fn deregister<D: Driver>(mr: *mut sys::ib_mr, _: *mut sys::ib_
         return error.to_errno();
     }
     // SAFETY: This is the last call on a region that `wrap` filled.
-    drop(unsafe { Slot::<D>::take(mr) });
+    let (state, access) = unsafe { Slot::<D>::take(mr) };
+    // The driver stops first, so that a copy that is under way does not fail halfway.
+    drop(state);
+    if let Some(access) = access {
+        access.revoke();
+    }
     // SAFETY: `wrap` allocated it so.
     drop(unsafe { KBox::from_raw(mr.cast::<Slot<D>>()) });
     0

@@ -3,6 +3,7 @@
 //! Queue pairs.
 
 mod attributes;
+mod queues;
 
 use core::net::Ipv6Addr;
 
@@ -19,6 +20,7 @@ use kernel::{
 };
 use rdma_sys as sys;
 
+use self::queues::Queues;
 use super::{
     cq,
     details::Details,
@@ -38,8 +40,9 @@ use super::{
     },
     wr::{
         self,
-        SendRequest, //
+        SendRequest,
         SgList,
+        WrId, //
     },
     Driver, //
 };
@@ -60,7 +63,7 @@ pub enum Event {
 
 /// Calls the event handler of a QP's consumer, with the rules of [`cq::Events`].
 #[derive(Clone)]
-pub struct Events(Arc<Upcall>);
+pub struct Events(Arc<Upcall<Queues>>);
 
 impl Events {
     /// Raises `event`.
@@ -77,9 +80,12 @@ impl Events {
         });
     }
 
+    /// Returns the QP and the `wr_id` for a completion of `id` on `cq`. Fails unless that is an
+    /// outstanding request of this QP, and `cq` is the CQ of its queue.
     #[inline]
-    pub(super) fn peek(&self) -> *mut sys::ib_qp {
-        self.0.peek()
+    pub(super) fn poll(&self, cq: *mut sys::ib_cq, id: WrId) -> Option<(*mut sys::ib_qp, u64)> {
+        let qp = Some(self.0.peek::<sys::ib_qp>()).filter(|qp| !qp.is_null())?;
+        Some((qp, self.0.data.poll(cq, id)?))
     }
 }
 
@@ -138,8 +144,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     fn detach(&self, group: Ipv6Addr) -> Result;
 }
 
-/// The driver's state comes first, so that it is dropped while events can still be raised.
-type Slot<D> = Object<sys::ib_qp, (<D as Driver>::Qp, Owner)>;
+type Slot<D> = Object<sys::ib_qp, (<D as Driver>::Qp, Owner<Queues>)>;
 
 /// # Safety
 ///
@@ -198,8 +203,19 @@ unsafe extern "C" fn create<D: Driver>(
             capacity: Capacity::parse(&raw.cap),
             signal_all: raw.sq_sig_type == sys::IB_SIGNAL_ALL_WR,
         };
-        // SAFETY: The owner is dropped on failure or in `destroy`, before ib_core frees the QP.
-        let (owner, upcall) = unsafe { Upcall::new(qp) }?;
+        // SAFETY: ib_core has set the field, and nobody else has the QP yet.
+        let queues = if unsafe { (*qp).uobject }.is_null() {
+            // SAFETY: ib_core holds the SRQ, which is of this device.
+            let shared = srq.and_then(|_| unsafe { srq::queue::<D>(raw.srq) });
+            Queues::new(raw, shared.cloned())?
+        } else {
+            Queues::default()
+        };
+        let (owner, upcall) = Upcall::new(queues)?;
+        for cq in [raw.send_cq, raw.recv_cq] {
+            // SAFETY: The CQ is of this device, and its consumer has passed it in.
+            unsafe { cq::enable_events::<D>(cq) };
+        }
         // SAFETY: It is that of the running command.
         let state = D::Qp::create(init, Events(upcall), unsafe { Udata::from_raw(udata) })?;
         state.query().capacity.emit(&mut raw.cap);
@@ -225,7 +241,15 @@ unsafe extern "C" fn modify<D: Driver>(
         // be unset: they are integers that C owns, and their values are discarded.
         let change = unsafe { Change::new((*qp).qp_type, &*raw, mask as u32) };
         // SAFETY: As above.
-        unsafe { state::<D>(qp) }.modify(&change)
+        let (state, owner) = unsafe { Slot::<D>::get(qp) };
+        // A QP has no event or completion before it first leaves RESET.
+        // SAFETY: Its consumer has the QP, and `destroy` drops the owner before ib_core frees it.
+        unsafe { owner.enable(qp) };
+        state.modify(&change)?;
+        if change.resets() {
+            owner.data().own().for_each(|queue| queue.reset());
+        }
+        Ok(())
     })
 }
 
@@ -285,29 +309,29 @@ unsafe extern "C" fn post_send<D: Driver>(
     mut next: *const sys::ib_send_wr,
     failed: *mut *const sys::ib_send_wr,
 ) -> c_int {
-    // SAFETY: ib_core passes a live QP, in which these fields are constant.
-    let (user, kind) = unsafe { (!(*qp).uobject.is_null(), (*qp).qp_type) };
+    // SAFETY: ib_core passes a live QP, whose type is constant.
+    let datagram = matches!(unsafe { (*qp).qp_type }, sys::IB_QPT_UD | sys::IB_QPT_GSI);
     // SAFETY: As above.
-    let qp = unsafe { state::<D>(qp) };
+    let (qp, owner) = unsafe { Slot::<D>::get(qp) };
     let result = errno(|| {
-        if user {
-            // A command may carry work requests too. Their addresses come from userspace, and would
-            // be taken for kernel pointers.
+        let Some(queue) = &owner.data().send else {
+            // The QP belongs to userspace. Its command may carry work requests too, but their
+            // addresses would be taken for kernel pointers.
             return if next.is_null() {
                 qp.ring_doorbell()
             } else {
                 Err(EINVAL)
             };
-        }
+        };
         let _posted = kernel::types::ScopeGuard::new(|| qp.sends_posted());
         while !next.is_null() {
-            let datagram = matches!(kind, sys::IB_QPT_UD | sys::IB_QPT_GSI);
-            // SAFETY: The chain is a kernel consumer's, and is valid during the call.
-            let request = unsafe { SendRequest::parse(next, datagram) }?;
             // A request may be freed as soon as it is queued, by the handler of its completion.
-            // SAFETY: As above.
+            // SAFETY: The chain is a kernel consumer's, and is valid during the call.
             let following = unsafe { next.read_unaligned().next };
-            qp.post_send(request)?;
+            wr::post_one(|stored| {
+                // SAFETY: As above. It is being posted to `queue`, through `post_one`.
+                qp.post_send(unsafe { SendRequest::parse(next, datagram, queue, stored) }?)
+            })?;
             next = following;
         }
         Ok(())
@@ -327,12 +351,11 @@ unsafe extern "C" fn post_recv<D: Driver>(
     first: *const sys::ib_recv_wr,
     failed: *mut *const sys::ib_recv_wr,
 ) -> c_int {
-    // SAFETY: ib_core passes a live QP, in which this field is constant.
-    let user = !unsafe { (*qp).uobject }.is_null();
-    // SAFETY: As above.
-    let qp = unsafe { state::<D>(qp) };
+    // SAFETY: ib_core passes a live QP.
+    let (qp, owner) = unsafe { Slot::<D>::get(qp) };
+    let queue = owner.data().receive.as_ref();
     // SAFETY: The QP is the one of this call.
-    unsafe { wr::post_receives(user, first, failed, |sg_list| qp.post_receive(sg_list)) }
+    unsafe { wr::post_receives(queue, first, failed, |sg_list| qp.post_receive(sg_list)) }
 }
 
 /// # Safety
@@ -372,6 +395,9 @@ unsafe extern "C" fn detach<D: Driver>(
 /// Only ib_core may call this, as `destroy_qp`.
 unsafe extern "C" fn destroy<D: Driver>(qp: *mut sys::ib_qp, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: This is the last call on a QP that `create` filled.
-    drop(unsafe { Slot::<D>::take(qp) });
+    let (state, owner) = unsafe { Slot::<D>::take(qp) };
+    // The driver stops first, while it can still raise events and finish its copies.
+    drop(state);
+    owner.data().own().for_each(|queue| queue.destroy());
     0
 }

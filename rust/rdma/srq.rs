@@ -22,7 +22,8 @@ use super::{
     },
     wr::{
         self,
-        SgList, //
+        SgList,
+        WorkQueue, //
     },
     Driver, //
 };
@@ -36,8 +37,11 @@ pub struct Capacity {
     pub sges: u32,
 }
 
+/// The queue of a kernel consumer's SRQ, or `None` for one of userspace.
+type Queue = Option<Arc<WorkQueue>>;
+
 /// Calls the event handler of an SRQ's consumer, with the rules of [`super::cq::Events`].
-pub struct Events(Arc<Upcall>);
+pub struct Events(Arc<Upcall<Queue>>);
 
 impl Events {
     /// Raises `IB_EVENT_SRQ_LIMIT_REACHED`: fewer receives than the limit are left.
@@ -75,7 +79,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     fn post(&self, sg_list: SgList<'_>) -> Result;
 }
 
-type Slot<D> = Object<sys::ib_srq, (Owner, <D as Driver>::Srq)>;
+type Slot<D> = Object<sys::ib_srq, (Owner<Queue>, <D as Driver>::Srq)>;
 
 /// # Safety
 ///
@@ -84,6 +88,15 @@ type Slot<D> = Object<sys::ib_srq, (Owner, <D as Driver>::Srq)>;
 pub(super) unsafe fn state<'a, D: Driver>(srq: *mut sys::ib_srq) -> &'a D::Srq {
     // SAFETY: `create` filled it.
     &unsafe { Slot::<D>::get(srq) }.1
+}
+
+/// # Safety
+///
+/// As for [`state`].
+#[inline]
+pub(super) unsafe fn queue<'a, D: Driver>(srq: *mut sys::ib_srq) -> Option<&'a Arc<WorkQueue>> {
+    // SAFETY: `create` filled it.
+    unsafe { Slot::<D>::get(srq) }.0.data().as_ref()
 }
 
 pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
@@ -121,8 +134,9 @@ unsafe extern "C" fn create<D: Driver>(
             entries: init.attr.max_wr,
             sges: init.attr.max_sge,
         };
-        // SAFETY: The owner is dropped on failure or in `destroy`, before ib_core frees the SRQ.
-        let (owner, upcall) = unsafe { Upcall::new(srq) }?;
+        // SAFETY: ib_core has set the field, and nobody else has the SRQ yet.
+        let kernel = unsafe { (*srq).uobject }.is_null();
+        let (owner, upcall) = Upcall::new(kernel.then(|| wr::new_queue(false)).transpose()?)?;
         // SAFETY: ib_core has set the PD, which is alive.
         let pd = unsafe { pd::state::<D>((*srq).pd) };
         // SAFETY: It is that of the running command.
@@ -160,7 +174,11 @@ unsafe extern "C" fn modify<D: Driver>(
         // SAFETY: It is that of the running command.
         let udata = unsafe { Udata::from_raw(udata) };
         // SAFETY: ib_core passes a live SRQ.
-        unsafe { state::<D>(srq) }.modify(entries, limit, udata)
+        let (owner, state) = unsafe { Slot::<D>::get(srq) };
+        // Its only event needs a limit, which only this verb sets.
+        // SAFETY: Its consumer has the SRQ, and `destroy` drops the owner before ib_core frees it.
+        unsafe { owner.enable(srq) };
+        state.modify(entries, limit, udata)
     })
 }
 
@@ -183,12 +201,12 @@ unsafe extern "C" fn post<D: Driver>(
     first: *const sys::ib_recv_wr,
     failed: *mut *const sys::ib_recv_wr,
 ) -> c_int {
-    // SAFETY: ib_core passes a live SRQ, in which this field is constant.
-    let user = !unsafe { (*srq).uobject }.is_null();
+    // SAFETY: ib_core passes a live SRQ.
+    let queue = unsafe { queue::<D>(srq) };
     // SAFETY: As above.
     let srq = unsafe { state::<D>(srq) };
     // SAFETY: The SRQ is the one of this call.
-    unsafe { wr::post_receives(user, first, failed, |sg_list| srq.post(sg_list)) }
+    unsafe { wr::post_receives(queue, first, failed, |sg_list| srq.post(sg_list)) }
 }
 
 /// # Safety
@@ -196,6 +214,11 @@ unsafe extern "C" fn post<D: Driver>(
 /// Only ib_core may call this, as `destroy_srq`.
 unsafe extern "C" fn destroy<D: Driver>(srq: *mut sys::ib_srq, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: This is the last call on an SRQ that `create` filled.
-    drop(unsafe { Slot::<D>::take(srq) });
+    let (owner, state) = unsafe { Slot::<D>::take(srq) };
+    owner.revoke();
+    drop(state);
+    if let Some(queue) = owner.data() {
+        queue.destroy();
+    }
     0
 }

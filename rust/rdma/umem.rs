@@ -9,7 +9,7 @@ use kernel::{
 };
 use rdma_sys as sys;
 
-use super::dma::Scatterlist;
+use super::dma::SgCursor;
 use crate::shared_slice::SharedSlice;
 
 /// Pinned pages. Dropping them may sleep.
@@ -77,7 +77,7 @@ impl Umem {
         // SAFETY: Just made.
         let table = unsafe { &(*umem).sgt_append.sgt };
         // SAFETY: The list is mapped, has whole pages, and is pinned while `this` lives.
-        let mut list = unsafe { Scatterlist::new(table.sgl, table.nents.try_into()?, 0) };
+        let mut list = unsafe { SgCursor::new(table.sgl, table.nents.try_into()?, 0) };
         while let Some((first, length)) = list.peek() {
             for page in 0..length / PAGE_SIZE {
                 let page = first.wrapping_add(page.wrapping_mul(PAGE_SIZE));

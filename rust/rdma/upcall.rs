@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The way back from the driver's state to an object of ib_core, which ends before that is freed.
+//! Calls from the driver to the consumer of a CQ, QP or SRQ.
+//!
+//! The driver's state can outlive ib_core's object, and exists before the consumer has finished
+//! setting that object up. So calls go through an [`Upcall`], which ignores them at those times.
 
 use core::ptr;
 
@@ -22,7 +25,9 @@ use rdma_sys as sys;
 ///
 /// `object` is null or alive, and changes only under `calls`.
 #[pin_data]
-pub(super) struct Upcall {
+pub(super) struct Upcall<T = ()> {
+    /// What else the driver's handle needs to know of the object.
+    pub(super) data: T,
     object: Atomic<*mut c_void>,
     #[pin]
     calls: SpinLockIrq<()>,
@@ -31,16 +36,13 @@ pub(super) struct Upcall {
 /// An event handler of a consumer.
 pub(super) type Handler = Option<unsafe extern "C" fn(*mut sys::ib_event, *mut c_void)>;
 
-impl Upcall {
-    /// Calls are made only while the returned [`Owner`] exists.
-    ///
-    /// # Safety
-    ///
-    /// `object` must outlive the owner.
-    pub(super) unsafe fn new<C>(object: *mut C) -> Result<(Owner, Arc<Self>)> {
-        // INVARIANT: Guaranteed by the caller.
+impl<T> Upcall<T> {
+    /// Calls are made only after [`Owner::enable`], and while that owner exists. May sleep.
+    pub(super) fn new(data: T) -> Result<(Owner<T>, Arc<Self>)> {
+        // INVARIANT: The object is null.
         let init = pin_init!(Self {
-            object: Atomic::new(object.cast()),
+            data,
+            object: Atomic::new(ptr::null_mut()),
             calls <- new_spinlock_irq!(()),
         });
         let upcall = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
@@ -57,7 +59,7 @@ impl Upcall {
         }
     }
 
-    /// Returns the object's address, or null once it has gone. It may go at any time.
+    /// Returns the object's address, or null while calls are not allowed. It may go at any time.
     #[inline]
     pub(super) fn peek<C>(&self) -> *mut C {
         self.object.load(Relaxed).cast()
@@ -65,9 +67,27 @@ impl Upcall {
 }
 
 /// Ends the calls of an [`Upcall`] when it is dropped.
-pub(super) struct Owner(Arc<Upcall>);
+pub(super) struct Owner<T = ()>(Arc<Upcall<T>>);
 
-impl Owner {
+impl<T> Owner<T> {
+    #[inline]
+    pub(super) fn data(&self) -> &T {
+        &self.0.data
+    }
+
+    /// Allows calls.
+    ///
+    /// # Safety
+    ///
+    /// `object` must outlive `self`, and be ready for calls to its handlers.
+    pub(super) unsafe fn enable<C>(&self, object: *mut C) {
+        if self.0.peek::<C>().is_null() {
+            let _calls = self.0.calls.lock();
+            // INVARIANT: Guaranteed by the caller.
+            self.0.object.store(object.cast(), Relaxed);
+        }
+    }
+
     /// Waits for a call that is running, and allows no more.
     pub(super) fn revoke(&self) {
         let _calls = self.0.calls.lock();
@@ -75,7 +95,7 @@ impl Owner {
     }
 }
 
-impl Drop for Owner {
+impl<T> Drop for Owner<T> {
     fn drop(&mut self) {
         self.revoke();
     }

@@ -5,16 +5,29 @@
 //! Requests are read unaligned, because the iSER target keeps its own in a packed structure.
 
 mod buffers;
+mod queue;
 mod request;
+
+use core::cell::Cell;
 
 pub use buffers::{
     Buffers,
-    Cookie,
     SgList,
     Sge,
     DMA_KEY, //
 };
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc, //
+    },
+};
+pub(crate) use queue::WorkQueue;
+pub use queue::WrId;
 use rdma_sys as sys;
 pub use request::{
     Operation,
@@ -29,17 +42,38 @@ use super::{
     Driver, //
 };
 
-impl<D: Driver> SendRequest<'_, D> {
+/// Creates a queue, whose requests are `ordered` unless it is an SRQ. May sleep.
+pub(super) fn new_queue(ordered: bool) -> Result<Arc<WorkQueue>> {
+    static NEXT_ID: Atomic<u64> = Atomic::new(0);
+    // SAFETY: A counter of 64 bits does not wrap.
+    unsafe { WorkQueue::new(NEXT_ID.fetch_add(1, Relaxed), ordered) }
+}
+
+/// Runs `post` on one request. Ignores its error if it has stored the request, because a consumer
+/// frees the buffers of a refused one.
+#[inline]
+pub(super) fn post_one(post: impl FnOnce(&Cell<bool>) -> Result) -> Result {
+    let stored = Cell::new(false);
+    post(&stored).or_else(|error| stored.get().then_some(()).ok_or(error))
+}
+
+impl<'a, D: Driver> SendRequest<'a, D> {
     /// # Safety
     ///
-    /// `raw` must be a work request that a kernel consumer is posting to a QP of `D` for as long as
-    /// the result lives. `datagram` must say whether that is a UD or GSI QP.
+    /// `raw` must be a work request that a kernel consumer is posting to `queue`, of a QP of `D`,
+    /// for as long as the result lives. `datagram` must say whether that is a UD or GSI QP, and
+    /// `stored` must come from [`post_one`].
     #[inline]
-    pub(super) unsafe fn parse(raw: *const sys::ib_send_wr, datagram: bool) -> Result<Self> {
+    pub(super) unsafe fn parse(
+        raw: *const sys::ib_send_wr,
+        datagram: bool,
+        queue: &'a Arc<WorkQueue>,
+        stored: &'a Cell<bool>,
+    ) -> Result<Self> {
         // SAFETY: Guaranteed by the caller.
         let head = unsafe { raw.read_unaligned() };
         // SAFETY: Both members are plain integers.
-        let (id, value) = unsafe { (head.__bindgen_anon_1.wr_id, head.ex.invalidate_rkey) };
+        let (wr_id, value) = unsafe { (head.__bindgen_anon_1.wr_id, head.ex.invalidate_rkey) };
         let with_data = matches!(
             head.opcode,
             sys::IB_WR_SEND_WITH_IMM | sys::IB_WR_RDMA_WRITE_WITH_IMM
@@ -113,12 +147,12 @@ impl<D: Driver> SendRequest<'_, D> {
             _ => return Err(EINVAL),
         };
         let has = |flag| head.send_flags & flag != 0;
-        let (inline, count) = match operation {
-            Operation::Invalidate { .. } | Operation::Register { .. } => (false, 0),
+        let (inline, writable, count) = match operation {
+            Operation::Invalidate { .. } | Operation::Register { .. } => (false, false, 0),
             Operation::Read { .. } | Operation::CompareSwap { .. } | Operation::FetchAdd { .. } => {
-                (false, head.num_sge)
+                (false, true, head.num_sge)
             }
-            _ => (has(sys::IB_SEND_INLINE), head.num_sge),
+            _ => (has(sys::IB_SEND_INLINE), false, head.num_sge),
         };
         // SAFETY: The request has that many.
         let sges = unsafe { Sge::list(head.sg_list, count.try_into()?) };
@@ -127,7 +161,15 @@ impl<D: Driver> SendRequest<'_, D> {
             signaled: has(sys::IB_SEND_SIGNALED),
             solicited: has(sys::IB_SEND_SOLICITED),
             fence: has(sys::IB_SEND_FENCE),
-            sg_list: SgList { id, sges, inline },
+            // INVARIANT: Guaranteed by the caller.
+            sg_list: SgList {
+                queue,
+                stored,
+                wr_id,
+                sges,
+                inline,
+                writable,
+            },
         })
     }
 }
@@ -136,20 +178,19 @@ impl<D: Driver> SendRequest<'_, D> {
 ///
 /// # Safety
 ///
-/// The arguments must be those of a call to post receives, on a queue that belongs to userspace if
-/// `user` is set.
+/// The arguments must be those of a call of `post_recv` or `post_srq_recv`. `queue` must be the
+/// kernel consumer's queue that it posts to, if there is one.
 #[inline]
 pub(super) unsafe fn post_receives(
-    user: bool,
+    queue: Option<&Arc<WorkQueue>>,
     mut next: *const sys::ib_recv_wr,
     failed: *mut *const sys::ib_recv_wr,
     post: impl Fn(SgList<'_>) -> Result,
 ) -> c_int {
     let result = errno(|| {
-        // The addresses in a command come from userspace, and would be taken for kernel pointers.
-        if user {
-            return Err(EINVAL);
-        }
+        // Userspace has no such queue. The addresses in its commands would be taken for kernel
+        // pointers.
+        let queue = queue.ok_or(EINVAL)?;
         while !next.is_null() {
             // SAFETY: The chain is valid during the call. This is a copy, since a request may be
             // freed as soon as it is queued, by the handler of its completion.
@@ -157,11 +198,17 @@ pub(super) unsafe fn post_receives(
             // SAFETY: The request has that many.
             let sges = unsafe { Sge::list(raw.sg_list, raw.num_sge.try_into()?) };
             // SAFETY: Both members are plain integers.
-            let id = unsafe { raw.__bindgen_anon_1.wr_id };
-            post(SgList {
-                id,
-                sges,
-                inline: false,
+            let wr_id = unsafe { raw.__bindgen_anon_1.wr_id };
+            // INVARIANT: The request is being posted to `queue`, through `post_one`.
+            post_one(|stored| {
+                post(SgList {
+                    queue,
+                    stored,
+                    wr_id,
+                    sges,
+                    inline: false,
+                    writable: true,
+                })
             })?;
             next = raw.next;
         }

@@ -98,6 +98,14 @@ impl<T> Drainable<T> {
 /// Shared access to the value behind a [`Drainable`].
 pub struct DrainableRef<T>(Arc<Drainable<T>>);
 
+impl<T> DrainableRef<T> {
+    /// Returns whether `this` refers to `drainable`.
+    #[inline]
+    pub fn is_of(this: &Self, drainable: &Arc<Drainable<T>>) -> bool {
+        Arc::ptr_eq(&this.0, drainable)
+    }
+}
+
 impl<T> Deref for DrainableRef<T> {
     type Target = T;
 

@@ -189,6 +189,11 @@ impl<'a> Change<'a> {
         self.mask & bits != 0
     }
 
+    /// Returns whether it moves the QP to RESET.
+    pub(super) fn resets(&self) -> bool {
+        self.has(sys::IB_QP_STATE) && self.raw.qp_state == sys::IB_QPS_RESET
+    }
+
     /// Returns whether the consumer asks for `IB_EVENT_SQ_DRAINED`.
     pub fn announces_drain(&self) -> bool {
         self.has(sys::IB_QP_EN_SQD_ASYNC_NOTIFY) && self.raw.en_sqd_async_notify != 0

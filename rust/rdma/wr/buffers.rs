@@ -1,29 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Buffers that hold what any request points to.
+//! The SGEs or inline data of a work request, and access to the memory that they name. Any context.
 //!
-//! With virtual DMA a consumer's address is a kernel pointer. Only a [`Buffers`] that was filled
-//! from its request gives access to that memory, and giving up the [`Cookie`], without which there
-//! is no completion, ends that access. That the consumer keeps the memory alive until then is
-//! trusted, as it is by every driver. So is that the driver stops using the buffers of a refused
-//! post or a destroyed QP, and gives each cookie to its own QP's CQ. All of this works in any
-//! context.
+//! With virtual DMA, a kernel consumer's SGE holds a kernel pointer. As by every RDMA driver, the
+//! consumer is trusted to keep that memory alive while the request is outstanding. The types keep
+//! the driver within that time:
+//!
+//! - Only [`Buffers`] that were filled by [`SgList::store`] give access to the memory. Once that
+//!   has succeeded the post does too, so a refused request is never accessible.
+//! - There is no completion without a [`WrId`], and [`Buffers::finish`] ends the access to get one.
+//! - Each access borrows a [`DmaGuard`], which fails once the queue has been reset or destroyed.
 
-use core::slice;
+use core::{
+    cell::Cell,
+    slice, //
+};
 
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 use rdma_sys as sys;
 use zerocopy_derive::{
     Immutable,
     KnownLayout, //
 };
 
-use crate::shared_slice::SharedSlice;
+use super::queue::{
+    WorkQueue,
+    WrId, //
+};
+use crate::{
+    rdma::dma::DmaGuard,
+    shared_slice::SharedSlice, //
+};
 
-/// The local key with which a kernel consumer names memory by its address alone.
+/// The device's `local_dma_lkey`: the L_Key with which a kernel consumer's SGE holds a DMA address.
 pub const DMA_KEY: u32 = 1;
 
-/// A scatter/gather element.
+/// A scatter/gather element, `struct ib_sge`.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C, packed)]
 pub struct Sge {
@@ -51,13 +66,11 @@ impl Sge {
     }
 }
 
-/// What a kernel consumer knows its request by.
-pub struct Cookie(u64);
-
-impl Cookie {
-    pub(crate) fn into_raw(self) -> u64 {
-        self.0
-    }
+#[inline]
+fn total_length(sges: &[Sge]) -> u64 {
+    // There are fewer than 2^32 of them, so the sum cannot wrap.
+    let add = |sum: u64, sge: &Sge| sum.wrapping_add(sge.length.into());
+    sges.iter().fold(0, add)
 }
 
 /// Most queues need room for one SGE, which is not worth an allocation.
@@ -70,12 +83,19 @@ enum Room {
 ///
 /// # Invariants
 ///
-/// While `cookie` is set and `inline` is not, `used` bytes hold the SGEs of that kernel request.
+/// While `outstanding` is set, this is the only holder of request `number` of `queue`, whose `wr_id`
+/// it has. Unless `inline` is set, `used` bytes are then that request's SGEs, and `writable` says
+/// whether the device may write their memory.
 pub struct Buffers {
     room: Room,
-    cookie: Option<Cookie>,
+    /// It is kept after a request, so that the next one of the same queue need not count it again.
+    queue: Option<Arc<WorkQueue>>,
+    number: u64,
+    wr_id: u64,
     used: u16,
     inline: bool,
+    writable: bool,
+    outstanding: bool,
 }
 
 impl Buffers {
@@ -88,16 +108,20 @@ impl Buffers {
         };
         Ok(Self {
             room,
-            cookie: None,
+            queue: None,
+            number: 0,
+            wr_id: 0,
             used: 0,
             inline: false,
+            writable: false,
+            outstanding: false,
         })
     }
 
-    /// Forgets the last request, and lends `size` bytes for a process's SGEs or `inline` data.
+    /// Forgets the last request, and returns `size` bytes for SGEs or `inline` data from userspace.
     #[inline]
     pub fn refill(&mut self, size: usize, inline: bool) -> Option<&mut [u8]> {
-        (self.cookie, self.used, self.inline) = (None, 0, inline);
+        (self.outstanding, self.used, self.inline) = (false, 0, inline);
         let bytes = match &mut self.room {
             Room::One(bytes) => bytes.get_mut(..size)?,
             Room::More(bytes) => bytes.get_mut(..size)?,
@@ -131,49 +155,69 @@ impl Buffers {
     /// Returns the size of all the data.
     #[inline]
     pub fn length(&self) -> u64 {
-        // There are too few of them for the sum to wrap.
-        let add = |sum: u64, sge: &Sge| sum.wrapping_add(sge.length.into());
         if self.inline {
             self.used.into()
         } else {
-            self.sges().iter().fold(0, add)
+            total_length(self.sges())
         }
     }
 
-    /// Returns the memory of the SGE at `index`, if a kernel consumer gave it with [`DMA_KEY`].
+    /// Returns the memory of the SGE at `index`, if a kernel consumer gave it with [`DMA_KEY`] and
+    /// has not reset or destroyed the queue since.
     #[inline]
-    pub fn direct(&self, index: usize) -> Option<SharedSlice<'_>> {
-        self.cookie.as_ref()?;
+    pub fn direct<'a>(&'a self, index: usize, guard: &'a mut DmaGuard) -> Option<SharedSlice<'a>> {
+        let queue = self.queue.as_ref().filter(|_| self.outstanding)?;
         let sge = self.sges().get(index).filter(|sge| sge.key == DMA_KEY)?;
         let start = usize::try_from(sge.address).ok()? as *mut u8;
-        // SAFETY: The consumer has mapped the memory for this request, which has not completed.
-        Some(unsafe { SharedSlice::new(start, sge.length as usize, true) })
+        queue.hold(self.number, guard)?;
+        // SAFETY: The consumer keeps the memory while the request is outstanding. That lasts for
+        // `'a`, since `finish` needs `&mut self` and a reset or destruction waits for `guard`.
+        Some(unsafe { SharedSlice::new(start, sge.length as usize, self.writable) })
     }
 
-    /// Ends the request, and returns its cookie if it was a kernel consumer's.
+    /// Ends the request. Returns what its completion needs, if it was a kernel consumer's.
+    ///
+    /// Every request of a QP's queue must be finished, signaled or not, and in the order of
+    /// posting. If one is left out, the later ones get `None` until the QP is reset.
     #[inline]
-    pub fn finish(&mut self) -> Option<Cookie> {
+    pub fn finish(&mut self) -> Option<WrId> {
         self.used = 0;
-        self.cookie.take()
+        let outstanding = core::mem::take(&mut self.outstanding);
+        let queue = self.queue.as_ref().filter(|_| outstanding)?;
+        // SAFETY: `self` was the only holder of the request, and is borrowed by no slice.
+        unsafe { queue.finish(self.number, self.wr_id) }
     }
 }
 
-/// The buffers of a request that is being posted.
+/// The scatter/gather list of a request that a kernel consumer is posting.
+///
+/// # Invariants
+///
+/// The fields describe a request that is being posted to `queue`. The post succeeds if `stored` is
+/// set afterwards.
 pub struct SgList<'a> {
-    pub(super) id: u64,
-    pub(super) sges: &'a [Sge],
-    pub(super) inline: bool,
+    pub(crate) queue: &'a Arc<WorkQueue>,
+    pub(crate) stored: &'a Cell<bool>,
+    pub(crate) wr_id: u64,
+    pub(crate) sges: &'a [Sge],
+    pub(crate) inline: bool,
+    pub(crate) writable: bool,
 }
 
 impl SgList<'_> {
+    /// Returns the size of all the data.
+    #[inline]
+    pub fn length(&self) -> u64 {
+        total_length(self.sges)
+    }
+
     /// Stores the SGEs or, for an inline send, the data. Fails if `buffers` has too little room.
+    ///
+    /// Success accepts the request: the post then succeeds, whatever the driver returns.
     #[inline]
     pub fn store(self, buffers: &mut Buffers) -> Result {
         if self.inline {
-            let size = self
-                .sges
-                .iter()
-                .fold(0usize, |sum, sge| sum.saturating_add(sge.length as usize));
+            let size = self.length().try_into()?;
             let mut room = buffers.refill(size, true).ok_or(EINVAL)?;
             for sge in self.sges {
                 // SAFETY: The addresses of an inline send are pointers, valid during the post.
@@ -193,8 +237,13 @@ impl SgList<'_> {
                 .ok_or(EINVAL)?;
             self.sges.write_to(room).map_err(|_| EINVAL)?;
         }
-        // INVARIANT: They were just copied from this request.
-        buffers.cookie = Some(Cookie(self.id));
+        if !matches!(&buffers.queue, Some(queue) if Arc::ptr_eq(queue, self.queue)) {
+            buffers.queue = Some(self.queue.clone());
+        }
+        // INVARIANT: The SGEs were just copied from this request, which `self` no longer holds.
+        (buffers.number, buffers.wr_id) = (self.queue.post(), self.wr_id);
+        (buffers.writable, buffers.outstanding) = (self.writable, true);
+        self.stored.set(true);
         Ok(())
     }
 }

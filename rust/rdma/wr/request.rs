@@ -2,6 +2,8 @@
 
 //! A kernel consumer's send request, once it is parsed.
 
+use kernel::prelude::*;
+
 use super::SgList;
 use crate::rdma::Driver;
 
@@ -59,14 +61,26 @@ pub enum Operation<'a, D: Driver> {
 
 /// A kernel consumer's send request.
 pub struct SendRequest<'a, D: Driver> {
-    /// What it does.
-    pub operation: Operation<'a, D>,
+    pub(super) operation: Operation<'a, D>,
     /// Whether success makes a completion.
     pub signaled: bool,
     /// Whether the receiver is to get a solicited event.
     pub solicited: bool,
     /// Whether it is fenced.
     pub fence: bool,
-    /// Its buffers.
-    pub sg_list: SgList<'a>,
+    pub(super) sg_list: SgList<'a>,
+}
+
+impl<'a, D: Driver> SendRequest<'a, D> {
+    /// Returns what `convert` makes of the operation, and the buffers.
+    ///
+    /// Once the buffers are stored, the request can complete on another CPU, and the consumer can
+    /// destroy its AH or MR. So the references to those end here.
+    #[inline]
+    pub fn split<T>(
+        self,
+        convert: impl FnOnce(Operation<'_, D>) -> Result<T>,
+    ) -> Result<(T, SgList<'a>)> {
+        Ok((convert(self.operation)?, self.sg_list))
+    }
 }

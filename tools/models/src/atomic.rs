@@ -56,13 +56,17 @@ impl<T> Atomic<T> {
     }
 }
 
-impl<T: Copy + Into<i64> + TryFrom<i64>> Atomic<T> {
+impl<T: Copy + TryInto<i64> + TryFrom<i64>> Atomic<T> {
     fn tracked(&self) -> &Tracked {
         self.tracked.get_or_init(|| Tracked {
-            value: AtomicI64::new(self.initial.into()),
+            value: AtomicI64::new(Self::widen(self.initial)),
             sleepers: AtomicUsize::new(0),
             queue: Default::default(),
         })
+    }
+
+    fn widen(value: T) -> i64 {
+        value.try_into().ok().expect("the models use small values")
     }
 
     fn narrow(value: i64) -> T {
@@ -74,13 +78,17 @@ impl<T: Copy + Into<i64> + TryFrom<i64>> Atomic<T> {
     }
 
     pub fn store(&self, value: T, order: Ordering) {
-        self.tracked().value.store(value.into(), order);
+        self.tracked().value.store(Self::widen(value), order);
+    }
+
+    pub fn fetch_add(&self, amount: T, order: Ordering) -> T {
+        Self::narrow(self.tracked().value.fetch_add(Self::widen(amount), order))
     }
 
     /// Orders nothing if it fails.
     pub fn cmpxchg(&self, old: T, new: T, order: Ordering) -> Result<T, T> {
         let value = &self.tracked().value;
-        let result = value.compare_exchange(old.into(), new.into(), order, Relaxed);
+        let result = value.compare_exchange(Self::widen(old), Self::widen(new), order, Relaxed);
         // To loom, a sequentially consistent change only acquires and releases.
         if result.is_ok() && order == Full {
             fence(Full);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's own `RunLock`, `Drainable` and `Ring` under loom, which tries the orders in which threads
-//! can run and see each other's writes. It fails on a data race, and on a sleep that never ends.
+//! The module's own `RunLock`, `Drainable`, `WorkQueue` and `Ring` under loom, which tries the
+//! orders in which threads can run and see each other's writes. It fails on a data race, and on a
+//! sleep that never ends.
 //!
 //! This crate takes the place of the kernel's for those files.
 
@@ -18,6 +19,7 @@ mod checks {
     mod drainable;
     mod ring;
     mod run_lock;
+    mod work_queue;
 }
 
 #[path = "../../../rust/sync"]
@@ -26,12 +28,34 @@ mod sync {
     pub mod run_lock;
     mod word;
 
+    pub use drainable::{
+        Drainable,
+        DrainableRef, //
+    };
     pub use standin::sync::{
         barrier,
         Arc, //
     };
 
     pub(crate) use crate::atomic;
+}
+
+#[path = "../../../rust/rdma"]
+#[allow(dead_code, reason = "the parsing of C's requests is left out")]
+mod rdma {
+    pub mod dma {
+        mod guard;
+
+        pub(crate) use guard::DmaAccess;
+        pub use guard::DmaGuard;
+    }
+
+    pub mod wr {
+        pub mod buffers;
+        pub mod queue;
+    }
+
+    pub use standin::rdma::udata;
 }
 
 #[path = "../../../rust/shared_slice.rs"]
@@ -55,8 +79,8 @@ use driver::abi;
 use shared as bindings;
 use standin::{
     cpu,
-    prelude,
-    rdma, //
+    ib_sge,
+    prelude, //
 };
 
 /// Runs `check` in every way that takes the CPU from a thread at most `preemptions` times.

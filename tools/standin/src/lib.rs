@@ -13,6 +13,20 @@ pub mod shared;
 pub mod shared_slice;
 pub mod sync;
 
+/// With one thread, nobody could end the wait.
+///
+/// # Safety
+///
+/// There is no requirement.
+pub unsafe fn rdma_helper_wait_until_clear(_: *mut i32, _: i32) {
+    panic!("a wait would never end");
+}
+
+/// # Safety
+///
+/// There is no requirement.
+pub unsafe fn rdma_helper_wake_waiters(_: *mut i32) {}
+
 pub mod bindings {
     pub use crate::shared::memcpy;
 }

@@ -2,13 +2,24 @@
 
 //! The types of `rdma_kernel::rdma` that the driver's queues name.
 
+#[path = "../../../rust/rdma/dma"]
+#[allow(dead_code, reason = "the verbs that revoke access are left out")]
+pub mod dma {
+    mod guard;
+
+    pub(crate) use guard::DmaAccess;
+    pub use guard::DmaGuard;
+}
+
 #[path = "../../../rust/rdma/wr"]
 #[allow(dead_code, reason = "the parsing of C's requests is left out")]
 pub mod wr {
     mod buffers;
+    mod queue;
     mod request;
 
     pub use buffers::*;
+    pub use queue::WrId;
     pub use request::*;
 }
 

@@ -7,6 +7,7 @@ use std::{
         RefCell,
         RefMut, //
     },
+    convert::Infallible,
     ops::Deref,
     sync::Arc as Counted,
 };
@@ -15,11 +16,26 @@ use pinned_init::PinInit;
 
 use crate::prelude::Result;
 
+#[path = "../../../rust/sync"]
+mod real {
+    pub mod drainable;
+    mod word;
+}
+
+pub use real::drainable::{
+    Drainable,
+    DrainableRef, //
+};
+
 pub struct Arc<T>(Counted<T>);
 
 impl<T> Arc<T> {
-    pub fn new(value: T, _: u32) -> Result<Self> {
+    pub fn new(value: T, _: u32) -> Result<Self, Infallible> {
         Ok(Self(Counted::new(value)))
+    }
+
+    pub fn ptr_eq(this: &Self, other: &Self) -> bool {
+        Counted::ptr_eq(&this.0, &other.0)
     }
 
     pub fn pin_init(init: impl PinInit<T>, _: u32) -> Result<Self> {
@@ -73,13 +89,22 @@ pub mod atomic {
     pub use Ordering::{
         Acquire,
         Relaxed,
-        Release, //
+        Release,
+        SeqCst as Full, //
     };
 
     #[repr(transparent)]
     pub struct Atomic<T>(Cell<T>);
 
     impl<T: Copy> Atomic<T> {
+        pub const fn new(value: T) -> Self {
+            Self(Cell::new(value))
+        }
+
+        pub fn as_ptr(&self) -> *mut T {
+            self.0.as_ptr()
+        }
+
         /// # Safety
         ///
         /// `word` must be aligned, and valid for `'a`.
@@ -94,6 +119,22 @@ pub mod atomic {
 
         pub fn store(&self, value: T, _: Ordering) {
             self.0.set(value);
+        }
+
+        pub fn cmpxchg(&self, old: T, new: T, _: Ordering) -> Result<T, T>
+        where
+            T: PartialEq,
+        {
+            match self.0.get() {
+                found if found == old => Ok(self.0.replace(new)),
+                found => Err(found),
+            }
+        }
+    }
+
+    impl Atomic<u64> {
+        pub fn fetch_add(&self, amount: u64, _: Ordering) -> u64 {
+            self.0.replace(self.0.get() + amount)
         }
     }
 }

@@ -195,6 +195,32 @@ static int poll_past_destroyed_qp(void)
 	return error;
 }
 
+static int reset(struct ib_qp *qp)
+{
+	return ib_modify_qp(qp, &(struct ib_qp_attr){ .qp_state = IB_QPS_RESET }, IB_QP_STATE);
+}
+
+/* The reset finds one receive completed but not polled, and another still posted. */
+static int reuse_after_reset(void)
+{
+	struct ib_wc wc;
+
+	TRY(connect_qps(2));
+	TRY(ib_post_recv(far, &(struct ib_recv_wr){ .wr_id = 1 }, NULL));
+	TRY(ib_post_recv(far, &(struct ib_recv_wr){ .wr_id = 2 }, NULL));
+	TRY(send_and_wait());
+	TRY(reset(near));
+	TRY(reset(far));
+	TRY(connect_qp(near, far));
+	TRY(connect_qp(far, near));
+	TRY(ib_post_recv(far, &(struct ib_recv_wr){ .wr_id = 3 }, NULL));
+	TRY(send_and_wait());
+	msleep(100);
+	TRY(expect(receive_cq, 3, IB_WC_SUCCESS));
+	TRY(expect(send_cq, 0, IB_WC_SUCCESS));
+	return ib_poll_cq(send_cq, 1, &wc) ? -EBADMSG : 0;
+}
+
 static int play(void)
 {
 	MAKE(pd, ib_alloc_pd(device, 0));
@@ -204,6 +230,8 @@ static int play(void)
 		return resize_srq();
 	if (!strcmp(scene, "poll_past_destroyed_qp"))
 		return poll_past_destroyed_qp();
+	if (!strcmp(scene, "reuse_after_reset"))
+		return reuse_after_reset();
 	return -ENOENT;
 }
 

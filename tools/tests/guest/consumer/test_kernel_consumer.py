@@ -29,6 +29,10 @@ def test_no_handler_is_called_within_modify(single):
     assert (seen["calls"], seen["calls_within_verb"]) == (1, 0)
 
 
+def test_no_request_from_before_a_reset_completes_after_it(single):
+    play(single, "reuse_after_reset")
+
+
 @pytest.mark.parametrize("scene", ["resize_srq", "poll_past_destroyed_qp"])
 def test_a_large_queue_does_not_keep_interrupts_off(single, scene, record_property):
     delay = play(single, scene)["worst_delay_ns"]

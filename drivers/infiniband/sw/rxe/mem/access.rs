@@ -12,8 +12,12 @@ use kernel::{
 };
 use rdma_kernel::{
     rdma::{
+        dma::DmaGuard,
         mw::MwType,
-        wr::Buffers, //
+        wr::{
+            Buffers,
+            DMA_KEY, //
+        },
     },
     sync::{
         DrainGuard,
@@ -89,6 +93,9 @@ struct CachedKey {
 pub(crate) struct MemoryAccess<'a> {
     pub(super) scope: &'a KeyScope,
     cached: Option<CachedKey>,
+    /// These hold the last MR and the last work queue whose kernel memory was used.
+    mr_guard: DmaGuard,
+    queue_guard: DmaGuard,
     context: Context,
     /// A key could not be changed, because it is in use and this context may not wait for that.
     pub(crate) needs_sleep: bool,
@@ -102,16 +109,19 @@ impl<'a> MemoryAccess<'a> {
         Self {
             scope,
             cached: None,
+            mr_guard: DmaGuard::default(),
+            queue_guard: DmaGuard::default(),
             context,
             needs_sleep: false,
             needs_odp_worker: false,
         }
     }
 
-    /// Drops the references to the last key, for which its deregistration may be waiting.
+    /// Drops the references to the last key and queue, for which a verb may be waiting.
     #[inline]
     pub(crate) fn release(&mut self) {
         self.cached = None;
+        (self.mr_guard, self.queue_guard) = Default::default();
     }
 
     fn look_up(&self, key: Key) -> Option<CachedKey> {
@@ -162,8 +172,13 @@ impl<'a> MemoryAccess<'a> {
             }
             Some(_) => return Err(Fault),
         };
-        let Backing::OnDemand(memory) = backing else {
-            return Ok((Mapping::Region(backing), offset));
+        let kernel = |memory: Option<_>| Ok((Mapping::Kernel(memory.ok_or(Fault)?), offset));
+        let memory = match backing {
+            Backing::Umem(memory) => return Ok((Mapping::Umem(memory), offset)),
+            Backing::FastReg(pages) => return kernel(pages.access(&mut self.mr_guard)),
+            Backing::Dma(memory) => return kernel(memory.access(&mut self.mr_guard)),
+            Backing::OnDemand(memory) => memory,
+            Backing::Gone | Backing::Window(..) => return Err(Fault),
         };
         if self.context != Context::OdpWorker {
             self.needs_odp_worker = true;
@@ -201,9 +216,13 @@ impl<'a> MemoryAccess<'a> {
                 offset = offset.wrapping_sub(sge.length);
                 continue;
             };
-            let (mapping, start) = match buffers.direct(index) {
-                Some(slice) => (Mapping::Direct(slice), 0),
-                None => self.translate(
+            let (mapping, start) = match sge.key {
+                // This fails for userspace, which cannot use the local DMA key.
+                DMA_KEY => {
+                    let slice = buffers.direct(index, &mut self.queue_guard);
+                    (Mapping::Direct(slice.ok_or(Fault)?), 0)
+                }
+                _ => self.translate(
                     pd_id,
                     RemoteAddr {
                         key: Key(sge.key),

@@ -3,9 +3,13 @@
 //! Copying to and from memory of any kind, once its key has been checked.
 
 use rdma_kernel::{
-    rdma::odp::{
-        OnDemand,
-        Unavailable, //
+    rdma::{
+        dma::KernelMemory,
+        odp::{
+            OnDemand,
+            Unavailable, //
+        },
+        umem::Umem,
     },
     shared_slice::SharedSlice,
 };
@@ -17,16 +21,15 @@ use roce::{
     wire::Pieces,
 };
 
-use super::{
-    odp::PageFaults,
-    Backing, //
-};
+use super::odp::PageFaults;
 
 /// Memory to which access has been granted.
 pub(super) enum Mapping<'a> {
     /// A kernel consumer's buffer, named by its address and the local DMA key.
     Direct(SharedSlice<'a>),
-    Region(&'a Backing),
+    Umem(&'a Umem),
+    /// A fast-registration MR or a DMA MR.
+    Kernel(KernelMemory<'a>),
     OnDemand {
         memory: &'a OnDemand,
         faults: &'a PageFaults,
@@ -48,9 +51,8 @@ impl Mapping<'_> {
             Self::Direct(slice) => usize::try_from(offset)
                 .ok()
                 .and_then(|offset| slice.skip(offset)),
-            Self::Region(Backing::Umem(memory)) => memory.slice(offset),
-            Self::Region(Backing::FastReg(memory)) => memory.slice(offset),
-            Self::Region(Backing::Dma(memory)) => memory.slice(offset),
+            Self::Umem(memory) => memory.slice(offset),
+            Self::Kernel(memory) => memory.slice(offset),
             Self::OnDemand {
                 memory,
                 faults,
@@ -62,7 +64,6 @@ impl Mapping<'_> {
                     Err(Unavailable::Never) => Err(Fault),
                 }
             }
-            Self::Region(Backing::OnDemand(_) | Backing::Gone | Backing::Window(..)) => None,
         };
         slice.and_then(work).ok_or(Fault)
     }

@@ -14,7 +14,7 @@ use kernel::{
 };
 use rdma_kernel::{
     rdma::dma::{
-        Extents,
+        PageList,
         Scatterlist, //
     },
     sync::Drainable,
@@ -40,20 +40,20 @@ use super::{
 pub(crate) struct StagedPages {
     entry: KeyEntry,
     #[pin]
-    extents: SpinLockIrq<Extents>,
+    pages: SpinLockIrq<PageList>,
 }
 
 impl StagedPages {
     /// Makes room for `count` contiguous ranges of the MR that `owner` owns. May sleep.
     pub(crate) fn new(owner: &KeyOwner, count: u32) -> Result<Arc<Self>> {
-        let (entry, extents) = (owner.entry.clone(), Extents::new(count)?);
-        let staged = pin_init!(Self { entry, extents <- new_spinlock_irq!(extents) });
+        let (entry, pages) = (owner.entry.clone(), PageList::new(count)?);
+        let staged = pin_init!(Self { entry, pages <- new_spinlock_irq!(pages) });
         Arc::pin_init(staged, GFP_KERNEL)
     }
 
     /// Any context.
-    pub(crate) fn map(&self, list: &mut Scatterlist) {
-        self.extents.lock().fill(list);
+    pub(crate) fn map(&self, list: Scatterlist<'_>) {
+        self.pages.lock().fill(list);
     }
 }
 
@@ -75,14 +75,14 @@ impl FastReg {
         let pd_id = memory.scope.pd_id;
         let mut region = memory.drain(&self.staged.entry)?;
         let (old, valid) = (region.rights, region.live);
-        let Backing::FastReg(extents) = &mut region.backing else {
+        let Backing::FastReg(pages) = &mut region.backing else {
             return Err(OpError::Fault);
         };
         if valid || old.pd_id != pd_id || old.key.index() != self.key.index() {
             return Err(OpError::Fault);
         }
-        extents.assign(&self.staged.extents.lock());
-        let length = self.length.min(extents.size());
+        pages.assign(&self.staged.pages.lock());
+        let length = self.length.min(pages.size());
         let start = if self.access.allows(Access::ZERO_BASED) {
             0
         } else {

@@ -21,7 +21,7 @@ use rdma_kernel::{
     rdma::{
         dma::{
             DmaMr,
-            Extents, //
+            PageList, //
         },
         mw::MwType,
         odp::OnDemand,
@@ -50,7 +50,7 @@ pub(crate) enum Backing {
     /// All of the kernel's memory, by address.
     Dma(DmaMr),
     /// The pages of a kernel consumer's last fast registration.
-    FastReg(Extents),
+    FastReg(PageList),
     /// An MW, and what it is bound to.
     Window(MwType, Option<Binding>),
 }

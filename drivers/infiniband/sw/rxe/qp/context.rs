@@ -10,7 +10,7 @@ use rdma_kernel::{
         qp,
         wr::{
             Buffers,
-            Cookie, //
+            WrId, //
         },
     },
     time,
@@ -303,7 +303,7 @@ impl<R: Role> TaskContext<'_, R> {
     #[inline]
     pub(super) fn report(
         &mut self,
-        request: (u64, Option<Cookie>),
+        request: (u64, Option<WrId>),
         completion: Completion,
         solicited: bool,
     ) {

@@ -42,7 +42,7 @@ use rdma_kernel::{
         },
         qp,
         udata::Udata,
-        wr::Cookie,
+        wr::WrId,
     },
 };
 use roce::qp::Qpn;
@@ -173,12 +173,12 @@ impl Cq {
     }
 
     /// Adds the completion of a work request, which userspace knows by `id` and a kernel consumer
-    /// by `cookie`. Likewise userspace is told the `qpn`, and a kernel consumer the `qp` itself.
+    /// by `wr_id`. Likewise userspace is told the `qpn`, and a kernel consumer the `qp` itself.
     #[inline]
     pub(crate) fn push(
         this: &Arc<Self>,
         (qpn, qp): (Qpn, &qp::Events),
-        (id, cookie): (u64, Option<Cookie>),
+        (id, wr_id): (u64, Option<WrId>),
         completion: Completion,
         solicited: bool,
     ) -> Outcome {
@@ -192,8 +192,8 @@ impl Cq {
                 stored.map(|_| ring.advance(1)).is_some()
             }
             Store::Kernel(fifo) => {
-                let entry = cookie.map(|cookie| Entry {
-                    cookie,
+                let entry = wr_id.map(|wr_id| Entry {
+                    wr_id,
                     qp: qp.clone(),
                     completion,
                 });

@@ -9,7 +9,7 @@ use kernel::{
 use rdma_kernel::rdma::{
     dma::{
         DmaMr,
-        Extents,
+        PageList,
         Scatterlist, //
     },
     mr::{
@@ -100,13 +100,13 @@ impl Operations<Rxe> for Mr {
         Self::new(pd, Backing::Dma(memory), 0, u64::MAX, Access(access))
     }
 
-    fn allocate(pd: &Pd, extents: u32) -> Result<Self> {
-        if extents > LIMITS.extents {
+    fn allocate(pd: &Pd, max_num_sg: u32) -> Result<Self> {
+        if max_num_sg > LIMITS.extents {
             return Err(EINVAL);
         }
-        let backing = Backing::FastReg(Extents::new(extents)?);
+        let backing = Backing::FastReg(PageList::new(max_num_sg)?);
         let mut mr = Self::new(pd, backing, 0, 0, Access::NONE)?;
-        mr.staged = Some(StagedPages::new(&mr.owner, extents)?);
+        mr.staged = Some(StagedPages::new(&mr.owner, max_num_sg)?);
         Ok(mr)
     }
 
@@ -114,7 +114,7 @@ impl Operations<Rxe> for Mr {
         self.owner.key.0
     }
 
-    fn map(&self, list: &mut Scatterlist) -> Result {
+    fn map(&self, list: Scatterlist<'_>) -> Result {
         self.staged.as_ref().ok_or(EINVAL)?.map(list);
         Ok(())
     }

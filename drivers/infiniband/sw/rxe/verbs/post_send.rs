@@ -35,15 +35,16 @@ use crate::queue::sq::{
 
 #[inline]
 pub(super) fn post_send(sq: &KernelSq, wr: SendRequest<'_, Rxe>) -> Result {
-    let (operation, detail) = convert(wr.operation)?;
+    let (signaled, solicited, fence) = (wr.signaled, wr.solicited, wr.fence);
+    let ((operation, detail), sg_list) = wr.split(convert)?;
     let request = Request {
         operation,
         length: 0,
-        signaled: wr.signaled,
-        solicited: wr.solicited,
-        fence: wr.fence,
+        signaled,
+        solicited,
+        fence,
     };
-    sq.post(request, detail, wr.sg_list)
+    sq.post(request, detail, sg_list)
 }
 
 #[inline]

@@ -50,8 +50,9 @@ impl KernelSq {
     pub(crate) fn post(&self, request: Request, detail: Detail, sg_list: SgList<'_>) -> Result {
         let mut queue = self.queue.lock();
         Option::as_mut(&mut queue).ok_or(EINVAL)?.push(|entry| {
+            let length = sg_list.length().try_into()?;
+            // Nothing may fail after this, which accepts the request.
             sg_list.store(&mut entry.1.buffers)?;
-            let length = entry.1.buffers.length().try_into()?;
             (entry.0, entry.2) = (Request { length, ..request }, detail);
             Ok(())
         })

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which requests of a kernel consumer's work queue are still outstanding.
+//!
+//! A consumer may free a request's buffers, and the `ib_cqe` that its `wr_id` points to, once:
+//!
+//! - it has polled the request's completion;
+//! - it has polled a later completion of the same send or receive queue, which is how unsignaled
+//!   sends and `ib_drain_qp` work; or
+//! - it has reset or destroyed the queue.
+//!
+//! The requests themselves are in the driver's queues. This only numbers them, so that it can
+//! refuse an access or a completion that comes after one of those events. That costs one atomic
+//! read-modify-write for each request. Any context, unless noted.
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{
+            Acquire,
+            Atomic,
+            Relaxed,
+            Release, //
+        },
+        Arc, //
+    },
+};
+
+use crate::rdma::dma::{
+    DmaAccess,
+    DmaGuard, //
+};
+
+/// A request's number. Posting, finishing and polling run on different CPUs, so each counter has a
+/// cache line to itself.
+#[repr(align(64))]
+struct Counter(Atomic<u64>);
+
+/// A send queue, a receive queue or an SRQ of a kernel consumer.
+///
+/// # Invariants
+///
+/// `first` changes only while `access` is suspended. If `ordered`, the buffers of all requests below
+/// `finished` are out of the driver's reach.
+pub(crate) struct WorkQueue {
+    id: u64,
+    /// Whether requests complete in the order of posting. Those of an SRQ need not.
+    ordered: bool,
+    access: DmaAccess,
+    /// The first request since the last reset.
+    first: Atomic<u64>,
+    /// The next request to be posted.
+    posted: Counter,
+    /// The next request that may be finished.
+    finished: Counter,
+    /// The lowest request whose completion may still be polled.
+    polled: Counter,
+}
+
+/// A request's `wr_id`, and the proof that its buffers are no longer in use.
+///
+/// It makes a completion only for its own queue's QP and CQ. In any other it is ignored.
+pub struct WrId {
+    value: u64,
+    queue: u64,
+    number: u64,
+}
+
+impl WorkQueue {
+    /// May sleep.
+    ///
+    /// # Safety
+    ///
+    /// No other queue may ever have the same `id`.
+    pub(crate) unsafe fn new(id: u64, ordered: bool) -> Result<Arc<Self>> {
+        // INVARIANT: There is no request yet.
+        let queue = Self {
+            id,
+            ordered,
+            access: DmaAccess::new()?,
+            first: Atomic::new(0),
+            posted: Counter(Atomic::new(0)),
+            finished: Counter(Atomic::new(0)),
+            polled: Counter(Atomic::new(0)),
+        };
+        Ok(Arc::new(queue, GFP_KERNEL_ACCOUNT)?)
+    }
+
+    /// Returns the number of a new request.
+    #[inline]
+    pub(super) fn post(&self) -> u64 {
+        self.posted.0.fetch_add(1, Relaxed)
+    }
+
+    /// Keeps request `number` from being taken back while `guard` stays borrowed, or fails if it
+    /// has been.
+    #[inline]
+    pub(super) fn hold(&self, number: u64, guard: &mut DmaGuard) -> Option<()> {
+        guard.hold(&self.access)?;
+        (number >= self.first.load(Relaxed)).then_some(())
+    }
+
+    /// Returns what completes request `number`, unless an earlier one is unfinished.
+    ///
+    /// # Safety
+    ///
+    /// The request's buffers must be out of the driver's reach from now on, and `value` must be its
+    /// `wr_id`. It may be finished only once.
+    #[inline]
+    pub(super) unsafe fn finish(&self, number: u64, value: u64) -> Option<WrId> {
+        if self.ordered {
+            // Only one request has this number, so a load and a store need not be one operation.
+            if self.finished.0.load(Acquire) != number {
+                return None;
+            }
+            // INVARIANT: It held for all earlier requests, and the caller guarantees it for this.
+            self.finished.0.store(number.wrapping_add(1), Release);
+        }
+        Some(WrId {
+            value,
+            queue: self.id,
+            number,
+        })
+    }
+
+    /// Returns whether `id` is of a request of this queue.
+    #[inline]
+    pub(crate) fn has(&self, id: &WrId) -> bool {
+        id.queue == self.id
+    }
+
+    /// Returns the `wr_id` to give to the consumer, unless that may have freed the request.
+    #[inline]
+    pub(crate) fn poll(&self, id: WrId) -> Option<u64> {
+        if !self.has(&id) || id.number < self.first.load(Relaxed) {
+            return None;
+        }
+        if self.ordered {
+            // A consumer that relies on the order cannot poll one CQ from two CPUs at once.
+            if id.number < self.polled.0.load(Relaxed) {
+                return None;
+            }
+            self.polled.0.store(id.number.wrapping_add(1), Relaxed);
+        }
+        Some(id.value)
+    }
+
+    /// Takes back all requests that have been posted. Sleeps while their buffers are in use.
+    pub(crate) fn reset(&self) {
+        self.access.suspend(|| {
+            let next = self.posted.0.load(Relaxed);
+            // INVARIANT: `access` is suspended, and `hold` refuses all requests below `first`.
+            self.first.store(next, Relaxed);
+            self.finished.0.store(next, Release);
+        });
+    }
+
+    /// Takes back all requests for good. Sleeps while their buffers are in use.
+    pub(crate) fn destroy(&self) {
+        self.access.revoke();
+    }
+}
