@@ -1,9 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Devices: registration, attributes and counters.
+//! Devices: their registration, and the callbacks that concern a whole device.
+
+mod attributes;
 
 use core::ptr::NonNull;
 
+pub use attributes::{
+    AtomicCap,
+    Capabilities,
+    DeviceCap,
+    Limits,
+    OdpCap,
+    OdpCaps, //
+};
 use kernel::{
     error::to_result,
     num::casts,
@@ -32,65 +42,37 @@ use super::{
     qp,
     srq,
     sysfs,
-    umem::Umem,
     wr,
     Driver, //
 };
 use crate::net::NetDevice;
 
-/// The most that a device has of each thing.
-#[expect(missing_docs, reason = "the attributes of the verbs interface")]
-pub struct Limits {
-    pub pds: u32,
-    pub ahs: u32,
-    pub cqs: u32,
-    pub srqs: u32,
-    pub qps: u32,
-    pub mrs: u32,
-    pub mws: u32,
-    pub cq_entries: u32,
-    pub queue_entries: u32,
-    pub sges: u32,
-    pub reads: u8,
-    pub extents: u32,
-    pub groups: u32,
-    pub group_members: u32,
-    pub gids: u16,
-    pub message: u32,
-    /// The code of the shortest ACK timeout that suits it as a responder.
-    pub ack_delay: u8,
-}
-
 /// The attributes and callbacks of a device, apart from those of its port and its objects.
-///
-/// It must have all that this module advertises for it: atomics that are coherent with the CPU's,
-/// fast registration with gaps, both types of windows, on-demand paging, FLUSH to global
-/// visibility, ATOMIC_WRITE, CQ moderation and SRQ resizing.
-pub trait Operations: Send + Sync + 'static {
+pub trait Operations: Send + Sync + Sized + 'static {
     /// Its limits.
     const LIMITS: Limits;
-    /// Its description.
+    /// Its capabilities.
+    const CAPABILITIES: Capabilities;
+    /// Its initial node description.
     const DESCRIPTION: &'static CStr;
     /// What it reports as its firmware version: a name, and a major, minor and patch number.
     const FIRMWARE: (&'static CStr, [u16; 3]);
     /// The names of its counters.
     const COUNTERS: &'static [&'static CStr];
+    /// Its own sysfs files.
+    const SWITCHES: &'static [Switch<Self>];
 
     /// Returns the counter at `index` in [`Self::COUNTERS`], without the counts of QPs that are
     /// bound to a counter set. ib_core adds those.
     fn counter(&self, index: usize) -> u64;
-
-    /// Returns what is behind a switch's sysfs file.
-    fn switch(&self, switch: Switch) -> &Atomic<bool>;
 }
 
-/// A file in a device's sysfs folder that turns something on or off.
-#[derive(Clone, Copy)]
-pub enum Switch {
-    /// `tx_batching`
-    TxBatching,
-    /// `doorbell_batching`
-    DoorbellBatching,
+/// A file in a device's sysfs folder that holds a boolean, which root can write.
+pub struct Switch<T> {
+    /// The file's name.
+    pub name: &'static CStr,
+    /// Finds the boolean in the driver's device.
+    pub value: fn(&T) -> &Atomic<bool>,
 }
 
 type Slot<D> = Object<sys::ib_device, <D as Driver>::Device>;
@@ -117,7 +99,7 @@ pub(super) unsafe fn netdev(device: *mut sys::ib_device) -> Result<ARef<NetDevic
 /// The tables that all of a driver's `ib_device`s point to.
 pub(super) struct Tables<D> {
     counters: Descriptions,
-    files: Pin<KBox<sysfs::Files>>,
+    files: sysfs::Files,
     methods: Methods<D>,
 }
 
@@ -233,72 +215,11 @@ unsafe extern "C" fn query<D: Driver>(
     out: *mut sys::ib_device_attr,
     _: *mut sys::ib_udata,
 ) -> c_int {
-    let (limits, (_, [major, minor, patch])) = (D::Device::LIMITS, D::Device::FIRMWARE);
-    let mut attributes = sys::ib_device_attr {
-        fw_ver: u64::from(major) << 32 | u64::from(minor) << 16 | u64::from(patch),
-        // SAFETY: The device is alive, and the field is constant.
-        sys_image_guid: unsafe { (*device).node_guid },
-        // No IEEE vendor has this ID.
-        vendor_id: 0xff_ffff,
-        max_mr_size: Umem::MAX_SIZE as u64,
-        page_size_cap: 0xffff_f000,
-        device_cap_flags: (sys::IB_DEVICE_BAD_PKEY_CNTR
-            | sys::IB_DEVICE_BAD_QKEY_CNTR
-            | sys::IB_DEVICE_CURR_QP_STATE_MOD
-            | sys::IB_DEVICE_PORT_ACTIVE_EVENT
-            | sys::IB_DEVICE_SYS_IMAGE_GUID
-            | sys::IB_DEVICE_RC_RNR_NAK_GEN
-            | sys::IB_DEVICE_SRQ_RESIZE
-            | sys::IB_DEVICE_MEM_WINDOW
-            | sys::IB_DEVICE_MEM_WINDOW_TYPE_2B
-            | sys::IB_DEVICE_MEM_MGT_EXTENSIONS
-            | sys::IB_DEVICE_FLUSH_GLOBAL
-            | sys::IB_DEVICE_ATOMIC_WRITE) as u64,
-        kernel_cap_flags: (sys::IBK_LOCAL_DMA_LKEY
-            | sys::IBK_SG_GAPS_REG
-            | sys::IBK_ALLOW_USER_UNREG
-            | sys::IBK_ON_DEMAND_PAGING)
-            .into(),
-        atomic_cap: sys::IB_ATOMIC_GLOB,
-        max_pd: limits.pds,
-        max_ah: limits.ahs,
-        max_cq: limits.cqs,
-        max_cqe: limits.cq_entries,
-        max_srq: limits.srqs,
-        max_srq_wr: limits.queue_entries,
-        max_srq_sge: limits.sges,
-        max_qp: limits.qps,
-        max_qp_wr: limits.queue_entries,
-        max_send_sge: limits.sges,
-        max_recv_sge: limits.sges,
-        max_sge_rd: limits.sges,
-        max_qp_rd_atom: limits.reads.into(),
-        max_qp_init_rd_atom: limits.reads.into(),
-        max_res_rd_atom: limits.qps.saturating_mul(limits.reads.into()),
-        max_mr: limits.mrs,
-        max_mw: limits.mws,
-        max_fast_reg_page_list_len: limits.extents,
-        max_mcast_grp: limits.groups,
-        max_mcast_qp_attach: limits.group_members,
-        max_total_mcast_qp_attach: limits.groups.saturating_mul(limits.group_members),
-        max_pkeys: 1,
-        local_ca_ack_delay: limits.ack_delay,
-        ..Default::default()
-    };
-    let datagrams =
-        sys::IB_ODP_SUPPORT_SEND | sys::IB_ODP_SUPPORT_RECV | sys::IB_ODP_SUPPORT_SRQ_RECV;
-    let paging = &mut attributes.odp_caps;
-    paging.general_caps = (sys::IB_ODP_SUPPORT | sys::IB_ODP_SUPPORT_IMPLICIT).into();
-    paging.per_transport_caps.ud_odp_caps = datagrams;
-    paging.per_transport_caps.uc_odp_caps = datagrams | sys::IB_ODP_SUPPORT_WRITE;
-    paging.per_transport_caps.rc_odp_caps = datagrams
-        | sys::IB_ODP_SUPPORT_WRITE
-        | sys::IB_ODP_SUPPORT_READ
-        | sys::IB_ODP_SUPPORT_ATOMIC
-        | sys::IB_ODP_SUPPORT_FLUSH
-        | sys::IB_ODP_SUPPORT_ATOMIC_WRITE;
-    attributes.cq_caps.max_cq_moderation_count = u16::MAX;
-    attributes.cq_caps.max_cq_moderation_period = u16::MAX;
+    let mut attributes = attributes::emit(&D::Device::LIMITS, &D::Device::CAPABILITIES);
+    let (_, [major, minor, patch]) = D::Device::FIRMWARE;
+    attributes.fw_ver = u64::from(major) << 32 | u64::from(minor) << 16 | u64::from(patch);
+    // SAFETY: The device is alive, and the field is constant.
+    attributes.sys_image_guid = unsafe { (*device).node_guid };
     // SAFETY: ib_core passes room for the attributes.
     unsafe { out.write(attributes) };
     0

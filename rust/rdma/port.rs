@@ -103,9 +103,9 @@ unsafe extern "C" fn query<D: Driver>(
             max_mtu: sys::IB_MTU_4096,
             active_mtu: own.mtu.into(),
             phys_mtu: netdev.mtu(),
-            gid_tbl_len: D::Device::LIMITS.gids.into(),
+            gid_tbl_len: D::Device::LIMITS.gid_tbl_len.into(),
             port_cap_flags: sys::IB_PORT_CM_SUP,
-            max_msg_sz: D::Device::LIMITS.message,
+            max_msg_sz: D::Device::LIMITS.max_msg_sz,
             bad_pkey_cntr: own.bad_pkeys,
             qkey_viol_cntr: own.bad_qkeys,
             pkey_tbl_len: 1,
@@ -143,7 +143,7 @@ unsafe extern "C" fn immutable<D: Driver>(
 ) -> c_int {
     let attributes = sys::ib_port_immutable {
         pkey_tbl_len: 1,
-        gid_tbl_len: D::Device::LIMITS.gids.into(),
+        gid_tbl_len: D::Device::LIMITS.gid_tbl_len.into(),
         core_cap_flags: sys::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
         max_mad_size: sys::IB_MGMT_MAD_SIZE,
     };

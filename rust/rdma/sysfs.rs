@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The files in a device's sysfs folder: `parent`, its interface's name, and the switches.
+//! The files in a device's sysfs folder: `parent`, which names its interface, and the switches.
 
 use core::ptr;
 
@@ -21,75 +21,63 @@ use rdma_sys as sys;
 use super::{
     device::{
         self,
-        Operations,
-        Switch, //
+        Operations, //
     },
     Driver, //
 };
 
-/// An attribute, followed by the switch that it stands for, if it does.
+/// A sysfs attribute, and its index in [`Operations::SWITCHES`] if it is a switch.
 #[repr(C)]
 struct File {
     attribute: sys::device_attribute,
-    switch: Option<Switch>,
+    switch: Option<usize>,
 }
 
+/// A `struct attribute_group`, with the allocations that it points into. They never change or move.
 pub(super) struct Files {
-    files: Opaque<[File; 3]>,
-    list: Opaque<[*mut sys::attribute; 4]>,
-    group: Opaque<sys::attribute_group>,
+    _files: KVec<Opaque<File>>,
+    _list: KVec<*mut sys::attribute>,
+    group: KBox<sys::attribute_group>,
 }
 
 impl Files {
-    pub(super) fn new<D: Driver>() -> Result<Pin<KBox<Self>>> {
-        let file = |name: &CStr, mode, show| {
-            let mut file = sys::device_attribute::default();
-            (file.attr.name, file.attr.mode) = (name.as_char_ptr(), mode);
-            file.__bindgen_anon_1.show = Some(show);
+    pub(super) fn new<D: Driver>() -> Result<Self> {
+        let file = |name: &'static CStr, mode, show, switch| {
+            let mut attribute = sys::device_attribute::default();
+            (attribute.attr.name, attribute.attr.mode) = (name.as_char_ptr(), mode);
+            attribute.__bindgen_anon_1.show = Some(show);
             // SAFETY: The attribute is valid.
-            unsafe { sys::rdma_helper_sysfs_attr_init(&mut file.attr) };
-            File {
-                attribute: file,
-                switch: None,
-            }
+            unsafe { sys::rdma_helper_sysfs_attr_init(&mut attribute.attr) };
+            File { attribute, switch }
         };
-        let switch = |name, switch| {
-            let mut file = file(name, 0o644, show_switch::<D>);
+        // There is also `parent`, and the list ends with a null.
+        let count = D::Device::SWITCHES.len().saturating_add(2);
+        let mut files = KVec::with_capacity(count, GFP_KERNEL)?;
+        files.push_within_capacity(Opaque::new(file(c"parent", 0o444, show_parent, None)))?;
+        for (index, switch) in D::Device::SWITCHES.iter().enumerate() {
+            let mut file = file(switch.name, 0o644, show_switch::<D>, Some(index));
             file.attribute.__bindgen_anon_2.store = Some(store_switch::<D>);
-            file.switch = Some(switch);
-            file
-        };
-        let files = Opaque::new([
-            file(c"parent", 0o444, show_parent),
-            switch(c"tx_batching", Switch::TxBatching),
-            switch(c"doorbell_batching", Switch::DoorbellBatching),
-        ]);
-        let this = KBox::pin(
-            Self {
-                files,
-                list: Opaque::zeroed(),
-                group: Opaque::zeroed(),
-            },
-            GFP_KERNEL,
-        )?;
+            files.push_within_capacity(Opaque::new(file))?;
+        }
 
-        // Each file starts with its attribute.
-        let nth = |index| this.files.get().cast::<File>().wrapping_add(index).cast();
-        let mut group = sys::attribute_group::default();
-        group.__bindgen_anon_2.attrs = this.list.get().cast();
-        // SAFETY: Nobody else has the files yet.
-        unsafe {
-            this.list
-                .get()
-                .write([nth(0), nth(1), nth(2), ptr::null_mut()])
-        };
-        // SAFETY: As above.
-        unsafe { this.group.get().write(group) };
-        Ok(this)
+        let mut list = KVec::with_capacity(count, GFP_KERNEL)?;
+        for file in &files {
+            // A `File` starts with its `struct attribute`.
+            list.push_within_capacity(file.get().cast())?;
+        }
+        list.push_within_capacity(ptr::null_mut())?;
+        let mut group = KBox::new(sys::attribute_group::default(), GFP_KERNEL)?;
+        group.__bindgen_anon_2.attrs = list.as_mut_ptr();
+        Ok(Self {
+            _files: files,
+            _list: list,
+            group,
+        })
     }
 
+    /// Returns the value for `ib_device_ops.device_group`, which is valid as long as `self`.
     pub(super) fn group(&self) -> *const sys::attribute_group {
-        self.group.get()
+        &raw const *self.group
     }
 }
 
@@ -121,11 +109,12 @@ unsafe fn switch<'a, D: Driver>(
     file: *mut sys::device_attribute,
 ) -> Result<&'a Atomic<bool>> {
     // SAFETY: The attribute is the start of a `File`, whose switch never changes.
-    let switch = unsafe { (*file.cast::<File>()).switch }.ok_or(EINVAL)?;
+    let index = unsafe { (*file.cast::<File>()).switch }.ok_or(EINVAL)?;
+    let switch = D::Device::SWITCHES.get(index).ok_or(EINVAL)?;
     // SAFETY: Guaranteed by the caller.
     let device = unsafe { sys::rdma_helper_device_to_ibdev(folder) };
     // SAFETY: As above.
-    Ok(unsafe { device::state::<D>(device) }.switch(switch))
+    Ok((switch.value)(unsafe { device::state::<D>(device) }))
 }
 
 /// # Safety

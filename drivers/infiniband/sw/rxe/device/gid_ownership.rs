@@ -130,7 +130,7 @@ impl<D: Driver> GidUpdater<D> {
             gids::rescan::<D>(&netdev);
         }
         // Each round removes an entry, and an entry that is added meanwhile queues the work again.
-        for _ in 0..LIMITS.gids {
+        for _ in 0..LIMITS.gid_tbl_len {
             match owned_by_upper_device(device, &netdev) {
                 Some(upper) if gids::remove::<D>(&netdev, &upper) => {}
                 _ => break,

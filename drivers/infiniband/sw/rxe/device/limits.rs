@@ -25,30 +25,30 @@ const OBJECTS: u32 = 1 << 20;
 pub(crate) const MAX_INLINE: u32 = 512;
 
 pub(crate) const LIMITS: Limits = Limits {
-    pds: OBJECTS,
-    ahs: OBJECTS,
-    cqs: OBJECTS,
-    srqs: OBJECTS,
-    qps: OBJECTS,
-    mrs: OBJECTS,
-    mws: OBJECTS,
-    cq_entries: (1 << 22) - 1,
-    queue_entries: 1 << 20,
-    sges: 32,
-    reads: roce::qp::MAX_RD_ATOMIC,
-    extents: 512,
-    groups: 8192,
-    group_members: 64,
+    max_pd: OBJECTS,
+    max_ah: OBJECTS,
+    max_cq: OBJECTS,
+    max_srq: OBJECTS,
+    max_qp: OBJECTS,
+    max_mr: OBJECTS,
+    max_mw: OBJECTS,
+    max_cqe: (1 << 22) - 1,
+    max_qp_wr: 1 << 20,
+    max_sge: 32,
+    max_qp_rd_atom: roce::qp::MAX_RD_ATOMIC,
+    max_fast_reg_page_list_len: 512,
+    max_mcast_grp: 8192,
+    max_mcast_qp_attach: 64,
     // Userspace names its source GID by an index of eight bits.
-    gids: 256,
-    message: roce::qp::MAX_MESSAGE,
+    gid_tbl_len: 256,
+    max_msg_sz: roce::qp::MAX_MESSAGE,
     // 4.096 µs × 2^15, or 134 ms, as the C driver says. rdma_cm allows for it in the ACK timeout.
-    ack_delay: 15,
+    local_ca_ack_delay: 15,
 };
 
 /// Checks the size that is asked of a send or receive queue.
 pub(crate) fn check_queue(capacity: Capacity) -> Result {
-    (capacity.entries <= LIMITS.queue_entries && capacity.sges <= LIMITS.sges)
+    (capacity.entries <= LIMITS.max_qp_wr && capacity.sges <= LIMITS.max_sge)
         .then_some(())
         .ok_or(EINVAL)
 }

@@ -4,6 +4,7 @@
 //!
 //! A device's keys are in [`crate::mem`] and its QPs in [`crate::qp`], which build on this.
 
+pub(crate) mod capabilities;
 mod counters;
 pub(crate) mod gid_ownership;
 mod gid_table;

@@ -58,10 +58,10 @@ impl Groups {
         }
         let member = RBTreeNode::new((address, qp.number), qp.clone(), GFP_KERNEL_ACCOUNT)?;
         match groups.get_mut(&address) {
-            Some(group) if group.members < LIMITS.group_members => {
+            Some(group) if group.members < LIMITS.max_mcast_qp_attach => {
                 group.members = group.members.wrapping_add(1)
             }
-            None if *count < LIMITS.groups => {
+            None if *count < LIMITS.max_mcast_grp => {
                 let group = Group {
                     members: 1,
                     _membership: Membership::join(netdev, address)?,

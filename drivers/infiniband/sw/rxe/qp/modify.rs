@@ -95,7 +95,7 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
         let draining = old.state == State::SendDrain
             && new.state == State::SendDrain
             && requester.machine.is_busy();
-        if new.max_rd_atomic.max(new.max_dest_rd_atomic) > LIMITS.reads || draining {
+        if new.max_rd_atomic.max(new.max_dest_rd_atomic) > LIMITS.max_qp_rd_atom || draining {
             return Err(EINVAL);
         }
         if new.state == State::Reset {

@@ -38,7 +38,7 @@ pub(crate) struct CqHandle {
 }
 
 fn check_size(entries: u32) -> Result {
-    (1..=LIMITS.cq_entries)
+    (1..=LIMITS.max_cqe)
         .contains(&entries)
         .then_some(())
         .ok_or(EINVAL)

@@ -6,7 +6,6 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{
-        atomic::Atomic,
         Arc,
         Mutex, //
     },
@@ -14,6 +13,7 @@ use kernel::{
 use rdma_kernel::{
     net::NetDevice,
     rdma::device::{
+        Capabilities,
         Limits,
         Operations,
         Switch, //
@@ -24,6 +24,7 @@ use roce::fault::Counter;
 use super::Rxe;
 use crate::{
     device::{
+        capabilities::CAPABILITIES,
         gid_ownership::GidUpdater,
         limits::LIMITS,
         Device,
@@ -75,18 +76,22 @@ impl Drop for Link {
 
 impl Operations for Link {
     const LIMITS: Limits = LIMITS;
+    const CAPABILITIES: Capabilities = CAPABILITIES;
     const DESCRIPTION: &'static CStr = c"rxe";
     const FIRMWARE: (&'static CStr, [u16; 3]) = (c"rust", [0, 1, 0]);
     const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
+    const SWITCHES: &'static [Switch<Self>] = &[
+        Switch {
+            name: c"tx_batching",
+            value: |link| &link.device.tx_batching,
+        },
+        Switch {
+            name: c"doorbell_batching",
+            value: |link| &link.device.doorbell_batching,
+        },
+    ];
 
     fn counter(&self, index: usize) -> u64 {
         self.device.counters.port.get(index)
-    }
-
-    fn switch(&self, switch: Switch) -> &Atomic<bool> {
-        match switch {
-            Switch::TxBatching => &self.device.tx_batching,
-            Switch::DoorbellBatching => &self.device.doorbell_batching,
-        }
     }
 }

@@ -101,7 +101,7 @@ impl Operations<Rxe> for Mr {
     }
 
     fn allocate(pd: &Pd, max_num_sg: u32) -> Result<Self> {
-        if max_num_sg > LIMITS.extents {
+        if max_num_sg > LIMITS.max_fast_reg_page_list_len {
             return Err(EINVAL);
         }
         let backing = Backing::FastReg(PageList::new(max_num_sg)?);
