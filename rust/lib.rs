@@ -3,8 +3,8 @@
 //! Sound abstractions of the kernel facilities that a software RDMA driver needs and the `kernel`
 //! crate lacks.
 //!
-//! This crate holds all of the module's hand-written `unsafe` and, but for the names in [`trace`],
-//! knows nothing of rxe. [`rdma`] may use [`net`], never the reverse.
+//! This crate holds all of the module's hand-written `unsafe`, and knows nothing of rxe. [`rdma`]
+//! may use [`net`], never the reverse.
 
 pub mod cpu;
 pub mod crc32;
@@ -18,3 +18,8 @@ pub mod sync;
 pub mod time;
 pub mod trace;
 pub mod workqueue;
+
+/// The C declarations, for this crate's macros and for assertions about layouts. Its functions are
+/// all `unsafe`, so a driver cannot call them.
+#[doc(hidden)]
+pub use rdma_sys as bindings;

@@ -1,19 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The tracepoints of `include/trace/events/rxe.h`. Any context.
+//! Declaring a module's own tracepoints with [`crate::tracepoints`]. Any context.
 //!
-//! The kernel's `declare_trace!` knows only those that were there when its own bindings were made.
+//! The kernel's `declare_trace!` finds only the tracepoints in the kernel's own bindings.
 
 use kernel::prelude::*;
 
-/// A value that a tracepoint takes, and the form in which C gets it.
-trait Argument {
+/// A value that a tracepoint takes.
+///
+/// # Safety
+///
+/// If [`Self::Raw`] is a pointer, [`Self::raw`] must return a C string that lives as long as `Self`.
+pub unsafe trait Argument {
+    /// The type in which C gets it.
     type Raw;
 
+    /// Converts it.
     fn raw(self) -> Self::Raw;
 }
 
-impl Argument for &CStr {
+// SAFETY: The string is borrowed for as long.
+unsafe impl Argument for &CStr {
     type Raw = *const c_char;
 
     fn raw(self) -> Self::Raw {
@@ -23,7 +30,8 @@ impl Argument for &CStr {
 
 macro_rules! numbers {
     ($($type:ty),*) => {$(
-        impl Argument for $type {
+        // SAFETY: It is no pointer.
+        unsafe impl Argument for $type {
             type Raw = Self;
 
             fn raw(self) -> Self {
@@ -35,30 +43,37 @@ macro_rules! numbers {
 
 numbers!(u8, u32, u64);
 
+/// Declares tracepoints that `rust/helpers/trace.c` defines, as `system: name(arguments); ...`.
+///
+/// Each becomes a module `name` for the C tracepoint `system_name`, with the functions `is_on` and
+/// `emit`. The arguments are checked against the C prototype. As any `TRACE_EVENT` must, that
+/// tracepoint copies the strings that it keeps.
+#[macro_export]
 macro_rules! tracepoints {
-    ($($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+    ($system:ident: $($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty),*);)*) => {$(
         $(#[$doc])*
-        pub mod $name {
+        pub(crate) mod $name {
+            #[allow(unused_imports, reason = "only some have arguments of a named type")]
             use super::*;
 
             #[cfg(CONFIG_TRACEPOINTS)]
-            kernel::macros::paste! {
+            ::kernel::macros::paste! {
                 #[allow(improper_ctypes, reason = "some kernels give it a field of no size")]
                 extern "C" {
-                    static [<__tracepoint_rxe_ $name>]: kernel::bindings::tracepoint;
+                    static [<__tracepoint_ $system _ $name>]: ::kernel::bindings::tracepoint;
                 }
             }
 
-            /// Returns whether anybody is listening. While nobody is, this costs one no-op.
+            /// Returns whether it is enabled. While it is not, this costs one no-op instruction.
             #[inline(always)]
-            pub fn is_on() -> bool {
+            pub(crate) fn is_on() -> bool {
                 #[cfg(CONFIG_TRACEPOINTS)]
                 // SAFETY: A tracepoint has a static key in that field.
                 return unsafe {
-                    kernel::macros::paste! {
-                        kernel::jump_label::static_branch_unlikely!(
-                            [<__tracepoint_rxe_ $name>],
-                            kernel::bindings::tracepoint,
+                    ::kernel::macros::paste! {
+                        ::kernel::jump_label::static_branch_unlikely!(
+                            [<__tracepoint_ $system _ $name>],
+                            ::kernel::bindings::tracepoint,
                             key
                         )
                     }
@@ -69,33 +84,18 @@ macro_rules! tracepoints {
 
             /// Records an event.
             #[cold]
-            pub fn emit($($argument: $type),*) {
-                $(let $argument = $argument.raw();)*
+            pub(crate) fn emit($($argument: $type),*) {
+                $(let $argument = $crate::trace::Argument::raw($argument);)*
                 #[cfg(CONFIG_TRACEPOINTS)]
                 // SAFETY: It takes any numbers, and copies its strings, which outlive the call.
                 unsafe {
-                    kernel::macros::paste! { rdma_sys::[<rust_do_trace_rxe_ $name>]($($argument),*) }
+                    ::kernel::macros::paste! {
+                        $crate::bindings::[<rust_do_trace_ $system _ $name>]($($argument),*)
+                    }
                 };
                 #[cfg(not(CONFIG_TRACEPOINTS))]
                 let _ = ($($argument),*);
             }
         }
     )*};
-}
-
-tracepoints! {
-    /// A run of packets is sent.
-    tx(qpn: u32, opcode: u8, psn: u32, payload: u32, count: u32);
-    /// A run of packets has reached its QP intact.
-    rx(qpn: u32, opcode: u8, psn: u32, payload: u32, count: u32);
-    /// Packets are dropped.
-    drop(qpn: u32, reason: &CStr, count: u64);
-    /// A sender goes back.
-    retransmit(qpn: u32, reason: &CStr, psn: u32, outstanding: u32);
-    /// A congestion window has changed.
-    window(qpn: u32, window: u32, rtt: u64);
-    /// A QP changes its state.
-    qp_state(qpn: u32, from: &CStr, to: &CStr);
-    /// A completion is made.
-    completion(qpn: u32, id: u64, opcode: u32, status: u8, length: u32);
 }

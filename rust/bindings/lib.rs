@@ -3,7 +3,7 @@
 //! The RDMA and network declarations that the kernel's own `bindings` crate lacks.
 //!
 //! bindgen generates them at build time, with an assertion of each type's size and each field's
-//! offset. Only `rdma_kernel` may use this crate.
+//! offset. Only `rdma_kernel` calls its functions.
 
 #![allow(
     clippy::all,

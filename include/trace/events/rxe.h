@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The driver's tracepoints. Rust calls them through rust/trace.rs. */
+/* The driver's tracepoints. The driver declares them for Rust in its trace.rs. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM rxe
 

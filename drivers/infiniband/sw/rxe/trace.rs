@@ -4,12 +4,10 @@
 //!
 //! While a tracepoint is off its arguments are not computed, or even loaded: hence the references.
 
-use rdma_kernel::{
-    rdma::{
-        cq::Completion,
-        qp::State, //
-    },
-    trace,
+use kernel::str::CStr;
+use rdma_kernel::rdma::{
+    cq::Completion,
+    qp::State, //
 };
 use roce::{
     fault::Counter,
@@ -25,44 +23,63 @@ use roce::{
     },
 };
 
+// `include/trace/events/rxe.h` defines them.
+rdma_kernel::tracepoints! {
+    rxe:
+    /// Consecutive packets with one opcode are sent.
+    tx(qpn: u32, opcode: u8, psn: u32, payload: u32, count: u32);
+    /// Consecutive packets with one opcode have reached their QP with a correct ICRC.
+    rx(qpn: u32, opcode: u8, psn: u32, payload: u32, count: u32);
+    /// Packets are dropped.
+    drop(qpn: u32, reason: &CStr, count: u64);
+    /// A requester retransmits from `psn`.
+    retransmit(qpn: u32, reason: &CStr, psn: u32, outstanding: u32);
+    /// A congestion window has changed.
+    window(qpn: u32, window: u32, rtt: u64);
+    /// A QP changes its state.
+    qp_state(qpn: u32, from: &CStr, to: &CStr);
+    /// A completion is added to a CQ.
+    completion(qpn: u32, id: u64, opcode: u32, status: u8, length: u32);
+}
+
 #[inline(always)]
 pub(crate) fn sent(qpn: &Qpn, packet: &Outgoing, count: u32) {
-    if trace::tx::is_on() {
+    if tx::is_on() {
         let (opcode, psn) = (packet.opcode.code, packet.header.psn.get());
-        trace::tx::emit(qpn.get(), opcode, psn, packet.payload, count);
+        tx::emit(qpn.get(), opcode, psn, packet.payload, count);
     }
 }
 
 #[inline(always)]
 pub(crate) fn received(qpn: &Qpn, packet: &Packet<'_>) {
-    if trace::rx::is_on() {
+    if rx::is_on() {
         let (opcode, psn) = (packet.opcode.code, packet.header.psn.get());
-        trace::rx::emit(qpn.get(), opcode, psn, packet.length(), 1);
+        rx::emit(qpn.get(), opcode, psn, packet.length(), 1);
     }
 }
 
 /// Records the `count` packets that `middles` has just moved past.
 #[inline(always)]
 pub(crate) fn received_middles(qpn: &Qpn, middles: &Middles, count: u32) {
-    if trace::rx::is_on() {
+    if rx::is_on() {
         let psn = Psn::new(middles.next().psn().get().wrapping_sub(count)).get();
         let payload = middles.payload().try_into().unwrap_or(0);
-        trace::rx::emit(qpn.get(), middles.opcode(), psn, payload, count);
+        rx::emit(qpn.get(), middles.opcode(), psn, payload, count);
     }
 }
 
 /// Records an addition to `counter`, if that counts dropped packets.
 #[inline(always)]
 pub(crate) fn counted(qpn: &Qpn, counter: Counter, amount: u64) {
-    if trace::drop::is_on() && counter.is_drop() {
-        trace::drop::emit(qpn.get(), counter.name(), amount);
+    if drop::is_on() && counter.is_drop() {
+        drop::emit(qpn.get(), counter.name(), amount);
     }
 }
 
 #[inline(always)]
 pub(crate) fn resend(qpn: &Qpn, reason: Counter, from: Seq, sent: Seq) {
-    if trace::retransmit::is_on() {
-        trace::retransmit::emit(qpn.get(), reason.name(), from.psn().get(), sent.since(from));
+    if retransmit::is_on() {
+        retransmit::emit(qpn.get(), reason.name(), from.psn().get(), sent.since(from));
     }
 }
 
@@ -70,25 +87,25 @@ pub(crate) fn resend(qpn: &Qpn, reason: Counter, from: Seq, sent: Seq) {
 /// from the `last` that was recorded.
 #[inline(always)]
 pub(crate) fn window(qpn: &Qpn, last: &mut u32, now: impl FnOnce() -> (u32, u64)) {
-    if trace::window::is_on() {
+    if window::is_on() {
         let (window, round_trip) = now();
         if core::mem::replace(last, window) != window {
-            trace::window::emit(qpn.get(), window, round_trip);
+            window::emit(qpn.get(), window, round_trip);
         }
     }
 }
 
 #[inline(always)]
 pub(crate) fn state(qpn: &Qpn, old: State, new: State) {
-    if trace::qp_state::is_on() && old != new {
-        trace::qp_state::emit(qpn.get(), old.name(), new.name());
+    if qp_state::is_on() && old != new {
+        qp_state::emit(qpn.get(), old.name(), new.name());
     }
 }
 
 #[inline(always)]
 pub(crate) fn completion(qpn: &Qpn, id: u64, completion: &Completion) {
-    if trace::completion::is_on() {
+    if completion::is_on() {
         let (opcode, status) = (completion.opcode as u32, completion.status);
-        trace::completion::emit(qpn.get(), id, opcode, status, completion.length);
+        completion::emit(qpn.get(), id, opcode, status, completion.length);
     }
 }
