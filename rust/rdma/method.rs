@@ -35,10 +35,13 @@ use super::{
 };
 
 /// `UVERBS_ID_DRIVER_NS`: the first ID of a driver's own attributes and methods.
-const DRIVER_NS: u16 = 0x1000;
-const HANDLE: u16 = DRIVER_NS;
-const REQUEST: u16 = DRIVER_NS + 1;
-const RESPONSE: u16 = DRIVER_NS + 2;
+pub const DRIVER_NS: u16 = 0x1000;
+/// The ID of the attribute with the object's handle.
+pub const HANDLE: u16 = DRIVER_NS;
+/// The ID of the attribute with the request.
+pub const REQUEST: u16 = DRIVER_NS + 1;
+/// The ID of the attribute with the response.
+pub const RESPONSE: u16 = DRIVER_NS + 2;
 
 /// One method. It may sleep, and its object is not destroyed meanwhile.
 pub trait Method<D: Driver> {

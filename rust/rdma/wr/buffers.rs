@@ -13,6 +13,7 @@
 
 use core::{
     cell::Cell,
+    mem::offset_of,
     slice, //
 };
 
@@ -51,6 +52,8 @@ pub struct Sge {
 }
 
 static_assert!(size_of::<Sge>() == size_of::<sys::ib_sge>());
+static_assert!(offset_of!(Sge, length) == offset_of!(sys::ib_sge, length));
+static_assert!(offset_of!(Sge, key) == offset_of!(sys::ib_sge, lkey));
 
 impl Sge {
     /// # Safety

@@ -37,4 +37,9 @@ pub mod cpu {
 }
 
 #[allow(non_camel_case_types, reason = "the name in C")]
-pub type ib_sge = [u64; 2];
+#[repr(C)]
+pub struct ib_sge {
+    pub addr: u64,
+    pub length: u32,
+    pub lkey: u32,
+}

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The layouts that rdma-core's rxe provider shares with us, as in `rdma/rdma_user_rxe.h`.
-
-use core::mem::offset_of;
+//!
+//! `verbs/abi_check.rs` asserts them against the C headers.
 
 use kernel::prelude::*;
 use zerocopy_derive::{
@@ -163,8 +163,6 @@ pub(crate) struct ReceiveEntry {
     _progress: [u32; 2],
 }
 
-static_assert!(size_of::<ReceiveEntry>() == 40 && offset_of!(ReceiveEntry, sges) == 28);
-
 /// An entry of the completion ring: libibverbs' `struct ibv_wc`.
 #[derive(Default, IntoBytes, Immutable)]
 #[repr(C)]
@@ -185,8 +183,6 @@ pub(crate) struct Completion {
     pub(crate) port: u8,
     pub(crate) reserved: u8,
 }
-
-static_assert!(size_of::<Completion>() == 48);
 
 impl Completion {
     pub(crate) const GRH: u32 = 1;

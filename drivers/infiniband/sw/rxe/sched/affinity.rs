@@ -66,14 +66,14 @@ impl Flags {
     /// The doorbell's system call sends the requests itself, instead of an engine.
     pub(crate) const EXPRESS: Self = Self(1 << 1);
     /// Creating the QP fails if another of the flags cannot be honoured.
-    const REQUIRE: Self = Self(1 << 2);
+    pub(crate) const REQUIRE: Self = Self(1 << 2);
 
     pub(crate) fn parse(bits: u32) -> Result<Self> {
         let known = Self::ENABLE.0 | Self::EXPRESS.0 | Self::REQUIRE.0;
         (bits & !known == 0).then_some(Self(bits)).ok_or(EINVAL)
     }
 
-    pub(crate) fn bits(self) -> u32 {
+    pub(crate) const fn bits(self) -> u32 {
         self.0
     }
 

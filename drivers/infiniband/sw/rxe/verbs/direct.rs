@@ -40,11 +40,11 @@ pub(super) fn add(methods: &mut Methods<Rxe>) -> Result {
 
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
-struct QueryDevice {
-    engines: EngineMask,
-    fetch_add: u16,
-    swap: u16,
-    compare_swap: u16,
+pub(super) struct QueryDevice {
+    pub(super) engines: EngineMask,
+    pub(super) fetch_add: u16,
+    pub(super) swap: u16,
+    pub(super) compare_swap: u16,
     reserved: u16,
 }
 
@@ -70,10 +70,10 @@ impl Method<Rxe> for QueryDevice {
 
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
-struct QueryPd {
-    engines: EngineMask,
-    sends: u32,
-    receives: u32,
+pub(super) struct QueryPd {
+    pub(super) engines: EngineMask,
+    pub(super) sends: u32,
+    pub(super) receives: u32,
 }
 
 impl Method<Rxe> for QueryPd {
@@ -92,7 +92,7 @@ impl Method<Rxe> for QueryPd {
     }
 }
 
-struct SetEngines;
+pub(super) struct SetEngines;
 
 impl Method<Rxe> for SetEngines {
     type Subject = OnPd;
@@ -107,9 +107,15 @@ impl Method<Rxe> for SetEngines {
 
 #[derive(FromBytes)]
 #[repr(C)]
-struct SetPlacement {
-    queue: u32,
-    flags: u32,
+pub(super) struct SetPlacement {
+    pub(super) queue: u32,
+    pub(super) flags: u32,
+}
+
+impl SetPlacement {
+    /// The values of `queue`.
+    pub(super) const SEND: u32 = 0;
+    pub(super) const RECEIVE: u32 = 1;
 }
 
 impl Method<Rxe> for SetPlacement {
@@ -119,12 +125,10 @@ impl Method<Rxe> for SetPlacement {
     const NUMBER: u16 = 2;
 
     fn call(pd: &Pd, request: Self) -> Result {
-        const SEND: u32 = 0;
-        const RECEIVE: u32 = 1;
         let (flags, mut preferences) = (Flags::parse(request.flags)?, pd.preferences.lock());
         match request.queue {
-            SEND => preferences.sends = flags,
-            RECEIVE => preferences.receives = flags,
+            Self::SEND => preferences.sends = flags,
+            Self::RECEIVE => preferences.receives = flags,
             _ => return Err(EINVAL),
         }
         Ok(())
@@ -133,12 +137,12 @@ impl Method<Rxe> for SetPlacement {
 
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
-struct QueryQp {
-    engine: i32,
-    send_flags: u32,
-    send_node: i32,
-    receive_flags: u32,
-    receive_node: i32,
+pub(super) struct QueryQp {
+    pub(super) engine: i32,
+    pub(super) send_flags: u32,
+    pub(super) send_node: i32,
+    pub(super) receive_flags: u32,
+    pub(super) receive_node: i32,
     reserved: u32,
 }
 

@@ -5,6 +5,7 @@
 //! `rdma_kernel` turns each `ib_device_ops` callback into a method of an `Operations` trait. The
 //! implementations here check arguments and limits, and leave the work to the layers below.
 
+mod abi_check;
 mod ah;
 mod counter;
 mod cq;
