@@ -5,6 +5,10 @@
 //!
 //! This crate holds all of the module's hand-written `unsafe`, and knows nothing of rxe. [`rdma`]
 //! may use [`net`], never the reverse.
+//!
+//! As in the `kernel` crate, the types do not check two things: that a function is called in a
+//! context that it allows, and that no work item, timer or RCU callback is pending when the module
+//! is unloaded.
 
 pub mod cpu;
 pub mod crc32;

@@ -38,7 +38,7 @@ pub use payloads::{
     PieceList, //
 };
 pub use pool::Pool;
-pub use routes::Routes;
+pub use routes::RouteCache;
 pub use socket::{
     Socket,
     Wake,

@@ -10,7 +10,8 @@ use kernel::prelude::*;
 ///
 /// # Safety
 ///
-/// If [`Self::Raw`] is a pointer, [`Self::raw`] must return a C string that lives as long as `Self`.
+/// If [`Self::Raw`] is a pointer, [`Self::raw`] must return a C string that lives as long as
+/// `Self`.
 pub unsafe trait Argument {
     /// The type in which C gets it.
     type Raw;

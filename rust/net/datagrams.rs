@@ -207,7 +207,7 @@ impl Datagrams {
 
     /// Returns the memory that they keep allocated, `skb->truesize`.
     #[inline]
-    pub fn footprint(&self) -> usize {
+    pub fn truesize(&self) -> usize {
         self.0.fields().truesize as usize
     }
 }

@@ -66,7 +66,7 @@ struct Slot {
 ///
 /// It holds references that block the removal of the interface and its namespace. So the owner must
 /// drop it at `NETDEV_UNREGISTER`, which a move to another namespace also sends.
-pub struct Routes {
+pub struct RouteCache {
     slots: Pin<KBox<[Slot; SLOTS]>>,
     device: ARef<NetDevice>,
     /// Keeps the namespace of the routes from being freed before them, even if `device` has moved
@@ -74,7 +74,7 @@ pub struct Routes {
     loopback: ARef<NetDevice>,
 }
 
-impl Routes {
+impl RouteCache {
     /// May sleep.
     pub fn new(device: &NetDevice) -> Result<Self> {
         let slots = pin_init::pin_init_array_from_fn(

@@ -36,7 +36,7 @@ use super::{
     skb::Skb,
     Batch,
     Flow,
-    Routes, //
+    RouteCache, //
 };
 
 /// The memory that one socket's packets may take up in queues before its writers wait.
@@ -274,7 +274,7 @@ impl<W: Wake> Writer<W> {
         batch: Batch<'_>,
         flow: &Flow,
         checksum: bool,
-        routes: &Routes,
+        routes: &RouteCache,
         rcu: &rcu::Guard,
     ) -> Result {
         let longest = batch.size().saturating_add(flow.header_size());

@@ -43,7 +43,7 @@ pub enum Opcode {
     AtomicWrite = sys::IB_WC_ATOMIC_WRITE,
     Register = sys::IB_WC_REG_MR,
     Receive = sys::IB_WC_RECV,
-    ReceiveWritten = sys::IB_WC_RECV_RDMA_WITH_IMM,
+    ReceiveRdmaWithImm = sys::IB_WC_RECV_RDMA_WITH_IMM,
 }
 
 /// What a UD receive's completion says about the network.
@@ -65,7 +65,7 @@ pub struct Completion {
     /// The size of the message.
     pub length: u32,
     /// The sending QP of a receive.
-    pub source: u32,
+    pub src_qp: u32,
     /// Immediate data, in network byte order.
     pub immediate: Option<[u8; 4]>,
     /// The key that the message invalidated.
@@ -94,7 +94,7 @@ impl Entry {
             opcode: completion.opcode as u32,
             byte_len: completion.length,
             qp,
-            src_qp: completion.source,
+            src_qp: completion.src_qp,
             port_num: port::NUMBER,
             ..Default::default()
         };

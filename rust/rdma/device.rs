@@ -174,7 +174,7 @@ fn describe<D: Driver>(device: &mut sys::ib_device, netdev: &NetDevice) {
     device.node_type = casts::u32_into_u8::<{ sys::RDMA_NODE_IB_CA }>();
     device.phys_port_cnt = 1;
     device.num_comp_vectors = kernel::cpu::nr_cpu_ids().try_into().unwrap_or(1);
-    device.local_dma_lkey = wr::DMA_KEY;
+    device.local_dma_lkey = wr::LOCAL_DMA_LKEY;
     device.name_assign_type = sys::RDMA_NAME_ASSIGN_TYPE_USER;
     device.uverbs_cmd_mask |=
         1 << sys::IB_USER_VERBS_CMD_POST_SEND | 1 << sys::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;

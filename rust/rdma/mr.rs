@@ -30,7 +30,7 @@ pub enum UserMemory {
 /// The verbs of a memory region (MR). Each `access` is a mask of `enum ib_access_flags`.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Registers `length` bytes of userspace memory at the I/O virtual address (iova) `start`.
-    fn register(
+    fn reg_user_mr(
         pd: &D::Pd,
         memory: UserMemory,
         start: u64,
@@ -42,19 +42,20 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     fn get_dma_mr(pd: &D::Pd, memory: DmaMr, access: u32) -> Result<Self>;
 
     /// Creates one for fast registration of up to `max_num_sg` scatterlist entries.
-    fn allocate(pd: &D::Pd, max_num_sg: u32) -> Result<Self>;
+    fn alloc_mr(pd: &D::Pd, max_num_sg: u32) -> Result<Self>;
 
     /// Returns its key, which is both its L_Key and its R_Key.
     fn key(&self) -> u32;
 
     /// Stores as much of `list` as fits, for the next `IB_WR_REG_MR`. Any context.
-    fn map(&self, list: Scatterlist<'_>) -> Result;
+    fn map_mr_sg(&self, list: Scatterlist<'_>) -> Result;
 
     /// Prepares for deregistration, or refuses it. After success the MR is dropped.
-    fn retire(&self) -> Result;
+    fn dereg_mr(&self) -> Result;
 }
 
-/// Only a kernel consumer's MR has a [`DmaAccess`]. Userspace memory is owned by its [`UserMemory`].
+/// Only a kernel consumer's MR has a [`DmaAccess`]. Userspace memory is owned by its
+/// [`UserMemory`].
 type Slot<D> = Object<sys::ib_mr, (<D as Driver>::Mr, Option<DmaAccess>)>;
 
 /// # Safety
@@ -67,11 +68,11 @@ pub(super) unsafe fn state<'a, D: Driver>(mr: *mut sys::ib_mr) -> &'a D::Mr {
 }
 
 pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
-    ops.reg_user_mr = Some(register::<D>);
+    ops.reg_user_mr = Some(reg_user_mr::<D>);
     ops.get_dma_mr = Some(get_dma_mr::<D>);
-    ops.alloc_mr = Some(allocate::<D>);
-    ops.map_mr_sg = Some(map::<D>);
-    ops.dereg_mr = Some(deregister::<D>);
+    ops.alloc_mr = Some(alloc_mr::<D>);
+    ops.map_mr_sg = Some(map_mr_sg::<D>);
+    ops.dereg_mr = Some(dereg_mr::<D>);
 }
 
 /// Returns a new `ib_mr` around what `create` makes, or an error pointer.
@@ -92,7 +93,7 @@ fn wrap<D: Driver>(create: impl FnOnce() -> Result<(D::Mr, Option<DmaAccess>)>) 
 /// # Safety
 ///
 /// Only ib_core may call this, as `reg_user_mr`.
-unsafe extern "C" fn register<D: Driver>(
+unsafe extern "C" fn reg_user_mr<D: Driver>(
     pd: *mut sys::ib_pd,
     address: u64,
     length: u64,
@@ -114,7 +115,7 @@ unsafe extern "C" fn register<D: Driver>(
         // SAFETY: ib_core passes a live PD.
         let pd = unsafe { pd::state::<D>(pd) };
         Ok((
-            D::Mr::register(pd, memory, start, length, access as u32)?,
+            D::Mr::reg_user_mr(pd, memory, start, length, access as u32)?,
             None,
         ))
     })
@@ -128,7 +129,7 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -
     let pd = unsafe { pd::state::<D>(pd) };
     wrap::<D>(|| {
         let dma = DmaAccess::new()?;
-        // SAFETY: Only a kernel consumer can ask for this, and `deregister` revokes `dma`.
+        // SAFETY: Only a kernel consumer can ask for this, and `dereg_mr` revokes `dma`.
         let memory = unsafe { DmaMr::new(dma.clone()) };
         Ok((D::Mr::get_dma_mr(pd, memory, access as u32)?, Some(dma)))
     })
@@ -137,7 +138,7 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -
 /// # Safety
 ///
 /// Only ib_core may call this, as `alloc_mr`.
-unsafe extern "C" fn allocate<D: Driver>(
+unsafe extern "C" fn alloc_mr<D: Driver>(
     pd: *mut sys::ib_pd,
     kind: sys::ib_mr_type,
     max_num_sg: u32,
@@ -147,7 +148,7 @@ unsafe extern "C" fn allocate<D: Driver>(
     wrap::<D>(|| match kind {
         sys::ib_mr_type::IB_MR_TYPE_MEM_REG | sys::ib_mr_type::IB_MR_TYPE_SG_GAPS => {
             let dma = DmaAccess::new()?;
-            Ok((D::Mr::allocate(pd, max_num_sg)?, Some(dma)))
+            Ok((D::Mr::alloc_mr(pd, max_num_sg)?, Some(dma)))
         }
         _ => Err(EINVAL),
     })
@@ -156,7 +157,7 @@ unsafe extern "C" fn allocate<D: Driver>(
 /// # Safety
 ///
 /// Only ib_core may call this, as `map_mr_sg`.
-unsafe extern "C" fn map<D: Driver>(
+unsafe extern "C" fn map_mr_sg<D: Driver>(
     mr: *mut sys::ib_mr,
     first: *mut sys::scatterlist,
     count: c_int,
@@ -172,8 +173,8 @@ unsafe extern "C" fn map<D: Driver>(
     let mut cursor =
         unsafe { SgCursor::new(first, count, offset.as_deref().copied().unwrap_or(0)) };
     let start = cursor.start();
-    // SAFETY: The consumer keeps the memory for this region, and `deregister` revokes `access`.
-    if let Err(error) = state.map(unsafe { Scatterlist::new(&mut cursor, access) }) {
+    // SAFETY: The consumer keeps the memory for this region, and `dereg_mr` revokes `access`.
+    if let Err(error) = state.map_mr_sg(unsafe { Scatterlist::new(&mut cursor, access) }) {
         return error.to_errno();
     }
     let (entries, length) = cursor.taken();
@@ -188,9 +189,9 @@ unsafe extern "C" fn map<D: Driver>(
 /// # Safety
 ///
 /// Only ib_core may call this, as `dereg_mr`.
-unsafe extern "C" fn deregister<D: Driver>(mr: *mut sys::ib_mr, _: *mut sys::ib_udata) -> c_int {
+unsafe extern "C" fn dereg_mr<D: Driver>(mr: *mut sys::ib_mr, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: ib_core passes a live region.
-    if let Err(error) = unsafe { state::<D>(mr) }.retire() {
+    if let Err(error) = unsafe { state::<D>(mr) }.dereg_mr() {
         return error.to_errno();
     }
     // SAFETY: This is the last call on a region that `wrap` filled.

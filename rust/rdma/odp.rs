@@ -39,23 +39,19 @@ pub enum Unavailable {
 /// A range in the address space of a process. Dropping it needs process context.
 #[derive(Clone)]
 pub struct OnDemand {
-    process: ARef<Mm>,
+    mm: ARef<Mm>,
     address: usize,
     size: usize,
 }
 
 impl OnDemand {
     pub(super) fn new(address: usize, size: usize) -> Result<Self> {
-        let process = ARef::<Mm>::from(&**current!().mm().ok_or(EINVAL)?);
+        let mm = ARef::<Mm>::from(&**current!().mm().ok_or(EINVAL)?);
         address
             .checked_add(size)
             .filter(|_| size != 0)
             .ok_or(EINVAL)?;
-        Ok(Self {
-            process,
-            address,
-            size,
-        })
+        Ok(Self { mm, address, size })
     }
 
     /// Returns the address of the byte at `offset`, and how many there are from it to the end of
@@ -72,23 +68,23 @@ impl OnDemand {
 
     /// Returns the address space and page number of the byte at `offset`. They identify a page even
     /// across overlapping ranges.
-    pub fn page_name(&self, offset: u64) -> Option<(usize, usize)> {
+    pub fn page_id(&self, offset: u64) -> Option<(usize, usize)> {
         let (address, _) = self.locate(offset)?;
-        Some((self.process.as_raw().addr(), address / PAGE_SIZE))
+        Some((self.mm.as_raw().addr(), address / PAGE_SIZE))
     }
 
     /// Returns whether all tasks of the process have exited, even if a pending fault still holds
     /// its `mm_struct`. This reads `mm->owner`, so it is always false without `CONFIG_MEMCG`. Any
     /// context.
-    pub fn is_abandoned(&self) -> bool {
+    pub fn owner_has_exited(&self) -> bool {
         // SAFETY: `self` holds a reference to the `mm_struct`.
-        unsafe { sys::rdma_helper_mm_has_no_owner(self.process.as_raw().cast()) }
+        unsafe { sys::rdma_helper_mm_has_no_owner(self.mm.as_raw().cast()) }
     }
 
     fn mmget(&self) -> Option<ARef<MmWithUserAsync>> {
         // If ours is the last reference, a plain `mmput` would tear down the address space in the
         // caller's context.
-        Some(MmWithUser::into_mmput_async(self.process.mmget_not_zero()?))
+        Some(MmWithUser::into_mmput_async(self.mm.mmget_not_zero()?))
     }
 
     /// Calls `work` on the memory from `offset` to the end of its page, if that page is present and
@@ -100,12 +96,12 @@ impl OnDemand {
         work: impl FnOnce(SharedSlice<'_>) -> R,
     ) -> Result<R, Unavailable> {
         let (address, size) = self.locate(offset).ok_or(Unavailable::Never)?;
-        let process = self.mmget().ok_or(Unavailable::Never)?;
+        let mm = self.mmget().ok_or(Unavailable::Never)?;
         // Only try: a reader queues behind a waiting writer, which may be waiting for another
         // task's endless fault.
-        let lock = process.mmap_read_trylock().ok_or(Unavailable::NotYet)?;
+        let lock = mm.mmap_read_trylock().ok_or(Unavailable::NotYet)?;
         // SAFETY: The address space is locked, and stays so.
-        let page = unsafe { pin(&process, address, write, sys::FOLL_NOFAULT, None) };
+        let page = unsafe { pin(&mm, address, write, sys::FOLL_NOFAULT, None) };
         drop(lock);
         let mut page = page.ok_or(Unavailable::NotYet)?;
         // SAFETY: The page is pinned, and there is no high memory.
@@ -125,14 +121,14 @@ impl OnDemand {
     /// May wait without limit, for I/O or for a userfaultfd handler. A `SIGKILL` (see
     /// [`crate::killable`]) makes it fail wherever that wait is killable.
     pub fn fault_in(&self, range: Range<u64>, write: bool) -> bool {
-        let Some(process) = self.mmget() else {
+        let Some(mm) = self.mmget() else {
             return false;
         };
-        with_memcg_of(&process, || {
+        with_memcg_of(&mm, || {
             let mut offset = range.start;
             while offset < range.end {
                 match self.locate(offset) {
-                    Some((address, size)) if fault(&process, address, write) => {
+                    Some((address, size)) if fault(&mm, address, write) => {
                         offset = offset.saturating_add(size as u64)
                     }
                     _ => return false,
@@ -144,17 +140,17 @@ impl OnDemand {
 }
 
 /// Faults in the page at `address`, by pinning and unpinning it.
-fn fault(process: &MmWithUser, address: usize, write: bool) -> bool {
-    let (raw, mut locked) = (process.as_raw().cast(), 1);
+fn fault(mm: &MmWithUser, address: usize, write: bool) -> bool {
+    let (raw, mut locked) = (mm.as_raw().cast(), 1);
     // SAFETY: The address space is alive.
     if unsafe { sys::rdma_helper_mmap_read_lock_killable(raw) } != 0 {
         return false;
     }
     // SAFETY: It was just locked, and is unlocked below only if it still is.
-    let page = unsafe { pin(process, address, write, 0, Some(&mut locked)) };
+    let page = unsafe { pin(mm, address, write, 0, Some(&mut locked)) };
     if locked != 0 {
         // SAFETY: This task holds the lock.
-        unsafe { bindings::mmap_read_unlock(process.as_raw()) };
+        unsafe { bindings::mmap_read_unlock(mm.as_raw()) };
     }
     // SAFETY: It was pinned above.
     page.map(|mut page| unsafe { sys::unpin_user_pages_dirty_lock(&mut page, 1, false) })
@@ -166,7 +162,7 @@ fn fault(process: &MmWithUser, address: usize, write: bool) -> bool {
 /// The caller must hold the address space's lock for reading. With `locked`, which must be 1, the
 /// lock is given up during a long wait, and `locked` is then 0 unless it is held again.
 unsafe fn pin(
-    process: &MmWithUser,
+    mm: &MmWithUser,
     address: usize,
     write: bool,
     flags: u32,
@@ -176,7 +172,7 @@ unsafe fn pin(
     // SAFETY: The address space is alive and locked, and there is room for one page.
     let pinned = unsafe {
         sys::pin_user_pages_remote(
-            process.as_raw().cast(),
+            mm.as_raw().cast(),
             address & !(PAGE_SIZE - 1),
             1,
             flags | if write { sys::FOLL_WRITE } else { 0 },
@@ -187,11 +183,11 @@ unsafe fn pin(
     (pinned == 1).then_some(page)
 }
 
-/// Charges what `work` allocates to the memory cgroup of `process`. Otherwise a fault would charge
-/// new page tables to the calling worker.
-fn with_memcg_of<R>(process: &MmWithUser, work: impl FnOnce() -> R) -> R {
+/// Charges what `work` allocates to the memory cgroup of `mm`. Otherwise a fault would charge new
+/// page tables to the calling worker.
+fn with_memcg_of<R>(mm: &MmWithUser, work: impl FnOnce() -> R) -> R {
     // SAFETY: The address space is alive.
-    let group = unsafe { sys::rdma_helper_get_mem_cgroup_from_mm(process.as_raw().cast()) };
+    let group = unsafe { sys::rdma_helper_get_mem_cgroup_from_mm(mm.as_raw().cast()) };
     // SAFETY: The group is null, or held until it has been replaced again.
     let before = unsafe { sys::rdma_helper_set_active_memcg(group) };
     let result = work();

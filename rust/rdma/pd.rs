@@ -33,7 +33,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
 
     /// Prefetches `ranges` of ODP regions. `wait` is `IB_UVERBS_ADVISE_MR_FLAG_FLUSH`: without it,
     /// a page that cannot be faulted in is no error.
-    fn advise(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result;
+    fn advise_mr(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result;
 }
 
 type Slot<D> = Object<sys::ib_pd, <D as Driver>::Pd>;
@@ -50,7 +50,7 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.size_ib_pd = Slot::<D>::SIZE;
     ops.alloc_pd = Some(alloc::<D>);
     ops.dealloc_pd = Some(dealloc::<D>);
-    ops.advise_mr = Some(advise::<D>);
+    ops.advise_mr = Some(advise_mr::<D>);
 }
 
 /// # Safety
@@ -78,7 +78,7 @@ unsafe extern "C" fn dealloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_uda
 /// # Safety
 ///
 /// Only ib_core may call this, as `advise_mr`.
-unsafe extern "C" fn advise<D: Driver>(
+unsafe extern "C" fn advise_mr<D: Driver>(
     pd: *mut sys::ib_pd,
     advice: sys::ib_uverbs_advise_mr_advice,
     flags: u32,
@@ -97,7 +97,7 @@ unsafe extern "C" fn advise<D: Driver>(
         // SAFETY: ib_core passes its own copy of that many ranges.
         let ranges = unsafe { Sge::list(ranges, count as usize) };
         // SAFETY: ib_core passes a live PD.
-        unsafe { state::<D>(pd) }.advise(
+        unsafe { state::<D>(pd) }.advise_mr(
             advice,
             ranges,
             flags & sys::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0,

@@ -61,7 +61,7 @@ pub trait Operations {
 
     /// Answers a Get of the performance management agent (PMA): fills in the zeroed `data` of
     /// `attribute`, and returns whether that attribute is supported.
-    fn performance(&self, attribute: u16, data: &mut [u8; 192]) -> bool;
+    fn get_pma_attribute(&self, attribute: u16, data: &mut [u8; 192]) -> bool;
 }
 
 pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
@@ -230,7 +230,7 @@ unsafe extern "C" fn process_mad<D: Driver>(
     let device = unsafe { device::state::<D>(device) };
     if !data
         .last_chunk_mut()
-        .is_some_and(|data| device.performance(u16::from_be(header.attr_id), data))
+        .is_some_and(|data| device.get_pma_attribute(u16::from_be(header.attr_id), data))
     {
         return sys::IB_MAD_RESULT_FAILURE as c_int;
     }

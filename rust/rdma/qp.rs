@@ -56,8 +56,8 @@ pub enum Event {
     Fatal = sys::IB_EVENT_QP_FATAL,
     RequestError = sys::IB_EVENT_QP_REQ_ERR,
     AccessError = sys::IB_EVENT_QP_ACCESS_ERR,
-    Established = sys::IB_EVENT_COMM_EST,
-    Drained = sys::IB_EVENT_SQ_DRAINED,
+    CommEst = sys::IB_EVENT_COMM_EST,
+    SqDrained = sys::IB_EVENT_SQ_DRAINED,
     LastWqeReached = sys::IB_EVENT_QP_LAST_WQE_REACHED,
 }
 
@@ -138,10 +138,10 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     fn post_receive(&self, sg_list: SgList<'_>) -> Result;
 
     /// Joins a multicast group on the port's interface.
-    fn attach(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result;
+    fn attach_mcast(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result;
 
     /// Leaves a multicast group.
-    fn detach(&self, group: Ipv6Addr) -> Result;
+    fn detach_mcast(&self, group: Ipv6Addr) -> Result;
 }
 
 type Slot<D> = Object<sys::ib_qp, (<D as Driver>::Qp, Owner<Queues>)>;
@@ -163,8 +163,8 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.fill_res_qp_entry = Some(describe::<D>);
     ops.post_send = Some(post_send::<D>);
     ops.post_recv = Some(post_recv::<D>);
-    ops.attach_mcast = Some(attach::<D>);
-    ops.detach_mcast = Some(detach::<D>);
+    ops.attach_mcast = Some(attach_mcast::<D>);
+    ops.detach_mcast = Some(detach_mcast::<D>);
     ops.destroy_qp = Some(destroy::<D>);
 }
 
@@ -361,7 +361,7 @@ unsafe extern "C" fn post_recv<D: Driver>(
 /// # Safety
 ///
 /// Only ib_core may call this, as `attach_mcast`.
-unsafe extern "C" fn attach<D: Driver>(
+unsafe extern "C" fn attach_mcast<D: Driver>(
     qp: *mut sys::ib_qp,
     group: *mut sys::ib_gid,
     _: u16,
@@ -372,14 +372,14 @@ unsafe extern "C" fn attach<D: Driver>(
         // SAFETY: ib_core passes a valid GID.
         let group = port::address(unsafe { &*group });
         // SAFETY: ib_core passes a live QP.
-        unsafe { state::<D>(qp) }.attach(group, &netdev)
+        unsafe { state::<D>(qp) }.attach_mcast(group, &netdev)
     })
 }
 
 /// # Safety
 ///
 /// Only ib_core may call this, as `detach_mcast`.
-unsafe extern "C" fn detach<D: Driver>(
+unsafe extern "C" fn detach_mcast<D: Driver>(
     qp: *mut sys::ib_qp,
     group: *mut sys::ib_gid,
     _: u16,
@@ -387,7 +387,7 @@ unsafe extern "C" fn detach<D: Driver>(
     // SAFETY: ib_core passes a valid GID.
     let group = port::address(unsafe { &*group });
     // SAFETY: ib_core passes a live QP.
-    errno(|| unsafe { state::<D>(qp) }.detach(group))
+    errno(|| unsafe { state::<D>(qp) }.detach_mcast(group))
 }
 
 /// # Safety

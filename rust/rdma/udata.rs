@@ -49,8 +49,8 @@ impl Udata {
         })
     }
 
-    /// Lets the calling context map `memory`.
-    pub fn offer(&self, memory: Arc<SharedMemory>) -> Result<MmapEntry> {
+    /// Lets the calling context `mmap` `memory`, for as long as the result exists.
+    pub fn insert_mmap_entry(&self, memory: Arc<SharedMemory>) -> Result<MmapEntry> {
         // SAFETY: A userspace udata is part of its command's bundle.
         let context = unsafe { sys::rdma_helper_udata_context(self.0.get()) };
         if context.is_null() {

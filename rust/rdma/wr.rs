@@ -14,7 +14,7 @@ pub use buffers::{
     Buffers,
     SgList,
     Sge,
-    DMA_KEY, //
+    LOCAL_DMA_LKEY, //
 };
 use kernel::{
     prelude::*,

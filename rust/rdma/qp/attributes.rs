@@ -118,20 +118,20 @@ pub struct Attributes {
     pub state: State,
     pub capacity: Capacity,
     pub signal_all: bool,
-    pub draining: bool,
+    pub sq_draining: bool,
     pub address: Option<Address>,
     pub path_mtu: u32,
     pub qkey: u32,
-    pub receive_psn: u32,
-    pub send_psn: u32,
-    pub peer_qpn: u32,
-    pub access: u32,
+    pub rq_psn: u32,
+    pub sq_psn: u32,
+    pub dest_qp_num: u32,
+    pub qp_access_flags: u32,
     pub max_rd_atomic: u8,
     pub max_dest_rd_atomic: u8,
-    pub rnr_timer: u8,
+    pub min_rnr_timer: u8,
     pub timeout: u8,
-    pub retries: u8,
-    pub rnr_retries: u8,
+    pub retry_cnt: u8,
+    pub rnr_retry: u8,
 }
 
 impl Attributes {
@@ -145,19 +145,19 @@ impl Attributes {
             cur_qp_state: self.state as u32,
             path_mtu: self.path_mtu,
             qkey: self.qkey,
-            rq_psn: self.receive_psn,
-            sq_psn: self.send_psn,
-            dest_qp_num: self.peer_qpn,
-            qp_access_flags: self.access as c_int,
+            rq_psn: self.rq_psn,
+            sq_psn: self.sq_psn,
+            dest_qp_num: self.dest_qp_num,
+            qp_access_flags: self.qp_access_flags as c_int,
             ah_attr: self.address.as_ref().map_or(unset, Address::emit),
-            sq_draining: self.draining.into(),
+            sq_draining: self.sq_draining.into(),
             max_rd_atomic: self.max_rd_atomic,
             max_dest_rd_atomic: self.max_dest_rd_atomic,
-            min_rnr_timer: self.rnr_timer,
+            min_rnr_timer: self.min_rnr_timer,
             port_num: port::NUMBER,
             timeout: self.timeout,
-            retry_cnt: self.retries,
-            rnr_retry: self.rnr_retries,
+            retry_cnt: self.retry_cnt,
+            rnr_retry: self.rnr_retry,
             ..Default::default()
         };
         self.capacity.emit(&mut raw.cap);
@@ -195,7 +195,7 @@ impl<'a> Change<'a> {
     }
 
     /// Returns whether the consumer asks for `IB_EVENT_SQ_DRAINED`.
-    pub fn announces_drain(&self) -> bool {
+    pub fn wants_sq_drained_event(&self) -> bool {
         self.has(sys::IB_QP_EN_SQD_ASYNC_NOTIFY) && self.raw.en_sqd_async_notify != 0
     }
 
@@ -244,16 +244,12 @@ impl<'a> Change<'a> {
         for (bit, place, value) in [
             (sys::IB_QP_PATH_MTU, &mut new.path_mtu, raw.path_mtu),
             (sys::IB_QP_QKEY, &mut new.qkey, raw.qkey),
-            (
-                sys::IB_QP_RQ_PSN,
-                &mut new.receive_psn,
-                raw.rq_psn & 0xff_ffff,
-            ),
-            (sys::IB_QP_SQ_PSN, &mut new.send_psn, raw.sq_psn & 0xff_ffff),
-            (sys::IB_QP_DEST_QPN, &mut new.peer_qpn, raw.dest_qp_num),
+            (sys::IB_QP_RQ_PSN, &mut new.rq_psn, raw.rq_psn & 0xff_ffff),
+            (sys::IB_QP_SQ_PSN, &mut new.sq_psn, raw.sq_psn & 0xff_ffff),
+            (sys::IB_QP_DEST_QPN, &mut new.dest_qp_num, raw.dest_qp_num),
             (
                 sys::IB_QP_ACCESS_FLAGS,
-                &mut new.access,
+                &mut new.qp_access_flags,
                 raw.qp_access_flags as u32,
             ),
         ] {
@@ -272,12 +268,12 @@ impl<'a> Change<'a> {
             ),
             (
                 sys::IB_QP_MIN_RNR_TIMER,
-                &mut new.rnr_timer,
+                &mut new.min_rnr_timer,
                 raw.min_rnr_timer,
             ),
             (sys::IB_QP_TIMEOUT, &mut new.timeout, raw.timeout),
-            (sys::IB_QP_RETRY_CNT, &mut new.retries, raw.retry_cnt),
-            (sys::IB_QP_RNR_RETRY, &mut new.rnr_retries, raw.rnr_retry),
+            (sys::IB_QP_RETRY_CNT, &mut new.retry_cnt, raw.retry_cnt),
+            (sys::IB_QP_RNR_RETRY, &mut new.rnr_retry, raw.rnr_retry),
         ] {
             *place = if self.has(bit) { value } else { *place };
         }

@@ -37,7 +37,7 @@ use crate::{
 };
 
 /// The device's `local_dma_lkey`: the L_Key with which a kernel consumer's SGE holds a DMA address.
-pub const DMA_KEY: u32 = 1;
+pub const LOCAL_DMA_LKEY: u32 = 1;
 
 /// A scatter/gather element, `struct ib_sge`.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -86,9 +86,9 @@ enum Room {
 ///
 /// # Invariants
 ///
-/// While `outstanding` is set, this is the only holder of request `number` of `queue`, whose `wr_id`
-/// it has. Unless `inline` is set, `used` bytes are then that request's SGEs, and `writable` says
-/// whether the device may write their memory.
+/// While `outstanding` is set, this is the only holder of request `number` of `queue`, whose
+/// `wr_id` it has. Unless `inline` is set, `used` bytes are then that request's SGEs, and
+/// `writable` says whether the device may write their memory.
 pub struct Buffers {
     room: Room,
     /// It is kept after a request, so that the next one of the same queue need not count it again.
@@ -165,12 +165,15 @@ impl Buffers {
         }
     }
 
-    /// Returns the memory of the SGE at `index`, if a kernel consumer gave it with [`DMA_KEY`] and
-    /// has not reset or destroyed the queue since.
+    /// Returns the memory of the SGE at `index`, if a kernel consumer gave it with
+    /// [`LOCAL_DMA_LKEY`] and has not reset or destroyed the queue since.
     #[inline]
     pub fn direct<'a>(&'a self, index: usize, guard: &'a mut DmaGuard) -> Option<SharedSlice<'a>> {
         let queue = self.queue.as_ref().filter(|_| self.outstanding)?;
-        let sge = self.sges().get(index).filter(|sge| sge.key == DMA_KEY)?;
+        let sge = self
+            .sges()
+            .get(index)
+            .filter(|sge| sge.key == LOCAL_DMA_LKEY)?;
         let start = usize::try_from(sge.address).ok()? as *mut u8;
         queue.hold(self.number, guard)?;
         // SAFETY: The consumer keeps the memory while the request is outstanding. That lasts for

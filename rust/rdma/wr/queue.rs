@@ -40,8 +40,8 @@ struct Counter(Atomic<u64>);
 ///
 /// # Invariants
 ///
-/// `first` changes only while `access` is suspended. If `ordered`, the buffers of all requests below
-/// `finished` are out of the driver's reach.
+/// `first` changes only while `access` is suspended. If `ordered`, the buffers of all requests
+/// below `finished` are out of the driver's reach.
 pub(crate) struct WorkQueue {
     id: u64,
     /// Whether requests complete in the order of posting. Those of an SRQ need not.

@@ -86,15 +86,15 @@ pub mod udata {
     pub struct MmapEntry;
 
     impl Udata {
-        pub fn offer(&self, memory: impl Any) -> Result<MmapEntry> {
+        pub fn insert_mmap_entry(&self, memory: impl Any) -> Result<MmapEntry> {
             self.0.set(Some(Box::new(memory)));
             Ok(MmapEntry)
         }
 
-        /// Gives the process what was offered last.
+        /// Returns the memory of the last entry, as `mmap` would.
         pub fn map<T: Any>(&self) -> T {
-            let offered = self.0.take().and_then(|any| any.downcast().ok());
-            *offered.expect("memory of this type was offered")
+            let inserted = self.0.take().and_then(|any| any.downcast().ok());
+            *inserted.expect("memory of this type was inserted")
         }
     }
 

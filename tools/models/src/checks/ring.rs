@@ -58,9 +58,9 @@ impl Party for Ring {
 }
 
 /// rdma-core's provider, which acquires the driver's index and releases its own.
-struct Process(Arc<SharedMemory>);
+struct Provider(Arc<SharedMemory>);
 
-impl Process {
+impl Provider {
     fn at(&self, offset: usize) -> SharedSlice<'_> {
         self.0.slice().skip(offset).expect("it is mapped")
     }
@@ -74,7 +74,7 @@ impl Process {
     }
 }
 
-impl Party for Process {
+impl Party for Provider {
     fn produce(&mut self, value: u32) -> bool {
         let own = self.index(PRODUCER).load(Relaxed);
         let free = (own + 1) & MASK != self.index(CONSUMER).load(Acquire);
@@ -95,11 +95,11 @@ impl Party for Process {
     }
 }
 
-fn ends(end: End) -> (Ring, Process) {
+fn ends(end: End) -> (Ring, Provider) {
     let udata = Udata::default();
     let ring = Ring::new(end, MASK, size_of::<u32>(), None, &udata).expect("it is small");
     assert_eq!(ring.capacity(), MASK);
-    (ring, Process(udata.map()))
+    (ring, Provider(udata.map()))
 }
 
 fn cross(mut producer: impl Party + Send + 'static, mut consumer: impl Party) {
@@ -118,17 +118,17 @@ fn cross(mut producer: impl Party + Send + 'static, mut consumer: impl Party) {
 }
 
 #[test]
-fn the_driver_takes_what_a_process_posts() {
+fn the_driver_takes_what_userspace_posts() {
     explore(8, || {
-        let (ring, process) = ends(End::Consumer);
-        cross(process, ring);
+        let (ring, provider) = ends(End::Consumer);
+        cross(provider, ring);
     });
 }
 
 #[test]
-fn a_process_takes_what_the_driver_completes() {
+fn userspace_takes_what_the_driver_completes() {
     explore(8, || {
-        let (ring, process) = ends(End::Producer);
-        cross(ring, process);
+        let (ring, provider) = ends(End::Producer);
+        cross(ring, provider);
     });
 }

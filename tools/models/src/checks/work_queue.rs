@@ -14,7 +14,7 @@ use crate::{
                 Buffers,
                 SgList,
                 Sge,
-                DMA_KEY, //
+                LOCAL_DMA_LKEY, //
             },
             queue::WorkQueue,
         },
@@ -52,7 +52,7 @@ fn post(queue: &Arc<WorkQueue>, wr_id: u64) -> Buffers {
         sges: &[Sge {
             address: 0x1000,
             length: 0,
-            key: DMA_KEY,
+            key: LOCAL_DMA_LKEY,
         }],
         inline: false,
         writable: false,
@@ -166,7 +166,7 @@ fn an_sge_from_userspace_is_no_pointer() {
     explore(0, || {
         let mut buffers = post(&queue(1, true), 1);
         buffers.refill(16, false).expect("it has room");
-        assert_eq!({ buffers.sges()[0].key }, DMA_KEY);
+        assert_eq!({ buffers.sges()[0].key }, LOCAL_DMA_LKEY);
         assert!(!copy(&buffers, &memory()) && buffers.finish().is_none());
     });
 }

@@ -19,7 +19,7 @@ use rdma_kernel::{
         Arrival,
         Interface,
         NetDevice,
-        Routes, //
+        RouteCache, //
     },
     rdma::ah::Address,
     sync::Table,
@@ -29,7 +29,7 @@ use rdma_kernel::{
 pub(crate) struct GidEntry {
     pub(crate) address: Ipv6Addr,
     /// The cached routes from this address.
-    pub(crate) routes: Routes,
+    pub(crate) routes: RouteCache,
     pub(crate) interface: Interface,
     index: u16,
 }
@@ -40,7 +40,7 @@ impl GidEntry {
         let interface = netdev.interface(&rcu::read_lock());
         Ok(Self {
             address,
-            routes: Routes::new(netdev)?,
+            routes: RouteCache::new(netdev)?,
             interface,
             index,
         })

@@ -16,7 +16,7 @@ use rdma_kernel::{
         mw::MwType,
         wr::{
             Buffers,
-            DMA_KEY, //
+            LOCAL_DMA_LKEY, //
         },
     },
     sync::{
@@ -218,7 +218,7 @@ impl<'a> MemoryAccess<'a> {
             };
             let (mapping, start) = match sge.key {
                 // This fails for userspace, which cannot use the local DMA key.
-                DMA_KEY => {
+                LOCAL_DMA_LKEY => {
                     let slice = buffers.direct(index, &mut self.queue_guard);
                     (Mapping::Direct(slice.ok_or(Fault)?), 0)
                 }

@@ -80,7 +80,7 @@ impl PageFaults {
     /// that page in has just failed.
     #[cold]
     pub(super) fn request(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> OpError {
-        let page = memory.page_name(range.start).map(|name| (name, write));
+        let page = memory.page_id(range.start).map(|name| (name, write));
         let pending = Pending {
             memory: memory.clone(),
             range: range.start..range.end.min(range.start.saturating_add(FAULT_AHEAD)),
@@ -129,7 +129,7 @@ impl PageFaults {
         let mut state = self.state.lock();
         let served = state.in_progress.take();
         if failed && served.is_some() {
-            state.failed = memory.page_name(range.start).map(|name| (name, write));
+            state.failed = memory.page_id(range.start).map(|name| (name, write));
         }
         drop(state);
     }
@@ -155,7 +155,7 @@ impl PageFaults {
     /// file open, so without this nothing would ever destroy the QP.
     pub(crate) fn abort_if_unneeded(&self, stopped: bool) {
         if let Some((memory, killer)) = &self.state.lock().in_progress {
-            if stopped || memory.is_abandoned() {
+            if stopped || memory.owner_has_exited() {
                 killer.kill();
             }
         }

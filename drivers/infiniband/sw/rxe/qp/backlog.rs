@@ -42,7 +42,7 @@ impl Backlog {
         let Some(datagrams) = self.searched.pop_front() else {
             return self.rest.pop_front();
         };
-        self.footprint = self.footprint.saturating_sub(datagrams.footprint());
+        self.footprint = self.footprint.saturating_sub(datagrams.truesize());
         Some(datagrams)
     }
 
@@ -51,7 +51,7 @@ impl Backlog {
         if self.searched.is_empty() {
             return self.rest.push_front(datagrams);
         }
-        self.footprint = self.footprint.saturating_add(datagrams.footprint());
+        self.footprint = self.footprint.saturating_add(datagrams.truesize());
         self.searched.push_front(datagrams);
     }
 
@@ -70,7 +70,7 @@ impl Backlog {
             if let Some(index) = find(&datagrams) {
                 break (datagrams, index);
             }
-            self.footprint = self.footprint.saturating_add(datagrams.footprint());
+            self.footprint = self.footprint.saturating_add(datagrams.truesize());
             self.searched.push_back(datagrams);
         };
         datagrams.keep(index..u16::MAX);

@@ -366,8 +366,8 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
             _ => {}
         }
         self.qp.events.raise(match event {
-            Event::Established => qp::Event::Established,
-            Event::Drained => qp::Event::Drained,
+            Event::Established => qp::Event::CommEst,
+            Event::Drained => qp::Event::SqDrained,
             Event::RequestError => qp::Event::RequestError,
             Event::AccessError => qp::Event::AccessError,
             Event::LastWqeReached => qp::Event::LastWqeReached,

@@ -59,7 +59,7 @@ pub(super) fn protocol_attributes(qp: &Qp, attributes: &Attributes) -> roce::qp:
     roce::qp::Attributes {
         transport: qp.transport,
         qpn: qp.number,
-        peer: Qpn::new(attributes.peer_qpn),
+        peer: Qpn::new(attributes.dest_qp_num),
         shared_receives: qp.rq.is_shared(),
         // A UD QP has no path MTU. The send queue checks its WQEs against the port's MTU.
         mtu: Mtu::from_code(attributes.path_mtu).unwrap_or(Mtu::MAX),
@@ -68,11 +68,11 @@ pub(super) fn protocol_attributes(qp: &Qp, attributes: &Attributes) -> roce::qp:
         } else {
             attributes.qkey
         },
-        access: Access(attributes.access),
+        access: Access(attributes.qp_access_flags),
         timeout: attributes.timeout,
-        retries: attributes.retries,
-        rnr_retries: attributes.rnr_retries,
-        rnr_timer: attributes.rnr_timer,
+        retries: attributes.retry_cnt,
+        rnr_retries: attributes.rnr_retry,
+        rnr_timer: attributes.min_rnr_timer,
         max_rd_atomic: attributes.max_rd_atomic,
         static_rate: attributes
             .address
@@ -130,11 +130,11 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
                 requester.discard_packets(&qp.requester);
                 responder.discard_packets(&qp.responder);
             }
-            (State::Init, State::Rtr) => responder.machine.restart(Psn::new(new.receive_psn)),
-            (State::Rtr, State::Rts) => requester.machine.restart(Psn::new(new.send_psn)),
-            (State::Rts, State::SendDrain) => {
-                requester.machine.announce_drain(change.announces_drain())
-            }
+            (State::Init, State::Rtr) => responder.machine.restart(Psn::new(new.rq_psn)),
+            (State::Rtr, State::Rts) => requester.machine.restart(Psn::new(new.sq_psn)),
+            (State::Rts, State::SendDrain) => requester
+                .machine
+                .announce_drain(change.wants_sq_drained_event()),
             _ => {}
         }
         if matches!(new.state, State::Reset | State::Error) {
@@ -167,9 +167,9 @@ fn query(qp: &Arc<Qp>, attributes: &Attributes) -> Attributes {
     let mut now = *attributes;
     Qp::with_tasks_locked(qp, |requester, responder| {
         now.state = qp.state();
-        now.draining = now.state == State::SendDrain && requester.machine.is_busy();
-        now.send_psn = requester.machine.psn().get();
-        now.receive_psn = responder.machine.expected().psn().get();
+        now.sq_draining = now.state == State::SendDrain && requester.machine.is_busy();
+        now.sq_psn = requester.machine.psn().get();
+        now.rq_psn = responder.machine.expected().psn().get();
     });
     if qp.transport == Transport::Ud {
         now.path_mtu = qp.device.port.mtu().code().into();

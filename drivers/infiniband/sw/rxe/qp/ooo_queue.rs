@@ -56,7 +56,7 @@ impl OooQueue {
         index: u16,
         charged: bool,
     ) -> bool {
-        let cost = OVERHEAD.saturating_add(if charged { datagrams.footprint() } else { 0 });
+        let cost = OVERHEAD.saturating_add(if charged { datagrams.truesize() } else { 0 });
         if self.bytes >= QUEUE_LIMIT
             || self.device.ooo_bytes.load(Relaxed) >= DEVICE_LIMIT
             || self.packets.get(&seq).is_some()

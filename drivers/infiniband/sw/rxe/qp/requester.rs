@@ -213,7 +213,7 @@ impl RequesterOps for TaskContext<'_, Requesting> {
                 status: status as u8,
                 opcode,
                 length: request.length,
-                source: 0,
+                src_qp: 0,
                 immediate: None,
                 invalidated: None,
                 network: None,

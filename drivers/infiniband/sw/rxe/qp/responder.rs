@@ -177,12 +177,12 @@ impl ResponderOps for TaskContext<'_, Responding> {
         let mut completion = Completion {
             status: received.status as u8,
             opcode: if received.written {
-                Opcode::ReceiveWritten
+                Opcode::ReceiveRdmaWithImm
             } else {
                 Opcode::Receive
             },
             length: received.length,
-            source: received.source.get(),
+            src_qp: received.source.get(),
             immediate: None,
             invalidated: None,
             network: origin.map(|origin| Network {

@@ -42,7 +42,7 @@ impl RxQueue {
         if !waiting.open || waiting.footprint >= LIMIT {
             return Err(datagrams);
         }
-        waiting.footprint = waiting.footprint.saturating_add(datagrams.footprint());
+        waiting.footprint = waiting.footprint.saturating_add(datagrams.truesize());
         waiting.queue.push_back(datagrams);
         Ok(())
     }

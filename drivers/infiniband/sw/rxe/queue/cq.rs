@@ -347,7 +347,7 @@ fn emit(id: u64, qpn: Qpn, completion: &Completion) -> abi::Completion {
         opcode: completion.opcode as u32,
         length: completion.length,
         qpn: qpn.get(),
-        source_qpn: completion.source,
+        source_qpn: completion.src_qp,
         port: 1,
         ..Default::default()
     };

@@ -82,7 +82,7 @@ impl Ring {
         let (shift, mask) = (size.trailing_zeros(), slots.wrapping_sub(1));
         memory.slice().write([shift, mask].as_bytes());
         Ok(Self {
-            mmap_entry: udata.offer(memory.clone())?,
+            mmap_entry: udata.insert_mmap_entry(memory.clone())?,
             memory,
             end,
             mask,

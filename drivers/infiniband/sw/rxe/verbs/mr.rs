@@ -82,7 +82,13 @@ impl Mr {
 }
 
 impl Operations<Rxe> for Mr {
-    fn register(pd: &Pd, memory: UserMemory, start: u64, length: u64, access: u32) -> Result<Self> {
+    fn reg_user_mr(
+        pd: &Pd,
+        memory: UserMemory,
+        start: u64,
+        length: u64,
+        access: u32,
+    ) -> Result<Self> {
         let backing = match memory {
             UserMemory::Umem(memory) => Backing::Umem(memory),
             UserMemory::OnDemand(memory) => Backing::OnDemand(memory),
@@ -100,7 +106,7 @@ impl Operations<Rxe> for Mr {
         Self::new(pd, Backing::Dma(memory), 0, u64::MAX, Access(access))
     }
 
-    fn allocate(pd: &Pd, max_num_sg: u32) -> Result<Self> {
+    fn alloc_mr(pd: &Pd, max_num_sg: u32) -> Result<Self> {
         if max_num_sg > LIMITS.max_fast_reg_page_list_len {
             return Err(EINVAL);
         }
@@ -114,12 +120,12 @@ impl Operations<Rxe> for Mr {
         self.owner.key.0
     }
 
-    fn map(&self, list: Scatterlist<'_>) -> Result {
+    fn map_mr_sg(&self, list: Scatterlist<'_>) -> Result {
         self.staged.as_ref().ok_or(EINVAL)?.map(list);
         Ok(())
     }
 
-    fn retire(&self) -> Result {
+    fn dereg_mr(&self) -> Result {
         self.owner.forbid_windows()
     }
 }

@@ -66,7 +66,7 @@ impl Operations<Rxe> for Pd {
         })
     }
 
-    fn advise(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result {
+    fn advise_mr(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result {
         ranges
             .iter()
             .try_for_each(|range| mem::prefetch(&self.keys, self.id, range, advice, wait))

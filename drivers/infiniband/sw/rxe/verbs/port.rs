@@ -67,7 +67,7 @@ impl Operations for Link {
         self.udp_claims.lock().remove_gid(index);
     }
 
-    fn performance(&self, attribute: u16, data: &mut [u8; 192]) -> bool {
+    fn get_pma_attribute(&self, attribute: u16, data: &mut [u8; 192]) -> bool {
         pma::get(&self.device.counters, attribute, data)
     }
 }

@@ -90,11 +90,11 @@ impl Operations<Rxe> for QpHandle {
         self.queue_receive(sg_list)
     }
 
-    fn attach(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result {
+    fn attach_mcast(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result {
         self.attach_mcast(group, netdev)
     }
 
-    fn detach(&self, group: Ipv6Addr) -> Result {
+    fn detach_mcast(&self, group: Ipv6Addr) -> Result {
         self.detach_mcast(group)
     }
 }
