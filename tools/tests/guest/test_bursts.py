@@ -5,6 +5,7 @@ On the instruction clock, with the program of the benchmark's gate: Python posts
 """
 
 import json
+import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,6 +20,9 @@ pytestmark = pytest.mark.guest(icount=True)
 
 #: What the manual allows a burst in microseconds: the wait for the timer, and its interrupt.
 MOST_ADDED = 20 + 5
+CLOCK_MONOTONIC_COARSE = 6
+#: The kernel's tick in microseconds.
+TICK = time.clock_getres(CLOCK_MONOTONIC_COARSE) * 1e6
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +73,8 @@ def test_a_long_burst_is_much_faster_unless_the_switch_is_off(timed):
 
 @pytest.mark.parametrize("size", [64, 4096])
 def test_what_was_held_leaves_though_no_worker_can_run(timed, size):
-    """This takes the median, as the kernel now and then lets other tasks preempt the program."""
-    burst = Burst(posts=32, size=size)
-    assert timed(burst, "chrt", "--fifo", 1, figure="duration") < 1.5 * timed(burst)
+    """If a tick falls within the timer's softirq, the kernel leaves the receiver's softirq to
+    ksoftirqd. That cannot run either, so the packets have left but arrive with the next tick."""
+    burst, real_time = Burst(posts=32, size=size), ("chrt", "--fifo", 1)
+    assert timed(burst, *real_time, figure="duration") < 1.5 * timed(burst, figure="duration")
+    assert timed(burst, *real_time, figure="longest") < 1.5 * timed(burst) + TICK

@@ -96,7 +96,7 @@ int main(void)
 		times[round < 0 ? 0 : round] = burst(posts, pause);
 	}
 	qsort(times, rounds, sizeof(*times), ascending);
-	printf("{\"duration\": %f, \"ninth_decile\": %f}\n", times[rounds / 2] * 1e6,
-	       times[rounds * 9 / 10] * 1e6);
+	printf("{\"duration\": %f, \"ninth_decile\": %f, \"longest\": %f}\n",
+	       times[rounds / 2] * 1e6, times[rounds * 9 / 10] * 1e6, times[rounds - 1] * 1e6);
 	return 0;
 }
