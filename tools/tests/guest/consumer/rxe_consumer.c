@@ -138,7 +138,7 @@ static int expect(struct ib_cq *cq, u64 id, enum ib_wc_status status)
 	return ib_poll_cq(cq, 1, &wc) == 1 && wc.wr_id == id && wc.status == status ? 0 : -EBADMSG;
 }
 
-/* On one CPU, the receive wakes this task before the sender has handled the ACK. */
+/* On one CPU, the receive wakes this task before the requester has handled the ACK. */
 static int stop_on_receipt(void)
 {
 	int error;

@@ -57,7 +57,7 @@ def test_little_of_an_object_is_left_uncharged(a):
 
 
 def test_the_page_tables_that_a_peer_fills_are_charged(a, b):
-    """A pager makes them, and each READ of one byte here costs a page."""
+    """An ODP worker makes them, and each READ of one byte here costs a page."""
     count, local = 512, a.zeroes(1)
     with own_cgroup() as group:
         near, _ = join(a.qp(depth=count, send_cq=a.cq(count)), b.qp())

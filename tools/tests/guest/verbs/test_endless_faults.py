@@ -33,14 +33,14 @@ def until_released():
 
 
 @KINDS
-@pytest.mark.parametrize("half", ["sender", "responder"])
+@pytest.mark.parametrize("half", ["requester", "responder"])
 def test_all_else_goes_on_and_so_does_the_qp_afterwards(a, b, kind, half):
     near, far = connect(a, b, path=Path(timeout=20))
     target = b.zeroes(len(DATA))
     with kind(DATA) as absent:
         source = a.register(absent.span, PAGED)
         poster, request = (
-            (near, write(target, source)) if half == "sender" else (far, read(source, target))
+            (near, write(target, source)) if half == "requester" else (far, read(source, target))
         )
         poster.post(request)
         until_stuck()

@@ -46,7 +46,7 @@ def test_an_ack_leaves_before_the_answer_even_if_it_was_not_asked_for(a, b, tap)
 
 
 def test_a_request_completes_before_a_message_that_arrived_after_its_ack(a):
-    """A QP that is its own peer gets that ACK and that message while its sender is busy."""
+    """A QP that is its own peer gets that ACK and that message while its requester is busy."""
     cq = a.cq()
     qp = a.qp(send_cq=cq, receive_cq=cq)
     aim(qp, qp)
