@@ -11,7 +11,11 @@ mod side;
 mod steps;
 
 use roce::{
-    access::Access,
+    access::{
+        Access,
+        PdId, //
+    },
+    key::KeyUser,
     psn::Psn,
     qp::{
         State,
@@ -35,7 +39,8 @@ use roce::{
 };
 use sim::{
     Frame,
-    MALFORMED, //
+    MALFORMED,
+    QP, //
 };
 
 use self::{
@@ -248,15 +253,11 @@ impl Connection {
                 }
                 side.modify(side.state(), None, self.psn);
             }
-            Step::Bind(remote_choice, size, rights) => {
-                let length = side.bytes(size);
-                let ops = &mut side.end.ops;
-                side.keys.bind(remote_choice, length, rights.into(), ops);
-            }
-            Step::Revoke(number) => {
-                let key = keys::key(number);
-                side.end.ops.grants.retain(|(it, _)| it.key != key);
-                side.keys.revoke(key);
+            Step::ChangeKey(change, size, user) => {
+                let (pd_id, serial) =
+                    [(QP.pd_id, QP.serial), (QP.pd_id, 1), (PdId(1), 2)][usize::from(user) % 3];
+                let local = side.keys.local(change, side.bytes(size));
+                side.end.ops.keys.execute(KeyUser { pd_id, serial }, local);
             }
             Step::Throttle(again_chance, ooo_limit) => {
                 side.end.ops.again_chance = f64::from(again_chance) / 256.0;

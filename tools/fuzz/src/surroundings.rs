@@ -44,6 +44,6 @@ pub(crate) mod device {
 }
 
 pub(crate) mod mem {
-    /// Only a kernel consumer can post one.
-    pub(crate) enum FastReg {}
+    /// Only a kernel consumer has these.
+    pub(crate) enum StagedPages {}
 }

@@ -8,6 +8,7 @@
 
 mod endpoint;
 pub mod foreign;
+mod keys;
 mod link;
 pub mod mixed;
 mod ops;
@@ -15,6 +16,13 @@ mod pieces;
 mod world;
 
 pub use endpoint::Endpoint;
+pub use keys::{
+    KeyEvent,
+    KeyTable,
+    MemoryAccess,
+    KEY,
+    QP, //
+};
 pub use link::{
     Bottleneck,
     Frame,
@@ -22,12 +30,9 @@ pub use link::{
     LinkModel, //
 };
 pub use ops::{
-    MemoryAccess,
     SendWqe,
     SimOps,
-    KEY,
     MALFORMED, //
-    PD_ID,
 };
 pub use pieces::{
     cut,

@@ -119,7 +119,7 @@ pub(crate) fn plan(
         let (operation, check) = match rng.u8(..if extensions { 12 } else { 10 }) {
             0..=2 => {
                 let extra = if rng.u8(..4) == 0 {
-                    Extra::Invalidate(Key(rng.u32(..)))
+                    Extra::Invalidate(far.ops.keys.insert_fast_mr(Key(rng.u32(..))))
                 } else {
                     immediate
                 };
@@ -168,7 +168,10 @@ pub(crate) fn plan(
                     Some(Check::RemoteHolds(word, value)),
                 )
             }
-            _ if rng.bool() => (Operation::Local(Local::Invalidate), None),
+            _ if rng.bool() => {
+                let key = near.ops.keys.insert_fast_mr(Key(0));
+                (Operation::Local(Local::Invalidate(key)), None)
+            }
             _ => (
                 Operation::Flush {
                     target: at(&remote),

@@ -15,8 +15,6 @@ use roce::{
     access::{
         Access,
         Key,
-        MrRights,
-        PdId,
         RemoteAddr, //
     },
     fault::{
@@ -43,6 +41,7 @@ use roce::{
     },
     wqe::{
         Atomic,
+        Local,
         Operation,
         Received,
         Request, //
@@ -51,15 +50,18 @@ use roce::{
 
 use crate::{
     joined,
-    link::Frame, //
+    keys::{
+        KeyEvent,
+        KeyTable,
+        MemoryAccess,
+        QP, //
+    },
+    link::Frame,
 };
 
-/// Opens all of a machine's memory, whose addresses are its offsets.
-pub const KEY: Key = Key(0x1234_5678);
 /// Stands for a receive whose entry makes no sense.
 pub const MALFORMED: Range<usize> = usize::MAX..usize::MAX;
-/// The domain of every QP.
-pub const PD_ID: PdId = PdId(0);
+
 pub(crate) const SLOTS: usize = 64;
 
 /// A send request, and the offset of its buffer.
@@ -71,21 +73,11 @@ pub struct SendWqe {
     pub buffer: usize,
 }
 
-/// Memory that the peer has read or changed.
-#[derive(Clone, Debug)]
-pub struct MemoryAccess {
-    pub target: RemoteAddr,
-    pub range: Range<usize>,
-    pub access: Access,
-}
-
+/// What the core calls in place of the driver.
 pub struct SimOps {
     pub state: State,
     pub memory: Vec<u8>,
-    /// The keys besides [`KEY`], each with the offset of its first byte.
-    pub grants: Vec<(MrRights, usize)>,
-    /// Kept only once it is set.
-    pub accesses: Option<Vec<MemoryAccess>>,
+    pub keys: KeyTable,
     /// Each time that the peer reads here, all its words are set to a higher number first.
     pub ticking: Range<usize>,
     pub sends: VecDeque<SendWqe>,
@@ -125,8 +117,7 @@ impl SimOps {
         Self {
             state: State::Rts,
             memory: Vec::new(),
-            grants: Vec::new(),
-            accesses: None,
+            keys: KeyTable::default(),
             ticking: 0..0,
             sends: VecDeque::new(),
             receives: VecDeque::new(),
@@ -237,20 +228,9 @@ impl SimOps {
         length: usize,
         access: Access,
     ) -> Result<Range<usize>, OpError> {
-        let all = MrRights {
-            key: KEY,
-            pd_id: PD_ID,
-            access: Access::REMOTE,
-            start: 0,
-            length: self.memory.len() as u64,
-        };
-        let offset = |(rights, base): &(MrRights, usize)| {
-            Some(base + rights.check(PD_ID, target, length as u64, access)? as usize)
-        };
-        let start = offset(&(all, 0))
-            .or_else(|| self.grants.iter().find_map(offset))
-            .ok_or(OpError::Fault)?;
-        Ok(start..start + length)
+        self.keys
+            .check(target, length, access, self.memory.len())
+            .ok_or(OpError::Fault)
     }
 
     fn record_access(
@@ -260,13 +240,11 @@ impl SimOps {
         access: Access,
     ) -> Result<Range<usize>, OpError> {
         let range = self.open(target, length, access)?;
-        if let Some(accesses) = &mut self.accesses {
-            accesses.push(MemoryAccess {
-                target,
-                range: range.clone(),
-                access,
-            });
-        }
+        self.keys.record(KeyEvent::Access(MemoryAccess {
+            target,
+            range: range.clone(),
+            access,
+        }));
         Ok(range)
     }
 
@@ -281,11 +259,10 @@ impl SimOps {
             offset as usize + length <= buffer.len(),
             "a buffer is overrun"
         );
-        let target = RemoteAddr {
-            key: KEY,
-            address: buffer.start as u64,
-        };
-        self.open(target.plus(offset), length, Access::NONE)
+        let start = buffer.start + offset as usize;
+        (start + length <= self.memory.len())
+            .then_some(start..start + length)
+            .ok_or(OpError::Fault)
     }
 
     fn buffer(&self, slot: usize, offset: u32, length: usize) -> Result<Range<usize>, OpError> {
@@ -360,11 +337,13 @@ impl RequesterOps for SimOps {
         Ok(())
     }
 
-    /// Fails if the request's buffer is outside the memory.
-    fn execute(&mut self, slot: usize) -> Result<(), OpError> {
+    fn execute(&mut self, slot: usize, local: &Local) -> Result<(), OpError> {
         self.maybe_again()?;
         assert!(!std::mem::replace(&mut self.executed[slot], true));
-        self.buffer(slot, 0, 0).map(drop)
+        self.keys
+            .execute(QP, *local)
+            .then_some(())
+            .ok_or(OpError::Fault)
     }
 
     fn complete(&mut self, slot: usize, request: &Request, status: Status) {
@@ -458,11 +437,11 @@ impl ResponderOps for SimOps {
     }
 
     fn invalidate(&mut self, key: Key) -> Result<(), OpError> {
-        if let Some(index) = self.grants.iter().position(|(rights, _)| rights.key == key) {
-            self.maybe_again()?;
-            self.grants.remove(index);
-        }
-        Ok(())
+        self.maybe_again()?;
+        self.keys
+            .invalidate_for_peer(key)
+            .then_some(())
+            .ok_or(OpError::Fault)
     }
 
     fn share_ack(&mut self, ack: Ack) {

@@ -143,8 +143,16 @@ fn an_operation_that_the_qp_does_not_allow_is_an_invalid_request() {
 fn an_invalidation_that_fails_is_a_bind_error() {
     let mut world = World::new(0, LinkModel::default());
     let [near, _] = world.connect(World::attributes(Transport::Rc), 0);
-    // The simulator refuses a local operation whose buffer is outside the memory.
-    near.post(Operation::Local(Local::Invalidate), MEMORY..MEMORY, false);
+    near.post(Operation::Local(Local::Invalidate(BAD.key)), 0..0, false);
     world.run(SECOND);
     assert_eq!(world.connections[0][0].ops.sent[0].1, Status::Bind);
+}
+
+#[test]
+fn a_send_that_cannot_invalidate_its_key_is_an_access_error() {
+    let send = Operation::Send(Extra::Invalidate(KEY));
+    let [near, far] = outcome(World::attributes(Transport::Rc), &[(send, 8)]);
+    assert_eq!(near.sent[0].1, Status::RemoteAccess);
+    assert_eq!(receives(&far), [Status::Flushed; 2]);
+    assert_eq!(far.events, [Event::AccessError]);
 }

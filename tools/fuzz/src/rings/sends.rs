@@ -13,11 +13,13 @@ use rdma_kernel::rdma::{
 };
 use roce::{
     access::{
+        Access,
         Key,
         PdId,
         RemoteAddr, //
     },
     fault::Status,
+    key::Bind,
     qp::{
         Mtu,
         Qpn,
@@ -31,7 +33,6 @@ use roce::{
         Request, //
     },
 };
-use zerocopy::IntoBytes;
 
 use super::process::{
     contents,
@@ -133,8 +134,14 @@ fn operation(entry: &[u8], datagrams: bool) -> Option<Operation> {
         4 => Operation::Read(at(8)),
         5 => Operation::Atomic(at(24), Atomic::CompareSwap { compare, swap }),
         6 => Operation::Atomic(at(24), Atomic::FetchAdd(compare)),
-        7 => Operation::Local(Local::Invalidate),
-        8 => Operation::Local(Local::Bind),
+        7 => Operation::Local(Local::Invalidate(Key(value))),
+        8 => Operation::Local(Local::Bind(Bind {
+            address: long(entry, ARGUMENTS),
+            length: long(entry, ARGUMENTS + 8),
+            mr_key: Key(word(entry, ARGUMENTS + 16)),
+            mw_key: Key(word(entry, ARGUMENTS + 20) & !0xff | word(entry, ARGUMENTS + 24) & 0xff),
+            access: Access(word(entry, ARGUMENTS + 28)),
+        })),
         14 => Operation::Flush {
             target: at(12),
             placement: entry[ARGUMENTS + 16],
@@ -200,13 +207,7 @@ fn verify_detail(entry: &[u8], request: &Request, detail: &Detail) {
         (Operation::Datagram { .. }, Detail::Datagram(address)) => {
             assert_eq!(*address, Address(word(entry, AH)))
         }
-        (Operation::Local(Local::Invalidate), Detail::Invalidate(key)) => {
-            assert_eq!(key.0, word(entry, VALUE))
-        }
-        (Operation::Local(Local::Bind), Detail::Bind(bind)) => {
-            assert_eq!(bind.as_bytes(), &entry[ARGUMENTS..][..32])
-        }
-        (Operation::Datagram { .. } | Operation::Local(_), _) => panic!("its detail is wrong"),
+        (Operation::Datagram { .. }, _) => panic!("its detail is wrong"),
         (_, detail) => assert!(matches!(detail, Detail::None)),
     }
 }

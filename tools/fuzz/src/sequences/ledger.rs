@@ -14,7 +14,6 @@ use roce::{
     wqe::{
         Atomic,
         Extra,
-        Local,
         Operation,
         Request, //
     },
@@ -22,7 +21,10 @@ use roce::{
 use sim::KEY;
 
 use super::{
-    keys::key,
+    keys::{
+        key,
+        Keys, //
+    },
     side::{
         Side,
         QKEY, //
@@ -61,7 +63,7 @@ fn extra(choice: ExtraChoice) -> Extra {
     }
 }
 
-fn operation(verb: Verb, target: RemoteAddr) -> Operation {
+fn operation(verb: Verb, target: RemoteAddr, length: usize, keys: &Keys) -> Operation {
     match verb {
         Verb::Send(choice) => Operation::Send(extra(choice)),
         Verb::Datagram(choice, qkey) => Operation::Datagram {
@@ -82,10 +84,7 @@ fn operation(verb: Verb, target: RemoteAddr) -> Operation {
             placement: placement ^ 1,
             level,
         },
-        Verb::Local(kind) => {
-            let kinds = [Local::Register, Local::Invalidate, Local::Bind];
-            Operation::Local(kinds[usize::from(kind) % 3])
-        }
+        Verb::Local(change) => Operation::Local(keys.local(change, length)),
         Verb::Malformed => Operation::Invalid(Status::LocalOperation),
     }
 }
@@ -116,7 +115,7 @@ impl Ledger {
             },
         };
         let request = Request {
-            operation: operation(post.verb, target),
+            operation: operation(post.verb, target, length, &near.keys),
             length: length as u32,
             signaled: true,
             solicited: post.solicited,

@@ -32,7 +32,8 @@ use roce::{
 };
 use sim::{
     Endpoint,
-    Frame, //
+    Frame,
+    KeyEvent, //
 };
 
 use super::{
@@ -97,11 +98,11 @@ impl Side {
         end.responder
             .set_depth(vec![ResponderResource::default(); 128]);
         let (ops, mtu) = (&mut end.ops, attributes.mtu.bytes() as usize);
-        ops.accesses = Some(Vec::new());
+        ops.keys.log = Some(Vec::new());
         let (constant, counter) = (ops.allocate((LONGEST + 1) * mtu), ops.allocate(8));
         ops.memory[counter.clone()].fill(0);
         Self {
-            keys: Keys::new(&setup.regions, 5 * mtu, ops),
+            keys: Keys::new(&setup.keys, 5 * mtu, ops),
             end,
             attributes,
             wire: VecDeque::new(),
@@ -194,12 +195,17 @@ impl Side {
         let (before, ops) = (self.state(), &self.end.ops);
         let (sent, received, quiet) = (ops.sent.len(), ops.received.len(), ops.tx_queue.len());
         self.end.run(now);
-        let ops = &mut self.end.ops;
+        let (ops, mut invalidated) = (&mut self.end.ops, Vec::new());
 
-        for used in ops.accesses.iter_mut().flat_map(std::mem::take) {
-            assert!(before.receives(), "memory was used in {before:?}");
-            assert!(self.rights.allows(used.access), "the QP forbids {used:?}");
-            self.keys.verify(&used);
+        for event in ops.keys.log.iter_mut().flat_map(std::mem::take) {
+            if let KeyEvent::Access(used) = &event {
+                assert!(before.receives(), "memory was used in {before:?}");
+                assert!(self.rights.allows(used.access), "the QP forbids {used:?}");
+            }
+            if let KeyEvent::RemoteInvalidate(key, true) = event {
+                invalidated.push(key);
+            }
+            self.keys.verify(&event);
         }
         for (wqe, status) in &ops.sent[sent..] {
             assert_eq!(Some(wqe.id), self.requests.next(), "out of order");
@@ -218,7 +224,7 @@ impl Side {
             assert_eq!(Some(buffer), self.receives.pop_front().as_ref());
             assert!(got.written || got.length as usize <= buffer.len());
             if let Extra::Invalidate(key) = got.extra {
-                self.keys.revoke(key);
+                assert!(invalidated.contains(&key), "{key:?} is still valid");
             }
         }
         for bytes in &ops.tx_queue[quiet..] {

@@ -11,8 +11,8 @@ pub(super) struct Setup {
     pub(super) psn: u32,
     pub(super) shared_receives: bool,
     pub(super) tuning: Tuning,
-    /// The rights of each region, whether it is of another domain, and the kind of its address.
-    pub(super) regions: [(u16, bool, u8); 3],
+    /// For each key: its rights, whether it is in another PD, and a choice of its address.
+    pub(super) keys: [(u16, bool, u8); 8],
 }
 
 /// QP attributes under which every valid request is still executed.
@@ -48,6 +48,15 @@ pub(super) enum ExtraChoice {
     Invalidate(u8),
 }
 
+/// A local operation. Keys are given by their number, and a `u16` chooses rights.
+#[derive(Arbitrary, Clone, Copy, Debug)]
+pub(super) enum KeyChange {
+    Invalidate(u8),
+    Register(RemoteChoice, u16),
+    /// Binds the window with this number to part of an MR.
+    Bind(u8, RemoteChoice, u16),
+}
+
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub(super) enum Verb {
     Send(ExtraChoice),
@@ -58,7 +67,7 @@ pub(super) enum Verb {
     CompareSwap,
     AtomicWrite,
     Flush(u8, u8),
-    Local(u8),
+    Local(KeyChange),
     Malformed,
 }
 
@@ -115,8 +124,8 @@ pub(super) enum Step {
     Modify(u8, Tuning),
     /// Changes the QP's access flags, its `max_dest_rd_atomic` and its Q_Key.
     Restrict(u16, u8),
-    Bind(RemoteChoice, Size, u16),
-    Revoke(u8),
+    /// Changes a key at once: as this QP, as another in its PD, or as one in another PD.
+    ChangeKey(KeyChange, Size, u8),
     /// How often the ops return `Again`, and the size of the out-of-order queue.
     Throttle(u8, u8),
 }

@@ -13,7 +13,6 @@ use kernel::{
 use rdma_kernel::{
     rdma::{
         dma::DmaGuard,
-        mw::MwType,
         wr::{
             Buffers,
             LOCAL_DMA_LKEY, //
@@ -32,10 +31,11 @@ use roce::{
         PdId,
         RemoteAddr, //
     },
+    key::KeyUser,
     ops::OpError::{
         self,
-        Again, //
-        Fault,
+        Again,
+        Fault, //
     },
     wire::Pieces,
     wqe::Atomic,
@@ -51,8 +51,7 @@ use super::{
         Region, //
     },
     odp::PageFaults,
-    Backing,
-    KeyTable, //
+    Backing, KeyTable,
 };
 use crate::sched::Context;
 
@@ -62,7 +61,7 @@ pub(crate) struct KeyScope {
     pub(super) keys: Arc<KeyTable>,
     pub(crate) pd_id: PdId,
     /// Identifies the QP to the MWs of type 2 that it binds. Unlike a QPN, it is never reused.
-    pub(super) qp_serial: u64,
+    qp_serial: u64,
     /// Whether the QP, and so its PD, belongs to userspace.
     user: bool,
     #[pin]
@@ -77,6 +76,14 @@ impl KeyScope {
         user: bool,
     ) -> impl PinInit<Self> {
         pin_init!(Self { keys, pd_id, qp_serial, user, faults <- PageFaults::new() })
+    }
+
+    /// Returns the QP, as the rules for keys see it.
+    pub(super) fn key_user(&self) -> KeyUser {
+        KeyUser {
+            pd_id: self.pd_id,
+            serial: self.qp_serial,
+        }
     }
 }
 
@@ -127,10 +134,7 @@ impl<'a> MemoryAccess<'a> {
     fn look_up(&self, key: Key) -> Option<CachedKey> {
         let entry_ref = Drainable::try_get(self.scope.keys.find(key, &rcu::read_lock())?)?;
         let bound_mr = match &entry_ref.backing {
-            Backing::Window(_, binding) => {
-                let binding = binding
-                    .as_ref()
-                    .filter(|binding| binding.qp.is_none_or(|qp| qp == self.scope.qp_serial))?;
+            Backing::Window(Some(binding)) => {
                 Some((Drainable::try_get(&binding.region)?, binding.offset))
             }
             _ => None,
@@ -147,30 +151,31 @@ impl<'a> MemoryAccess<'a> {
     fn translate(
         &mut self,
         pd_id: PdId,
-        target: RemoteAddr,
+        key: Key,
+        address: u64,
         length: u64,
         access: Access,
     ) -> Result<(Mapping<'_>, u64), OpError> {
         if self
             .cached
             .as_ref()
-            .is_none_or(|cached| cached.index != target.key.index())
+            .is_none_or(|cached| cached.index != key.index())
         {
-            self.cached = self.look_up(target.key);
+            self.cached = self.look_up(key);
         }
         let cached = self.cached.as_ref().ok_or(Fault)?;
+        let user = KeyUser {
+            pd_id,
+            ..self.scope.key_user()
+        };
         let offset = cached
             .entry_ref
-            .rights
-            .check(pd_id, target, length, access)
+            .state
+            .check(user, key, address, length, access)
             .ok_or(Fault)?;
         let (backing, offset) = match &cached.bound_mr {
             None => (&cached.entry_ref.backing, offset),
-            // An MW has an R_Key, and no L_Key.
-            Some((region, start)) if access.overlaps(Access::REMOTE) => {
-                (&region.backing, offset.wrapping_add(*start))
-            }
-            Some(_) => return Err(Fault),
+            Some((region, start)) => (&region.backing, offset.wrapping_add(*start)),
         };
         let kernel = |memory: Option<_>| Ok((Mapping::Kernel(memory.ok_or(Fault)?), offset));
         let memory = match backing {
@@ -222,15 +227,7 @@ impl<'a> MemoryAccess<'a> {
                     let slice = buffers.direct(index, &mut self.queue_guard);
                     (Mapping::Direct(slice.ok_or(Fault)?), 0)
                 }
-                _ => self.translate(
-                    pd_id,
-                    RemoteAddr {
-                        key: Key(sge.key),
-                        address: sge.address,
-                    },
-                    sge.length.into(),
-                    access,
-                )?,
+                _ => self.translate(pd_id, Key(sge.key), sge.address, sge.length.into(), access)?,
             };
             return Ok(Cursor {
                 mapping,
@@ -249,7 +246,13 @@ impl<'a> MemoryAccess<'a> {
         length: usize,
         access: Access,
     ) -> Result<Cursor<'_>, OpError> {
-        let (mapping, offset) = self.translate(self.scope.pd_id, target, length as u64, access)?;
+        let (mapping, offset) = self.translate(
+            self.scope.pd_id,
+            target.key,
+            target.address,
+            length as u64,
+            access,
+        )?;
         Ok(Cursor {
             mapping,
             offset,
@@ -321,11 +324,18 @@ impl<'a> MemoryAccess<'a> {
                 .look_up(target.key)
                 .ok_or(Fault)?
                 .entry_ref
+                .state
                 .rights
                 .start;
         }
-        self.translate(self.scope.pd_id, target, length.unwrap_or(0).into(), access)
-            .map(drop)
+        self.translate(
+            self.scope.pd_id,
+            target.key,
+            target.address,
+            length.unwrap_or(0).into(),
+            access,
+        )
+        .map(drop)
     }
 
     /// Changes a word with the CPU's own atomics, and returns what it held.
@@ -335,7 +345,8 @@ impl<'a> MemoryAccess<'a> {
         } else {
             Access::REMOTE_ATOMIC
         };
-        let (mapping, offset) = self.translate(self.scope.pd_id, target, 8, access)?;
+        let (mapping, offset) =
+            self.translate(self.scope.pd_id, target.key, target.address, 8, access)?;
         mapping.with_slice(offset, true, |slice| {
             let word = slice.atomic_u64()?;
             Some(match atomic {
@@ -361,40 +372,5 @@ impl<'a> MemoryAccess<'a> {
         };
         self.needs_sleep |= drained.is_none();
         drained.ok_or(Again)
-    }
-
-    /// Invalidates a fast registration or a window of type 2, for the peer or for the QP's owner.
-    /// A window must have been bound through this QP.
-    pub(crate) fn invalidate(&mut self, key: Key, remote: bool) -> Result<(), OpError> {
-        let scope = self.scope;
-        let allowed = |region: &Region| {
-            let kind = match &region.backing {
-                // Kernel consumers change the key's byte before or after they invalidate it.
-                Backing::FastReg(_) => !remote || region.rights.key == key,
-                Backing::Window(MwType::Two, Some(binding)) => {
-                    region.rights.key == key && binding.qp == Some(scope.qp_serial)
-                }
-                _ => false,
-            };
-            kind && region.rights.pd_id == scope.pd_id
-        };
-        let entry = scope
-            .keys
-            .find(key, &rcu::read_lock())
-            .cloned()
-            .ok_or(Fault)?;
-        // Draining makes other accesses fail meanwhile, so the right to do it is checked first.
-        if Drainable::try_get(&entry).is_some_and(|region| !allowed(&region)) {
-            return Err(Fault);
-        }
-        let mut region = self.drain(&entry)?;
-        if !allowed(&region) {
-            return Err(Fault);
-        }
-        region.live = false;
-        if let Backing::Window(_, binding) = &mut region.backing {
-            *binding = None;
-        }
-        Ok(())
     }
 }

@@ -10,10 +10,10 @@ use kernel::{
     sync::{
         atomic::{
             Atomic,
-            Full, //
+            Full,
+            Relaxed, //
         },
-        rcu,
-        Arc, //
+        rcu, Arc,
     },
 };
 use rdma_kernel::{
@@ -23,18 +23,24 @@ use rdma_kernel::{
             DmaMr,
             PageList, //
         },
-        mw::MwType,
         odp::OnDemand,
-        umem::Umem, //
+        umem::Umem,
     },
     sync::{
+        DrainGuard,
         Drainable,
         Table, //
     },
 };
-use roce::access::{
-    Key,
-    MrRights, //
+use roce::{
+    access::{
+        Key,
+        MrRights, //
+    },
+    key::{
+        KeyState,
+        KeyType, //
+    },
 };
 
 use crate::device::limits::ObjectQuota;
@@ -52,15 +58,31 @@ pub(crate) enum Backing {
     /// The pages of a kernel consumer's last fast registration.
     FastReg(PageList),
     /// An MW, and what it is bound to.
-    Window(MwType, Option<Binding>),
+    Window(Option<Binding>),
 }
 
 /// The part of an MR that an MW is bound to. It keeps the MR from being deregistered.
 pub(crate) struct Binding {
     pub(super) region: KeyEntry,
     pub(super) offset: u64,
-    /// For an MW of type 2, the serial number of the only QP that may use it.
-    pub(super) qp: Option<u64>,
+}
+
+impl Binding {
+    /// Counts a new MW on `mr`, which is in `entry`, unless its deregistration has begun.
+    pub(super) fn new(entry: KeyEntry, mr: &Region, offset: u64) -> Option<Self> {
+        let mut count = mr.windows.load(Relaxed);
+        while let Err(now) = mr.windows.cmpxchg(
+            count,
+            count.checked_add(1).filter(|count| *count > 0)?,
+            Full,
+        ) {
+            count = now;
+        }
+        Some(Self {
+            region: entry,
+            offset,
+        })
+    }
 }
 
 impl Drop for Binding {
@@ -73,13 +95,20 @@ impl Drop for Binding {
 
 /// An MR or an MW.
 pub(super) struct Region {
-    pub(super) rights: MrRights,
+    /// Changed only by [`set_state`].
+    pub(super) state: KeyState,
     pub(super) backing: Backing,
     /// How many MWs are bound to this MR. Negative once its deregistration has begun.
     pub(super) windows: Atomic<i32>,
 }
 
 pub(super) type KeyEntry = Arc<Drainable<Region>>;
+
+/// Changes the state of a key, and makes its entry live exactly if the key is then valid.
+pub(super) fn set_state(region: &mut DrainGuard<'_, Region>, state: KeyState) {
+    region.live = state.valid;
+    region.state = state;
+}
 
 #[pin_data]
 pub(crate) struct KeyTable {
@@ -129,23 +158,23 @@ impl KeyOwner {
     pub(crate) fn new(
         keys: &Arc<KeyTable>,
         quota: ObjectQuota,
+        key_type: KeyType,
         rights: MrRights,
         backing: Backing,
     ) -> Result<Self> {
-        let key = match backing {
+        let key = match key_type {
             // The provider does not record the low byte that a bind chooses, so programs choose
             // zero and go on using the MW's first key. Until the MW is bound, that key is invalid.
-            Backing::Window(MwType::Two, _) => keys.reserve()?.with_byte_of(Key(0)),
+            KeyType::Type2Mw(_) => keys.reserve()?.with_byte_of(Key(0)),
             _ => keys.reserve()?,
         };
-        // These become valid only through a request in a send queue.
-        let valid = !matches!(backing, Backing::FastReg(_) | Backing::Window(..));
+        let state = KeyState::new(key_type, MrRights { key, ..rights });
         let region = Region {
-            rights: MrRights { key, ..rights },
+            state,
             backing,
             windows: Atomic::new(0),
         };
-        let entry = Arc::new(Drainable::new(region, valid), GFP_KERNEL_ACCOUNT)
+        let entry = Arc::new(Drainable::new(region, state.valid), GFP_KERNEL_ACCOUNT)
             .inspect_err(|_| keys.table.remove(key.index()))?;
         let owner = Self {
             key,
@@ -170,7 +199,8 @@ impl Drop for KeyOwner {
     fn drop(&mut self) {
         self.keys.table.remove(self.key.index());
         let mut region = self.entry.drain();
-        region.live = false;
+        let state = region.state.destroyed();
+        set_state(&mut region, state);
         let backing = core::mem::replace(&mut region.backing, Backing::Gone);
         drop(region);
         drop(backing);

@@ -2,13 +2,13 @@
 
 //! Registered memory: what keys name, and how a QP copies to and from it.
 //!
-//! [`roce::access`] decides what a key allows. This layer has the key table, the locking and the
+//! [`roce::key`] decides what a key allows. This layer has the key table, the locking and the
 //! pages.
 
 mod access;
-mod bind;
 mod cursor;
 mod fast_reg;
+mod key_change;
 mod keys;
 mod odp;
 
@@ -17,11 +17,7 @@ pub(crate) use self::{
         KeyScope,
         MemoryAccess, //
     },
-    bind::bind,
-    fast_reg::{
-        FastReg,
-        StagedPages, //
-    },
+    fast_reg::StagedPages,
     keys::{
         Backing,
         KeyOwner,

@@ -32,8 +32,7 @@ use roce::{
     access::{
         Access,
         Key,
-        PdId,
-        RemoteAddr, //
+        PdId, //
     },
     ops::OpError,
 };
@@ -171,26 +170,24 @@ pub(crate) fn prefetch(
     advice: Advice,
     wait: bool,
 ) -> Result {
-    let target = RemoteAddr {
-        key: Key(range.key),
-        address: range.address,
-    };
+    let key = Key(range.key);
     let region = keys
-        .find(target.key, &rcu::read_lock())
+        .find(key, &rcu::read_lock())
         .and_then(Drainable::try_get);
     let region = region
-        .filter(|region| region.rights.admits(pd_id, target.key, Access::NONE))
+        .filter(|region| region.state.rights.admits(pd_id, key, Access::NONE))
         .ok_or(ENOENT)?;
     let Backing::OnDemand(memory) = &region.backing else {
         return Err(EINVAL);
     };
     let write = advice == Advice::Write;
-    if write && !region.rights.access.allows(Access::LOCAL_WRITE) {
+    if write && !region.state.rights.access.allows(Access::LOCAL_WRITE) {
         return Err(EPERM);
     }
     let offset = region
+        .state
         .rights
-        .check(pd_id, target, range.length.into(), Access::NONE)
+        .check(pd_id, key, range.address, range.length.into(), Access::NONE)
         .ok_or(EFAULT)?;
     // Deregistration must not wait for a fault.
     let memory = memory.clone();

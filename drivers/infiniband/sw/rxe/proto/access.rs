@@ -72,12 +72,12 @@ impl Key {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PdId(pub u64);
 
-/// Memory as a work request or a packet names it.
+/// An address in the responder's memory, as a RETH or an AtomicETH gives it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RemoteAddr {
-    /// The key.
+    /// The R_Key.
     pub key: Key,
-    /// The address of the first byte.
+    /// The virtual address.
     pub address: u64,
 }
 
@@ -93,7 +93,7 @@ impl RemoteAddr {
 }
 
 /// The range of addresses that a key covers, and the rights that it gives there.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MrRights {
     /// The key.
     pub key: Key,
@@ -114,47 +114,18 @@ impl MrRights {
         self.key == key && self.pd_id == pd_id && self.access.allows(access)
     }
 
-    /// Returns the offset of `target`, if `length` bytes from there may be used with `access`.
+    /// Returns the offset of `address`, if `key` allows `access` to `length` bytes from there.
     #[inline]
     pub fn check(
         &self,
         pd_id: PdId,
-        target: RemoteAddr,
+        key: Key,
+        address: u64,
         length: u64,
         access: Access,
     ) -> Option<u64> {
-        let offset = target.address.checked_sub(self.start)?;
-        (self.admits(pd_id, target.key, access) && offset.checked_add(length)? <= self.length)
+        let offset = address.checked_sub(self.start)?;
+        (self.admits(pd_id, key, access) && offset.checked_add(length)? <= self.length)
             .then_some(offset)
-    }
-
-    /// Returns the grant of a window with `key` over part of this region, and that part's offset.
-    pub fn window(
-        &self,
-        pd_id: PdId,
-        target: RemoteAddr,
-        length: u64,
-        key: Key,
-        access: Access,
-    ) -> Option<(Self, u64)> {
-        let needed = match access.overlaps(Access::REMOTE_CHANGE) {
-            true => Access::BIND.with(Access::LOCAL_WRITE),
-            false => Access::BIND,
-        };
-        let offset = self.check(pd_id, target, length, needed)?;
-        let start = if access.allows(Access::ZERO_BASED) {
-            0
-        } else {
-            target.address
-        };
-        let access = Access(access.0 & Access::REMOTE.0);
-        let rights = Self {
-            key,
-            pd_id,
-            access,
-            start,
-            length,
-        };
-        (!self.access.allows(Access::ZERO_BASED)).then_some((rights, offset))
     }
 }

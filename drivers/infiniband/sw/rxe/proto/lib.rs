@@ -20,6 +20,7 @@ mod congestion;
 pub mod counter;
 pub mod fault;
 mod gap;
+pub mod key;
 pub mod ops;
 pub mod psn;
 pub mod qp;

@@ -23,6 +23,7 @@ use crate::{
     },
     wqe::{
         Atomic,
+        Local,
         Received,
         Request, //
     },
@@ -118,7 +119,7 @@ pub trait RequesterOps: QpOps {
     /// Writes a response's data at `offset` in the buffers of `slot`.
     fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), OpError>;
     /// Carries out the local operation in `slot`.
-    fn execute(&mut self, slot: usize) -> Result<(), OpError>;
+    fn execute(&mut self, slot: usize, local: &Local) -> Result<(), OpError>;
     /// Ends the oldest request, with a completion if it failed or is signalled.
     fn complete(&mut self, slot: usize, request: &Request, status: Status);
     /// Passes a congestion notification on to the responder, which sends READ data.

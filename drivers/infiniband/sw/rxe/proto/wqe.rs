@@ -8,6 +8,10 @@ use crate::{
         RemoteAddr, //
     },
     fault::Status,
+    key::{
+        Bind,
+        FastReg, //
+    },
     qp::{
         Qpn,
         Transport,
@@ -43,15 +47,15 @@ pub enum Atomic {
     Write(u64),
 }
 
-/// A request that sends no packet. The host knows its arguments.
+/// An operation that changes a key and sends no packet. [`crate::key`] has the rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Local {
     /// Fast registration.
-    Register,
+    Register(FastReg),
     /// Local invalidation.
-    Invalidate,
-    /// Binding a window.
-    Bind,
+    Invalidate(Key),
+    /// Binding a memory window.
+    Bind(Bind),
 }
 
 /// The operation of a send WQE.

@@ -22,6 +22,7 @@ use roce::{
         Counter,
         Status, //
     },
+    key::Invalidator,
     ops::{
         OpError,
         PayloadSink,
@@ -44,8 +45,7 @@ use roce::{
         Operation,
         Request, //
     },
-    Requester,
-    Slot, //
+    Requester, Slot,
 };
 
 use super::{
@@ -55,10 +55,9 @@ use super::{
         OVERHEAD, //
     },
     doorbell::Doorbell,
-    Qp, //
+    Qp,
 };
 use crate::{
-    mem,
     queue::{
         cq::Cq,
         sq::{
@@ -176,11 +175,13 @@ impl RequesterOps for TaskContext<'_, Requesting> {
             .scatter(&work.buffers, self.qp.memory.pd_id, offset, data)
     }
 
-    fn execute(&mut self, slot: usize) -> Result<(), OpError> {
-        match self.queue.sq.detail(slot) {
-            Detail::Invalidate(key) => self.memory.invalidate(*key, false),
-            Detail::Bind(request) => mem::bind(request, &mut self.memory),
-            Detail::Register(request) => request.execute(&mut self.memory),
+    fn execute(&mut self, slot: usize, local: &Local) -> Result<(), OpError> {
+        match (local, self.queue.sq.detail(slot)) {
+            (Local::Invalidate(key), _) => self.memory.invalidate(*key, Invalidator::Owner),
+            (Local::Bind(request), _) => self.memory.bind(request),
+            (Local::Register(request), Detail::Register(staged)) => {
+                self.memory.fast_register(request, staged)
+            }
             _ => Err(OpError::Fault),
         }
     }
@@ -200,9 +201,9 @@ impl RequesterOps for TaskContext<'_, Requesting> {
             Operation::Atomic(_, Atomic::FetchAdd(_)) => Opcode::FetchAdd,
             Operation::Atomic(_, Atomic::Write(_)) => Opcode::AtomicWrite,
             Operation::Flush { .. } => Opcode::Flush,
-            Operation::Local(Local::Register) => Opcode::Register,
-            Operation::Local(Local::Invalidate) => Opcode::Invalidate,
-            Operation::Local(Local::Bind) => Opcode::Bind,
+            Operation::Local(Local::Register(_)) => Opcode::Register,
+            Operation::Local(Local::Invalidate(_)) => Opcode::Invalidate,
+            Operation::Local(Local::Bind(_)) => Opcode::Bind,
         };
         if opcode == Opcode::Send && status == Status::Success {
             self.count(Counter::Sends);

@@ -26,6 +26,7 @@ use roce::{
         Counter,
         Status, //
     },
+    key::Invalidator,
     ops::{
         OpError,
         PayloadSink,
@@ -51,9 +52,7 @@ use roce::{
         Extra,
         Received, //
     },
-    Replying,
-    Responder,
-    ResponderResource, //
+    Replying, Responder, ResponderResource,
 };
 
 use super::{
@@ -62,7 +61,7 @@ use super::{
         TaskContext,
         OVERHEAD, //
     },
-    Qp, //
+    Qp,
 };
 use crate::queue::{
     cq::Cq,
@@ -221,7 +220,7 @@ impl ResponderOps for TaskContext<'_, Responding> {
     }
 
     fn invalidate(&mut self, key: Key) -> Result<(), OpError> {
-        self.memory.invalidate(key, true)
+        self.memory.invalidate(key, Invalidator::Peer)
     }
 
     #[inline]

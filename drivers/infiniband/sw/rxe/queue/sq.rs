@@ -23,12 +23,9 @@ use rdma_kernel::{
     },
 };
 use roce::{
-    access::{
-        Key,
-        PdId, //
-    },
+    access::PdId,
     qp::Transport,
-    wqe::Request,
+    wqe::Request, //
 };
 
 pub(crate) use self::kernel::KernelSq;
@@ -48,7 +45,7 @@ use crate::{
         },
         Device,
     },
-    mem::FastReg,
+    mem::StagedPages,
 };
 
 /// The most WQEs that a QP works on at once. The others wait in the queue.
@@ -66,9 +63,7 @@ pub(crate) struct SqParams {
 pub(crate) enum Detail {
     None,
     Datagram(Address),
-    Invalidate(Key),
-    Bind(abi::BindArguments),
-    Register(FastReg),
+    Register(Arc<StagedPages>),
 }
 
 /// The driver's copy of a send WQE.

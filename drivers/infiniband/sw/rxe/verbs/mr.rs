@@ -17,10 +17,13 @@ use rdma_kernel::rdma::{
         UserMemory, //
     },
 };
-use roce::access::{
-    Access,
-    Key,
-    MrRights, //
+use roce::{
+    access::{
+        Access,
+        Key,
+        MrRights, //
+    },
+    key::KeyType,
 };
 
 use super::{
@@ -35,7 +38,6 @@ use crate::{
     },
     mem::{
         Backing,
-        FastReg,
         KeyOwner,
         StagedPages, //
     },
@@ -48,7 +50,14 @@ pub(crate) struct Mr {
 }
 
 impl Mr {
-    fn new(pd: &Pd, backing: Backing, start: u64, length: u64, access: Access) -> Result<Self> {
+    fn new(
+        pd: &Pd,
+        key_type: KeyType,
+        backing: Backing,
+        start: u64,
+        length: u64,
+        access: Access,
+    ) -> Result<Self> {
         let quota = ObjectQuota::take(pd.device(), Object::Mr)?;
         let rights = MrRights {
             key: Key(0),
@@ -58,26 +67,14 @@ impl Mr {
             length,
         };
         Ok(Self {
-            owner: KeyOwner::new(&pd.keys, quota, rights, backing)?,
+            owner: KeyOwner::new(&pd.keys, quota, key_type, rights, backing)?,
             staged: None,
         })
     }
 
-    /// Returns the request that registers this MR with these arguments. Any context.
-    pub(super) fn fast_reg(
-        &self,
-        key: Key,
-        access: Access,
-        start: u64,
-        length: u64,
-    ) -> Result<FastReg> {
-        Ok(FastReg {
-            staged: self.staged.clone().ok_or(EINVAL)?,
-            key,
-            access,
-            start,
-            length,
-        })
+    /// Returns the pages for its next fast registration, if it can have one. Any context.
+    pub(super) fn staged(&self) -> Result<Arc<StagedPages>> {
+        self.staged.clone().ok_or(EINVAL)
     }
 }
 
@@ -99,11 +96,18 @@ impl Operations<Rxe> for Mr {
             start
         };
         start.checked_add(length.saturating_sub(1)).ok_or(EINVAL)?;
-        Self::new(pd, backing, start, length, Access(access))
+        Self::new(pd, KeyType::UserMr, backing, start, length, Access(access))
     }
 
     fn get_dma_mr(pd: &Pd, memory: DmaMr, access: u32) -> Result<Self> {
-        Self::new(pd, Backing::Dma(memory), 0, u64::MAX, Access(access))
+        Self::new(
+            pd,
+            KeyType::DmaMr,
+            Backing::Dma(memory),
+            0,
+            u64::MAX,
+            Access(access),
+        )
     }
 
     fn alloc_mr(pd: &Pd, max_num_sg: u32) -> Result<Self> {
@@ -111,7 +115,7 @@ impl Operations<Rxe> for Mr {
             return Err(EINVAL);
         }
         let backing = Backing::FastReg(PageList::new(max_num_sg)?);
-        let mut mr = Self::new(pd, backing, 0, 0, Access::NONE)?;
+        let mut mr = Self::new(pd, KeyType::FastMr, backing, 0, 0, Access::NONE)?;
         mr.staged = Some(StagedPages::new(&mr.owner, max_num_sg)?);
         Ok(mr)
     }

@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory windows, of types 1 and 2B. They are bound through a send queue: see [`crate::mem::bind`].
+//! Memory windows, of types 1 and 2B. They are bound through a send queue: see [`roce::key`].
 
 use kernel::prelude::*;
 use rdma_kernel::rdma::mw::{
     MwType,
     Operations, //
 };
-use roce::access::{
-    Access,
-    Key,
-    MrRights, //
+use roce::{
+    access::{
+        Access,
+        Key,
+        MrRights, //
+    },
+    key::KeyType,
 };
 
 use super::{
@@ -40,7 +43,11 @@ impl Operations<Rxe> for Mw {
             start: 0,
             length: 0,
         };
-        KeyOwner::new(&pd.keys, quota, rights, Backing::Window(mw_type, None)).map(Self)
+        let key_type = match mw_type {
+            MwType::One => KeyType::Type1Mw,
+            MwType::Two => KeyType::Type2Mw(None),
+        };
+        KeyOwner::new(&pd.keys, quota, key_type, rights, Backing::Window(None)).map(Self)
     }
 
     fn key(&self) -> u32 {

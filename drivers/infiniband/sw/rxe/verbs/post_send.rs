@@ -17,6 +17,7 @@ use roce::{
         Key,
         RemoteAddr, //
     },
+    key::FastReg,
     qp::Qpn,
     wqe::{
         Atomic,
@@ -88,10 +89,7 @@ fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Detail)> {
             },
             Detail::Datagram(*ah.address()),
         ),
-        wr::Operation::Invalidate { key } => (
-            Operation::Local(Local::Invalidate),
-            Detail::Invalidate(Key(key)),
-        ),
+        wr::Operation::Invalidate { key } => plain(Operation::Local(Local::Invalidate(Key(key)))),
         wr::Operation::Register {
             mr,
             key,
@@ -99,8 +97,13 @@ fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Detail)> {
             start,
             length,
         } => (
-            Operation::Local(Local::Register),
-            Detail::Register(mr.fast_reg(Key(key), Access(access), start, length)?),
+            Operation::Local(Local::Register(FastReg {
+                key: Key(key),
+                access: Access(access),
+                start,
+                length,
+            })),
+            Detail::Register(mr.staged()?),
         ),
     })
 }

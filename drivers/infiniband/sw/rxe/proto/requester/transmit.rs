@@ -206,15 +206,16 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     ) -> Result<(), Stop> {
         // An invalidation waits for earlier READs, which may still have to write through its key. A
         // fenced local operation waits for all earlier WQEs (IBTA 10.6.5.1).
-        let reading = local == Local::Invalidate && self.rd_atomics.count() != 0;
+        let reading = matches!(local, Local::Invalidate(_)) && self.rd_atomics.count() != 0;
         if reading || slot.request.fence && self.wqes.has_begun() {
             return Err(Stop::Wait);
         }
-        ops.execute(index).map_err(|error| match (error, local) {
-            (OpError::Again, _) => Stop::Wait,
-            (OpError::Fault, Local::Bind | Local::Invalidate) => Stop::Fail(Status::Bind),
-            (OpError::Fault, Local::Register) => Stop::Fail(Status::LocalOperation),
-        })
+        ops.execute(index, &local)
+            .map_err(|error| match (error, local) {
+                (OpError::Again, _) => Stop::Wait,
+                (OpError::Fault, Local::Bind(_) | Local::Invalidate(_)) => Stop::Fail(Status::Bind),
+                (OpError::Fault, Local::Register(_)) => Stop::Fail(Status::LocalOperation),
+            })
     }
 
     /// Returns how many more packets the congestion window has room for.

@@ -19,10 +19,12 @@ use rdma_kernel::{
 };
 use roce::{
     access::{
+        Access,
         Key,
         RemoteAddr, //
     },
     fault::Status,
+    key::Bind,
     qp::{
         Qpn,
         Transport, //
@@ -186,13 +188,16 @@ fn operation(
                 level: flush.level,
             }
         }
-        opcode::INVALIDATE => {
-            *detail = Detail::Invalidate(Key(entry.value));
-            Operation::Local(Local::Invalidate)
-        }
+        opcode::INVALIDATE => Operation::Local(Local::Invalidate(Key(entry.value))),
         opcode::BIND => {
-            *detail = Detail::Bind(transmute!(entry.arguments));
-            Operation::Local(Local::Bind)
+            let bind: abi::BindArguments = transmute!(entry.arguments);
+            Operation::Local(Local::Bind(Bind {
+                address: bind.address,
+                length: bind.length,
+                mr_key: Key(bind.region),
+                mw_key: Key(bind.window).with_byte_of(Key(bind.key)),
+                access: Access(bind.access),
+            }))
         }
         _ => return Err(MALFORMED),
     })

@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rules for keys: who may use one, and how invalidation, binding and fast registration
+//! change it (IBTA, memory management).
+//!
+//! Each rule is a function of plain data. The driver keeps the table of keys, the locking and the
+//! memory behind each key.
+
+use crate::access::{
+    Access,
+    Key,
+    MrRights,
+    PdId, //
+};
+
+/// The QP that uses or changes a key.
+#[derive(Clone, Copy, Debug)]
+pub struct KeyUser {
+    /// Its PD or, for a receive WQE from an SRQ, that of the SRQ.
+    pub pd_id: PdId,
+    /// Its serial number. Unlike a QP number this is never reused, so a new QP cannot inherit the
+    /// memory windows of a destroyed one.
+    pub serial: u64,
+}
+
+/// What a key belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyType {
+    /// An MR of userspace memory, pinned or on demand.
+    UserMr,
+    /// A kernel consumer's MR for all of memory.
+    DmaMr,
+    /// A kernel consumer's MR for fast registration.
+    FastMr,
+    /// A type 1 memory window. Every QP of its PD can use it, and binding it again changes it.
+    Type1Mw,
+    /// A type 2B memory window, with the serial number of the QP that has bound it. Only that QP
+    /// can use it, until it is invalidated.
+    Type2Mw(Option<u64>),
+    /// An MR or memory window that has been destroyed.
+    Destroyed,
+}
+
+/// The arguments of a WQE that binds a memory window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// Without padding, `Local` can add its tag and still be no larger than the other operations.
+#[repr(C, packed(4))]
+pub struct Bind {
+    /// The address in the MR at which the window starts.
+    pub address: u64,
+    /// The size of the window. Zero unbinds one of type 1.
+    pub length: u64,
+    /// The key of the MR.
+    pub mr_key: Key,
+    /// The window's new key, whose index identifies the window.
+    pub mw_key: Key,
+    /// The window's rights, and whether it is [`Access::ZERO_BASED`].
+    pub access: Access,
+}
+
+/// The arguments of a WQE for fast registration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FastReg {
+    /// The MR's new key.
+    pub key: Key,
+    /// Its rights, and whether it is [`Access::ZERO_BASED`].
+    pub access: Access,
+    /// The address of its first byte.
+    pub start: u64,
+    /// Its size.
+    pub length: u64,
+}
+
+/// Who asks for an invalidation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Invalidator {
+    /// The QP's owner, with a local invalidate WQE.
+    Owner,
+    /// The peer, with a SEND with invalidate.
+    Peer,
+}
+
+/// All that the rules need to know of an MR or a memory window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyState {
+    /// What the key belongs to.
+    pub key_type: KeyType,
+    /// Whether the key gives access to memory now.
+    pub valid: bool,
+    /// The key, its PD and, while it is valid, its range and rights.
+    pub rights: MrRights,
+}
+
+impl KeyState {
+    /// Returns the state of a new MR or memory window. Those that need a fast registration or a
+    /// bind start invalid.
+    pub fn new(key_type: KeyType, rights: MrRights) -> Self {
+        Self {
+            key_type,
+            valid: matches!(key_type, KeyType::UserMr | KeyType::DmaMr),
+            rights,
+        }
+    }
+
+    /// Returns the state once the MR or memory window has been destroyed, which no rule accepts.
+    pub fn destroyed(&self) -> Self {
+        Self::new(KeyType::Destroyed, self.rights)
+    }
+
+    /// Checks that `user` may access `length` bytes at `address` through `key`, and returns their
+    /// offset in the MR or memory window.
+    #[inline(always)]
+    pub fn check(
+        &self,
+        user: KeyUser,
+        key: Key,
+        address: u64,
+        length: u64,
+        access: Access,
+    ) -> Option<u64> {
+        // A memory window has an R_Key and no L_Key.
+        let remote = access.overlaps(Access::REMOTE);
+        let usable = match self.key_type {
+            KeyType::Type1Mw => remote,
+            KeyType::Type2Mw(serial) => remote && serial == Some(user.serial),
+            _ => true,
+        };
+        (self.valid && usable)
+            .then(|| self.rights.check(user.pd_id, key, address, length, access))?
+    }
+
+    /// Returns the state after `key` has been invalidated through `user`, if that is allowed.
+    pub fn invalidate(&self, user: KeyUser, key: Key, by: Invalidator) -> Option<Self> {
+        let matches = self.rights.key == key;
+        let key_type = match self.key_type {
+            // Kernel consumers change the low byte of the key either before or after they
+            // invalidate it, so the owner need only get the index right.
+            KeyType::FastMr if matches || by == Invalidator::Owner => KeyType::FastMr,
+            KeyType::Type2Mw(Some(serial)) if matches && serial == user.serial => {
+                KeyType::Type2Mw(None)
+            }
+            // That includes a type 1 memory window (IBTA o10-37.2.26).
+            _ => return None,
+        };
+        self.is_named_by(user, key)
+            .then(|| Self::new(key_type, self.rights))
+    }
+
+    /// Returns whether this is a memory window that `user` may bind now.
+    ///
+    /// It must be in the QP's PD (IBTA C10-72), and one of type 2 must not be bound already
+    /// (IBTA o10-37.2.30).
+    pub fn is_bindable(&self, user: KeyUser, request: &Bind) -> bool {
+        matches!(self.key_type, KeyType::Type1Mw | KeyType::Type2Mw(None))
+            && self.is_named_by(user, request.mw_key)
+    }
+
+    /// Returns the state of this memory window after `request`, if that is allowed. `mr` is what
+    /// has the index of [`Bind::mr_key`], if anything.
+    ///
+    /// If the window is then bound, its offset in the MR is returned too.
+    pub fn bind(
+        &self,
+        user: KeyUser,
+        request: &Bind,
+        mr: Option<&Self>,
+    ) -> Option<(Self, Option<u64>)> {
+        let Bind {
+            address,
+            length,
+            mr_key,
+            mw_key: key,
+            access,
+        } = *request;
+        let zero_based = access.allows(Access::ZERO_BASED);
+        let key_type = match self.key_type {
+            _ if !self.is_bindable(user, request) => return None,
+            KeyType::Type1Mw if length == 0 => {
+                let rights = MrRights { key, ..self.rights };
+                return Some((Self::new(KeyType::Type1Mw, rights), None));
+            }
+            // Type 1 cannot be zero-based (IBTA o10-36.2.2).
+            KeyType::Type1Mw if zero_based => return None,
+            KeyType::Type1Mw => KeyType::Type1Mw,
+            // Type 2 cannot be unbound by a bind (IBTA o10-37.2.40).
+            _ if length == 0 => return None,
+            _ => KeyType::Type2Mw(Some(user.serial)),
+        };
+        // Only userspace has memory windows. As in the C driver, their MR cannot be zero-based.
+        let mr = mr.filter(|mr| {
+            mr.key_type == KeyType::UserMr && !mr.rights.access.allows(Access::ZERO_BASED)
+        })?;
+        // The MR must allow binding (IBTA C10-73) and, if the peer can write through the window,
+        // local writes (C10-74). It must contain the whole window (C10-75).
+        let needed = match access.overlaps(Access::REMOTE_CHANGE) {
+            true => Access::BIND.with(Access::LOCAL_WRITE),
+            false => Access::BIND,
+        };
+        let offset = mr.check(user, mr_key, address, length, needed)?;
+        let rights = MrRights {
+            key,
+            pd_id: user.pd_id,
+            access: Access(access.0 & Access::REMOTE.0),
+            start: if zero_based { 0 } else { address },
+            length,
+        };
+        Some((
+            Self {
+                key_type,
+                valid: true,
+                rights,
+            },
+            Some(offset),
+        ))
+    }
+
+    /// Returns the state of this MR after `request`, if that is allowed. The MR must be invalid,
+    /// and `mapped` is the size of the pages that have been mapped for it.
+    pub fn fast_register(&self, user: KeyUser, request: &FastReg, mapped: u64) -> Option<Self> {
+        let zero_based = request.access.allows(Access::ZERO_BASED);
+        let rights = MrRights {
+            key: request.key,
+            pd_id: user.pd_id,
+            access: request.access,
+            start: if zero_based { 0 } else { request.start },
+            length: request.length.min(mapped),
+        };
+        (self.key_type == KeyType::FastMr && !self.valid && self.is_named_by(user, request.key))
+            .then_some(Self {
+                valid: true,
+                rights,
+                ..*self
+            })
+    }
+
+    /// Returns whether this is in the PD of `user` and has the index of `key`, which every change
+    /// requires.
+    fn is_named_by(&self, user: KeyUser, key: Key) -> bool {
+        self.rights.pd_id == user.pd_id && self.rights.key.index() == key.index()
+    }
+}

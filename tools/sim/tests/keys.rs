@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Each rule for using, invalidating, binding and registering a key.
+
+use roce::{
+    access::{
+        Access,
+        Key,
+        MrRights,
+        PdId, //
+    },
+    key::{
+        Bind, FastReg,
+        Invalidator::{
+            Owner,
+            Peer, //
+        },
+        KeyState,
+        KeyType::{
+            self,
+            *, //
+        },
+        KeyUser,
+    },
+};
+
+const QP: KeyUser = KeyUser {
+    pd_id: PdId(1),
+    serial: 7,
+};
+const SIBLING: KeyUser = KeyUser { serial: 8, ..QP };
+const OTHER_PD: KeyUser = KeyUser {
+    pd_id: PdId(2),
+    ..QP
+};
+
+const MR_KEY: Key = Key(0x100);
+const MW_KEY: Key = Key(0x200);
+const NEW_MR_KEY: Key = Key(0x155);
+const NEW_MW_KEY: Key = Key(0x255);
+const READ: Access = Access::REMOTE_READ;
+const BINDABLE: Access = Access::BIND.with(Access::LOCAL_WRITE);
+const MW_TYPES: [KeyType; 2] = [Type1Mw, Type2Mw(None)];
+
+const BIND: Bind = Bind {
+    address: 1010,
+    length: 20,
+    mr_key: MR_KEY,
+    mw_key: NEW_MW_KEY,
+    access: READ,
+};
+const FAST_REG: FastReg = FastReg {
+    key: NEW_MR_KEY,
+    access: READ,
+    start: 1000,
+    length: 100,
+};
+
+/// Returns a new MR or memory window for the addresses from 1000 to 1100.
+fn new(key_type: KeyType, key: Key, access: Access) -> KeyState {
+    KeyState::new(
+        key_type,
+        MrRights {
+            key,
+            pd_id: QP.pd_id,
+            access,
+            start: 1000,
+            length: 100,
+        },
+    )
+}
+
+fn mw(key_type: KeyType) -> KeyState {
+    new(key_type, MW_KEY, Access::NONE)
+}
+
+/// Binds `window` to an MR that has `mr_access`.
+fn bind(window: KeyState, request: Bind, mr_access: Access) -> Option<KeyState> {
+    let mr = new(UserMr, MR_KEY, mr_access);
+    window.bind(QP, &request, Some(&mr)).map(|(state, _)| state)
+}
+
+fn bound(key_type: KeyType) -> KeyState {
+    bind(mw(key_type), BIND, BINDABLE).unwrap()
+}
+
+fn registered() -> KeyState {
+    new(FastMr, MR_KEY, READ)
+        .fast_register(QP, &FAST_REG, 100)
+        .unwrap()
+}
+
+/// Returns whether `user` can read a byte at address 1010 with the current key.
+fn can_read(state: KeyState, user: KeyUser) -> bool {
+    state.check(user, state.rights.key, 1010, 1, READ).is_some()
+}
+
+#[test]
+fn an_access_needs_the_whole_key_the_pd_the_rights_and_the_range() {
+    let mr = new(UserMr, MR_KEY, READ);
+    assert_eq!(mr.check(QP, MR_KEY, 1000, 100, READ), Some(0));
+    assert_eq!(mr.check(SIBLING, MR_KEY, 1099, 1, Access::NONE), Some(99));
+    assert_eq!(mr.check(QP, NEW_MR_KEY, 1000, 1, READ), None);
+    assert_eq!(mr.check(OTHER_PD, MR_KEY, 1000, 1, READ), None);
+    assert_eq!(mr.check(QP, MR_KEY, 1000, 1, Access::REMOTE_WRITE), None);
+    for (address, length) in [(999, 1), (1000, 101), (1100, 1), (1001, u64::MAX)] {
+        assert_eq!(mr.check(QP, MR_KEY, address, length, READ), None);
+    }
+}
+
+#[test]
+fn fast_mrs_and_memory_windows_start_invalid() {
+    let types = [UserMr, DmaMr, FastMr, Type1Mw, Type2Mw(None)];
+    let readable = types.map(|key_type| can_read(new(key_type, MR_KEY, READ), QP));
+    assert_eq!(readable, [true, true, false, false, false]);
+}
+
+#[test]
+fn a_bound_window_has_its_own_key_range_and_remote_rights() {
+    let (mr, access) = (new(UserMr, MR_KEY, BINDABLE), READ.with(BINDABLE));
+    for key_type in MW_TYPES {
+        let (window, offset) = mw(key_type)
+            .bind(QP, &Bind { access, ..BIND }, Some(&mr))
+            .unwrap();
+        assert_eq!((offset, window.rights.access), (Some(10), READ));
+        assert_eq!(window.check(QP, NEW_MW_KEY, 1015, 15, READ), Some(5));
+        assert_eq!(window.check(QP, NEW_MW_KEY, 1015, 16, READ), None);
+        assert_eq!(window.check(QP, MW_KEY, 1015, 1, READ), None);
+    }
+}
+
+#[test]
+fn the_key_of_a_window_is_no_l_key() {
+    for window in MW_TYPES.map(bound) {
+        assert_eq!(window.check(QP, NEW_MW_KEY, 1010, 1, Access::NONE), None);
+    }
+}
+
+#[test]
+fn type_1_serves_its_pd_and_type_2_only_the_qp_that_bound_it() {
+    let readers = MW_TYPES
+        .map(|key_type| [QP, SIBLING, OTHER_PD].map(|user| can_read(bound(key_type), user)));
+    assert_eq!(readers, [[true, true, false], [true, false, false]]);
+}
+
+#[test]
+fn only_a_window_of_the_same_pd_and_index_can_be_bound() {
+    for window in MW_TYPES.map(mw) {
+        assert!(window.is_bindable(SIBLING, &BIND));
+        assert!(!window.is_bindable(OTHER_PD, &BIND));
+        assert_eq!(
+            bind(
+                window,
+                Bind {
+                    mw_key: Key(0x300),
+                    ..BIND
+                },
+                BINDABLE
+            ),
+            None
+        );
+    }
+    for key_type in [UserMr, DmaMr, FastMr] {
+        assert_eq!(bind(mw(key_type), BIND, BINDABLE), None);
+    }
+}
+
+#[test]
+fn type_2_must_be_invalidated_before_it_is_bound_again() {
+    assert!(bind(bound(Type1Mw), BIND, BINDABLE).is_some());
+    let window = bound(Type2Mw(None));
+    assert_eq!(bind(window, BIND, BINDABLE), None);
+    let free = window.invalidate(QP, NEW_MW_KEY, Owner).unwrap();
+    assert_eq!(bind(free, BIND, BINDABLE), Some(window));
+}
+
+#[test]
+fn a_bind_of_length_zero_unbinds_type_1_and_is_refused_for_type_2() {
+    let request = Bind {
+        length: 0,
+        mw_key: MW_KEY,
+        ..BIND
+    };
+    let (window, offset) = bound(Type1Mw).bind(QP, &request, None).unwrap();
+    assert_eq!(
+        (window.valid, window.rights.key, offset),
+        (false, MW_KEY, None)
+    );
+    assert_eq!(bind(mw(Type2Mw(None)), request, BINDABLE), None);
+}
+
+#[test]
+fn only_type_2_can_be_zero_based() {
+    let request = Bind {
+        access: READ.with(Access::ZERO_BASED),
+        ..BIND
+    };
+    assert_eq!(bind(mw(Type1Mw), request, BINDABLE), None);
+    let window = bind(mw(Type2Mw(None)), request, BINDABLE).unwrap();
+    assert_eq!(window.check(QP, NEW_MW_KEY, 0, 20, READ), Some(0));
+}
+
+#[test]
+fn the_mr_must_allow_binding_and_for_a_writable_window_local_writes() {
+    for window in MW_TYPES.map(mw) {
+        assert_eq!(bind(window, BIND, Access::LOCAL_WRITE.with(READ)), None);
+        assert!(bind(window, BIND, Access::BIND).is_some());
+        for access in [Access::REMOTE_WRITE, Access::REMOTE_ATOMIC] {
+            assert_eq!(bind(window, Bind { access, ..BIND }, Access::BIND), None);
+            assert!(bind(window, Bind { access, ..BIND }, BINDABLE).is_some());
+        }
+    }
+}
+
+#[test]
+fn a_window_must_lie_in_a_userspace_mr_of_its_pd_that_is_not_zero_based() {
+    let window = mw(Type1Mw);
+    for request in [
+        Bind {
+            address: 999,
+            ..BIND
+        },
+        Bind { length: 91, ..BIND },
+        Bind {
+            mr_key: NEW_MR_KEY,
+            ..BIND
+        },
+    ] {
+        assert_eq!(bind(window, request, BINDABLE), None);
+    }
+    assert_eq!(bind(window, BIND, BINDABLE.with(Access::ZERO_BASED)), None);
+    assert_eq!(window.bind(QP, &BIND, None), None);
+    let mut mr = new(UserMr, MR_KEY, BINDABLE);
+    for key_type in [DmaMr, FastMr, Type1Mw] {
+        assert_eq!(
+            window.bind(QP, &BIND, Some(&KeyState { key_type, ..mr })),
+            None
+        );
+    }
+    mr.rights.pd_id = OTHER_PD.pd_id;
+    assert_eq!(window.bind(QP, &BIND, Some(&mr)), None);
+}
+
+#[test]
+fn only_fast_mrs_and_bound_type_2_windows_can_be_invalidated() {
+    for by in [Owner, Peer] {
+        let invalidate = |state: KeyState, user| state.invalidate(user, state.rights.key, by);
+        for state in [registered(), bound(Type2Mw(None))] {
+            assert!(can_read(state, QP));
+            assert!(!can_read(invalidate(state, QP).unwrap(), QP));
+            assert_eq!(invalidate(state, OTHER_PD), None);
+        }
+        for state in [mw(UserMr), mw(DmaMr), bound(Type1Mw), mw(Type2Mw(None))] {
+            assert_eq!(invalidate(state, QP), None);
+        }
+    }
+}
+
+#[test]
+fn a_window_is_invalidated_only_with_its_key_and_through_its_qp() {
+    for by in [Owner, Peer] {
+        let window = bound(Type2Mw(None));
+        assert_eq!(window.invalidate(SIBLING, NEW_MW_KEY, by), None);
+        assert_eq!(window.invalidate(QP, MW_KEY, by), None);
+    }
+}
+
+#[test]
+fn only_the_owner_can_invalidate_a_fast_mr_by_its_index_alone() {
+    assert_eq!(registered().invalidate(QP, MR_KEY, Peer), None);
+    assert_eq!(registered().invalidate(QP, MW_KEY, Owner), None);
+    let invalid = registered().invalidate(SIBLING, MR_KEY, Owner).unwrap();
+    assert_eq!(invalid.invalidate(QP, MR_KEY, Owner), Some(invalid));
+}
+
+#[test]
+fn fast_registration_needs_an_invalid_fast_mr_of_the_same_pd_and_index() {
+    let mr = new(FastMr, MR_KEY, READ);
+    assert_eq!(
+        mr.fast_register(SIBLING, &FAST_REG, 100),
+        Some(registered())
+    );
+    assert_eq!(mr.fast_register(OTHER_PD, &FAST_REG, 100), None);
+    assert_eq!(
+        mr.fast_register(
+            QP,
+            &FastReg {
+                key: MW_KEY,
+                ..FAST_REG
+            },
+            100
+        ),
+        None
+    );
+    for state in [
+        registered(),
+        new(UserMr, MR_KEY, READ),
+        new(Type1Mw, MR_KEY, READ),
+    ] {
+        assert_eq!(state.fast_register(QP, &FAST_REG, 100), None);
+    }
+}
+
+#[test]
+fn fast_registration_covers_no_more_than_is_mapped_and_can_be_zero_based() {
+    let request = FastReg {
+        access: READ.with(Access::ZERO_BASED),
+        ..FAST_REG
+    };
+    let mr = new(FastMr, MR_KEY, Access::NONE)
+        .fast_register(QP, &request, 60)
+        .unwrap();
+    assert_eq!(mr.check(QP, NEW_MR_KEY, 0, 60, READ), Some(0));
+    assert_eq!(mr.check(QP, NEW_MR_KEY, 0, 61, READ), None);
+}
+
+#[test]
+fn nothing_can_be_done_with_a_destroyed_key() {
+    let (mr, window) = (registered().destroyed(), bound(Type1Mw).destroyed());
+    assert!(!can_read(mr, QP) && !can_read(window, QP));
+    assert_eq!(mr.invalidate(QP, NEW_MR_KEY, Owner), None);
+    assert_eq!(mr.fast_register(QP, &FAST_REG, 100), None);
+    assert_eq!(bind(window, BIND, BINDABLE), None);
+}
