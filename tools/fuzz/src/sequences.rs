@@ -28,17 +28,18 @@ use roce::{
         SECOND, //
     },
     wire::{
+        self,
         Half,
         Header,
         Opcode,
-        Outgoing,
-        Packet, //
+        Outgoing, //
     },
     wqe::Extra,
     ResponderResource,
 };
 use sim::{
     Frame,
+    Gro,
     MALFORMED,
     QP, //
 };
@@ -75,23 +76,15 @@ struct Connection {
     psn: Psn,
     /// No packet has been forged, and no QP reset or restricted.
     honest: bool,
-    /// No packet has been lost, repeated or overtaken.
+    /// No packet has been lost, damaged, duplicated or overtaken.
     orderly: bool,
-}
-
-fn frame(bytes: Vec<u8>) -> Frame {
-    Frame {
-        connection: 0,
-        bytes,
-        marked: false,
-    }
 }
 
 fn forge(forgery: &Forgery, side: &Side) -> Option<Frame> {
     let opcode = Opcode::parse(forgery.opcode)?;
     let expected = match opcode.half() {
-        Half::Requester => side.end.requester.expected(),
-        Half::Responder => side.end.responder.expected(),
+        Half::Requester => side.end.requester.unacked_psn(),
+        Half::Responder => side.end.responder.psn(),
     };
     let distance = i32::from(forgery.distance.0) << (forgery.distance.1.unwrap_or(0) % 24);
     let (target, mtu) = (
@@ -102,7 +95,7 @@ fn forge(forgery: &Forgery, side: &Side) -> Option<Frame> {
     let packet = Outgoing {
         opcode,
         header: Header {
-            psn: Psn::new(expected.psn().get().wrapping_add_signed(distance)),
+            psn: Psn::new(expected.get().wrapping_add_signed(distance)),
             ack_request: forgery.ack_request,
             qkey: QKEY,
             flush: forgery.flush,
@@ -117,7 +110,7 @@ fn forge(forgery: &Forgery, side: &Side) -> Option<Frame> {
     };
     let mut bytes = vec![0x5a; packet.size()];
     packet.emit(0, &mut bytes)?;
-    Some(frame(bytes))
+    Some(Frame::new(bytes))
 }
 
 impl Connection {
@@ -128,14 +121,14 @@ impl Connection {
             let sent = std::mem::take(&mut self.sides[from].end.ops.tx_queue);
             self.sides[1 - from]
                 .wire
-                .extend(sent.into_iter().map(frame));
+                .extend(sent.into_iter().map(Frame::new));
         }
     }
 
     fn deliver(&mut self, to: usize, count: usize) {
         let side = &mut self.sides[to];
         for frame in side.wire.drain(..count.min(side.wire.len())) {
-            if Packet::parse(&frame.bytes, 0).is_ok() {
+            if wire::peek(&frame.bytes).is_ok() {
                 side.end.receive(frame);
             }
         }
@@ -195,7 +188,10 @@ impl Connection {
 
     fn step(&mut self, at: usize, step: &Step) {
         let side = &mut self.sides[at];
-        self.orderly &= !matches!(step, Step::Drop(_) | Step::Duplicate(_) | Step::Delay(_));
+        self.orderly &= !matches!(
+            step,
+            Step::Drop(_) | Step::Damage(_) | Step::Duplicate(_) | Step::Delay(_)
+        );
         self.honest &= !matches!(step, Step::Tamper(..) | Step::Forge(_) | Step::Restrict(..));
         match *step {
             Step::Post(ref post) => self.post(at, post),
@@ -217,6 +213,18 @@ impl Connection {
                 if let Some(frame) = side.wire.get_mut(index.into()) {
                     frame.marked = true;
                 }
+            }
+            Step::Damage(index) => {
+                if let Some(frame) = side.wire.get_mut(index.into()) {
+                    frame.damaged = true;
+                }
+            }
+            Step::Gro(packets, constant_id, cut_every) => {
+                side.end.gro = Gro {
+                    max_packets: usize::from(packets % 64) + 1,
+                    constant_id,
+                    cut_every: cut_every % 8,
+                };
             }
             Step::Tamper(index, offset, bits) => {
                 let frame = side.wire.get_mut(index.into());

@@ -10,15 +10,13 @@ use std::{
 use fastrand::Rng;
 use roce::{
     fault::Counter,
-    ops::{
-        QpOps,
-        Verdict, //
-    },
+    ops::QpOps,
     psn::Psn,
     qp::{
         Attributes,
         State, //
     },
+    rx,
     time::{
         earliest,
         Time,
@@ -27,34 +25,34 @@ use roce::{
     wire::{
         self,
         Half,
-        Packet,
-        Pieces, //
+        Numbering, //
     },
     wqe::{
         Operation,
         Request, //
     },
-    Requester,
-    Responder,
-    ResponderResource,
-    Slot, //
+    ReadInProgress, Requester, Responder, ResponderResource, Slot, StateMachine,
 };
 
 use crate::{
-    cut,
+    crc,
     foreign::Peer,
-    joined,
+    gro::{
+        Gro,
+        RxBatch, //
+    },
     link::Frame,
     ops::{
         SendWqe,
         SimOps,
+        WqeSlot,
         SLOTS, //
     },
 };
 
 pub struct Endpoint {
     pub ops: SimOps,
-    pub requester: Requester<Vec<Slot>>,
+    pub requester: Requester<Vec<Slot<WqeSlot>>>,
     pub responder: Responder<Vec<ResponderResource>>,
     /// Runs in place of those two, if it is set.
     pub foreign: Option<Peer>,
@@ -62,7 +60,11 @@ pub struct Endpoint {
     pub stalled_until: Time,
     /// All that has arrived. Kept only once it is set.
     pub arrivals: Option<Vec<Frame>>,
-    rx_queues: [VecDeque<Frame>; 2],
+    pub gro: Gro,
+    rx_queues: [VecDeque<RxBatch>; 2],
+    /// What a foreign peer has instead.
+    foreign_queues: [VecDeque<Frame>; 2],
+    ip_ids: [Numbering; 2],
     /// When each half must run next.
     deadlines: [Option<Time>; 2],
     posted: usize,
@@ -70,7 +72,10 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(attributes: Attributes, psn: Psn, rng: Rng) -> Self {
-        let mut requester = Requester::new(attributes, vec![Slot::default(); SLOTS]);
+        let mut requester = Requester::new(
+            attributes,
+            (0..SLOTS).map(|_| Slot::new(WqeSlot::default())).collect(),
+        );
         let mut responder = Responder::new(
             attributes,
             vec![ResponderResource::default(); ResponderResource::places(attributes.max_rd_atomic)],
@@ -84,7 +89,10 @@ impl Endpoint {
             foreign: None,
             stalled_until: Time(0),
             arrivals: None,
+            gro: Gro::default(),
             rx_queues: Default::default(),
+            foreign_queues: Default::default(),
+            ip_ids: Default::default(),
             deadlines: [None; 2],
             posted: 0,
         }
@@ -152,7 +160,10 @@ impl Endpoint {
         if let Some(arrivals) = &mut self.arrivals {
             arrivals.push(frame.clone());
         }
-        self.rx_queues[half as usize].push_back(frame);
+        match self.foreign {
+            Some(_) => self.foreign_queues[half as usize].push_back(frame),
+            None => self.gro.push(&mut self.rx_queues[half as usize], frame),
+        }
         self.wake(half);
     }
 
@@ -181,91 +192,69 @@ impl Endpoint {
     }
 
     fn run_half(&mut self, half: Half) -> Option<Time> {
-        if let Some(peer) = &mut self.foreign {
-            return peer.run(half, &mut self.rx_queues[half as usize], &mut self.ops);
-        }
-        self.feed(half);
-        match half {
-            Half::Requester => self.requester.poll(&mut self.ops),
-            Half::Responder => self.responder.poll(&mut self.ops),
+        let (index, ops) = (half as usize, &mut self.ops);
+        let (queue, ids) = (&mut self.rx_queues[index], &mut self.ip_ids[index]);
+        match (&mut self.foreign, half) {
+            (Some(peer), _) => peer.run(half, &mut self.foreign_queues[index], ops),
+            (None, Half::Requester) => run(&mut self.requester, ops, queue, ids),
+            (None, Half::Responder) => run(&mut self.responder, ops, queue, ids),
         }
     }
+}
 
-    fn feed(&mut self, half: Half) {
-        let (ops, rx_queue) = (&mut self.ops, &mut self.rx_queues[half as usize]);
-        loop {
-            let expected = match half {
-                Half::Requester => self.requester.expected(),
-                Half::Responder => self.responder.expected(),
-            };
-            let ooo_queues = &mut ops.ooo_queues[half as usize];
-            while ooo_queues
-                .first_entry()
-                .filter(|entry| *entry.key() < expected)
-                .map(|entry| entry.remove())
-                .is_some()
-            {}
-            let Some(frame) = ooo_queues
-                .remove(&expected)
-                .or_else(|| rx_queue.pop_front())
-            else {
-                return;
-            };
-            let middles = match half {
-                Half::Requester => self.requester.middles(ops),
-                Half::Responder => self.responder.middles(ops),
-            };
-            // Every other packet comes in pieces, at places that move with the low byte of its PSN.
-            let number = usize::from(frame.bytes[11]);
-            let (first, rest) = cut(&frame.bytes, [number * 5, number]);
-            let bytes = match number % 2 {
-                0 => Pieces::from(&frame.bytes),
-                _ => Pieces::new(first, &rest),
-            };
-            let packet = Packet::parse(bytes, if frame.marked { 3 } else { 2 })
-                .expect("the core emits valid packets");
-            if let Some((mut middles, sink)) = middles.filter(|_| !frame.marked) {
-                if middles.data(bytes).is_some_and(|data| {
-                    assert!(
-                        joined(data) == joined(packet.payload) && data.len() <= middles.bytes()
-                    );
-                    ops.place(sink, data).is_ok()
-                }) {
-                    middles.advance();
-                    match half {
-                        Half::Requester => self.requester.handle_middles(&middles),
-                        Half::Responder => self.responder.handle_middles(&middles),
-                    }
-                    continue;
-                }
-            }
-            let verdict = match half {
-                Half::Requester => self.requester.handle_packet(&packet, ops),
-                Half::Responder => self.responder.handle_packet(&packet, ops),
-            };
-            let ooo_queues = &mut ops.ooo_queues[half as usize];
-            match verdict {
-                Verdict::Again => {
-                    rx_queue.push_front(frame);
-                    let reply = self.responder.replying();
-                    let supersedes = |frame: &Frame| {
-                        let packet = Packet::parse(&frame.bytes, 0).ok();
-                        reply
-                            .zip(packet)
-                            .is_some_and(|(reply, packet)| reply.is_superseded_by(&packet))
-                    };
-                    let Some(index) = rx_queue.iter().position(supersedes) else {
-                        return;
-                    };
-                    rx_queue
-                        .drain(..index)
-                        .for_each(|_| ops.count(Counter::DropSuperseded));
-                }
-                Verdict::Hold(seq) if ooo_queues.len() < ops.ooo_limit => {
-                    ooo_queues.entry(seq).or_insert(frame);
-                }
-                Verdict::Hold(_) | Verdict::Done => {}
-            }
+/// One run of a half: gives `machine` its packets until one must wait, and then polls it.
+fn run(
+    machine: &mut impl StateMachine<SimOps>,
+    ops: &mut SimOps,
+    queue: &mut VecDeque<RxBatch>,
+    ids: &mut Numbering,
+) -> Option<Time> {
+    loop {
+        let requeued = ops.take_out_of_order(machine.expected());
+        let checked = requeued.is_some();
+        let Some(mut batch) = requeued.or_else(|| queue.pop_front()) else {
+            break;
+        };
+        let tally = rx::receive(
+            machine,
+            ops,
+            &mut batch.reader(),
+            &batch.header(checked),
+            ids,
+        );
+        let Some(index) = tally.stopped_at else {
+            continue;
+        };
+        batch.skip(index);
+        queue.push_front(batch);
+        if machine
+            .read_in_progress()
+            .is_none_or(|read| !drop_superseded(read, ops, queue, *ids))
+        {
+            break;
         }
     }
+    machine.poll(ops)
+}
+
+/// Looks for a packet that supersedes `read`. If there is one, drops all before it.
+fn drop_superseded(
+    read: ReadInProgress,
+    ops: &mut SimOps,
+    queue: &mut VecDeque<RxBatch>,
+    ids: Numbering,
+) -> bool {
+    let found = queue.iter().enumerate().find_map(|(batches, batch)| {
+        let index =
+            rx::find_superseding(read, &mut batch.reader(), &batch.header(false), ids, crc)?;
+        Some((batches, index))
+    });
+    let Some((batches, index)) = found else {
+        return false;
+    };
+    let dropped: usize = queue.drain(..batches).map(|batch| batch.frames.len()).sum();
+    assert!(!queue[0].frames[usize::from(index)].damaged);
+    queue[0].skip(index);
+    (0..dropped + usize::from(index)).for_each(|_| ops.count(Counter::DropSuperseded));
+    true
 }

@@ -8,6 +8,7 @@
 
 mod endpoint;
 pub mod foreign;
+mod gro;
 mod keys;
 mod link;
 pub mod mixed;
@@ -16,6 +17,7 @@ mod pieces;
 mod world;
 
 pub use endpoint::Endpoint;
+pub use gro::Gro;
 pub use keys::{
     KeyEvent,
     KeyTable,

@@ -39,6 +39,20 @@ pub struct Frame {
     pub bytes: Vec<u8>,
     /// Whether it has an ECN congestion mark.
     pub marked: bool,
+    /// Whether a bit will be flipped after its ICRC has been computed.
+    pub damaged: bool,
+}
+
+impl Frame {
+    /// Returns an intact packet for the first connection.
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self {
+            connection: 0,
+            bytes,
+            marked: false,
+            damaged: false,
+        }
+    }
 }
 
 #[derive(Default)]

@@ -31,6 +31,7 @@ use roce::{
 
 use crate::{
     Endpoint,
+    Gro,
     LinkModel,
     World,
     KEY, //
@@ -278,6 +279,11 @@ pub fn trial(seed: u64) {
     for end in [&mut *a, &mut *b] {
         end.ops.again_chance = again_chance;
         end.ops.ooo_limit = [0, 3, usize::MAX, usize::MAX][rng.usize(..4)];
+        end.gro = Gro {
+            max_packets: [1, 3, 64][rng.usize(..3)],
+            constant_id: rng.bool(),
+            cut_every: [0, 1, 2, 7][rng.usize(..4)],
+        };
     }
     let mtu = attributes.mtu.bytes() as usize;
     let plans = [

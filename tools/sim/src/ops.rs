@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The memory and the queues around one QP.
+//! The simulator's ops: the memory and the queues of one QP, with checks on how the core uses them.
 
 use std::{
+    cell::Cell,
     collections::{
         BTreeMap,
         VecDeque, //
@@ -25,18 +26,24 @@ use roce::{
     ops::{
         OpError,
         PayloadSink,
-        PayloadSource,
         QpOps,
         RequesterOps,
-        ResponderOps, //
+        ResponderOps,
+        WriteCursor, //
     },
-    psn::Seq,
+    psn::{
+        Psn,
+        Seq, //
+    },
     qp::State,
+    rx::RxOps,
     time::Time,
     wire::{
         Ack,
+        FastPath,
         Half,
         Outgoing,
+        Packet,
         Pieces, //
     },
     wqe::{
@@ -49,6 +56,10 @@ use roce::{
 };
 
 use crate::{
+    gro::{
+        Reader,
+        RxBatch, //
+    },
     joined,
     keys::{
         KeyEvent,
@@ -56,15 +67,15 @@ use crate::{
         MemoryAccess,
         QP, //
     },
-    link::Frame,
 };
 
-/// Stands for a receive whose entry makes no sense.
+/// Stands for a malformed receive WQE.
 pub const MALFORMED: Range<usize> = usize::MAX..usize::MAX;
 
+/// How many WQEs a requester can have outstanding.
 pub(crate) const SLOTS: usize = 64;
 
-/// A send request, and the offset of its buffer.
+/// A send WQE, with the offset of its buffer in the memory.
 #[derive(Clone, Copy, Debug)]
 pub struct SendWqe {
     /// How many requests were posted before it.
@@ -73,12 +84,21 @@ pub struct SendWqe {
     pub buffer: usize,
 }
 
+/// The simulator's part of a requester's slot.
+#[derive(Default)]
+pub struct WqeSlot {
+    wqe: Option<SendWqe>,
+    /// Whether its local operation has been executed.
+    executed: Cell<bool>,
+}
+
 /// What the core calls in place of the driver.
 pub struct SimOps {
     pub state: State,
     pub memory: Vec<u8>,
     pub keys: KeyTable,
-    /// Each time that the peer reads here, all its words are set to a higher number first.
+    /// Each time that the peer reads here, the words that it reads are first set to a higher
+    /// number. So the data of a READ shows when it was read.
     pub ticking: Range<usize>,
     pub sends: VecDeque<SendWqe>,
     pub receives: VecDeque<Range<usize>>,
@@ -87,25 +107,29 @@ pub struct SimOps {
     pub events: Vec<Event>,
     /// How many bytes the peer's SENDs and WRITEs have placed.
     pub placed: usize,
-    /// How many early packets each half may hold. With none, it only goes back N.
+    /// How many packets have taken the fast path.
+    pub fast_path_packets: usize,
+    /// How many packets each half's out-of-order queue may have. With none, the peer must go back
+    /// N.
     pub ooo_limit: usize,
-    /// The chance that it puts a request of the core off.
+    /// The chance that an op returns [`OpError::Again`].
     pub again_chance: f64,
     counters: [u64; Counter::NAMES.len()],
     ticks: u64,
-    window: [Option<SendWqe>; SLOTS],
-    /// The last request fetched to an even slot and to an odd one. The driver keeps the arguments
-    /// of a datagram or a local operation only for these.
-    detailed: [usize; 2],
-    /// Whether the local operation in each slot has been carried out.
-    executed: [bool; SLOTS],
+    /// The size of the last write to a receive buffer.
+    last_scattered: usize,
+    /// The ID after that of the last send WQE that was fetched, now and at the last reset.
+    fetched: usize,
+    fetched_at_reset: usize,
+    /// The payloads that the fast path has written and not yet reported.
+    copied: Vec<Vec<u8>>,
     receive: Option<Range<usize>>,
     congested: bool,
     ack: Option<Ack>,
     rng: Rng,
     pub(crate) now: Time,
     pub(crate) half: Half,
-    pub(crate) ooo_queues: [BTreeMap<Seq, Frame>; 2],
+    pub(crate) ooo_queues: [BTreeMap<Seq, RxBatch>; 2],
     /// The packets that have been sent and not collected.
     pub tx_queue: Vec<Vec<u8>>,
     /// Whether both halves must run again soon.
@@ -125,13 +149,15 @@ impl SimOps {
             received: Vec::new(),
             events: Vec::new(),
             placed: 0,
+            fast_path_packets: 0,
             ooo_limit: usize::MAX,
             again_chance: 0.0,
             counters: [0; Counter::NAMES.len()],
             ticks: 0,
-            window: [None; SLOTS],
-            detailed: [0; 2],
-            executed: [false; SLOTS],
+            last_scattered: 0,
+            fetched: 0,
+            fetched_at_reset: 0,
+            copied: Vec::new(),
             receive: None,
             congested: false,
             ack: None,
@@ -159,38 +185,21 @@ impl SimOps {
     /// Forgets the requests, the current receive and the packets, as a reset does.
     pub(crate) fn forget(&mut self) {
         self.sends.clear();
-        (self.window, self.receive, self.ack) = ([None; SLOTS], None, None);
+        (self.fetched_at_reset, self.receive, self.ack) = (self.fetched, None, None);
         self.ooo_queues = Default::default();
     }
 
-    fn transmit_one(
-        &mut self,
-        packet: &Outgoing,
-        index: u32,
-        source: PayloadSource,
-    ) -> Result<(), OpError> {
-        let length = packet.payload as usize;
-        if !matches!(source, PayloadSource::Control) {
-            self.maybe_again()?;
+    /// Takes the packet at `expected` from the out-of-order queue, and frees those before it.
+    pub(crate) fn take_out_of_order(&mut self, expected: Seq) -> Option<RxBatch> {
+        let queue = &mut self.ooo_queues[self.half as usize];
+        while let Some(entry) = queue.first_entry().filter(|entry| *entry.key() < expected) {
+            entry.remove();
         }
-        let from = match source {
-            PayloadSource::Request { slot, offset } if length != 0 => {
-                self.buffer(slot, offset, length)?
-            }
-            PayloadSource::Memory(target) if length != 0 => {
-                self.record_access(target, length, Access::REMOTE_READ)?
-            }
-            _ => 0..0,
-        };
-        if matches!(source, PayloadSource::Memory(_))
-            && length != 0
-            && self.ticking.contains(&from.start)
-        {
-            self.ticks += 1;
-            for word in self.memory[from.clone()].chunks_mut(8) {
-                word.copy_from_slice(&self.ticks.to_ne_bytes());
-            }
-        }
+        queue.remove(&expected)
+    }
+
+    /// Sends packet number `index` of `packet`, with the memory at `from` as its payload.
+    fn emit(&mut self, packet: &Outgoing, index: u32, from: Range<usize>) {
         // Whatever the core does not write would show.
         let mut bytes = vec![0xee; packet.size()];
         packet
@@ -198,20 +207,31 @@ impl SimOps {
             .expect("the size is right")
             .copy_from_slice(&self.memory[from]);
         self.tx_queue.push(bytes);
-        Ok(())
     }
 
-    /// Places the data of a middle packet.
-    pub(crate) fn place(&mut self, sink: PayloadSink, data: Pieces<'_>) -> Result<(), OpError> {
-        match sink {
-            PayloadSink::Receive(offset) => ResponderOps::scatter(self, offset, data),
-            PayloadSink::Memory(target) => self.write(target, data),
-            PayloadSink::Request { slot, offset } => {
-                RequesterOps::scatter(self, slot, offset, data)
-            }
-        }
+    /// Sends as many of the packets as it can. `locate` finds the payload at an offset from the
+    /// first one's.
+    fn transmit(
+        &mut self,
+        packet: &Outgoing,
+        locate: impl Fn(&mut Self, u32) -> Result<Range<usize>, OpError>,
+    ) -> Result<u32, OpError> {
+        let mut send = |index: u32| {
+            self.maybe_again()?;
+            let from = match packet.payload {
+                0 => 0..0,
+                size => locate(self, index * size)?,
+            };
+            self.emit(packet, index, from);
+            Ok(())
+        };
+        send(0)?;
+        Ok(1 + (1..packet.count)
+            .take_while(|index| send(*index).is_ok())
+            .count() as u32)
     }
 
+    /// Fails with the chance `again_chance`.
     fn maybe_again(&mut self) -> Result<(), OpError> {
         let refuses = self.rng.f64() < self.again_chance;
         self.rerun |= refuses;
@@ -265,11 +285,8 @@ impl SimOps {
             .ok_or(OpError::Fault)
     }
 
-    fn buffer(&self, slot: usize, offset: u32, length: usize) -> Result<Range<usize>, OpError> {
-        let wqe = self.window[slot].expect("the slot is in use");
-        if let Operation::Datagram { .. } | Operation::Local(_) = wqe.request.operation {
-            assert_eq!(self.detailed[slot % 2], wqe.id, "its arguments are gone");
-        }
+    fn buffer(&self, slot: &WqeSlot, offset: u32, length: usize) -> Result<Range<usize>, OpError> {
+        let wqe = slot.wqe.expect("the slot is in use");
         let end = wqe.buffer + wqe.request.length as usize;
         self.part(wqe.buffer..end, offset, length)
     }
@@ -296,21 +313,10 @@ impl QpOps for SimOps {
         self.counters[counter as usize] += 1;
     }
 
-    fn transmit(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, OpError> {
-        self.transmit_one(packet, 0, source)?;
-        let more = (1..packet.count).take_while(|index| {
-            let skipped = index * packet.payload;
-            let source = match source {
-                PayloadSource::Request { slot, offset } => PayloadSource::Request {
-                    slot,
-                    offset: offset + skipped,
-                },
-                PayloadSource::Memory(target) => PayloadSource::Memory(target.plus(skipped)),
-                PayloadSource::Control => source,
-            };
-            self.transmit_one(packet, *index, source).is_ok()
-        });
-        Ok(1 + more.count() as u32)
+    fn transmit_control(&mut self, packet: &Outgoing) -> Result<(), OpError> {
+        assert_eq!((packet.payload, packet.count), (0, 1));
+        self.emit(packet, 0, 0..0);
+        Ok(())
     }
 
     fn first_out_of_order(&self) -> Option<Seq> {
@@ -322,37 +328,121 @@ impl QpOps for SimOps {
     }
 }
 
-impl RequesterOps for SimOps {
-    fn fetch(&mut self, slot: usize) -> Option<Request> {
+impl RxOps<Reader<'_>> for SimOps {
+    fn crc(state: u32, bytes: &[u8]) -> u32 {
+        crate::crc(state, bytes)
+    }
+
+    fn queue_out_of_order(&mut self, seq: Seq, reader: &mut Reader<'_>, index: u16) -> bool {
+        let queue = &mut self.ooo_queues[self.half as usize];
+        let fits = queue.len() < self.ooo_limit && !queue.contains_key(&seq);
+        if fits {
+            queue.insert(seq, reader.batch.single(index));
+        }
+        fits
+    }
+
+    fn note_packet(&mut self, reader: &Reader<'_>, _: &Packet<'_>, _: u16, size: usize) {
+        let frame = &reader.batch.frames[reader.next - 1];
+        assert!(!frame.damaged && frame.bytes.len() == size);
+    }
+
+    /// Checks that the fast path took only such packets as it may, and what the parser would have.
+    fn note_fast_path(&mut self, reader: &Reader<'_>, path: &FastPath, count: u16) {
+        let frames = &reader.batch.frames[reader.next - usize::from(count)..reader.next];
+        assert_eq!(self.copied.len(), frames.len());
+        self.fast_path_packets += frames.len();
+        for (back, (frame, data)) in (1..).zip(frames.iter().zip(self.copied.drain(..)).rev()) {
+            let packet = Packet::parse(&frame.bytes, 0).expect("the packet is valid");
+            let (header, position) = (packet.header, packet.opcode.position);
+            assert!(
+                !(frame.damaged
+                    || frame.marked
+                    || header.ack_request
+                    || position.first
+                    || position.last)
+            );
+            assert_eq!(Psn::new(header.psn.get() + back), path.next().psn());
+            assert!(joined(packet.payload) == data);
+        }
+    }
+}
+
+/// Gives `write` each payload of the fast path, with its offset from the first.
+struct Cursor<'a, F> {
+    ops: &'a mut SimOps,
+    written: u32,
+    write: F,
+}
+
+impl<F: Fn(&mut SimOps, u32, Pieces<'_>) -> Result<(), OpError>> WriteCursor for Cursor<'_, F> {
+    fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError> {
+        (self.write)(self.ops, self.written, data)?;
+        self.written += data.len() as u32;
+        self.ops.copied.push(joined(data));
+        Ok(())
+    }
+}
+
+impl RequesterOps<WqeSlot> for SimOps {
+    fn next_send_wqe(&mut self, slot: &mut WqeSlot) -> Option<Request> {
         let wqe = self.sends.pop_front()?;
-        assert!(self.window[slot].replace(wqe).is_none());
-        (self.executed[slot], self.detailed[slot % 2]) = (false, wqe.id);
+        // A reset leaves its WQEs in their slots.
+        let old = slot.wqe.replace(wqe);
+        assert!(
+            old.is_none_or(|old| old.id < self.fetched_at_reset),
+            "the slot is in use"
+        );
+        self.fetched = wqe.id + 1;
+        slot.executed.set(false);
         Some(wqe.request)
     }
 
-    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
+    fn transmit_request(
+        &mut self,
+        packet: &Outgoing,
+        slot: &WqeSlot,
+        offset: u32,
+    ) -> Result<u32, OpError> {
+        self.transmit(packet, |ops, skipped| {
+            ops.buffer(slot, offset + skipped, packet.payload as usize)
+        })
+    }
+
+    fn scatter(&mut self, slot: &WqeSlot, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
         self.maybe_again()?;
         let to = self.buffer(slot, offset, data.len())?;
         self.memory[to].copy_from_slice(&joined(data));
         Ok(())
     }
 
-    fn execute(&mut self, slot: usize, local: &Local) -> Result<(), OpError> {
+    fn write_cursor<'a>(&'a mut self, slot: &'a WqeSlot, offset: u32) -> Option<impl WriteCursor> {
+        let write = move |ops: &mut Self, written: u32, data: Pieces<'_>| {
+            RequesterOps::scatter(ops, slot, offset + written, data)
+        };
+        Some(Cursor {
+            ops: self,
+            written: 0,
+            write,
+        })
+    }
+
+    fn execute(&mut self, slot: &WqeSlot, local: &Local) -> Result<(), OpError> {
         self.maybe_again()?;
-        assert!(!std::mem::replace(&mut self.executed[slot], true));
+        let wqe = slot.wqe.expect("the slot is in use");
+        assert_eq!(wqe.request.operation, Operation::Local(*local));
+        assert!(!slot.executed.replace(true));
         self.keys
             .execute(QP, *local)
             .then_some(())
             .ok_or(OpError::Fault)
     }
 
-    fn complete(&mut self, slot: usize, request: &Request, status: Status) {
+    fn complete(&mut self, slot: &mut WqeSlot, request: &Request, status: Status) {
         let local = matches!(request.operation, Operation::Local(_));
-        assert!(self.executed[slot] || !local || status != Status::Success);
-        self.sent.push((
-            self.window[slot].take().expect("the slot is in use"),
-            status,
-        ));
+        assert!(slot.executed.get() || !local || status != Status::Success);
+        self.sent
+            .push((slot.wqe.take().expect("the slot is in use"), status));
     }
 
     fn take_ack(&mut self) -> Option<Ack> {
@@ -369,7 +459,7 @@ impl RequesterOps for SimOps {
 }
 
 impl ResponderOps for SimOps {
-    fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>> {
+    fn next_recv_wqe(&mut self, least: u32) -> Option<Result<u32, Status>> {
         let buffer = self.receives.front()?;
         let size = (*buffer != MALFORMED).then_some(buffer.len() as u32);
         assert_eq!(self.receive, None, "a receive is lost");
@@ -385,6 +475,7 @@ impl ResponderOps for SimOps {
         let to = self.part(buffer, offset, data.len())?;
         self.memory[to].copy_from_slice(&joined(data));
         self.placed += data.len();
+        self.last_scattered = data.len();
         Ok(())
     }
 
@@ -416,6 +507,44 @@ impl ResponderOps for SimOps {
         Ok(())
     }
 
+    fn write_cursor(&mut self, sink: PayloadSink) -> Option<impl WriteCursor> {
+        if let PayloadSink::Memory(target, length) = sink {
+            self.open(target, length, Access::REMOTE_WRITE).ok()?;
+        }
+        let write = move |ops: &mut Self, written: u32, data: Pieces<'_>| match sink {
+            PayloadSink::Receive(offset) => ResponderOps::scatter(ops, offset + written, data),
+            PayloadSink::Memory(target, length) => {
+                assert!(
+                    written as usize + data.len() <= length,
+                    "the cursor is overrun"
+                );
+                ops.write(target.plus(written), data)
+            }
+        };
+        Some(Cursor {
+            ops: self,
+            written: 0,
+            write,
+        })
+    }
+
+    fn transmit_response(&mut self, packet: &Outgoing, target: RemoteAddr) -> Result<u32, OpError> {
+        self.transmit(packet, |ops, skipped| {
+            let from = ops.record_access(
+                target.plus(skipped),
+                packet.payload as usize,
+                Access::REMOTE_READ,
+            )?;
+            if ops.ticking.contains(&from.start) {
+                ops.ticks += 1;
+                for word in ops.memory[from.clone()].chunks_mut(8) {
+                    word.copy_from_slice(&ops.ticks.to_ne_bytes());
+                }
+            }
+            Ok(from)
+        })
+    }
+
     fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError> {
         self.maybe_again()?;
         let access = match atomic {
@@ -437,7 +566,9 @@ impl ResponderOps for SimOps {
     }
 
     fn invalidate(&mut self, key: Key) -> Result<(), OpError> {
-        self.maybe_again()?;
+        // The payload of this packet has been placed, and is rightly placed again at the retry.
+        self.maybe_again()
+            .inspect_err(|_| self.placed -= self.last_scattered)?;
         self.keys
             .invalidate_for_peer(key)
             .then_some(())

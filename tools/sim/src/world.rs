@@ -109,8 +109,7 @@ impl World {
                     link.send(
                         Frame {
                             connection,
-                            bytes,
-                            marked: false,
+                            ..Frame::new(bytes)
                         },
                         self.now,
                         &mut self.rng,

@@ -4,7 +4,6 @@
 
 use roce::{
     access::RemoteAddr,
-    ops::Verdict,
     qp::Transport,
     time::{
         MICROSECOND,
@@ -18,6 +17,7 @@ use roce::{
         Extra,
         Operation, //
     },
+    StateMachine, Verdict,
 };
 use sim::{
     Frame,
@@ -57,11 +57,7 @@ fn request(world: &mut World, operations: &[Operation]) -> Vec<Vec<u8>> {
 
 fn deliver(world: &mut World, bytes: &[u8]) {
     let far = &mut world.connections[0][1];
-    far.receive(Frame {
-        connection: 0,
-        bytes: bytes.to_vec(),
-        marked: false,
-    });
+    far.receive(Frame::new(bytes.to_vec()));
     far.run(world.now);
 }
 

@@ -17,7 +17,7 @@ use roce::{
     },
     qp::Qpn,
     wire::{
-        Middles,
+        FastPath,
         Outgoing,
         Packet, //
     },
@@ -58,13 +58,13 @@ pub(crate) fn received(qpn: &Qpn, packet: &Packet<'_>) {
     }
 }
 
-/// Records the `count` packets that `middles` has just moved past.
+/// Records the `count` packets that `path` has just moved past.
 #[inline(always)]
-pub(crate) fn received_middles(qpn: &Qpn, middles: &Middles, count: u32) {
+pub(crate) fn received_fast(qpn: &Qpn, path: &FastPath, count: u32) {
     if rx::is_on() {
-        let psn = Psn::new(middles.next().psn().get().wrapping_sub(count)).get();
-        let payload = middles.payload().try_into().unwrap_or(0);
-        rx::emit(qpn.get(), middles.opcode(), psn, payload, count);
+        let psn = Psn::new(path.next().psn().get().wrapping_sub(count)).get();
+        let payload = path.payload().try_into().unwrap_or(0);
+        rx::emit(qpn.get(), path.opcode(), psn, payload, count);
     }
 }
 

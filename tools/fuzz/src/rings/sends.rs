@@ -67,7 +67,7 @@ const AH: usize = ARGUMENTS + 12;
 const LENGTH: usize = 184;
 const COUNT: usize = 196;
 const DATA: usize = 208;
-/// The domains of the address handles. The QP's is 1.
+/// The PDs of the address handles. The QP's is 1.
 const HANDLES: [u64; 3] = [1, 2, 1];
 const MTU: u32 = 256;
 
@@ -102,7 +102,7 @@ enum Step {
     Abuse(Abuse),
 }
 
-/// What a sound entry asks for.
+/// What a valid entry asks for.
 struct Meaning<'a> {
     operation: Operation,
     length: u32,
@@ -181,8 +181,8 @@ fn read(entry: &[u8], datagrams: bool, room: usize) -> Result<Meaning<'_>, Statu
         .ok_or(Status::LocalLength)
 }
 
-fn verify(entry: &[u8], request: &Request, work: &SendWqe, setup: &Setup, room: usize) {
-    assert_eq!(work.id, long(entry, 0));
+fn verify(entry: &[u8], request: &Request, wqe: &SendWqe, setup: &Setup, room: usize) {
+    assert_eq!(wqe.id, long(entry, 0));
     let meaning = match read(entry, setup.datagrams, room) {
         Ok(meaning) => meaning,
         Err(status) => return assert_eq!(request.operation, Operation::Invalid(status)),
@@ -197,7 +197,7 @@ fn verify(entry: &[u8], request: &Request, work: &SendWqe, setup: &Setup, room: 
         [flag(0), flag(1) || setup.signal_all, flag(2)]
     );
     if let Some(data) = meaning.data {
-        assert_eq!(contents(&work.buffers), data);
+        assert_eq!(contents(&wqe.buffers), data);
     }
 }
 
@@ -245,13 +245,16 @@ pub(super) fn check(mut script: Script<'_>) {
     let room = capacity.inline as usize;
     assert!(room >= usize::from(setup.inline % 513).max(16 * sges as usize));
     let mut process = Process::map(&udata, CONSUMER, entries, DATA + room);
-    // The requests under way: the slot of each, and its entry as it was when it was fetched.
-    let mut window: VecDeque<(usize, Vec<u8>, Request)> = VecDeque::new();
+    let mut free: Vec<_> = (0..queue.slots())
+        .map(|_| queue.new_wqe().expect("there is memory"))
+        .collect();
+    // The outstanding WQEs, each with its entry as it was when it was fetched.
+    let mut outstanding: VecDeque<(SendWqe, Vec<u8>, Request)> = VecDeque::new();
     for step in script.steps() {
         let pending = process.pending().len();
         assert_eq!(
             queue.load().waiting as usize,
-            pending.saturating_sub(window.len())
+            pending.saturating_sub(outstanding.len())
         );
         match step {
             Step::Post(post) => process.post(&[
@@ -264,36 +267,34 @@ pub(super) fn check(mut script: Script<'_>) {
                 (COUNT, &post.count.bytes()),
                 (DATA, post.data.as_flattened()),
             ]),
-            Step::Fetch if window.len() == queue.slots() => {}
+            Step::Fetch if free.is_empty() => {}
             Step::Fetch => {
-                let slot = window.back().map_or(0, |(last, ..)| last + 1) % queue.slots();
-                let index = process.driver + window.len() as u32;
-                let request = process.race(None, index, || queue.fetch(slot, &device));
-                assert_eq!(request.is_some(), window.len() < pending);
-                if let Some(request) = request {
-                    let entry = process.slot(index);
-                    verify_detail(&entry, &request, queue.detail(slot));
-                    window.push_back((slot, entry, request));
+                let mut wqe = free.pop().expect("one is free");
+                let index = process.driver + outstanding.len() as u32;
+                let request = process.race(None, index, || queue.fetch(&mut wqe, &device));
+                assert_eq!(request.is_some(), outstanding.len() < pending);
+                match request {
+                    Some(request) => outstanding.push_back((wqe, process.slot(index), request)),
+                    None => free.push(wqe),
                 }
             }
             Step::Retire => {
-                if let Some((slot, entry, request)) = window.pop_front() {
-                    process.expect(Some(1), &[], || {
-                        let work = queue.retire(slot).expect("the slot exists");
-                        verify(&entry, &request, work, &setup, room);
-                        assert!(work.buffers.finish().is_none());
-                    });
+                if let Some((mut wqe, entry, request)) = outstanding.pop_front() {
+                    process.expect(Some(1), &[], || queue.retire(&mut wqe));
+                    verify(&entry, &request, &wqe, &setup, room);
+                    assert!(wqe.buffers.finish().is_none());
+                    free.push(wqe);
                 }
             }
             Step::Clear => {
-                window.clear();
+                free.extend(outstanding.drain(..).map(|(wqe, ..)| wqe));
                 process.expect(Some(pending as u32), &[], || queue.clear());
             }
             Step::Abuse(abuse) => process.abuse(abuse),
         }
-        for (slot, entry, request) in &window {
-            let work = queue.work(*slot).expect("the slot exists");
-            verify(entry, request, work, &setup, room);
+        for (wqe, entry, request) in &outstanding {
+            verify_detail(entry, request, wqe.detail());
+            verify(entry, request, wqe, &setup, room);
         }
     }
 }

@@ -110,7 +110,11 @@ pub(super) enum Step {
     Duplicate(u8),
     Delay(u8),
     Mark(u8),
-    /// Flips bits in one byte.
+    /// Makes the ICRC wrong.
+    Damage(u8),
+    /// Changes the size of batches, whether IPv4 IDs are constant, and which packets are in pieces.
+    Gro(u8, bool, u8),
+    /// Flips bits in one byte, before the ICRC is computed.
     Tamper(u8, u8, u8),
     Forge(Forgery),
     /// Lets 2^n nanoseconds pass, without serving any timer.

@@ -16,7 +16,6 @@ use roce::{
         Syndrome, //
     },
     ops::{
-        PayloadSource,
         QpOps,
         ResponderOps, //
     },
@@ -147,7 +146,7 @@ impl Responder {
 
     fn acknowledge(&self, seq: Seq, syndrome: Syndrome, ops: &mut SimOps) {
         let packet = self.packet(Kind::Ack, Position::ONLY, seq, syndrome);
-        assert_eq!(ops.transmit(&packet, PayloadSource::Control), Ok(1));
+        assert_eq!(ops.transmit_control(&packet), Ok(()));
     }
 
     /// Responds to an atomic or a FLUSH.
@@ -158,7 +157,7 @@ impl Responder {
         };
         let mut packet = self.packet(response, Position::ONLY, seq, Syndrome::Ack);
         packet.header.value = original;
-        assert_eq!(ops.transmit(&packet, PayloadSource::Control), Ok(1));
+        assert_eq!(ops.transmit_control(&packet), Ok(()));
     }
 
     fn read(&mut self, reading: Reading, ops: &mut SimOps) {
@@ -169,8 +168,7 @@ impl Responder {
         };
         let mut packet = self.packet(Kind::ReadResponse, position, reading.seq, Syndrome::Ack);
         packet.payload = size;
-        let source = PayloadSource::Memory(reading.target);
-        assert_eq!(ops.transmit(&packet, source), Ok(1));
+        assert_eq!(ops.transmit_response(&packet, reading.target), Ok(1));
         self.reading = (!position.last).then(|| Reading {
             seq: reading.seq.plus(1),
             target: reading.target.plus(size),
@@ -186,7 +184,7 @@ impl Responder {
             Kind::Send => opcode.position.first,
             _ => opcode.trailer == Trailer::Immediate,
         };
-        if takes_receive && ResponderOps::fetch(ops, 0).is_none() {
+        if takes_receive && ops.next_recv_wqe(0).is_none() {
             // The C driver follows this with a sequence NAK for the next packet.
             self.silent = !self.is_c_driver();
             let syndrome = Syndrome::RnrNak(self.settings.attributes.rnr_timer);

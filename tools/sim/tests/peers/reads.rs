@@ -102,6 +102,27 @@ fn a_duplicate_send_or_a_later_read_leaves_the_responses_alone() {
 }
 
 #[test]
+fn only_an_intact_duplicate_supersedes_a_read_wherever_it_is_in_its_batch() {
+    for (constant_id, damaged, dropped) in [(false, false, 2), (true, false, 2), (false, true, 0)] {
+        let mut script = Script::new(false);
+        let slow = Attributes {
+            static_rate: 10,
+            ..World::attributes(Transport::Rc)
+        };
+        script.end.responder.configure(slow);
+        script.end.gro.constant_id = constant_id;
+        // One batch. The second READ waits for the responses to the first.
+        for psn in [0, 20, 40] {
+            script.arrive(psn, READ, 20 * MTU);
+        }
+        script.damaged = damaged;
+        script.arrive(0, READ, 20 * MTU);
+        script.responses();
+        assert_eq!(script.end.ops.counter(Counter::DropSuperseded), dropped);
+    }
+}
+
+#[test]
 fn atomic_results_are_kept_for_a_depth_that_is_rounded_up() {
     let attributes = Attributes {
         max_rd_atomic: 3,

@@ -36,6 +36,8 @@ pub struct Script {
     pub now: Time,
     /// Whether the peer clears MigReq.
     pub unmigrated: bool,
+    /// Whether its packets arrive with a wrong ICRC.
+    pub damaged: bool,
 }
 
 impl Script {
@@ -48,6 +50,7 @@ impl Script {
             end,
             now: Time(SECOND),
             unmigrated,
+            damaged: false,
         }
     }
 
@@ -71,9 +74,8 @@ impl Script {
         let mut bytes = vec![0; packet.size()];
         packet.emit(0, &mut bytes).unwrap();
         self.end.receive(Frame {
-            connection: 0,
-            bytes,
-            marked: false,
+            damaged: self.damaged,
+            ..Frame::new(bytes)
         });
     }
 

@@ -32,10 +32,13 @@ use roce::{
         RemoteAddr, //
     },
     key::KeyUser,
-    ops::OpError::{
-        self,
-        Again,
-        Fault, //
+    ops::{
+        OpError::{
+            self,
+            Again,
+            Fault, //
+        },
+        WriteCursor,
     },
     wire::Pieces,
     wqe::Atomic,

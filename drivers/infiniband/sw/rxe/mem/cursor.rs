@@ -14,9 +14,12 @@ use rdma_kernel::{
     shared_slice::SharedSlice,
 };
 use roce::{
-    ops::OpError::{
-        self,
-        Fault, //
+    ops::{
+        OpError::{
+            self,
+            Fault, //
+        },
+        WriteCursor,
     },
     wire::Pieces,
 };
@@ -127,9 +130,11 @@ impl Cursor<'_> {
         let offset = self.step(out.len())?;
         self.mapping.read(offset, out)
     }
+}
 
+impl WriteCursor for Cursor<'_> {
     #[inline(always)]
-    pub(crate) fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError> {
+    fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError> {
         let offset = self.step(data.len())?;
         match data.contiguous() {
             Some(bytes) => self.mapping.write(offset, bytes),

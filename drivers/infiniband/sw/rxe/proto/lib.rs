@@ -2,10 +2,10 @@
 
 //! The RoCEv2 transport, as state machines that do no I/O, allocate nothing and cannot panic.
 //!
-//! A QP has two halves, a [`Requester`] and a [`Responder`]. Each takes packets through
-//! `handle_packet`, does what is due in `poll`, and returns the time at which it must be polled
-//! again. They reach memory, queues, the clock and the network only through the traits of [`ops`],
-//! so the same code runs in the kernel and in the simulator.
+//! A QP has two halves, a [`Requester`] and a [`Responder`], and each is a [`StateMachine`]. One
+//! *run* of a half gives it its packets through [`rx::receive`] and then polls it. They reach
+//! memory, queues, the clock and the network only through the traits of [`ops`], so the same code
+//! runs in the kernel, the simulator and the fuzzers.
 //!
 //! Comments name the source of each rule:
 //! - *IBTA* is the InfiniBand Architecture Specification, volume 1, with its annexes. A clause
@@ -21,21 +21,27 @@ pub mod counter;
 pub mod fault;
 mod gap;
 pub mod key;
+mod machine;
 pub mod ops;
 pub mod psn;
 pub mod qp;
 mod requester;
 mod responder;
+pub mod rx;
 pub mod time;
 pub mod wire;
 pub mod wqe;
 
+pub use machine::{
+    StateMachine,
+    Verdict, //
+};
 pub use requester::{
     Requester,
     Slot, //
 };
 pub use responder::{
-    Replying,
+    ReadInProgress,
     Responder,
     ResponderResource, //
 };

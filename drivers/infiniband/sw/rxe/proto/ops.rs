@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the machines ask of whoever runs them.
+//! The *ops*: what the state machines call for memory, queues, the clock and the network.
+//!
+//! The driver implements them for one run of a half's task, and the simulator for one QP.
 
 use crate::{
     access::{
@@ -29,59 +31,31 @@ use crate::{
     },
 };
 
-/// Why the host did not do as it was asked.
+/// Why an op has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OpError {
-    /// Not now. The host sees to it that the machine runs again, and is then asked again.
+    /// It cannot be done in this run. The ops arrange for another, in which it is called again.
     Again,
     /// The key, the range or the memory behind it is bad.
     Fault,
 }
 
-/// What the host must do with a packet that it has offered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Verdict {
-    /// Free it.
-    Done,
-    /// Offer it again at the next run, before any other, unless it is superseded: see
-    /// [`crate::Responder::replying`].
-    Again,
-    /// It is early. Keep it if there is room, and offer it again once the machine's `expected`
-    /// equals this position. Free it once that has passed.
-    Hold(Seq),
-}
-
-/// Where the payload of a packet comes from.
-#[derive(Clone, Copy, Debug)]
-pub enum PayloadSource {
-    /// It has none, and the host never delays it.
-    Control,
-    /// The buffers of a send request, which also holds a datagram's address.
-    Request {
-        /// The request.
-        slot: usize,
-        /// The offset in its buffers.
-        offset: u32,
-    },
-    /// Memory that the peer reads.
-    Memory(RemoteAddr),
-}
-
-/// Where the data of a run of [`crate::wire::Middles`] goes.
+/// Where the responder's fast path puts its payload.
 #[derive(Clone, Copy, Debug)]
 pub enum PayloadSink {
-    /// The current receive, from this offset on.
+    /// The buffers of the current receive WQE, from this offset on.
     Receive(u32),
-    /// Memory that the peer writes.
-    Memory(RemoteAddr),
-    /// The buffers of a READ.
-    Request {
-        /// The request.
-        slot: usize,
-        /// The offset in its buffers.
-        offset: u32,
-    },
+    /// This many bytes of the memory that the peer writes.
+    Memory(RemoteAddr, usize),
+}
+
+/// Memory whose key has been checked once, so that the fast path can write many packets to it.
+pub trait WriteCursor {
+    /// Writes `data` after what was written last.
+    ///
+    /// It may fail for any reason, such as the end of an SGE. The packet is then handled by the
+    /// slow path, which writes all of it again.
+    fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError>;
 }
 
 /// What both halves need.
@@ -90,79 +64,90 @@ pub trait QpOps {
     fn now(&self) -> Time;
     /// Returns the QP's state, which the other half may change at any time.
     fn state(&self) -> State;
-    /// Moves the QP to one of the two error states, and has both halves run.
+    /// Moves the QP to one of the two error states, and schedules a run of both halves.
     fn enter(&mut self, state: State);
-    /// Returns false while the other half has stopped the QP and not yet reported why, which a
-    /// flush must not overtake. This half is then run again.
+    /// Returns whether this half may flush its WQEs. It may not while the other half has stopped
+    /// the QP and has yet to report the cause, which must come first. Another run then follows.
     fn may_flush(&self) -> bool {
         true
     }
-    /// Tells the QP's owner.
+    /// Reports an asynchronous event to the QP's owner.
     fn raise(&mut self, event: Event);
     /// Adds one to `counter`.
     fn count(&mut self, counter: Counter);
-    /// Sends a run of packets, or at least its first, and returns how many. Whatever happens to
-    /// those afterwards is loss.
-    fn transmit(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, OpError>;
-    /// Returns the lowest position among the packets held for this half.
+    /// Sends an ACK, a NAK, an atomic's response or a CNP. These are never delayed for a budget.
+    fn transmit_control(&mut self, packet: &Outgoing) -> Result<(), OpError>;
+    /// Returns the lowest PSN in this half's out-of-order queue.
     fn first_out_of_order(&self) -> Option<Seq>;
-    /// Frees the packets held for this half.
+    /// Empties this half's out-of-order queue.
     fn discard_out_of_order(&mut self);
 }
 
-/// What a [`crate::Requester`] needs. Slots are indices into its window.
-pub trait RequesterOps: QpOps {
-    /// Takes the next request off the send queue, and keeps its buffers under `slot`.
-    ///
-    /// At most two requests have been fetched and not begun, and those are in adjacent slots.
-    fn fetch(&mut self, slot: usize) -> Option<Request>;
-    /// Writes a response's data at `offset` in the buffers of `slot`.
-    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), OpError>;
-    /// Carries out the local operation in `slot`.
-    fn execute(&mut self, slot: usize, local: &Local) -> Result<(), OpError>;
-    /// Ends the oldest request, with a completion if it failed or is signalled.
-    fn complete(&mut self, slot: usize, request: &Request, status: Status);
-    /// Passes a congestion notification on to the responder, which sends READ data.
+/// What a [`crate::Requester`] needs.
+///
+/// `W` is the part of a send WQE that only the ops understand, such as its ID and its SGEs. The
+/// requester keeps it in a [`crate::Slot`] until the WQE completes.
+pub trait RequesterOps<W>: QpOps {
+    /// Takes the next WQE off the send queue. Stores its own part in `wqe`, and returns the rest.
+    fn next_send_wqe(&mut self, wqe: &mut W) -> Option<Request>;
+    /// Sends the packets that `packet` stands for, with their payload from `offset` in the buffers
+    /// of `wqe`. Returns how many it has sent, which is at least one. Any of them may still be lost.
+    fn transmit_request(&mut self, packet: &Outgoing, wqe: &W, offset: u32)
+        -> Result<u32, OpError>;
+    /// Writes a response's data at `offset` in the buffers of `wqe`.
+    fn scatter(&mut self, wqe: &W, offset: u32, data: Pieces<'_>) -> Result<(), OpError>;
+    /// Returns a cursor at `offset` in the buffers of the READ `wqe`, if the fast path can use them.
+    fn write_cursor<'a>(&'a mut self, wqe: &'a W, offset: u32) -> Option<impl WriteCursor>;
+    /// Executes `local`, the operation of `wqe`.
+    fn execute(&mut self, wqe: &W, local: &Local) -> Result<(), OpError>;
+    /// Retires the oldest WQE, with a completion if it has failed or is signalled.
+    fn complete(&mut self, wqe: &mut W, request: &Request, status: Status);
+    /// Passes a CNP on to the responder, since it may be about the READ responses that that sends.
     fn share_congestion(&mut self);
-    /// Takes what [`ResponderOps::share_ack`] has left, unless that has been withdrawn.
+    /// Takes the ACK that [`ResponderOps::share_ack`] has left, unless that has been withdrawn.
     fn take_ack(&mut self) -> Option<Ack>;
     /// Returns a random number, for the jitter of timers.
     fn random(&mut self) -> u8;
-    /// Tells an observer that the sender goes back to `from`, with all before `sent` on the wire.
+    /// Traces a retransmission that starts at `from`, when all before `sent` had been sent.
     fn note_resend(&mut self, _reason: Counter, _from: Seq, _sent: Seq) {}
 }
 
 /// What a [`crate::Responder`] needs.
 pub trait ResponderOps: QpOps {
-    /// Returns the size of the next receive or what is wrong with it, and takes it unless that
-    /// size is below `least`.
-    fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>>;
-    /// Writes at `offset` in the current receive.
+    /// Returns the size of the next receive WQE, or its status if it is malformed. It becomes the
+    /// *current* one, unless its size is below `least`: then it stays in the queue.
+    fn next_recv_wqe(&mut self, least: u32) -> Option<Result<u32, Status>>;
+    /// Writes at `offset` in the buffers of the current receive WQE.
     fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), OpError>;
-    /// Returns the IP header of the packet on offer, in the form that starts a datagram's receive.
+    /// Returns the IP header of the packet that is being handled, as the GRH of a UD receive.
     fn network_header(&self) -> [u8; 40];
-    /// Ends the current receive.
+    /// Completes the current receive WQE.
     fn complete(&mut self, received: &Received);
-    /// Checks that the peer may use `length` bytes at `target` or, without one, its whole region.
+    /// Checks that the peer may use `length` bytes at `target` or, without a length, its whole MR.
     fn check(
         &mut self,
         target: RemoteAddr,
         length: Option<u32>,
         access: Access,
     ) -> Result<(), OpError>;
-    /// Writes for the peer.
+    /// Writes the payload of a WRITE.
     fn write(&mut self, target: RemoteAddr, data: Pieces<'_>) -> Result<(), OpError>;
-    /// Changes a word for the peer, and returns what it held.
+    /// Returns a cursor at the start of `sink`, if the fast path can use that memory.
+    fn write_cursor(&mut self, sink: PayloadSink) -> Option<impl WriteCursor>;
+    /// Sends the READ responses that `packet` stands for, with their payload from `target`. Returns
+    /// how many it has sent, which is at least one. Without a payload, `target` is not checked.
+    fn transmit_response(&mut self, packet: &Outgoing, target: RemoteAddr) -> Result<u32, OpError>;
+    /// Executes an atomic, and returns the original value of its word.
     fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError>;
-    /// Invalidates a key for the peer.
+    /// Invalidates the key of a SEND with invalidate.
     fn invalidate(&mut self, key: Key) -> Result<(), OpError>;
     /// Returns whether [`RequesterOps::share_congestion`] was called since the last time.
     fn take_congestion(&mut self) -> bool;
-    /// Leaves `ack` for the sender, in place of any other. It must not overtake a packet that this
-    /// half has transmitted.
+    /// Leaves `ack` for the requester to send ahead of its next WQE, in place of any earlier ACK.
+    /// It must not overtake a packet that this half has transmitted.
     fn share_ack(&mut self, ack: Ack);
-    /// Takes that back, once all that this half transmits in this run has left.
+    /// Takes that ACK back, once all that this half transmits in this run has left.
     fn withdraw_ack(&mut self);
-    /// Lets all that this half has transmitted leave now, if the host gathers packets.
-    fn flush(&mut self) {}
+    /// Sends at once any packets of this half that the ops are gathering into a batch.
+    fn send_batch(&mut self) {}
 }

@@ -37,7 +37,14 @@ use crate::{
         Status, //
     },
     gap::Gap,
-    ops::RequesterOps,
+    machine::{
+        StateMachine,
+        Verdict, //
+    },
+    ops::{
+        RequesterOps,
+        WriteCursor, //
+    },
     psn::{
         Psn,
         Seq, //
@@ -51,6 +58,12 @@ use crate::{
         earliest,
         Time, //
     },
+    wire::{
+        FastPath,
+        Kind,
+        Packet, //
+    },
+    wqe::Operation,
 };
 
 /// The requester's PSNs.
@@ -64,8 +77,6 @@ struct Progress {
     next: Seq,
     /// The first packet that was never sent.
     sent: Seq,
-    /// The first PSN that has not been assigned to a WQE.
-    assigned: Seq,
     /// The last packet that had AckReq set.
     ack_requested: Seq,
     /// The last packet of a later message that had AckReq clear, because the next WQE was about to
@@ -109,7 +120,7 @@ pub struct Requester<S> {
     announce_drain: bool,
 }
 
-impl<S: DerefMut<Target = [Slot]>> Requester<S> {
+impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     /// Creates a requester that has up to one WQE outstanding for each of `slots`, whose number
     /// must be a power of two.
     pub fn new(attributes: Attributes, slots: S) -> Self {
@@ -136,14 +147,13 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Forgets all WQEs, without completing them, and starts afresh from `psn`.
     pub fn restart(&mut self, psn: Psn) {
         let start = Seq::start(psn);
-        self.wqes.clear();
+        self.wqes.clear(start);
         self.rd_atomics.clear();
         self.progress = Progress {
             acked: start,
             executed: start,
             next: start,
             sent: start,
-            assigned: start,
             ack_requested: start,
             ack_deferred: None,
         };
@@ -160,10 +170,9 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         self.progress.sent.psn()
     }
 
-    /// Returns the PSN of the next response.
-    #[inline]
-    pub fn expected(&self) -> Seq {
-        self.progress.acked
+    /// Returns the oldest PSN that is not acknowledged.
+    pub fn unacked_psn(&self) -> Psn {
+        self.progress.acked.psn()
     }
 
     /// Returns how many packets may be in flight.
@@ -182,19 +191,88 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         self.wqes.has_begun()
     }
 
-    /// Returns whether the oldest WQE has had an RNR NAK, and no ACK since.
-    #[inline]
-    pub fn peer_is_not_ready(&self) -> bool {
-        self.recovery.is_in_rnr_retry()
-    }
-
     /// Says whether [`Event::Drained`] is wanted, as the QP enters [`State::SendDrain`].
     pub fn announce_drain(&mut self, wanted: bool) {
         self.announce_drain = wanted;
     }
 
-    /// Does all that can be done now, and returns when to poll again at the latest.
-    pub fn poll(&mut self, ops: &mut impl RequesterOps) -> Option<Time> {
+    /// Completes the oldest WQEs as far as they have finished. Completions are in posting order
+    /// (IBTA).
+    #[inline]
+    fn retire(&mut self, ops: &mut impl RequesterOps<W>) {
+        while let Some((entry, _)) = self.wqes.oldest() {
+            if entry.failure.is_some() {
+                return self.stop(ops);
+            }
+            if !self.wqes.has_begun() || entry.end() > self.progress.acked {
+                return;
+            }
+            self.wqes.complete_oldest(Status::Success, ops);
+        }
+    }
+
+    /// Stops the QP, and fails the WQE that has the PSN `seq` with `status`.
+    fn fail(&mut self, seq: Seq, status: Status, ops: &mut impl RequesterOps<W>) {
+        match status {
+            Status::RemoteAccess => ops.count(Counter::RequesterAccessError),
+            Status::RemoteInvalidRequest => ops.count(Counter::RequesterInvalidRequest),
+            _ => {}
+        }
+        self.wqes.fail_at(seq, status);
+        self.stop(ops);
+    }
+
+    /// Enters the error state, or SQE for UC and UD (IBTA), and completes all outstanding WQEs. The
+    /// state changes first, so that an owner who sees the failed completion also sees the new
+    /// state.
+    fn stop(&mut self, ops: &mut impl RequesterOps<W>) {
+        ops.enter(match self.attributes.transport {
+            Transport::Rc => State::Error,
+            Transport::Uc | Transport::Ud => State::SendError,
+        });
+        // Only the first failure keeps its status. All other WQEs are flushed.
+        let mut reported = false;
+        while let Some((entry, _)) = self.wqes.oldest() {
+            let status = entry
+                .failure
+                .filter(|_| !core::mem::replace(&mut reported, true));
+            self.wqes
+                .complete_oldest(status.unwrap_or(Status::Flushed), ops);
+        }
+    }
+
+    /// Completes the outstanding WQEs, and all that are still in the send queue, as flushed.
+    fn flush_wqes(&mut self, ops: &mut impl RequesterOps<W>) {
+        while self.wqes.oldest().is_some() {
+            self.wqes.complete_oldest(Status::Flushed, ops);
+        }
+        if let Some(wqe) = self.wqes.free_wqe() {
+            while let Some(request) = ops.next_send_wqe(wqe) {
+                ops.complete(wqe, &request, Status::Flushed);
+            }
+        }
+        ops.discard_out_of_order();
+        self.restart(self.psn());
+    }
+}
+
+impl<W: 'static, S: DerefMut<Target = [Slot<W>]>, O: RequesterOps<W>> StateMachine<O>
+    for Requester<S>
+{
+    #[inline]
+    fn expected(&self) -> Seq {
+        self.progress.acked
+    }
+
+    #[inline]
+    fn handle_packet(&mut self, packet: &Packet<'_>, ops: &mut O) -> Verdict {
+        self.process(packet, ops).unwrap_or_else(|reason| {
+            ops.count(reason);
+            Verdict::Done
+        })
+    }
+
+    fn poll(&mut self, ops: &mut O) -> Option<Time> {
         if ops.state().sends() {
             let now = ops.now();
             self.notifier.poll(now, &self.attributes, ops);
@@ -214,64 +292,43 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         deadline.filter(|_| ops.state().sends())
     }
 
-    /// Completes the oldest WQEs as far as they have finished. Completions are in posting order
-    /// (IBTA).
+    /// These are the MIDDLE responses to the oldest READ request.
     #[inline]
-    fn retire(&mut self, ops: &mut impl RequesterOps) {
-        while let Some((index, slot)) = self.wqes.oldest() {
-            if slot.failure.is_some() {
-                return self.stop(ops);
-            }
-            if !self.wqes.has_begun() || slot.end() > self.progress.acked {
-                return;
-            }
-            ops.complete(index, &slot.request, Status::Success);
-            self.wqes.retire();
-        }
+    fn fast_path(&self, ops: &O) -> Option<FastPath> {
+        let (next, mtu) = (self.progress.acked, self.attributes.mtu);
+        let (oldest, _) = self
+            .wqes
+            .oldest()
+            .filter(|_| self.gap.is_closed() && ops.state().sends())?;
+        let end = self
+            .rd_atomics
+            .end_of(next)
+            .filter(|_| matches!(oldest.request.operation, Operation::Read(_)))?;
+        FastPath::new(
+            Transport::Rc,
+            Kind::ReadResponse,
+            mtu,
+            next,
+            end.since(next.plus(1)),
+        )
     }
 
-    /// Stops the QP, and fails the WQE that has the PSN `seq` with `status`.
-    fn fail(&mut self, seq: Seq, status: Status, ops: &mut impl RequesterOps) {
-        match status {
-            Status::RemoteAccess => ops.count(Counter::RequesterAccessError),
-            Status::RemoteInvalidRequest => ops.count(Counter::RequesterInvalidRequest),
-            _ => {}
-        }
-        if let Some(slot) = self.wqes.containing(seq) {
-            slot.failure.get_or_insert(status);
-        }
-        self.stop(ops);
+    #[inline]
+    fn write_cursor<'a>(&'a self, path: &FastPath, ops: &'a mut O) -> Option<impl WriteCursor> {
+        let (entry, wqe) = self.wqes.oldest()?;
+        ops.write_cursor(
+            wqe,
+            self.attributes.mtu.span(path.next().since(entry.first)),
+        )
     }
 
-    /// Enters the error state, or SQE for UC and UD (IBTA), and completes all outstanding WQEs. The
-    /// state changes first, so that an owner who sees the failed completion also sees the new
-    /// state.
-    fn stop(&mut self, ops: &mut impl RequesterOps) {
-        ops.enter(match self.attributes.transport {
-            Transport::Rc => State::Error,
-            Transport::Uc | Transport::Ud => State::SendError,
-        });
-        // Only the first failure keeps its status. All other WQEs are flushed.
-        let mut reported = false;
-        while let Some((index, slot)) = self.wqes.oldest() {
-            let status = slot
-                .failure
-                .filter(|_| !core::mem::replace(&mut reported, true));
-            ops.complete(index, &slot.request, status.unwrap_or(Status::Flushed));
-            self.wqes.retire();
-        }
+    #[inline]
+    fn finish_fast_path(&mut self, path: &FastPath) {
+        self.progress.acked = path.next();
     }
 
-    /// Completes the outstanding WQEs, and all that are still in the send queue, as flushed.
-    fn flush_wqes(&mut self, ops: &mut impl RequesterOps) {
-        while let Some((index, slot)) = self.wqes.oldest() {
-            ops.complete(index, &slot.request, Status::Flushed);
-            self.wqes.retire();
-        }
-        while let Some(request) = ops.fetch(0) {
-            ops.complete(0, &request, Status::Flushed);
-        }
-        ops.discard_out_of_order();
-        self.restart(self.psn());
+    #[inline]
+    fn is_in_rnr_retry(&self) -> bool {
+        self.recovery.is_in_rnr_retry()
     }
 }

@@ -13,7 +13,7 @@ mod supersede;
 
 use core::ops::DerefMut;
 
-pub use self::supersede::Replying;
+pub use self::supersede::ReadInProgress;
 use self::{
     execute::Message,
     history::History,
@@ -32,16 +32,30 @@ use crate::{
         Syndrome, //
     },
     gap::Gap,
-    ops::ResponderOps,
+    machine::{
+        StateMachine,
+        Verdict, //
+    },
+    ops::{
+        PayloadSink,
+        ResponderOps,
+        WriteCursor, //
+    },
     psn::{
         Psn,
         Seq, //
     },
     qp::{
         Attributes,
-        State, //
+        State,
+        MAX_MESSAGE, //
     },
     time::Time,
+    wire::{
+        FastPath,
+        Kind,
+        Packet, //
+    },
     wqe::Received,
 };
 
@@ -75,7 +89,7 @@ struct Stream {
     /// The size of the receive WQE that has been taken and not completed.
     receive: Option<u32>,
     response: Option<Response>,
-    /// Whether a packet got [`crate::ops::Verdict::Again`] in this run, because `response` has not
+    /// Whether a packet got [`Verdict::Again`] in this run, because `response` has not
     /// been sent in full.
     stalled: bool,
     /// The latest SEND or WRITE packet that was executed. An ACK never has the PSN of another kind
@@ -157,37 +171,8 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     }
 
     /// Returns the expected PSN.
-    #[inline]
-    pub fn expected(&self) -> Seq {
-        self.stream.expected
-    }
-
-    /// Does all that can be done now, and returns when to poll again at the latest.
-    pub fn poll(&mut self, ops: &mut impl ResponderOps) -> Option<Time> {
-        // If a packet is waiting for the response, leave that to the next run. Were the response to
-        // finish here, nothing would schedule a run to handle the packet.
-        let stalled = core::mem::take(&mut self.stream.stalled);
-        if ops.state().receives() && !stalled && self.send_response(ops) {
-            self.poll_gap(ops);
-            // While the next gap has yet to be reported, an ACK would stop short: see `recovering`.
-            let withheld = self.stream.recovering && self.stream.gap.deadline().is_some();
-            if let Some(seq) = self.stream.ack.filter(|_| !withheld) {
-                self.acknowledge(seq, Syndrome::Ack, ops);
-            }
-        }
-        if ops.state() == State::Error {
-            if ops.may_flush() {
-                self.flush_wqes(ops);
-            }
-            return None;
-        }
-        if self.stream.notifier.is_owed() {
-            self.stream.notifier.poll(ops.now(), &self.attributes, ops);
-        }
-        match self.stream.response {
-            Some(_) => self.stream.pacer.deadline(),
-            None => self.stream.gap.deadline(),
-        }
+    pub fn psn(&self) -> Psn {
+        self.stream.expected.psn()
     }
 
     /// Sends a PSN sequence error NAK, once for each gap (IBTA), when the gap counts as a loss.
@@ -220,11 +205,96 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             ops.complete(&flushed);
         }
         if !self.attributes.shared_receives {
-            while ops.fetch(0).is_some() {
+            while ops.next_recv_wqe(0).is_some() {
                 ops.complete(&flushed);
             }
         } else if !core::mem::replace(&mut self.stream.flushed, true) {
             ops.raise(Event::LastWqeReached);
         }
+    }
+}
+
+impl<S: DerefMut<Target = [ResponderResource]>, O: ResponderOps> StateMachine<O> for Responder<S> {
+    #[inline]
+    fn expected(&self) -> Seq {
+        self.stream.expected
+    }
+
+    #[inline]
+    fn handle_packet(&mut self, packet: &Packet<'_>, ops: &mut O) -> Verdict {
+        self.process(packet, ops).unwrap_or_else(|reason| {
+            ops.count(reason);
+            Verdict::Done
+        })
+    }
+
+    fn poll(&mut self, ops: &mut O) -> Option<Time> {
+        // If a packet is waiting for the response, leave that to the next run. Were the response to
+        // finish here, nothing would schedule a run to handle the packet.
+        let stalled = core::mem::take(&mut self.stream.stalled);
+        if ops.state().receives() && !stalled && self.send_response(ops) {
+            self.poll_gap(ops);
+            // While the next gap has yet to be reported, an ACK would stop short: see `recovering`.
+            let withheld = self.stream.recovering && self.stream.gap.deadline().is_some();
+            if let Some(seq) = self.stream.ack.filter(|_| !withheld) {
+                self.acknowledge(seq, Syndrome::Ack, ops);
+            }
+        }
+        if ops.state() == State::Error {
+            if ops.may_flush() {
+                self.flush_wqes(ops);
+            }
+            return None;
+        }
+        if self.stream.notifier.is_owed() {
+            self.stream.notifier.poll(ops.now(), &self.attributes, ops);
+        }
+        match self.stream.response {
+            Some(_) => self.stream.pacer.deadline(),
+            None => self.stream.gap.deadline(),
+        }
+    }
+
+    /// These are the MIDDLE packets of the SEND or WRITE in progress. The last packet that fits
+    /// the buffer or the RETH's length is left to the slow path, which checks the size.
+    #[inline]
+    fn fast_path(&self, ops: &O) -> Option<FastPath> {
+        let (stream, mtu) = (&self.stream, self.attributes.mtu);
+        let in_order = |_: &Message| stream.gap.is_closed() && ops.state().receives();
+        let (kind, length, offset) = match stream.message.filter(in_order)? {
+            Message::Send { offset } => (Kind::Send, stream.receive?.min(MAX_MESSAGE), offset),
+            Message::Write { length, offset, .. } => (Kind::Write, length, offset),
+        };
+        let count = mtu.packets(length.checked_sub(offset)?).saturating_sub(1);
+        FastPath::new(self.attributes.transport, kind, mtu, stream.expected, count)
+    }
+
+    #[inline]
+    fn write_cursor<'a>(&'a self, path: &FastPath, ops: &'a mut O) -> Option<impl WriteCursor> {
+        ops.write_cursor(match self.stream.message? {
+            Message::Send { offset } => PayloadSink::Receive(offset),
+            Message::Write { target, offset, .. } => {
+                PayloadSink::Memory(target.plus(offset), path.bytes())
+            }
+        })
+    }
+
+    #[inline]
+    fn finish_fast_path(&mut self, path: &FastPath) {
+        let stream = &mut self.stream;
+        let count = path.next().since(stream.expected);
+        if let (Some(Message::Send { offset } | Message::Write { offset, .. }), Some(others)) =
+            (&mut stream.message, count.checked_sub(1))
+        {
+            *offset = offset.wrapping_add(self.attributes.mtu.span(count));
+            stream.last_send_or_write = stream.expected.plus(others);
+            stream.ack = stream.ack.and(Some(stream.last_send_or_write));
+            stream.expected = path.next();
+        }
+    }
+
+    #[inline]
+    fn read_in_progress(&self) -> Option<ReadInProgress> {
+        self.sending_read()
     }
 }

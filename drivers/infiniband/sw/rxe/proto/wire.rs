@@ -2,19 +2,19 @@
 
 //! The RoCEv2 packet format (IBTA, and its annex A17): the UDP payload, from the BTH to the ICRC.
 
+mod fast_path;
 mod icrc;
-mod middles;
 mod numbering;
 mod opcode;
 mod packet;
 mod pieces;
 
+pub use fast_path::FastPath;
 pub use icrc::{
     Crc,
     Envelope,
     Seed, //
 };
-pub use middles::Middles;
 pub use numbering::{
     Numbering,
     Place, //

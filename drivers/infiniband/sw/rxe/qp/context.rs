@@ -5,18 +5,13 @@
 use kernel::sync::Arc;
 use rdma_kernel::{
     rdma::{
-        ah::Address,
         cq::Completion,
         qp,
-        wr::{
-            Buffers,
-            WrId, //
-        },
+        wr::WrId, //
     },
     time,
 };
 use roce::{
-    access::Access,
     fault::{
         Counter,
         Event,
@@ -24,16 +19,10 @@ use roce::{
     },
     ops::{
         OpError,
-        PayloadSink,
-        PayloadSource,
-        QpOps,
-        Verdict, //
+        QpOps, //
     },
     psn::Seq,
-    qp::{
-        Qpn,
-        State, //
-    },
+    qp::State,
     time::{
         earliest,
         Time,
@@ -42,11 +31,9 @@ use roce::{
     wire::{
         Ack,
         Half,
-        Middles,
-        Numbering,
-        Outgoing,
-        Packet, //
+        Outgoing, //
     },
+    StateMachine,
 };
 
 use super::{
@@ -59,7 +46,7 @@ use super::{
         TaskState, //
     },
     timer::Waker,
-    Qp, //
+    Qp,
 };
 use crate::{
     mem::MemoryAccess,
@@ -69,14 +56,11 @@ use crate::{
             Transmitter,
             TxError, //
         },
-        SeedCache, //
+        SeedCache,
     },
-    queue::{
-        cq::{
-            Cq,
-            Outcome, //
-        },
-        sq::SendWqe,
+    queue::cq::{
+        Cq,
+        Outcome, //
     },
     sched::Context,
     trace,
@@ -92,37 +76,14 @@ const RETRY_ALLOCATION: u64 = MILLISECOND;
 /// What differs between the requester's task and the responder's.
 pub(super) trait Role: Sized + 'static {
     const HALF: Half;
-    type Machine: Send;
-    /// Where its work requests are.
+    type Machine: Send + for<'a> StateMachine<TaskContext<'a, Self>>;
+    /// Where its WQEs come from.
     type Queue: Send;
 
-    fn handle_packet(
-        machine: &mut Self::Machine,
-        packet: &Packet<'_>,
-        run: &mut TaskContext<'_, Self>,
-    ) -> Verdict;
-    fn poll(machine: &mut Self::Machine, run: &mut TaskContext<'_, Self>) -> Option<Time>;
-    /// Returns whether the half is retrying after an RNR NAK.
-    fn peer_is_not_ready(_: &Self::Machine) -> bool {
-        false
-    }
-    fn expected(machine: &Self::Machine) -> Seq;
-    fn middles(
-        machine: &Self::Machine,
-        run: &TaskContext<'_, Self>,
-    ) -> Option<(Middles, PayloadSink)>;
-    fn handle_middles(machine: &mut Self::Machine, middles: &Middles);
-    /// Returns the READ responses, if any, for which the machine puts packets off.
-    fn replying(_: &Self::Machine) -> Option<roce::Replying> {
-        None
-    }
+    /// Returns the CQ for its completions.
     fn cq(qp: &Qp) -> &Arc<Cq>;
-    /// Returns the send request in `slot`.
-    fn work(queue: &Self::Queue, slot: usize) -> Option<&SendWqe>;
-    /// Returns where the request in `slot` goes, if the QP sends datagrams.
-    fn datagram(queue: &Self::Queue, slot: usize) -> Option<&Address>;
-    /// Returns the buffers of the current receive.
-    fn receive(queue: &Self::Queue) -> Option<&Buffers>;
+    /// Does what this half needs after its state machine has been polled.
+    fn after_poll(machine: &Self::Machine, run: &mut TaskContext<'_, Self>);
 }
 
 /// A task while it runs. The state machine calls it through the traits of [`roce::ops`].
@@ -137,10 +98,9 @@ pub(super) struct TaskContext<'a, R: Role> {
     /// Whether the shared ACK is to be withdrawn once this run's packets have left.
     pub(super) acknowledged: bool,
     pub(super) path: Option<&'a Path>,
-    tx: Transmitter<'a, Waker, LocalDelivery<'a>>,
+    pub(super) tx: Transmitter<'a, Waker, LocalDelivery<'a>>,
     pub(super) ooo_queue: &'a mut OooQueue,
     pub(super) seeds: &'a mut SeedCache,
-    pub(super) numbering: &'a mut Numbering,
     /// Whether the CQ is to be notified at the end of the run.
     notify: bool,
     out_of_memory: bool,
@@ -182,13 +142,18 @@ impl<R: Role> TaskContext<'_, R> {
             ),
             ooo_queue: &mut state.ooo_queue,
             seeds: &mut state.seeds,
-            numbering: &mut state.numbering,
             notify: false,
             out_of_memory: false,
             failing: false,
         };
-        run.process_rx(&mut state.machine, &mut state.backlog, &task.rx_queue);
-        let mut deadline = R::poll(&mut state.machine, &mut run);
+        run.process_rx(
+            &mut state.machine,
+            &mut state.backlog,
+            &task.rx_queue,
+            &mut state.numbering,
+        );
+        let mut deadline = state.machine.poll(&mut run);
+        R::after_poll(&state.machine, &mut run);
         run.memory.release();
         if run.notify {
             Cq::notify(R::cq(qp));
@@ -214,7 +179,7 @@ impl<R: Role> TaskContext<'_, R> {
         }
         match deadline {
             Some(deadline) => {
-                let rnr = R::peer_is_not_ready(&state.machine);
+                let rnr = state.machine.is_in_rnr_retry();
                 state.timer.set_rnr_retry(rnr);
                 state.timer.fire_by(deadline);
             }
@@ -223,56 +188,29 @@ impl<R: Role> TaskContext<'_, R> {
         run.budget
     }
 
-    /// Sends a packet that may have a payload.
+    /// Accounts for the `result` of giving `packet` to the transmitter, and converts its error.
     #[inline]
-    fn send(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, TxError> {
-        let unusable = TxError::Payload(OpError::Fault);
-        let (size, memory, tx) = (packet.payload as usize, &mut self.memory, &mut self.tx);
-        let connection = self.path.map(|path| (path, false));
-        let mut cursor = match source {
-            PayloadSource::Control => return tx.push_empty(packet, self.path.ok_or(unusable)?),
-            PayloadSource::Memory(_) if size == 0 => {
-                return tx.push_empty(packet, self.path.ok_or(unusable)?)
+    pub(super) fn note_sent(
+        &mut self,
+        packet: &Outgoing,
+        result: Result<u32, TxError>,
+    ) -> Result<u32, OpError> {
+        match result {
+            Ok(count) => {
+                trace::sent(&self.qp.number, packet, count);
+                self.spend(
+                    OVERHEAD
+                        .wrapping_add(packet.payload as usize)
+                        .wrapping_mul(count as usize),
+                );
+                Ok(count)
             }
-            PayloadSource::Memory(target) => memory
-                .remote(
-                    target,
-                    size.wrapping_mul(packet.count as usize),
-                    Access::REMOTE_READ,
-                )
-                .map_err(TxError::Payload)?,
-            PayloadSource::Request { slot, offset } => {
-                let work = R::work(self.queue, slot).ok_or(unusable)?;
-                let cursor = (packet.count > 1).then(|| {
-                    memory.local(&work.buffers, self.qp.memory.pd_id, Access::NONE, offset)
-                });
-                match cursor {
-                    Some(Ok(cursor)) if cursor.left() >= size => cursor,
-                    _ => {
-                        let datagram = R::datagram(self.queue, slot)
-                            .map(|&address| Path::new(address, self.qp.number, Qpn::MULTICAST));
-                        let path = datagram
-                            .as_ref()
-                            .map(|path| (path, true))
-                            .or(connection)
-                            .ok_or(unusable)?;
-                        return tx.push((packet, 1), path, true, |payload| {
-                            memory.gather(&work.buffers, offset, payload)
-                        });
-                    }
-                }
+            Err(TxError::Payload(error)) => Err(error),
+            Err(failure) => {
+                self.out_of_memory |= matches!(failure, TxError::NoMemory);
+                Err(OpError::Again)
             }
-        };
-        tx.push(
-            (packet, packet.count),
-            connection.ok_or(unusable)?,
-            true,
-            |payload| cursor.read(payload),
-        )
-    }
-
-    pub(super) fn flush_tx(&mut self) {
-        self.tx.flush();
+        }
     }
 
     /// Lets the requester send `ack`. The responses in the open batch leave first, since the ACK must
@@ -380,26 +318,9 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
     }
 
     #[inline]
-    fn transmit(&mut self, packet: &Outgoing, source: PayloadSource) -> Result<u32, OpError> {
-        if self.budget == 0 && !matches!(source, PayloadSource::Control) {
-            return Err(OpError::Again);
-        }
-        match self.send(packet, source) {
-            Ok(count) => {
-                trace::sent(&self.qp.number, packet, count);
-                self.spend(
-                    OVERHEAD
-                        .wrapping_add(packet.payload as usize)
-                        .wrapping_mul(count as usize),
-                );
-                Ok(count)
-            }
-            Err(TxError::Payload(error)) => Err(error),
-            Err(failure) => {
-                self.out_of_memory |= matches!(failure, TxError::NoMemory);
-                Err(OpError::Again)
-            }
-        }
+    fn transmit_control(&mut self, packet: &Outgoing) -> Result<(), OpError> {
+        let result = self.tx.push_empty(packet, self.path.ok_or(OpError::Fault)?);
+        self.note_sent(packet, result).map(drop)
     }
 
     #[inline]

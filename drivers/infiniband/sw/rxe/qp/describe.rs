@@ -29,7 +29,7 @@ fn describe(qp: &Arc<Qp>, details: &mut Details) -> Result {
     if qp.transport == Transport::Rc {
         Qp::with_tasks_locked(qp, |requester, _| {
             let machine = &requester.machine;
-            details.number(c"unacked_psn", machine.expected().psn().get())?;
+            details.number(c"unacked_psn", machine.unacked_psn().get())?;
             details.number(c"window", machine.congestion_window())?;
             details.number(c"rtt_ns", machine.round_trip())
         })

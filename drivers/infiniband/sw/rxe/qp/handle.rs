@@ -204,7 +204,7 @@ impl QpHandle {
         let socket = Socket::new(qp.transport == Transport::Ud)?;
         let socket = Arc::new(socket, GFP_KERNEL_ACCOUNT)?;
         let settings = modify::protocol_attributes(qp, &attributes);
-        let slots = array::new(sq.slots(), || Ok(Default::default()))?;
+        let slots = array::new(sq.slots(), || sq.new_wqe().map(roce::Slot::new))?;
         let requester = roce::Requester::new(settings, slots);
         let state = TaskState::new(qp, requester, SendState::new(sq), socket.clone())?;
         qp.requester.open(state);

@@ -169,7 +169,7 @@ fn query(qp: &Arc<Qp>, attributes: &Attributes) -> Attributes {
         now.state = qp.state();
         now.sq_draining = now.state == State::SendDrain && requester.machine.is_busy();
         now.sq_psn = requester.machine.psn().get();
-        now.rq_psn = responder.machine.expected().psn().get();
+        now.rq_psn = responder.machine.psn().get();
     });
     if qp.transport == Transport::Ud {
         now.path_mtu = qp.device.port.mtu().code().into();

@@ -8,16 +8,13 @@ use kernel::{
 };
 use rdma_kernel::{
     random,
-    rdma::{
-        ah::Address,
-        cq::{
-            Completion,
-            Opcode, //
-        },
-        wr::Buffers,
+    rdma::cq::{
+        Completion,
+        Opcode, //
     },
 };
 use roce::{
+    access::Access,
     fault::{
         Counter,
         Status, //
@@ -25,18 +22,16 @@ use roce::{
     key::Invalidator,
     ops::{
         OpError,
-        PayloadSink,
         QpOps,
         RequesterOps,
-        Verdict, //
+        WriteCursor, //
     },
     psn::Seq,
-    time::Time,
+    qp::Qpn,
     wire::{
         Ack,
         Half,
-        Middles,
-        Packet,
+        Outgoing,
         Pieces, //
     },
     wqe::{
@@ -58,6 +53,10 @@ use super::{
     Qp,
 };
 use crate::{
+    net::{
+        path::Path,
+        tx::TxError, //
+    },
     queue::{
         cq::Cq,
         sq::{
@@ -92,49 +91,8 @@ pub(super) struct Requesting;
 
 impl Role for Requesting {
     const HALF: Half = Half::Requester;
-    type Machine = Requester<KVVec<Slot>>;
+    type Machine = Requester<KVVec<Slot<SendWqe>>>;
     type Queue = SendState;
-
-    #[inline]
-    fn handle_packet(
-        machine: &mut Self::Machine,
-        packet: &Packet<'_>,
-        run: &mut TaskContext<'_, Self>,
-    ) -> Verdict {
-        machine.handle_packet(packet, run)
-    }
-
-    #[inline]
-    fn poll(machine: &mut Self::Machine, run: &mut TaskContext<'_, Self>) -> Option<Time> {
-        let deadline = machine.poll(run);
-        trace::window(&run.qp.number, &mut run.queue.traced_window, || {
-            (machine.congestion_window(), machine.round_trip())
-        });
-        deadline
-    }
-
-    #[inline]
-    fn peer_is_not_ready(machine: &Self::Machine) -> bool {
-        machine.peer_is_not_ready()
-    }
-
-    #[inline]
-    fn expected(machine: &Self::Machine) -> Seq {
-        machine.expected()
-    }
-
-    #[inline]
-    fn middles(
-        machine: &Self::Machine,
-        run: &TaskContext<'_, Self>,
-    ) -> Option<(Middles, PayloadSink)> {
-        machine.middles(run)
-    }
-
-    #[inline]
-    fn handle_middles(machine: &mut Self::Machine, middles: &Middles) {
-        machine.handle_middles(middles);
-    }
 
     #[inline]
     fn cq(qp: &Qp) -> &Arc<Cq> {
@@ -142,41 +100,97 @@ impl Role for Requesting {
     }
 
     #[inline]
-    fn work(queue: &SendState, slot: usize) -> Option<&SendWqe> {
-        queue.sq.work(slot)
-    }
-
-    #[inline]
-    fn datagram(queue: &SendState, slot: usize) -> Option<&Address> {
-        match queue.sq.detail(slot) {
-            Detail::Datagram(address) => Some(address),
-            _ => None,
-        }
-    }
-
-    #[inline]
-    fn receive(_: &SendState) -> Option<&Buffers> {
-        None
+    fn after_poll(machine: &Self::Machine, run: &mut TaskContext<'_, Self>) {
+        trace::window(&run.qp.number, &mut run.queue.traced_window, || {
+            (machine.congestion_window(), machine.round_trip())
+        });
     }
 }
 
-impl RequesterOps for TaskContext<'_, Requesting> {
+// A QP has a power of two of slots, and kmalloc rounds up to one. A byte more would double their
+// memory.
+static_assert!(size_of::<Slot<SendWqe>>() <= 128);
+
+impl TaskContext<'_, Requesting> {
+    /// Sends all the packets through one cursor, if they start in an SGE that holds a whole payload.
+    /// Otherwise sends only the first, and gathers its payload from the SGEs or the inline data.
     #[inline]
-    fn fetch(&mut self, slot: usize) -> Option<Request> {
-        let request = (self.budget != 0).then(|| self.queue.sq.fetch(slot, &self.qp.device))??;
+    fn push_request(
+        &mut self,
+        packet: &Outgoing,
+        wqe: &SendWqe,
+        offset: u32,
+    ) -> Result<u32, TxError> {
+        let (memory, pd_id) = (&mut self.memory, self.qp.memory.pd_id);
+        let connection = self.path.ok_or(TxError::Payload(OpError::Fault));
+        let cursor =
+            (packet.count > 1).then(|| memory.local(&wqe.buffers, pd_id, Access::NONE, offset));
+        match cursor {
+            Some(Ok(mut cursor)) if cursor.left() >= packet.payload as usize => self.tx.push(
+                (packet, packet.count),
+                (connection?, false),
+                true,
+                |payload| cursor.read(payload),
+            ),
+            _ => {
+                let datagram;
+                let path = match wqe.detail() {
+                    Detail::Datagram(address) => {
+                        datagram = Path::new(*address, self.qp.number, Qpn::MULTICAST);
+                        (&datagram, true)
+                    }
+                    _ => (connection?, false),
+                };
+                self.tx.push((packet, 1), path, true, |payload| {
+                    memory.gather(&wqe.buffers, offset, payload)
+                })
+            }
+        }
+    }
+}
+
+impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
+    #[inline]
+    fn next_send_wqe(&mut self, wqe: &mut SendWqe) -> Option<Request> {
+        let request = (self.budget != 0).then(|| self.queue.sq.fetch(wqe, &self.qp.device))??;
         self.spend(OVERHEAD);
         Some(request)
     }
 
     #[inline]
-    fn scatter(&mut self, slot: usize, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
-        let work = self.queue.sq.work(slot).ok_or(OpError::Fault)?;
-        self.memory
-            .scatter(&work.buffers, self.qp.memory.pd_id, offset, data)
+    fn transmit_request(
+        &mut self,
+        packet: &Outgoing,
+        wqe: &SendWqe,
+        offset: u32,
+    ) -> Result<u32, OpError> {
+        if self.budget == 0 {
+            return Err(OpError::Again);
+        }
+        let result = self.push_request(packet, wqe, offset);
+        self.note_sent(packet, result)
     }
 
-    fn execute(&mut self, slot: usize, local: &Local) -> Result<(), OpError> {
-        match (local, self.queue.sq.detail(slot)) {
+    #[inline]
+    fn scatter(&mut self, wqe: &SendWqe, offset: u32, data: Pieces<'_>) -> Result<(), OpError> {
+        self.memory
+            .scatter(&wqe.buffers, self.qp.memory.pd_id, offset, data)
+    }
+
+    #[inline]
+    fn write_cursor<'a>(&'a mut self, wqe: &'a SendWqe, offset: u32) -> Option<impl WriteCursor> {
+        self.memory
+            .local(
+                &wqe.buffers,
+                self.qp.memory.pd_id,
+                Access::LOCAL_WRITE,
+                offset,
+            )
+            .ok()
+    }
+
+    fn execute(&mut self, wqe: &SendWqe, local: &Local) -> Result<(), OpError> {
+        match (local, wqe.detail()) {
             (Local::Invalidate(key), _) => self.memory.invalidate(*key, Invalidator::Owner),
             (Local::Bind(request), _) => self.memory.bind(request),
             (Local::Register(request), Detail::Register(staged)) => {
@@ -187,11 +201,9 @@ impl RequesterOps for TaskContext<'_, Requesting> {
     }
 
     #[inline]
-    fn complete(&mut self, slot: usize, request: &Request, status: Status) {
-        let Some(work) = self.queue.sq.retire(slot) else {
-            return;
-        };
-        let name = (work.id, work.buffers.finish());
+    fn complete(&mut self, wqe: &mut SendWqe, request: &Request, status: Status) {
+        self.queue.sq.retire(wqe);
+        let name = (wqe.id, wqe.buffers.finish());
 
         let opcode = match request.operation {
             Operation::Send(_) | Operation::Datagram { .. } | Operation::Invalid(_) => Opcode::Send,

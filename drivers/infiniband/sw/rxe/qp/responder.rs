@@ -7,14 +7,10 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use rdma_kernel::rdma::{
-    ah::Address,
-    cq::{
-        Completion,
-        Network,
-        Opcode, //
-    },
-    wr::Buffers,
+use rdma_kernel::rdma::cq::{
+    Completion,
+    Network,
+    Opcode, //
 };
 use roce::{
     access::{
@@ -32,19 +28,16 @@ use roce::{
         PayloadSink,
         QpOps,
         ResponderOps,
-        Verdict, //
+        WriteCursor, //
     },
-    psn::Seq,
     qp::{
         State,
         Transport, //
     },
-    time::Time,
     wire::{
         Ack,
         Half,
-        Middles,
-        Packet,
+        Outgoing,
         Pieces, //
     },
     wqe::{
@@ -52,7 +45,7 @@ use roce::{
         Extra,
         Received, //
     },
-    Replying, Responder, ResponderResource,
+    Responder, ResponderResource,
 };
 
 use super::{
@@ -65,8 +58,7 @@ use super::{
 };
 use crate::queue::{
     cq::Cq,
-    rq::RecvWqe,
-    sq::SendWqe, //
+    rq::RecvWqe, //
 };
 
 /// The [`Role`] of the responder's task.
@@ -78,70 +70,21 @@ impl Role for Responding {
     type Queue = RecvWqe;
 
     #[inline]
-    fn handle_packet(
-        machine: &mut Self::Machine,
-        packet: &Packet<'_>,
-        run: &mut TaskContext<'_, Self>,
-    ) -> Verdict {
-        machine.handle_packet(packet, run)
-    }
-
-    #[inline]
-    fn poll(machine: &mut Self::Machine, run: &mut TaskContext<'_, Self>) -> Option<Time> {
-        let deadline = machine.poll(run);
-        if run.qp.expects_late_receives() {
-            run.qp.join_sweep();
-        }
-        deadline
-    }
-
-    #[inline]
-    fn expected(machine: &Self::Machine) -> Seq {
-        machine.expected()
-    }
-
-    #[inline]
-    fn middles(
-        machine: &Self::Machine,
-        run: &TaskContext<'_, Self>,
-    ) -> Option<(Middles, PayloadSink)> {
-        machine.middles(run)
-    }
-
-    #[inline]
-    fn handle_middles(machine: &mut Self::Machine, middles: &Middles) {
-        machine.handle_middles(middles);
-    }
-
-    #[inline]
-    fn replying(machine: &Self::Machine) -> Option<Replying> {
-        machine.replying()
-    }
-
-    #[inline]
     fn cq(qp: &Qp) -> &Arc<Cq> {
         &qp.receive_cq
     }
 
     #[inline]
-    fn work(_: &RecvWqe, _: usize) -> Option<&SendWqe> {
-        None
-    }
-
-    #[inline]
-    fn datagram(_: &RecvWqe, _: usize) -> Option<&Address> {
-        None
-    }
-
-    #[inline]
-    fn receive(queue: &RecvWqe) -> Option<&Buffers> {
-        Some(&queue.buffers)
+    fn after_poll(_: &Self::Machine, run: &mut TaskContext<'_, Self>) {
+        if run.qp.expects_late_receives() {
+            run.qp.join_sweep();
+        }
     }
 }
 
 impl ResponderOps for TaskContext<'_, Responding> {
     #[inline]
-    fn fetch(&mut self, least: u32) -> Option<Result<u32, Status>> {
+    fn next_recv_wqe(&mut self, least: u32) -> Option<Result<u32, Status>> {
         // The budget limits only the flushing of WQEs. If it withheld one from a packet, the peer
         // would get an RNR NAK.
         if self.state() == State::Error {
@@ -215,6 +158,39 @@ impl ResponderOps for TaskContext<'_, Responding> {
             .write(data)
     }
 
+    #[inline]
+    fn write_cursor(&mut self, sink: PayloadSink) -> Option<impl WriteCursor> {
+        let (memory, buffers) = (&mut self.memory, &self.queue.buffers);
+        match sink {
+            PayloadSink::Receive(offset) => {
+                memory.local(buffers, self.qp.rq.pd_id, Access::LOCAL_WRITE, offset)
+            }
+            PayloadSink::Memory(target, length) => {
+                memory.remote(target, length, Access::REMOTE_WRITE)
+            }
+        }
+        .ok()
+    }
+
+    #[inline]
+    fn transmit_response(&mut self, packet: &Outgoing, target: RemoteAddr) -> Result<u32, OpError> {
+        if self.budget == 0 {
+            return Err(OpError::Again);
+        }
+        let path = self.path.ok_or(OpError::Fault)?;
+        let result = match (packet.payload as usize).wrapping_mul(packet.count as usize) {
+            0 => self.tx.push_empty(packet, path),
+            length => {
+                let mut cursor = self.memory.remote(target, length, Access::REMOTE_READ)?;
+                self.tx
+                    .push((packet, packet.count), (path, false), true, |payload| {
+                        cursor.read(payload)
+                    })
+            }
+        };
+        self.note_sent(packet, result)
+    }
+
     fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError> {
         self.memory.atomic(target, atomic)
     }
@@ -233,8 +209,8 @@ impl ResponderOps for TaskContext<'_, Responding> {
         self.acknowledged = true;
     }
 
-    fn flush(&mut self) {
-        self.flush_tx();
+    fn send_batch(&mut self) {
+        self.tx.flush();
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Checking the packets that have come for a half, and offering them to its machine.
+//! The kernel's part of the receive path: a half's queues of skbs, the check of their addresses,
+//! the budget and the counters. [`roce::rx`] deals with the packets in them. Any context.
 
 use kernel::sync::rcu;
 use rdma_kernel::{
@@ -14,23 +15,25 @@ use rdma_kernel::{
     },
 };
 use roce::{
-    access::Access,
     fault::Counter,
-    ops::{
-        PayloadSink,
-        Verdict, //
-    },
+    psn::Seq,
     qp::Transport,
-    wire::{
+    rx::{
         self,
+        Batch,
+        BatchHeader,
+        RxOps,
+        Tally, //
+    },
+    wire::{
+        FastPath,
         Half,
-        Middles,
+        Numbering,
         Packet,
         Pieces,
-        Place,
-        Seed, //
+        Place, //
     },
-    Replying,
+    ReadInProgress, StateMachine,
 };
 
 use super::{
@@ -41,31 +44,77 @@ use super::{
         OVERHEAD, //
     },
     rx_queue::RxQueue,
-    Qp, //
+    Qp,
 };
 use crate::{
     net::peek,
     trace, //
 };
 
-/// Where the packet on offer came from.
+/// Where the packet that is being handled came from.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
     pub(super) flow: Flow,
-    /// Only for a datagram, whose completion reports it.
+    /// Only for a UD QP, whose completions report it.
     pub(super) vlan: Option<u16>,
     /// The size of its UDP payload.
     pub(super) size: usize,
 }
 
+/// The packets of one skb, as the core reads them.
+struct RxBatch<'a> {
+    datagrams: &'a Datagrams,
+    payloads: Payloads<'a>,
+    /// Whether it has been checked, counted and traced before, on its way to that queue.
+    from_ooo_queue: bool,
+    /// Whether the out-of-order queue has been charged for the skb's memory.
+    charged: bool,
+}
+
+impl<'a> RxBatch<'a> {
+    #[inline(always)]
+    fn new(datagrams: &'a Datagrams, from_ooo_queue: bool) -> Self {
+        Self {
+            datagrams,
+            payloads: datagrams.payloads(),
+            from_ooo_queue,
+            charged: false,
+        }
+    }
+}
+
+impl<'a> Batch<'a> for RxBatch<'a> {
+    type Scratch = PieceList<'a>;
+
+    #[inline(always)]
+    fn peek<'b>(&self, list: &'b mut PieceList<'a>) -> Option<Pieces<'b>>
+    where
+        'a: 'b,
+    {
+        peek(&self.payloads, list)
+    }
+
+    #[inline(always)]
+    fn peek_contiguous(&self) -> Option<&'a [u8]> {
+        self.payloads.peek_whole()
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        self.payloads.advance();
+    }
+}
+
 impl<R: Role> TaskContext<'_, R> {
-    /// Offers the machine its packets, until there are none or one must wait.
+    /// Gives the state machine its packets, until none is left, one must wait, or the budget is
+    /// spent.
     #[inline]
     pub(super) fn process_rx(
         &mut self,
         machine: &mut R::Machine,
         backlog: &mut Backlog,
         rx_queue: &RxQueue,
+        ids: &mut Numbering,
     ) {
         let (qp, mut emptied) = (self.qp, false);
         while self.budget != 0 {
@@ -75,9 +124,9 @@ impl<R: Role> TaskContext<'_, R> {
             {
                 return;
             }
-            let held = self.ooo_queue.take(R::expected(machine));
-            let again = held.is_some();
-            let Some(mut datagrams) = held.or_else(|| backlog.pop_front()) else {
+            let reordered = self.ooo_queue.take(machine.expected());
+            let from_ooo_queue = reordered.is_some();
+            let Some(mut datagrams) = reordered.or_else(|| backlog.pop_front()) else {
                 if R::HALF == Half::Requester && qp.shared.rx_order.note_processed() {
                     Qp::schedule(qp, Half::Responder);
                 }
@@ -89,37 +138,35 @@ impl<R: Role> TaskContext<'_, R> {
                 backlog.refill(|| qp.shared.rx_order.take(R::HALF, rx_queue));
                 continue;
             };
-            if let Some(index) = self.offer(machine, &datagrams, again) {
+            if let Some(index) = self.receive_batch(machine, &datagrams, from_ooo_queue, ids) {
                 datagrams.keep(index..u16::MAX);
                 backlog.push_front(datagrams);
-                if !R::replying(machine).is_some_and(|reply| self.skip(reply, backlog, rx_queue)) {
+                if !machine
+                    .read_in_progress()
+                    .is_some_and(|read| self.drop_superseded(read, backlog, rx_queue, *ids))
+                {
                     return;
                 }
             }
         }
     }
 
-    /// Looks for a packet that supersedes `reply`. If there is one, drops all before it.
+    /// Looks for a packet that supersedes `read`. If there is one, drops all before it.
     #[inline(never)]
-    fn skip(&mut self, reply: Replying, backlog: &mut Backlog, rx_queue: &RxQueue) -> bool {
+    fn drop_superseded(
+        &mut self,
+        read: ReadInProgress,
+        backlog: &mut Backlog,
+        rx_queue: &RxQueue,
+        ids: Numbering,
+    ) -> bool {
         let qp = self.qp;
-        let supersedes = |payload: Pieces<'_>| {
-            Packet::parse(payload, 0).is_ok_and(|packet| reply.is_superseded_by(&packet))
-        };
         let more = || qp.shared.rx_order.take(R::HALF, rx_queue);
         let dropped = backlog.skip_to(more, |datagrams| {
-            let (mut payloads, mut index) = (datagrams.payloads(), 0u16);
-            let mut list = PieceList::default();
-            while !supersedes(peek(&payloads, &mut list)?) {
-                payloads.advance();
-                index = index.wrapping_add(1);
-            }
-            let payload = peek(&payloads, &mut list)?;
-            let flow = self.admit(datagrams).ok()?.flow;
-            let id = flow.id.wrapping_add(index);
-            let intact = matches!(datagrams.arrival(), Arrival::Direct(_))
-                || self.seeds.get(&flow).verify(id, payload, crc32_le);
-            intact.then_some(index)
+            let flow = self.check_addresses(datagrams).ok()?.flow;
+            let mut batch = RxBatch::new(datagrams, false);
+            let header = self.batch_header(&batch, &flow);
+            rx::find_superseding(read, &mut batch, &header, ids, crc32_le)
         });
         dropped
             .inspect(|count| qp.count(Counter::DropSuperseded, *count))
@@ -128,7 +175,7 @@ impl<R: Role> TaskContext<'_, R> {
 
     /// Checks that `datagrams` have come from the QP's peer, and to an address of its device.
     #[inline]
-    fn admit(&self, datagrams: &Datagrams) -> Result<Origin, Counter> {
+    fn check_addresses(&self, datagrams: &Datagrams) -> Result<Origin, Counter> {
         let flow = datagrams.flow().ok_or(Counter::DropIpHeader)?;
         let (device, arrival, rcu) = (&self.qp.device, datagrams.arrival(), rcu::read_lock());
         let vlan = if self.qp.transport == Transport::Ud {
@@ -155,153 +202,92 @@ impl<R: Role> TaskContext<'_, R> {
         })
     }
 
-    /// Offers each of `datagrams`, and returns the index of one that was put off. Those that are
-    /// offered `again` have been checked and counted.
     #[inline]
-    fn offer(
+    fn batch_header(&mut self, batch: &RxBatch<'_>, flow: &Flow) -> BatchHeader {
+        // Packets between two QPs with the same address have no ICRC.
+        let trusted =
+            batch.from_ooo_queue || matches!(batch.datagrams.arrival(), Arrival::Direct(_));
+        BatchHeader {
+            traffic_class: flow.traffic_class,
+            first: Place {
+                id: flow.id,
+                index: batch.datagrams.offset(),
+            },
+            seed: (!trusted).then(|| self.seeds.get(flow)),
+        }
+    }
+
+    /// Gives `datagrams` to the state machine, and charges them to the budget and the counters.
+    /// Returns the index of the first that must wait for a later run, if one must.
+    #[inline]
+    fn receive_batch(
         &mut self,
         machine: &mut R::Machine,
         datagrams: &Datagrams,
-        again: bool,
+        from_ooo_queue: bool,
+        ids: &mut Numbering,
     ) -> Option<u16> {
         let qp = self.qp;
         self.spend(OVERHEAD);
-        let flow = match self.admit(datagrams) {
+        let flow = match self.check_addresses(datagrams) {
             Ok(origin) => self.origin.insert(origin).flow,
             Err(reason) => {
                 qp.count(reason, datagrams.number().into());
                 return None;
             }
         };
-        let trusted = again || matches!(datagrams.arrival(), Arrival::Direct(_));
-        let seed = (!trusted).then(|| self.seeds.get(&flow));
-        let (mut payloads, mut next, mut charged, mut postponed) =
-            (datagrams.payloads(), 0u16, false, None);
-        let (mut packets, mut bytes) = (0usize, 0usize);
-        let first = Place {
-            id: flow.id,
-            index: datagrams.offset(),
-        };
-        let mut list = PieceList::default();
-        while let Some(payload) = peek(&payloads, &mut list) {
-            let (place, size) = (first.plus(next), payload.len());
-            let middles =
-                R::middles(machine, self).filter(|(middles, _)| middles.data(payload).is_some());
-            if let Some((mut middles, sink)) =
-                middles.filter(|_| !wire::is_congested(flow.traffic_class))
-            {
-                let (run, rest) = (&mut middles, &mut payloads);
-                let taken = match rest.peek_whole() {
-                    Some(_) => self.place_middles::<false>(run, sink, rest, seed, place),
-                    None => self.place_middles::<true>(run, sink, rest, seed, place),
-                };
-                if taken != 0 {
-                    trace::received_middles(&qp.number, &middles, taken.into());
-                    R::handle_middles(machine, &middles);
-                    next = next.wrapping_add(taken);
-                    packets = packets.wrapping_add(taken.into());
-                    bytes = bytes.wrapping_add(size.wrapping_mul(taken.into()));
-                    continue;
-                }
-            }
-            let index = next;
-            next = next.wrapping_add(1);
-            payloads.advance();
-            let id = match seed {
-                Some(seed) => self.numbering.verify(seed, place, payload, crc32_le),
-                None => Some(place.rising_id()),
-            };
-            let intact = id.is_some();
-            let packet = match Packet::parse(payload, flow.traffic_class) {
-                Ok(packet) if intact => packet,
-                parsed => {
-                    qp.count(
-                        parsed.err().filter(|_| intact).unwrap_or(Counter::DropIcrc),
-                        1,
-                    );
-                    self.spend(size);
-                    continue;
-                }
-            };
-            if let (Some(origin), Some(id)) = (&mut self.origin, id) {
-                (origin.flow.id, origin.size) = (id, size);
-            }
-            if !again {
-                trace::received(&qp.number, &packet);
-            }
-            match R::handle_packet(machine, &packet, self) {
-                Verdict::Done => {}
-                Verdict::Again => {
-                    postponed = Some(index);
-                    break;
-                }
-                Verdict::Hold(seq) if self.ooo_queue.insert(seq, datagrams, index, !charged) => {
-                    charged = true
-                }
-                Verdict::Hold(_) => qp.count(Counter::DropEarly, 1),
-            }
-            (packets, bytes) = (packets.wrapping_add(1), bytes.wrapping_add(size));
-        }
-        self.spend(packets.wrapping_mul(OVERHEAD).wrapping_add(bytes));
-        if !again {
+        let mut batch = RxBatch::new(datagrams, from_ooo_queue);
+        let header = self.batch_header(&batch, &flow);
+        let Tally {
+            packets,
+            bytes,
+            invalid_bytes,
+            stopped_at,
+        } = rx::receive(machine, self, &mut batch, &header, ids);
+        self.spend(
+            packets
+                .wrapping_mul(OVERHEAD)
+                .wrapping_add(bytes)
+                .wrapping_add(invalid_bytes),
+        );
+        if !from_ooo_queue {
             qp.count(Counter::ReceivedPackets, packets as u64);
             qp.count(
                 Counter::ReceivedBytes,
                 packets.wrapping_mul(flow.header_size()).wrapping_add(bytes) as u64,
             );
         }
-        postponed
+        stopped_at
+    }
+}
+
+impl<R: Role> RxOps<RxBatch<'_>> for TaskContext<'_, R> {
+    #[inline(always)]
+    fn crc(state: u32, bytes: &[u8]) -> u32 {
+        crc32_le(state, bytes)
     }
 
-    /// Takes as many of `payloads` as are intact `middles` and can be placed at once, and returns
-    /// how many. Whatever is wrong with the next is left for the machine to find.
-    ///
-    /// Unless they may be `SCATTERED` it stops at one in several pieces, which keeps the loop short.
-    #[inline(never)]
-    fn place_middles<const SCATTERED: bool>(
-        &mut self,
-        middles: &mut Middles,
-        sink: PayloadSink,
-        payloads: &mut Payloads<'_>,
-        seed: Option<Seed>,
-        first: Place,
-    ) -> u16 {
-        let (memory, access) = (&mut self.memory, Access::LOCAL_WRITE);
-        let cursor = match sink {
-            PayloadSink::Memory(target) => {
-                Some(memory.remote(target, middles.bytes(), Access::REMOTE_WRITE))
-            }
-            PayloadSink::Receive(offset) => R::receive(self.queue)
-                .map(|buffers| memory.local(buffers, self.qp.rq.pd_id, access, offset)),
-            PayloadSink::Request { slot, offset } => R::work(self.queue, slot)
-                .map(|work| memory.local(&work.buffers, self.qp.memory.pd_id, access, offset)),
-        };
-        let (Some(Ok(mut cursor)), mut taken) = (cursor, 0u16) else {
-            return 0;
-        };
-        let mut list = PieceList::default();
-        while let Some(payload) = match SCATTERED {
-            true => peek(payloads, &mut list),
-            false => payloads.peek_whole().map(Pieces::from),
-        } {
-            let intact = |_: &Pieces<'_>| {
-                seed.is_none_or(|seed| {
-                    self.numbering
-                        .verify(seed, first.plus(taken), payload, crc32_le)
-                        .is_some()
-                })
-            };
-            if middles
-                .data(payload)
-                .filter(intact)
-                .is_none_or(|data| cursor.write(data).is_err())
-            {
-                break;
-            }
-            middles.advance();
-            payloads.advance();
-            taken = taken.wrapping_add(1);
+    #[inline]
+    fn queue_out_of_order(&mut self, seq: Seq, batch: &mut RxBatch<'_>, index: u16) -> bool {
+        let queued = self
+            .ooo_queue
+            .insert(seq, batch.datagrams, index, !batch.charged);
+        batch.charged |= queued;
+        queued
+    }
+
+    #[inline(always)]
+    fn note_packet(&mut self, batch: &RxBatch<'_>, packet: &Packet<'_>, id: u16, size: usize) {
+        if let Some(origin) = &mut self.origin {
+            (origin.flow.id, origin.size) = (id, size);
         }
-        taken
+        if !batch.from_ooo_queue {
+            trace::received(&self.qp.number, packet);
+        }
+    }
+
+    #[inline(always)]
+    fn note_fast_path(&mut self, _: &RxBatch<'_>, path: &FastPath, count: u16) {
+        trace::received_fast(&self.qp.number, path, count.into());
     }
 }

@@ -23,6 +23,7 @@ use roce::{
         Half,
         Numbering, //
     },
+    StateMachine,
 };
 
 use super::{
@@ -39,7 +40,7 @@ use super::{
         QpTimer,
         Waker, //
     },
-    Qp, //
+    Qp,
 };
 use crate::{
     net::{
@@ -250,7 +251,7 @@ impl<R: Role> Task<R> {
         };
         let waits = guard
             .as_deref()
-            .is_some_and(|state| R::peer_is_not_ready(&state.machine));
+            .is_some_and(|state| state.machine.is_in_rnr_retry());
         Self::unlock(qp, guard);
         waits
     }

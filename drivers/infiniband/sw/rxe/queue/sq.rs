@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A send queue, and the driver's copies of the WQEs that have been fetched and not yet completed.
+//! A send queue, from which the requester fetches copies of WQEs.
 
 mod kernel;
 mod user;
@@ -25,7 +25,10 @@ use rdma_kernel::{
 use roce::{
     access::PdId,
     qp::Transport,
-    wqe::Request, //
+    wqe::{
+        Operation,
+        Request, //
+    },
 };
 
 pub(crate) use self::kernel::KernelSq;
@@ -37,7 +40,7 @@ use super::{
     },
 };
 use crate::{
-    abi, array,
+    abi,
     device::{
         limits::{
             self,
@@ -59,25 +62,43 @@ pub(crate) struct SqParams {
     pub(crate) signal_all: bool,
 }
 
-/// What a request needs besides its buffers, and that the transport does not look at.
+/// What only some WQEs have, and the protocol core does not look at.
 pub(crate) enum Detail {
     None,
     Datagram(Address),
     Register(Arc<StagedPages>),
 }
 
-/// The driver's copy of a send WQE.
+/// The driver's part of a send WQE. From its fetch to its completion it is in a [`roce::Slot`],
+/// beside the [`Request`].
 pub(crate) struct SendWqe {
     pub(crate) id: u64,
     pub(crate) buffers: Buffers,
+    /// Allocated only for UD QPs and those of kernel consumers. No other can have a detail.
+    detail: Option<KBox<Detail>>,
 }
 
 impl SendWqe {
-    fn new(size: u32) -> Result<Self> {
+    /// Allocates room for `size` bytes of SGEs or inline data, and for a detail if `detailed`.
+    fn new(size: u32, detailed: bool) -> Result<Self> {
+        let detail = detailed.then(|| KBox::new(Detail::None, GFP_KERNEL_ACCOUNT));
         Ok(Self {
             id: 0,
             buffers: Buffers::new(size.try_into()?)?,
+            detail: detail.transpose()?,
         })
+    }
+
+    #[inline]
+    pub(crate) fn detail(&self) -> &Detail {
+        self.detail.as_deref().unwrap_or(&Detail::None)
+    }
+
+    #[inline]
+    fn set_detail(&mut self, detail: Detail) {
+        if let Some(room) = self.detail.as_deref_mut() {
+            *room = detail;
+        }
     }
 }
 
@@ -94,9 +115,9 @@ enum Store {
 /// Only the requester's task uses it. Creating and dropping it may sleep.
 pub(crate) struct SendQueue {
     store: Store,
-    wqes: KVVec<SendWqe>,
-    /// Those of the last two requests that were fetched, since no others have yet to begin.
-    details: [Detail; 2],
+    slots: u32,
+    /// The room in each WQE for SGEs or inline data, in bytes.
+    size: u32,
     params: SqParams,
 }
 
@@ -137,14 +158,21 @@ impl SendQueue {
         (capacity.send, capacity.inline) = (srq::Capacity { entries, sges }, size);
         Ok(Self {
             store,
-            wqes: array::new(slots as usize, || SendWqe::new(size))?,
-            details: [Detail::None, Detail::None],
+            slots,
+            size,
             params,
         })
     }
 
+    /// Returns how many WQEs can be outstanding, which is a power of two.
     pub(crate) fn slots(&self) -> usize {
-        self.wqes.len()
+        self.slots as usize
+    }
+
+    /// Allocates a WQE that [`Self::fetch`] can fill. May sleep.
+    pub(crate) fn new_wqe(&self) -> Result<SendWqe> {
+        let kernel = matches!(self.store, Store::Kernel(_));
+        SendWqe::new(self.size, kernel || self.params.transport == Transport::Ud)
     }
 
     pub(crate) fn ring(&self) -> Option<&Ring> {
@@ -179,45 +207,34 @@ impl SendQueue {
         }
     }
 
-    /// Copies the next request to `slot`.
+    /// Copies the next WQE to `wqe`, and returns what it asks for.
     #[inline]
-    pub(crate) fn fetch(&mut self, slot: usize, device: &Device) -> Option<Request> {
-        let (work, detail) = (self.wqes.get_mut(slot)?, self.details.get_mut(slot % 2)?);
+    pub(crate) fn fetch(&mut self, wqe: &mut SendWqe, device: &Device) -> Option<Request> {
         let mut request = match &mut self.store {
             Store::User { ring, taken } => {
                 let entry = ring.slot(*taken).filter(|_| *taken < ring.pending())?;
                 *taken = taken.wrapping_add(1);
-                user::parse(entry, work, detail, &self.params, device)
-                    .unwrap_or_else(Request::invalid)
+                user::parse(entry, wqe, &self.params, device).unwrap_or_else(Request::invalid)
             }
-            Store::Kernel(posted) => posted.take(work, detail)?,
+            Store::Kernel(posted) => posted.take(wqe)?,
         };
         request.signaled |= self.params.signal_all;
-        if matches!(detail, Detail::Datagram(_)) && request.length > device.port.mtu().bytes() {
+        if matches!(request.operation, Operation::Datagram { .. })
+            && request.length > device.port.mtu().bytes()
+        {
             return Some(Request::invalid(roce::fault::Status::LocalLength));
         }
         Some(request)
     }
 
+    /// Frees the room in the queue that `wqe`, the oldest WQE, has taken up.
     #[inline]
-    pub(crate) fn work(&self, slot: usize) -> Option<&SendWqe> {
-        self.wqes.get(slot)
-    }
-
-    /// Returns the detail of the request in `slot`, which has not begun or is a datagram.
-    #[inline]
-    pub(crate) fn detail(&self, slot: usize) -> &Detail {
-        self.details.get(slot % 2).unwrap_or(&Detail::None)
-    }
-
-    /// Frees the place of the oldest request, which is in `slot`, and returns that.
-    #[inline]
-    pub(crate) fn retire(&mut self, slot: usize) -> Option<&mut SendWqe> {
+    pub(crate) fn retire(&mut self, wqe: &mut SendWqe) {
+        wqe.set_detail(Detail::None);
         if let Store::User { ring, taken } = &mut self.store {
             *taken = taken.saturating_sub(1);
             ring.advance(1);
         }
-        self.wqes.get_mut(slot)
     }
 
     /// Discards all WQEs, without completions.

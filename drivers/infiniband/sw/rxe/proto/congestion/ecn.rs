@@ -6,10 +6,7 @@
 
 use crate::{
     fault::Counter,
-    ops::{
-        PayloadSource,
-        QpOps, //
-    },
+    ops::QpOps,
     qp::{
         Attributes,
         Transport, //
@@ -76,7 +73,7 @@ impl Notifier {
                 ..Header::default()
             },
         );
-        if cnp.is_some_and(|cnp| ops.transmit(&cnp, PayloadSource::Control).is_ok()) {
+        if cnp.is_some_and(|cnp| ops.transmit_control(&cnp).is_ok()) {
             ops.count(Counter::CnpSent);
         }
     }

@@ -14,11 +14,10 @@ use crate::{
         Status,
         Syndrome, //
     },
+    machine::Verdict,
     ops::{
         OpError,
-        PayloadSink,
-        RequesterOps,
-        Verdict, //
+        RequesterOps, //
     },
     psn::Seq,
     qp::Transport,
@@ -26,7 +25,6 @@ use crate::{
     wire::{
         Half,
         Kind,
-        Middles,
         Packet, //
     },
     wqe::{
@@ -35,21 +33,13 @@ use crate::{
     },
 };
 
-impl<S: DerefMut<Target = [Slot]>> Requester<S> {
-    /// Takes a packet from the QP's peer. [`Self::poll`] must follow a run of these.
+impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
+    /// Handles a packet, or returns the counter of why it is dropped.
     #[inline]
-    pub fn handle_packet(&mut self, packet: &Packet<'_>, ops: &mut impl RequesterOps) -> Verdict {
-        self.process(packet, ops).unwrap_or_else(|reason| {
-            ops.count(reason);
-            Verdict::Done
-        })
-    }
-
-    #[inline]
-    fn process(
+    pub(super) fn process(
         &mut self,
         packet: &Packet<'_>,
-        ops: &mut impl RequesterOps,
+        ops: &mut impl RequesterOps<W>,
     ) -> Result<Verdict, Counter> {
         let kind = packet.opcode.kind;
         if kind == Kind::Cnp {
@@ -84,41 +74,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         Ok(Verdict::Done)
     }
 
-    /// Returns the READ responses that are due and need no more than to be placed, and where.
-    #[inline]
-    pub fn middles(&self, ops: &impl RequesterOps) -> Option<(Middles, PayloadSink)> {
-        let (next, mtu) = (self.progress.acked, self.attributes.mtu);
-        let (slot, oldest) = self
-            .wqes
-            .oldest()
-            .filter(|_| self.gap.is_closed() && ops.state().sends())?;
-        let end = self
-            .rd_atomics
-            .end_of(next)
-            .filter(|_| matches!(oldest.request.operation, Operation::Read(_)))?;
-        let middles = Middles::new(
-            Transport::Rc,
-            Kind::ReadResponse,
-            mtu,
-            next,
-            end.since(next.plus(1)),
-        )?;
-        Some((
-            middles,
-            PayloadSink::Request {
-                slot,
-                offset: mtu.span(next.since(oldest.first)),
-            },
-        ))
-    }
-
-    /// Takes back the result of [`Self::middles`], as far as the host has come with it.
-    #[inline]
-    pub fn handle_middles(&mut self, middles: &Middles) {
-        self.progress.acked = middles.next();
-    }
-
-    fn handle_cnp(&mut self, ops: &mut impl RequesterOps) {
+    fn handle_cnp(&mut self, ops: &mut impl RequesterOps<W>) {
         ops.count(Counter::CnpHandled);
         if self.attributes.transport != Transport::Rc {
             return self.congestion.rate.handle_cnp();
@@ -139,7 +95,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     }
 
     #[inline]
-    fn handle_ack(&mut self, seq: Seq, syndrome: Syndrome, ops: &mut impl RequesterOps) {
+    fn handle_ack(&mut self, seq: Seq, syndrome: Syndrome, ops: &mut impl RequesterOps<W>) {
         // A NAK acknowledges all before its PSN, and an ACK that PSN too (IBTA).
         let executed = if syndrome == Syndrome::Ack {
             seq.plus(1)
@@ -166,15 +122,15 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Notes that the peer has executed all before `executed`, and completes the WQEs up to the
     /// first READ or atomic that still lacks a response.
     #[inline]
-    fn acknowledge(&mut self, executed: Seq, ops: &mut impl RequesterOps) {
+    fn acknowledge(&mut self, executed: Seq, ops: &mut impl RequesterOps<W>) {
         let progress = &mut self.progress;
         progress.executed = progress.executed.max(executed);
         let mut limit = progress.executed;
         if self.rd_atomics.count() != 0 {
-            let earlier = self.wqes.iter().take_while(|(_, slot)| slot.first < limit);
-            let mut open = earlier.filter(|(_, slot)| slot.end() > progress.acked);
-            if let Some((_, slot)) = open.find(|(_, slot)| slot.request.operation.is_answered()) {
-                limit = slot.first;
+            let earlier = self.wqes.iter().take_while(|entry| entry.first < limit);
+            let mut open = earlier.filter(|entry| entry.end() > progress.acked);
+            if let Some(entry) = open.find(|entry| entry.request.operation.is_answered()) {
+                limit = entry.first;
             }
         }
         progress.acked = progress.acked.max(limit);
@@ -186,23 +142,23 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         &mut self,
         seq: Seq,
         packet: &Packet<'_>,
-        ops: &mut impl RequesterOps,
+        ops: &mut impl RequesterOps<W>,
     ) -> Result<Verdict, Counter> {
         if seq != self.progress.acked {
             self.acknowledge(seq, ops);
         }
         if seq != self.progress.acked {
-            return self.handle_early_response(seq, ops);
+            return self.handle_out_of_order(seq, ops);
         }
-        let (index, slot) = self.wqes.oldest().ok_or(Counter::DropStale)?;
-        let (mtu, end) = (self.attributes.mtu, slot.end());
-        let offset = mtu.span(seq.since(slot.first));
+        let (entry, wqe) = self.wqes.oldest().ok_or(Counter::DropStale)?;
+        let (mtu, end) = (self.attributes.mtu, entry.end());
+        let offset = mtu.span(seq.since(entry.first));
         // The responses to a resumed READ begin with FIRST from a NIC and with MIDDLE from the C
         // driver. So only the size is checked, and not the position in the opcode.
-        let due = slot.request.length.wrapping_sub(offset).min(mtu.bytes());
-        let placed = match (slot.request.operation, packet.opcode.kind) {
+        let due = entry.request.length.wrapping_sub(offset).min(mtu.bytes());
+        let placed = match (entry.request.operation, packet.opcode.kind) {
             (Operation::Read(_), Kind::ReadResponse) if packet.length() == due => {
-                Some(ops.scatter(index, offset, packet.payload))
+                Some(ops.scatter(wqe, offset, packet.payload))
             }
             (Operation::Read(_), Kind::ReadResponse) => {
                 ops.count(Counter::MtuMismatch);
@@ -212,7 +168,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 (kind == Kind::ReadResponse && packet.payload.is_empty()).then_some(Ok(()))
             }
             (Operation::Atomic(..), Kind::AtomicAck) => {
-                Some(ops.scatter(index, 0, (&packet.header.value.to_ne_bytes()).into()))
+                Some(ops.scatter(wqe, 0, (&packet.header.value.to_ne_bytes()).into()))
             }
             _ => None,
         };
@@ -237,15 +193,15 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Handles a response beyond the expected PSN. It is queued, except during a retransmission.
     /// The responder reads its memory again for a duplicate READ, so a queued response to the
     /// original could have older data than the replayed responses before it.
-    fn handle_early_response(
+    fn handle_out_of_order(
         &mut self,
         seq: Seq,
-        ops: &mut impl RequesterOps,
+        ops: &mut impl RequesterOps<W>,
     ) -> Result<Verdict, Counter> {
         ops.count(Counter::OutOfSequence);
         if !self.is_replaying() {
             self.gap.open(ops.now());
-            return Ok(Verdict::Hold(seq));
+            return Ok(Verdict::OutOfOrder(seq));
         }
         if self.replay_has_begun() {
             self.gap.open(ops.now());
@@ -256,7 +212,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Updates the round-trip time, the timers and the congestion window for all that was
     /// acknowledged since the last poll.
     #[inline]
-    pub(super) fn process_acks(&mut self, now: Time, ops: &mut impl RequesterOps) {
+    pub(super) fn process_acks(&mut self, now: Time, ops: &mut impl RequesterOps<W>) {
         let acked = self.progress.acked;
         let before = core::mem::replace(&mut self.polled, acked);
         if acked == before || self.attributes.transport != Transport::Rc {

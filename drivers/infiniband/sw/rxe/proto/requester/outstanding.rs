@@ -6,6 +6,7 @@ use core::ops::DerefMut;
 
 use crate::{
     fault::Status,
+    ops::RequesterOps,
     psn::{
         Psn,
         Seq, //
@@ -19,8 +20,40 @@ use crate::{
 };
 
 /// The storage for one outstanding WQE of a [`super::Requester`].
+///
+/// `W` is the part that only the ops understand: see [`crate::ops::RequesterOps`].
+pub struct Slot<W> {
+    request: Request,
+    packets: u32,
+    failure: Option<Status>,
+    wqe: W,
+}
+
+impl<W> Slot<W> {
+    /// Returns a free slot. The ops overwrite `wqe` for each WQE that it will hold.
+    pub fn new(wqe: W) -> Self {
+        Self {
+            request: Request::invalid(Status::Flushed),
+            packets: 0,
+            failure: None,
+            wqe,
+        }
+    }
+
+    #[inline]
+    fn entry(&self, first: Seq) -> Entry {
+        Entry {
+            request: self.request,
+            first,
+            packets: self.packets,
+            failure: self.failure,
+        }
+    }
+}
+
+/// A copy of the requester's part of an outstanding WQE.
 #[derive(Clone, Copy)]
-pub struct Slot {
+pub(super) struct Entry {
     pub(super) request: Request,
     /// Its first PSN, and how many PSNs it takes up.
     pub(super) first: Seq,
@@ -29,21 +62,10 @@ pub struct Slot {
     pub(super) failure: Option<Status>,
 }
 
-impl Slot {
+impl Entry {
     #[inline]
     pub(super) fn end(&self) -> Seq {
         self.first.plus(self.packets)
-    }
-}
-
-impl Default for Slot {
-    fn default() -> Self {
-        Self {
-            request: Request::invalid(Status::Flushed),
-            first: Seq::default(),
-            packets: 0,
-            failure: None,
-        }
     }
 }
 
@@ -60,9 +82,13 @@ pub(super) struct Outstanding<S> {
     begun: usize,
     /// The first free slot.
     tail: usize,
+    /// The first PSN of the oldest WQE, and of the current one. Each WQE's PSNs follow those of the
+    /// one before, so the slots need not store them.
+    head_seq: Seq,
+    cursor_seq: Seq,
 }
 
-impl<S: DerefMut<Target = [Slot]>> Outstanding<S> {
+impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Outstanding<S> {
     pub(super) fn new(slots: S) -> Self {
         Self {
             slots,
@@ -70,10 +96,14 @@ impl<S: DerefMut<Target = [Slot]>> Outstanding<S> {
             cursor: 0,
             begun: 0,
             tail: 0,
+            head_seq: Seq::default(),
+            cursor_seq: Seq::default(),
         }
     }
 
-    pub(super) fn clear(&mut self) {
+    /// Forgets all WQEs. The next will have the PSN `start`.
+    pub(super) fn clear(&mut self, start: Seq) {
+        (self.head_seq, self.cursor_seq) = (start, start);
         (self.head, self.cursor, self.begun, self.tail) = (0, 0, 0, 0);
     }
 
@@ -83,45 +113,57 @@ impl<S: DerefMut<Target = [Slot]>> Outstanding<S> {
     }
 
     #[inline]
-    fn at(&self, counter: usize) -> Option<(usize, &Slot)> {
-        let index = self.index(counter);
+    fn at(&self, counter: usize) -> Option<&Slot<W>> {
         self.slots
-            .get(index)
+            .get(self.index(counter))
             .filter(|_| counter < self.tail)
-            .map(|slot| (index, slot))
-    }
-
-    /// Returns the index of the slot that [`Self::push`] would fill.
-    #[inline]
-    pub(super) fn free_index(&self) -> Option<usize> {
-        (self.tail.wrapping_sub(self.head) < self.slots.len()).then(|| self.index(self.tail))
     }
 
     #[inline]
-    pub(super) fn push(&mut self, slot: Slot) {
-        if let Some(entry) = self
-            .free_index()
-            .and_then(|index| self.slots.get_mut(index))
-        {
-            *entry = slot;
+    fn at_mut(&mut self, counter: usize) -> Option<&mut Slot<W>> {
+        let (index, used) = (self.index(counter), counter < self.tail);
+        self.slots.get_mut(index).filter(|_| used)
+    }
+
+    #[inline]
+    fn free_slot(&mut self) -> Option<&mut Slot<W>> {
+        let (index, used) = (self.index(self.tail), self.tail.wrapping_sub(self.head));
+        let full = used >= self.slots.len();
+        self.slots.get_mut(index).filter(|_| !full)
+    }
+
+    /// Returns the ops' part of a free slot, if there is one.
+    #[inline]
+    pub(super) fn free_wqe(&mut self) -> Option<&mut W> {
+        Some(&mut self.free_slot()?.wqe)
+    }
+
+    /// Makes [`Self::free_wqe`] the newest WQE, which takes up `packets` PSNs.
+    #[inline]
+    pub(super) fn push(&mut self, request: Request, packets: u32, failure: Option<Status>) {
+        if let Some(slot) = self.free_slot() {
+            (slot.request, slot.packets, slot.failure) = (request, packets, failure);
             self.tail = self.tail.wrapping_add(1);
         }
     }
 
     #[inline]
-    pub(super) fn oldest(&self) -> Option<(usize, &Slot)> {
+    pub(super) fn oldest(&self) -> Option<(Entry, &W)> {
         self.at(self.head)
+            .map(|slot| (slot.entry(self.head_seq), &slot.wqe))
     }
 
     #[inline]
-    pub(super) fn current(&self) -> Option<(usize, &Slot)> {
+    pub(super) fn current(&self) -> Option<(Entry, &W)> {
         self.at(self.cursor)
+            .map(|slot| (slot.entry(self.cursor_seq), &slot.wqe))
     }
 
-    /// Returns the WQE after the current one.
+    /// Returns the request after the current one, and whether it has failed.
     #[inline]
-    pub(super) fn following(&self) -> Option<&Slot> {
-        self.at(self.cursor.wrapping_add(1)).map(|(_, slot)| slot)
+    pub(super) fn following(&self) -> Option<(&Request, bool)> {
+        self.at(self.cursor.wrapping_add(1))
+            .map(|slot| (&slot.request, slot.failure.is_some()))
     }
 
     #[inline]
@@ -131,23 +173,30 @@ impl<S: DerefMut<Target = [Slot]>> Outstanding<S> {
 
     /// Returns the WQEs, oldest first.
     #[inline]
-    pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &Slot)> {
-        (self.head..self.tail).map_while(|counter| self.at(counter))
+    pub(super) fn iter(&self) -> impl Iterator<Item = Entry> + use<'_, W, S> {
+        let mut first = self.head_seq;
+        (self.head..self.tail).map_while(move |counter| {
+            let entry = self.at(counter)?.entry(first);
+            first = entry.end();
+            Some(entry)
+        })
     }
 
-    /// Returns the WQE that has the PSN `seq`.
-    pub(super) fn containing(&mut self, seq: Seq) -> Option<&mut Slot> {
-        let (index, _) = self.iter().find(|(_, slot)| seq < slot.end())?;
-        self.slots.get_mut(index)
+    /// Has the WQE with the PSN `seq` fail with `status`, unless it has failed already.
+    pub(super) fn fail_at(&mut self, seq: Seq, status: Status) {
+        let offset = self.iter().position(|entry| seq < entry.end());
+        if let Some(slot) = offset.and_then(|offset| self.at_mut(self.head.wrapping_add(offset))) {
+            slot.failure.get_or_insert(status);
+        }
     }
 
     pub(super) fn fail_current(&mut self, status: Status) {
-        let index = self.index(self.cursor);
-        if let Some(slot) = self.slots.get_mut(index) {
+        if let Some(slot) = self.at_mut(self.cursor) {
             slot.failure = Some(status);
         }
     }
 
+    /// Returns whether any WQE has begun.
     #[inline]
     pub(super) fn has_begun(&self) -> bool {
         self.head < self.begun
@@ -163,22 +212,38 @@ impl<S: DerefMut<Target = [Slot]>> Outstanding<S> {
         self.begun = self.begun.max(self.cursor.wrapping_add(1));
     }
 
+    /// Moves the cursor to the next WQE, whose first PSN is `end`.
     #[inline]
-    pub(super) fn step(&mut self) {
+    pub(super) fn step(&mut self, end: Seq) {
         self.begin_current();
+        self.cursor_seq = end;
         self.cursor = self.cursor.wrapping_add(1);
     }
 
     /// Moves the cursor to the WQE that has the PSN `seq`, or else to the first that has not begun.
     pub(super) fn seek(&mut self, seq: Seq) {
-        let sends = |counter: &usize| self.at(*counter).is_some_and(|(_, slot)| seq < slot.end());
-        self.cursor = (self.head..self.begun).find(sends).unwrap_or(self.begun);
+        (self.cursor, self.cursor_seq) = (self.head, self.head_seq);
+        while let Some((entry, _)) = self.current().filter(|_| self.current_has_begun()) {
+            if seq < entry.end() {
+                return;
+            }
+            self.step(entry.end());
+        }
     }
 
+    /// Completes the oldest WQE with `status`, and frees its slot.
     #[inline]
-    pub(super) fn retire(&mut self) {
+    pub(super) fn complete_oldest(&mut self, status: Status, ops: &mut impl RequesterOps<W>) {
+        let Some(slot) = self.at_mut(self.head) else {
+            return;
+        };
+        ops.complete(&mut slot.wqe, &slot.request, status);
+        let packets = slot.packets;
+        self.head_seq = self.head_seq.plus(packets);
         self.head = self.head.wrapping_add(1);
-        self.cursor = self.cursor.max(self.head);
+        if self.cursor < self.head {
+            (self.cursor, self.cursor_seq) = (self.head, self.head_seq);
+        }
         self.begun = self.begun.max(self.head);
     }
 }
@@ -246,8 +311,8 @@ impl RdAtomics {
             _ => self.empty.filter(|_| self.count != 0),
         };
         let index = self.index(self.count);
-        if let Some(entry) = self.ends.get_mut(index) {
-            *entry = end.psn();
+        if let Some(stored) = self.ends.get_mut(index) {
+            *stored = end.psn();
             self.count = self.count.wrapping_add(1);
         }
     }

@@ -108,7 +108,7 @@ impl Recovery {
     }
 }
 
-impl<S: DerefMut<Target = [Slot]>> Requester<S> {
+impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     /// Notes that the oldest packet has been acknowledged.
     #[inline]
     pub(super) fn handle_progress(&mut self, now: Time) {
@@ -141,7 +141,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
 
     /// Notes that packets after a lost one have arrived. The path still works, so this is an
     /// ordinary loss, even if a timeout has collapsed the window before it was reported.
-    fn handle_gap(&mut self, now: Time, ops: &mut impl RequesterOps) {
+    fn handle_gap(&mut self, now: Time, ops: &mut impl RequesterOps<W>) {
         if let Some(undo) = self.recovery.undo.take() {
             self.undo(undo);
         }
@@ -181,7 +181,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     }
 
     /// Goes back N: transmission continues from the oldest packet that is not acknowledged.
-    fn rewind(&mut self, reason: Counter, ops: &mut impl RequesterOps) {
+    fn rewind(&mut self, reason: Counter, ops: &mut impl RequesterOps<W>) {
         if self.is_replaying() {
             self.gap.forget_report();
         }
@@ -201,7 +201,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
 
     /// Retransmits the oldest `span` packets or, if the requester is going back N, starts that
     /// again.
-    fn repair(&mut self, span: u32, reason: Counter, now: Time, ops: &mut impl RequesterOps) {
+    fn repair(&mut self, span: u32, reason: Counter, now: Time, ops: &mut impl RequesterOps<W>) {
         let (from, until) = (self.progress.acked, self.progress.sent);
         let going_back = self.is_going_back();
         self.rewind(reason, ops);
@@ -222,7 +222,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     }
 
     /// Counts a loss, and reduces the congestion window once for all the losses of a round trip.
-    fn note_loss(&mut self, now: Time, ops: &mut impl RequesterOps) {
+    fn note_loss(&mut self, now: Time, ops: &mut impl RequesterOps<W>) {
         ops.count(Counter::Retry);
         self.recovery.timers.handle_loss(now);
         self.recovery.undo = None;
@@ -237,7 +237,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Without this pause a few connections would keep that queue to themselves, and the probes of
     /// all others would be dropped (Floyd and Jacobson, "On Traffic Phase Effects", 1992).
     #[inline]
-    pub(super) fn pause_at_random(&mut self, now: Time, ops: &mut impl RequesterOps) {
+    pub(super) fn pause_at_random(&mut self, now: Time, ops: &mut impl RequesterOps<W>) {
         let congestion = &mut self.congestion;
         // On a shorter path there is no standing queue, and the pacer could not keep the time.
         if congestion.cubic.is_smallest() && congestion.rtt.smoothed > Pacer::BURST {
@@ -257,7 +257,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Handles a PSN sequence error NAK for the oldest packet. It does not count against
     /// `retry_cnt`, since losses are normal on Ethernet. The ACK timeout still ends a QP that makes
     /// no progress.
-    pub(super) fn handle_sequence_nak(&mut self, ops: &mut impl RequesterOps) {
+    pub(super) fn handle_sequence_nak(&mut self, ops: &mut impl RequesterOps<W>) {
         ops.count(Counter::ReceivedSequenceNak);
         ops.count(Counter::PacketSequenceError);
         let (now, acked) = (ops.now(), self.progress.acked);
@@ -288,7 +288,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
 
     /// Handles an RNR NAK: waits for at least the time that it asks for, and then retransmits, up
     /// to `rnr_retry` times (IBTA).
-    pub(super) fn handle_rnr_nak(&mut self, code: u8, ops: &mut impl RequesterOps) {
+    pub(super) fn handle_rnr_nak(&mut self, code: u8, ops: &mut impl RequesterOps<W>) {
         ops.count(Counter::ReceivedRnr);
         let now = ops.now();
         self.process_acks(now, ops);
@@ -370,7 +370,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     }
 
     #[inline]
-    pub(super) fn poll_recovery(&mut self, now: Time, ops: &mut impl RequesterOps) {
+    pub(super) fn poll_recovery(&mut self, now: Time, ops: &mut impl RequesterOps<W>) {
         if self.progress.acked == self.progress.sent {
             self.recovery.timers.stop();
             self.recovery.repair = None;
@@ -384,7 +384,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
     }
 
-    fn handle_deadline(&mut self, now: Time, ops: &mut impl RequesterOps) {
+    fn handle_deadline(&mut self, now: Time, ops: &mut impl RequesterOps<W>) {
         if self.ack_deadline().is_some_and(|deadline| deadline <= now) {
             ops.count(Counter::AckTimeout);
             let (timers, rtt) = (&mut self.recovery.timers, &self.congestion.rtt);
@@ -414,7 +414,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
 
     /// Retransmits the oldest packet. As with TCP's tail loss probe (RFC 8985), the first probe
     /// leaves the congestion window alone. The second collapses it.
-    fn probe(&mut self, reason: Counter, now: Time, ops: &mut impl RequesterOps) {
+    fn probe(&mut self, reason: Counter, now: Time, ops: &mut impl RequesterOps<W>) {
         if self.recovery.timers.expiries() == 2 {
             self.collapse_window();
         }
@@ -426,7 +426,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         let reading = self
             .wqes
             .oldest()
-            .is_some_and(|(_, slot)| slot.request.operation.is_answered());
+            .is_some_and(|(entry, _)| entry.request.operation.is_answered());
         let resent = self.rd_atomics.end_of(from).filter(|_| reading);
         let undo = Undo {
             checkpoint: self.congestion.cubic.checkpoint(),

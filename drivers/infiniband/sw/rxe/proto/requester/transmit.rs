@@ -8,6 +8,7 @@ mod packets;
 use core::ops::DerefMut;
 
 use super::{
+    outstanding::Entry,
     Requester,
     Slot, //
 };
@@ -16,7 +17,6 @@ use crate::{
     fault::Status,
     ops::{
         OpError,
-        PayloadSource,
         RequesterOps, //
     },
     qp::{
@@ -52,8 +52,8 @@ struct Round {
     spacing: u64,
 }
 
-impl<S: DerefMut<Target = [Slot]>> Requester<S> {
-    pub(super) fn transmit(&mut self, now: Time, ops: &mut impl RequesterOps) {
+impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
+    pub(super) fn transmit(&mut self, now: Time, ops: &mut impl RequesterOps<W>) {
         let congestion = &mut self.congestion;
         congestion.pacer.stop_waiting();
         congestion.rate.poll(now);
@@ -94,9 +94,9 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// If a message left its AckReq to the next WQE, and that will not be sent after all, goes back
     /// to retransmit the message's last packet with AckReq. Returns whether it has gone back.
     #[inline]
-    fn request_deferred_ack(&mut self, ops: &impl RequesterOps) -> bool {
-        let blocked = |(_, slot): (_, &Slot)| {
-            slot.failure.is_some()
+    fn request_deferred_ack(&mut self, ops: &impl RequesterOps<W>) -> bool {
+        let blocked = |(entry, _): (Entry, &W)| {
+            entry.failure.is_some()
                 || ops.state() == State::SendDrain && !self.wqes.current_has_begun()
         };
         let Some(seq) = self
@@ -116,7 +116,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
 
     /// Returns whether the next WQE can be transmitted at once, so that one ACK can serve both.
     #[inline]
-    fn next_wqe_can_follow(&mut self, ops: &mut impl RequesterOps) -> bool {
+    fn next_wqe_can_follow(&mut self, ops: &mut impl RequesterOps<W>) -> bool {
         if self.cwnd_room() < 2 || self.recovery.repair_end().is_some() || ops.state() != State::Rts
         {
             return false;
@@ -124,24 +124,21 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         if self.wqes.following().is_none() {
             self.fetch_wqe(ops);
         }
-        self.wqes.following().is_some_and(|slot| {
-            let plain = matches!(
-                slot.request.operation,
-                Operation::Send(_) | Operation::Write(..)
-            );
-            plain && slot.failure.is_none() && !slot.request.fence
+        self.wqes.following().is_some_and(|(request, failed)| {
+            let plain = matches!(request.operation, Operation::Send(_) | Operation::Write(..));
+            plain && !failed && !request.fence
         })
     }
 
     #[inline]
-    fn fetch_wqe(&mut self, ops: &mut impl RequesterOps) -> Option<()> {
-        let request = ops.fetch(self.wqes.free_index()?)?;
+    fn fetch_wqe(&mut self, ops: &mut impl RequesterOps<W>) -> Option<()> {
+        let request = ops.next_send_wqe(self.wqes.free_wqe()?)?;
         // This WQE may be the owner's reply to a message, whose ACK must leave first.
         if let Some(ack) = ops
             .take_ack()
             .and_then(|ack| ack.packet(self.attributes.peer))
         {
-            let _ = ops.transmit(&ack, PayloadSource::Control);
+            let _ = ops.transmit_control(&ack);
         }
         let packets = self.attributes.mtu.packets(request.length);
         let failure = match request.operation {
@@ -154,20 +151,13 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             Operation::Atomic(..) | Operation::Flush { .. } => 1,
             _ => packets,
         };
-        let first = self.progress.assigned;
-        self.progress.assigned = first.plus(packets);
-        self.wqes.push(Slot {
-            request,
-            first,
-            packets,
-            failure,
-        });
+        self.wqes.push(request, packets, failure);
         Some(())
     }
 
     /// Transmits some of the current WQE. Success means that there may be more to do.
     #[inline]
-    fn send_current(&mut self, round: &Round, ops: &mut impl RequesterOps) -> Result<(), Stop> {
+    fn send_current(&mut self, round: &Round, ops: &mut impl RequesterOps<W>) -> Result<(), Stop> {
         let fresh = !self.wqes.current_has_begun();
         if !ops.state().sends() || fresh && ops.state() != State::Rts {
             return Err(Stop::Wait);
@@ -175,42 +165,45 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         if self.wqes.current().is_none() {
             self.fetch_wqe(ops).ok_or(Stop::Wait)?;
         }
-        let (index, &slot) = self.wqes.current().ok_or(Stop::Wait)?;
+        let (entry, _) = self.wqes.current().ok_or(Stop::Wait)?;
         // A fenced WQE waits for all earlier READs and atomics (IBTA 10.8.3.3).
-        if slot.failure.is_some() || fresh && slot.request.fence && self.rd_atomics.count() != 0 {
+        if entry.failure.is_some() || fresh && entry.request.fence && self.rd_atomics.count() != 0 {
             return Err(Stop::Wait);
         }
-        if fresh && !self.peer_sets_migreq && self.rd_atomics.conflicts_with(&slot.request) {
+        if fresh && !self.peer_sets_migreq && self.rd_atomics.conflicts_with(&entry.request) {
             return Err(Stop::Wait);
         }
-        match slot.request.operation {
-            Operation::Local(local) if fresh => self.execute(index, &slot, local, ops)?,
+        match entry.request.operation {
+            Operation::Local(local) if fresh => self.execute(&entry, local, ops)?,
             Operation::Local(_) => {}
-            operation if operation.is_answered() => {
-                self.send_rd_atomic(index, &slot, round, ops)?
-            }
-            _ => self.send_data(index, &slot, round, ops)?,
+            operation if operation.is_answered() => self.send_rd_atomic(&entry, round, ops)?,
+            _ => self.send_data(&entry, round, ops)?,
         }
-        if self.progress.next >= slot.end() {
-            self.wqes.step();
+        if self.progress.next >= entry.end() {
+            self.wqes.step(entry.end());
         }
         Ok(())
     }
 
+    /// Returns the ops' part of the current WQE.
+    #[inline]
+    fn current_wqe(&self) -> Result<&W, Stop> {
+        Ok(self.wqes.current().ok_or(Stop::Wait)?.1)
+    }
+
     fn execute(
         &self,
-        index: usize,
-        slot: &Slot,
+        entry: &Entry,
         local: Local,
-        ops: &mut impl RequesterOps,
+        ops: &mut impl RequesterOps<W>,
     ) -> Result<(), Stop> {
         // An invalidation waits for earlier READs, which may still have to write through its key. A
         // fenced local operation waits for all earlier WQEs (IBTA 10.6.5.1).
         let reading = matches!(local, Local::Invalidate(_)) && self.rd_atomics.count() != 0;
-        if reading || slot.request.fence && self.wqes.has_begun() {
+        if reading || entry.request.fence && self.wqes.has_begun() {
             return Err(Stop::Wait);
         }
-        ops.execute(index, &local)
+        ops.execute(self.current_wqe()?, &local)
             .map_err(|error| match (error, local) {
                 (OpError::Again, _) => Stop::Wait,
                 (OpError::Fault, Local::Bind(_) | Local::Invalidate(_)) => Stop::Fail(Status::Bind),

@@ -24,7 +24,6 @@ use crate::{
     },
     ops::{
         OpError,
-        PayloadSink,
         ResponderOps, //
     },
     qp::{
@@ -34,7 +33,6 @@ use crate::{
     wire::{
         Header,
         Kind,
-        Middles,
         Packet, //
     },
     wqe::{
@@ -152,51 +150,6 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         Ok(1)
     }
 
-    /// Returns the packets that are due and need no more than to be placed, and where.
-    #[inline]
-    pub fn middles(&self, ops: &impl ResponderOps) -> Option<(Middles, PayloadSink)> {
-        let (stream, mtu) = (&self.stream, self.attributes.mtu);
-        let (kind, room, sink) = match stream
-            .message
-            .filter(|_| stream.gap.is_closed() && ops.state().receives())?
-        {
-            Message::Send { offset } => (
-                Kind::Send,
-                stream.receive?.min(MAX_MESSAGE).checked_sub(offset)?,
-                PayloadSink::Receive(offset),
-            ),
-            Message::Write {
-                target,
-                length,
-                offset,
-            } => (
-                Kind::Write,
-                length.checked_sub(offset)?,
-                PayloadSink::Memory(target.plus(offset)),
-            ),
-        };
-        let count = mtu.packets(room).saturating_sub(1);
-        Some((
-            Middles::new(self.attributes.transport, kind, mtu, stream.expected, count)?,
-            sink,
-        ))
-    }
-
-    /// Takes back the result of [`Self::middles`], as far as the host has come with it.
-    #[inline]
-    pub fn handle_middles(&mut self, middles: &Middles) {
-        let stream = &mut self.stream;
-        let count = middles.next().since(stream.expected);
-        if let (Some(Message::Send { offset } | Message::Write { offset, .. }), Some(others)) =
-            (&mut stream.message, count.checked_sub(1))
-        {
-            *offset = offset.wrapping_add(self.attributes.mtu.span(count));
-            stream.last_send_or_write = stream.expected.plus(others);
-            stream.ack = stream.ack.and(Some(stream.last_send_or_write));
-            stream.expected = middles.next();
-        }
-    }
-
     /// Checks the QP's access flags. An operation that they do not allow is an invalid request
     /// rather than an access error, whatever its R_Key.
     #[inline]
@@ -212,7 +165,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             return Ok(size);
         }
         let size = ops
-            .fetch(least)
+            .next_recv_wqe(least)
             .ok_or(Halt::NoReceive)?
             .map_err(|status| Halt::Fault(Fault::BadReceive(status)))?;
         self.stream.receive = (size >= least).then_some(size);

@@ -16,11 +16,10 @@ use crate::{
         Fault,
         Syndrome, //
     },
+    machine::Verdict,
     ops::{
         OpError,
-        PayloadSource,
-        ResponderOps,
-        Verdict, //
+        ResponderOps, //
     },
     psn::Seq,
     qp::Transport,
@@ -96,9 +95,9 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         self.stream.ack = None;
         ops.withdraw_ack();
         if let Some(packet) = Outgoing::bare(Kind::Ack, self.header(seq, syndrome)) {
-            let _ = ops.transmit(&packet, PayloadSource::Control);
+            let _ = ops.transmit_control(&packet);
             if syndrome == Syndrome::Ack && self.stream.history.needs_two_acks(seq) {
-                let _ = ops.transmit(&packet, PayloadSource::Control);
+                let _ = ops.transmit_control(&packet);
             }
         }
     }
@@ -119,12 +118,12 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         // For the C driver the ACK cannot be left to our requester, which would send only one copy,
         // and perhaps among READ responses: see `history`.
         if let Some(ack) = ack.packet(self.attributes.peer) {
-            let _ = ops.transmit(&ack, PayloadSource::Control);
+            let _ = ops.transmit_control(&ack);
             if !packet.opcode.position.first {
-                let _ = ops.transmit(&ack, PayloadSource::Control);
+                let _ = ops.transmit_control(&ack);
             }
         }
-        ops.flush();
+        ops.send_batch();
         self.stream.acknowledged = true;
     }
 
@@ -141,7 +140,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                         ..self.header(seq, Syndrome::Ack)
                     };
                     if let Some(packet) = Outgoing::bare(Kind::AtomicAck, header) {
-                        let _ = ops.transmit(&packet, PayloadSource::Control);
+                        let _ = ops.transmit_control(&packet);
                     }
                     None
                 }
@@ -191,7 +190,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             } else {
                 middles.min(self.stream.pacer.allowance(cost, now)).max(1)
             };
-            let count = match ops.transmit(&packet, PayloadSource::Memory(data.target)) {
+            let count = match ops.transmit_response(&packet, data.target) {
                 Ok(count) => count,
                 Err(OpError::Again) => break,
                 Err(OpError::Fault) => {

@@ -18,10 +18,8 @@ use crate::{
         Report,
         Syndrome, //
     },
-    ops::{
-        ResponderOps,
-        Verdict, //
-    },
+    machine::Verdict,
+    ops::ResponderOps,
     psn::Seq,
     qp::{
         State,
@@ -37,17 +35,9 @@ use crate::{
 };
 
 impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
-    /// Takes a packet from the QP's peer. [`Self::poll`] must follow a run of these.
+    /// Handles a packet, or returns the counter of why it is dropped.
     #[inline]
-    pub fn handle_packet(&mut self, packet: &Packet<'_>, ops: &mut impl ResponderOps) -> Verdict {
-        self.process(packet, ops).unwrap_or_else(|reason| {
-            ops.count(reason);
-            Verdict::Done
-        })
-    }
-
-    #[inline]
-    fn process(
+    pub(super) fn process(
         &mut self,
         packet: &Packet<'_>,
         ops: &mut impl ResponderOps,
@@ -140,7 +130,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             self.stream.gap.open(ops.now());
         }
         match seq.since(self.stream.expected) < MAX_WINDOW {
-            true => Ok(Verdict::Hold(seq)),
+            true => Ok(Verdict::OutOfOrder(seq)),
             false => Err(Counter::DropEarly),
         }
     }

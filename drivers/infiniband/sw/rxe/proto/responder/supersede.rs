@@ -27,16 +27,16 @@ use crate::{
 
 /// A READ whose responses are being sent. It holds the PSN of the next response.
 #[derive(Clone, Copy, Debug)]
-pub struct Replying(Seq);
+pub struct ReadInProgress(Seq);
 
-impl Replying {
+impl ReadInProgress {
     /// Returns whether `packet` shows that the requester has gone back to this PSN or an earlier
     /// one.
     ///
     /// A duplicate SEND or WRITE does not show that. Any of the READ's responses acknowledges it,
     /// so the requester may simply not have got the first of them yet.
     #[inline]
-    pub fn is_superseded_by(self, packet: &Packet<'_>) -> bool {
+    pub(crate) fn is_superseded_by(self, packet: &Packet<'_>) -> bool {
         let opcode = packet.opcode;
         !matches!(opcode.kind, Kind::Send | Kind::Write)
             && opcode.transport == Some(Transport::Rc)
@@ -46,14 +46,10 @@ impl Replying {
 }
 
 impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
-    /// Returns the READ, if any, whose responses keep later requests waiting.
-    ///
-    /// The caller should search the waiting packets for one that supersedes it, and drop all before
-    /// that one. It need look at each packet only once.
     #[inline]
-    pub fn replying(&self) -> Option<Replying> {
+    pub(super) fn sending_read(&self) -> Option<ReadInProgress> {
         match self.stream.response? {
-            Response::Read(data) => Some(Replying(data.seq)),
+            Response::Read(data) => Some(ReadInProgress(data.seq)),
             Response::AtomicAck(..) => None,
         }
     }
@@ -62,7 +58,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     #[inline]
     pub(super) fn supersede(&mut self, packet: &Packet<'_>) {
         if self
-            .replying()
+            .sending_read()
             .is_some_and(|response| response.is_superseded_by(packet))
         {
             (self.stream.response, self.stream.stalled) = (None, false);

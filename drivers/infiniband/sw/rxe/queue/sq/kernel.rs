@@ -26,18 +26,14 @@ use crate::queue::fifo::Fifo;
 #[pin_data]
 pub(crate) struct KernelSq {
     #[pin]
-    queue: SpinLockIrq<Option<Fifo<(Request, SendWqe, Detail)>>>,
+    queue: SpinLockIrq<Option<Fifo<(Request, SendWqe)>>>,
 }
 
 impl KernelSq {
     /// May sleep.
     pub(super) fn new(entries: u32, size: u32) -> Result<Arc<Self>> {
         let fifo = Fifo::new(entries, || {
-            Ok((
-                Request::invalid(Status::Flushed),
-                SendWqe::new(size)?,
-                Detail::None,
-            ))
+            Ok((Request::invalid(Status::Flushed), SendWqe::new(size, true)?))
         })?;
         Arc::pin_init(
             pin_init!(Self { queue <- new_spinlock_irq!(Some(fifo)) }),
@@ -49,21 +45,24 @@ impl KernelSq {
     #[inline]
     pub(crate) fn post(&self, request: Request, detail: Detail, sg_list: SgList<'_>) -> Result {
         let mut queue = self.queue.lock();
-        Option::as_mut(&mut queue).ok_or(EINVAL)?.push(|entry| {
-            let length = sg_list.length().try_into()?;
-            // Nothing may fail after this, which accepts the request.
-            sg_list.store(&mut entry.1.buffers)?;
-            (entry.0, entry.2) = (Request { length, ..request }, detail);
-            Ok(())
-        })
+        Option::as_mut(&mut queue)
+            .ok_or(EINVAL)?
+            .push(|(queued, wqe)| {
+                let length = sg_list.length().try_into()?;
+                // Nothing may fail after this, which accepts the request.
+                sg_list.store(&mut wqe.buffers)?;
+                *queued = Request { length, ..request };
+                wqe.set_detail(detail);
+                Ok(())
+            })
     }
 
+    /// Takes the oldest WQE. It is exchanged with `wqe`, so that its SGEs need not be copied.
     #[inline]
-    pub(super) fn take(&self, place: &mut SendWqe, detail: &mut Detail) -> Option<Request> {
+    pub(super) fn take(&self, wqe: &mut SendWqe) -> Option<Request> {
         let mut queue = self.queue.lock();
-        let (request, work, kept) = Option::as_mut(&mut queue)?.pop()?;
-        core::mem::swap(place, work);
-        *detail = core::mem::replace(kept, Detail::None);
+        let (request, queued) = Option::as_mut(&mut queue)?.pop()?;
+        core::mem::swap(wqe, queued);
         Some(*request)
     }
 

@@ -60,12 +60,11 @@ use crate::{
 
 const MALFORMED: Status = Status::LocalOperation;
 
-/// Copies the entry at the start of `slot` to `work`, and returns what it asks for.
+/// Copies the entry at the start of `slot` to `wqe`, and returns what it asks for.
 #[inline]
 pub(super) fn parse(
     slot: SharedSlice<'_>,
-    work: &mut SendWqe,
-    detail: &mut Detail,
+    wqe: &mut SendWqe,
     qp: &SqParams,
     device: &Device,
 ) -> Result<Request, Status> {
@@ -74,9 +73,9 @@ pub(super) fn parse(
     slot.skip(SendEntry::SIZES)
         .ok_or(MALFORMED)?
         .read(sizes.as_mut_bytes());
-    (work.id, *detail) = (entry.id, Detail::None);
+    wqe.id = entry.id;
     let data = slot.skip(SendEntry::DATA).ok_or(MALFORMED)?;
-    let operation = operation(&entry, data, detail, qp, device)?;
+    let operation = operation(&entry, data, wqe, qp, device)?;
 
     let has = |flag| entry.flags & flag != 0;
     let length = match operation {
@@ -95,8 +94,8 @@ pub(super) fn parse(
             } else {
                 size_of::<Sge>().saturating_mul(sizes.sges as usize)
             };
-            data.read(work.buffers.refill(size, inline).ok_or(MALFORMED)?);
-            work.buffers
+            data.read(wqe.buffers.refill(size, inline).ok_or(MALFORMED)?);
+            wqe.buffers
                 .length()
                 .try_into()
                 .map_err(|_| Status::LocalLength)?
@@ -125,7 +124,7 @@ pub(super) fn peek(slot: SharedSlice<'_>) -> Option<(bool, u32)> {
 fn operation(
     entry: &SendEntry,
     data: SharedSlice<'_>,
-    detail: &mut Detail,
+    wqe: &mut SendWqe,
     qp: &SqParams,
     device: &Device,
 ) -> Result<Operation, Status> {
@@ -147,12 +146,10 @@ fn operation(
             let datagram: abi::DatagramArguments = transmute!(entry.arguments);
             let rcu = rcu::read_lock();
             let found = device.ahs.get(datagram.ah, &rcu);
-            *detail = Detail::Datagram(
-                found
-                    .filter(|(pd_id, _)| *pd_id == qp.pd_id)
-                    .ok_or(MALFORMED)?
-                    .1,
-            );
+            let (_, address) = found
+                .filter(|(pd_id, _)| *pd_id == qp.pd_id)
+                .ok_or(MALFORMED)?;
+            wqe.set_detail(Detail::Datagram(*address));
             Operation::Datagram {
                 extra,
                 qpn: Qpn::new(datagram.qpn),

@@ -5,6 +5,7 @@
 use core::ops::DerefMut;
 
 use super::{
+    Entry,
     Requester,
     Round,
     Slot,
@@ -13,10 +14,7 @@ use super::{
 use crate::{
     access::Key,
     fault::Status,
-    ops::{
-        PayloadSource,
-        RequesterOps, //
-    },
+    ops::RequesterOps,
     qp::{
         Transport,
         MAX_RD_ATOMIC, //
@@ -41,7 +39,7 @@ const MAX_ACK_INTERVAL: u32 = 256 << 10;
 /// A Q_Key with this bit set in a WQE stands for the QP's own Q_Key (IBTA 10.2.5).
 const OWN_QKEY: u32 = 1 << 31;
 
-impl<S: DerefMut<Target = [Slot]>> Requester<S> {
+impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     /// Returns how many packets are sent for each that has AckReq set.
     #[inline]
     fn ack_interval(&self, round: &Round) -> u32 {
@@ -59,12 +57,11 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     #[inline]
     pub(super) fn send_data(
         &mut self,
-        index: usize,
-        slot: &Slot,
+        entry: &Entry,
         round: &Round,
-        ops: &mut impl RequesterOps,
+        ops: &mut impl RequesterOps<W>,
     ) -> Result<(), Stop> {
-        let (request, attributes) = (&slot.request, self.attributes);
+        let (request, attributes) = (&entry.request, self.attributes);
         let mut header = Header {
             qpn: attributes.peer,
             length: request.length,
@@ -112,8 +109,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         let mut stop = self
             .recovery
             .repair_end()
-            .unwrap_or(slot.end())
-            .min(slot.end());
+            .unwrap_or(entry.end())
+            .min(entry.end());
         let limited = reliable && self.cwnd_room() < stop.since(self.progress.next);
         if limited {
             stop = self.progress.next.plus(self.cwnd_room());
@@ -139,10 +136,10 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 return Err(Stop::Wait);
             }
             let seq = self.progress.next;
-            let offset = mtu.span(seq.since(slot.first));
+            let offset = mtu.span(seq.since(entry.first));
             let (left, last) = (
                 request.length.wrapping_sub(offset),
-                seq.plus(1) == slot.end(),
+                seq.plus(1) == entry.end(),
             );
             packet.opcode = opcode(offset == 0, last)?;
             packet.payload = left.min(mtu.bytes());
@@ -162,7 +159,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             };
             // The last packet before a pause has AckReq set. The end of a message may leave that to
             // the next WQE, as long as such messages fill less than a quarter of the slots.
-            let few = since_request < slot.packets.saturating_mul(self.wqes.capacity() / 4);
+            let few = since_request < entry.packets.saturating_mul(self.wqes.capacity() / 4);
             if !(last && reliable && few && self.next_wqe_can_follow(ops)) {
                 without_ack = without_ack.min(stop.since(seq.plus(1)));
             }
@@ -172,13 +169,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             packet.header.solicited = last && solicits;
             packet.header.ack_request = reliable && without_ack == 0;
 
-            let count = ops.transmit(
-                &packet,
-                PayloadSource::Request {
-                    slot: index,
-                    offset,
-                },
-            )?;
+            let count = ops.transmit_request(&packet, self.current_wqe()?, offset)?;
             self.congestion
                 .pacer
                 .charge(cost.saturating_mul(count.into()), round.now);
@@ -199,10 +190,9 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// fit the congestion window.
     pub(super) fn send_rd_atomic(
         &mut self,
-        index: usize,
-        slot: &Slot,
+        entry: &Entry,
         round: &Round,
-        ops: &mut impl RequesterOps,
+        ops: &mut impl RequesterOps<W>,
     ) -> Result<(), Stop> {
         let (seq, mtu) = (self.progress.next, self.attributes.mtu);
         let depth = self.attributes.max_rd_atomic.clamp(1, MAX_RD_ATOMIC);
@@ -220,7 +210,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 .wrapping_shr((depth > 1).into());
             // A smaller part now is better than a window that stays half empty.
             let part = part.min(self.cwnd_room()).max(part / 2);
-            slot.end().min(seq.plus(part.max(1)))
+            entry.end().min(seq.plus(part.max(1)))
         });
         let packets = end.since(seq);
         if repeat.is_none() && self.rd_atomics.count() >= depth {
@@ -240,11 +230,11 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             ack_request: true,
             ..Header::default()
         };
-        let kind = match slot.request.operation {
+        let kind = match entry.request.operation {
             Operation::Read(target) => {
-                let offset = mtu.span(seq.since(slot.first));
+                let offset = mtu.span(seq.since(entry.first));
                 header.target = target.plus(offset);
-                header.length = slot
+                header.length = entry
                     .request
                     .length
                     .wrapping_sub(offset)
@@ -261,7 +251,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 placement,
                 level,
             } => {
-                (header.target, header.length) = (target, slot.request.length);
+                (header.target, header.length) = (target, entry.request.length);
                 header.flush = (level << 4) | placement;
                 Kind::Flush
             }
@@ -278,23 +268,17 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             _ => return Err(Stop::Fail(Status::LocalOperation)),
         };
         let packet = Outgoing::bare(kind, header).ok_or(Stop::Fail(Status::LocalOperation))?;
-        ops.transmit(
-            &packet,
-            PayloadSource::Request {
-                slot: index,
-                offset: 0,
-            },
-        )?;
+        ops.transmit_request(&packet, self.current_wqe()?, 0)?;
         let cost = self.congestion.rate.cost(packet.size(), &self.attributes);
         self.congestion.pacer.charge(
             round.spacing.saturating_mul(packets.into()).max(cost),
             round.now,
         );
         if repeat.is_none() {
-            self.rd_atomics.push(end, &slot.request);
+            self.rd_atomics.push(end, &entry.request);
         }
         self.advance(packets, true, round.now);
-        if end < slot.end() {
+        if end < entry.end() {
             self.note_cwnd_limited();
         }
         Ok(())

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The middle packets of a message, which differ only in their PSN and their data.
+//! Recognising the MIDDLE packets of a message, which differ only in their PSN and their payload.
 //!
-//! They are nearly all of a bulk transfer, so they are recognised by a comparison, not parsed.
+//! They are nearly all of a bulk transfer, so they are compared with what is expected, not parsed.
 
 use super::{
     Kind,
@@ -22,19 +22,21 @@ use crate::{
     },
 };
 
-/// The bits of a BTH's first word that must be as expected: all but the solicited and migration bits.
+/// The bits of a BTH's first word that must be as expected: all but the solicited bit and MigReq.
 const SIGNIFICANT: u32 = 0xff3f_ffff;
 
-/// A run of middle packets that a machine would take without a word.
+/// In-order MIDDLE packets that need no ACK or completion, so that only their payload must be
+/// copied.
 #[derive(Clone, Copy, Debug)]
-pub struct Middles {
+pub struct FastPath {
     first_word: u32,
     next: Seq,
     end: Seq,
     size: usize,
 }
 
-impl Middles {
+impl FastPath {
+    /// Stands for `count` packets from the PSN `next` on, if there are any.
     #[inline]
     pub(crate) fn new(
         transport: Transport,
@@ -56,14 +58,14 @@ impl Middles {
         })
     }
 
-    /// Returns the most data that the rest of them can bring.
+    /// Returns the size of the payloads of those that remain.
     #[inline]
     pub fn bytes(&self) -> usize {
         self.size.wrapping_mul(self.end.since(self.next) as usize)
     }
 
-    /// Returns the data of a packet for this QP, if it is the next of them and asks for no ACK.
-    /// Its ICRC is not checked.
+    /// Returns the payload of `packet`, if it is the next of them and has AckReq clear. Its QP
+    /// number and its ICRC are not checked.
     #[inline(always)]
     pub fn data<'a>(&self, packet: Pieces<'a>) -> Option<Pieces<'a>> {
         let &[a, b, c, d, .., w, x, y, z] = packet.first().first_chunk::<{ BTH as usize }>()?;
@@ -81,18 +83,18 @@ impl Middles {
         opcode
     }
 
-    /// Returns the size of the data in each.
+    /// Returns the size of each payload: the path MTU.
     pub fn payload(&self) -> usize {
         self.size
     }
 
-    /// Notes that the data of the next one has been placed.
+    /// Notes that the payload of the next one has been copied.
     #[inline(always)]
     pub fn advance(&mut self) {
         self.next = self.next.plus(1);
     }
 
-    /// Returns the position of the next one.
+    /// Returns the PSN of the next one.
     #[inline]
     pub fn next(&self) -> Seq {
         self.next
