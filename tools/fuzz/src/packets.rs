@@ -102,7 +102,7 @@ fn read(packet: &[u8]) -> Option<(Header, &[u8])> {
     let (code, flags, pkey) = (take(rest, 1)? as u8, take(rest, 1)?, take(rest, 2)?);
     let parts = parts(code)?;
     header.solicited = flags >> 7 == 1;
-    header.unmigrated = flags & 0x40 == 0 && code != CNP;
+    header.migreq_clear = flags & 0x40 == 0 && code != CNP;
     header.qpn = Qpn::new(take(rest, 4)? as u32);
     header.ack_request = take(rest, 1)? >> 7 == 1;
     header.psn = Psn::new(take(rest, 3)? as u32);
@@ -230,7 +230,7 @@ pub fn check(data: &[u8]) {
     if let Some(byte) = other.get_mut(usize::from(carrier.change.0)) {
         *byte ^= carrier.change.1;
     }
-    if wire::likeness(bytes) == wire::likeness(&other) {
+    if wire::bth_prefix(bytes) == wire::bth_prefix(&other) {
         assert_eq!(wire::peek(bytes), wire::peek(&other));
     }
 

@@ -257,7 +257,7 @@ impl Connection {
                 side.attributes.qkey = QKEY ^ u32::from(depth >> 7);
                 if side.state() == State::Init || side.transitions()[1] == side.state() {
                     let saved = vec![ResponderResource::default(); usize::from(depth % 8)];
-                    side.end.responder.set_depth(saved);
+                    side.end.responder.set_resources(saved);
                 }
                 side.modify(side.state(), None, self.psn);
             }

@@ -25,7 +25,7 @@ use roce::{
     wire::{
         self,
         Half,
-        Numbering, //
+        IpIdTracker, //
     },
     wqe::{
         Operation,
@@ -64,7 +64,7 @@ pub struct Endpoint {
     rx_queues: [VecDeque<RxBatch>; 2],
     /// What a foreign peer has instead.
     foreign_queues: [VecDeque<Frame>; 2],
-    ip_ids: [Numbering; 2],
+    ip_ids: [IpIdTracker; 2],
     /// When each half must run next.
     deadlines: [Option<Time>; 2],
     posted: usize,
@@ -78,7 +78,10 @@ impl Endpoint {
         );
         let mut responder = Responder::new(
             attributes,
-            vec![ResponderResource::default(); ResponderResource::places(attributes.max_rd_atomic)],
+            vec![
+                ResponderResource::default();
+                ResponderResource::count_for(attributes.max_rd_atomic)
+            ],
         );
         requester.restart(psn);
         responder.restart(psn);
@@ -207,7 +210,7 @@ fn run(
     machine: &mut impl StateMachine<SimOps>,
     ops: &mut SimOps,
     queue: &mut VecDeque<RxBatch>,
-    ids: &mut Numbering,
+    ids: &mut IpIdTracker,
 ) -> Option<Time> {
     loop {
         let requeued = ops.take_out_of_order(machine.expected());
@@ -242,7 +245,7 @@ fn drop_superseded(
     read: ReadInProgress,
     ops: &mut SimOps,
     queue: &mut VecDeque<RxBatch>,
-    ids: Numbering,
+    ids: IpIdTracker,
 ) -> bool {
     let found = queue.iter().enumerate().find_map(|(batches, batch)| {
         let index =

@@ -15,8 +15,8 @@ use roce::{
     },
     wire::{
         Envelope,
+        IpIdHint,
         Pieces,
-        Place,
         Seed, //
     },
 };
@@ -74,7 +74,7 @@ impl Gro {
         };
         if !queue.back().is_some_and(joins) {
             // Rising IDs wrap within the batch.
-            let first = Place {
+            let first = IpIdHint {
                 id: 0xfffd,
                 index: 0,
             };
@@ -108,7 +108,7 @@ impl Gro {
 /// Packets under one IP and UDP header. It is never empty.
 pub(crate) struct RxBatch {
     pub(crate) frames: Vec<Frame>,
-    first: Place,
+    first: IpIdHint,
     cut_every: u8,
 }
 

@@ -10,8 +10,8 @@ use roce::{
         SECOND, //
     },
     wire::{
-        Kind,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
     wqe::{
         Extra,
@@ -62,7 +62,7 @@ fn deliver(world: &mut World, bytes: &[u8]) {
 }
 
 /// Posts a SEND at the far end, and returns the kind and the PSN of all that has left there.
-fn reply(world: &mut World) -> Vec<(Kind, u32)> {
+fn reply(world: &mut World) -> Vec<(PacketKind, u32)> {
     let far = &mut world.connections[0][1];
     far.post(SEND, 0..8, false);
     far.run(world.now);
@@ -102,7 +102,10 @@ fn a_reply_that_overtakes_the_responder_takes_the_ack_along() {
         .responder
         .handle_packet(&parse(&packets[0]), &mut far.ops);
     assert_eq!((verdict, far.ops.received.len()), (Verdict::Done, 1));
-    assert_eq!(reply(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
+    assert_eq!(
+        reply(&mut world),
+        [(PacketKind::Ack, 0), (PacketKind::Send, 0)]
+    );
 }
 
 #[test]
@@ -111,7 +114,10 @@ fn a_message_without_ackreq_is_acknowledged_before_the_reply() {
     let packets = request(&mut world, &[SEND, SEND]);
     assert!(!parse(&packets[0]).header.ack_request);
     deliver(&mut world, &packets[0]);
-    assert_eq!(reply(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
+    assert_eq!(
+        reply(&mut world),
+        [(PacketKind::Ack, 0), (PacketKind::Send, 0)]
+    );
 }
 
 #[test]
@@ -119,7 +125,10 @@ fn what_the_responder_has_acknowledged_is_not_acknowledged_again() {
     let mut world = connected();
     let packets = request(&mut world, &[SEND]);
     deliver(&mut world, &packets[0]);
-    assert_eq!(reply(&mut world), [(Kind::Ack, 0), (Kind::Send, 0)]);
+    assert_eq!(
+        reply(&mut world),
+        [(PacketKind::Ack, 0), (PacketKind::Send, 0)]
+    );
 }
 
 #[test]
@@ -134,6 +143,6 @@ fn a_response_stands_for_the_ack() {
     far.responder.poll(&mut far.ops);
     assert_eq!(
         reply(&mut world),
-        [(Kind::ReadResponse, 1), (Kind::Send, 0)]
+        [(PacketKind::ReadResponse, 1), (PacketKind::Send, 0)]
     );
 }

@@ -121,7 +121,7 @@ impl Ledger {
             solicited: post.solicited,
             fence: post.fence,
         };
-        let buffer = match request.operation.is_answered() {
+        let buffer = match request.operation.is_rd_atomic() {
             _ if post.bad_buffer || size < length => NOWHERE,
             true => near.end.ops.allocate(size).start,
             false => start,

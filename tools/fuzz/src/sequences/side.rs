@@ -96,7 +96,7 @@ impl Side {
         tune(&mut attributes, setup.tuning);
         let mut end = Endpoint::new(attributes, Psn::new(setup.psn), Rng::with_seed(seed));
         end.responder
-            .set_depth(vec![ResponderResource::default(); 128]);
+            .set_resources(vec![ResponderResource::default(); 128]);
         let (ops, mtu) = (&mut end.ops, attributes.mtu.bytes() as usize);
         ops.keys.log = Some(Vec::new());
         let (constant, counter) = (ops.allocate((LONGEST + 1) * mtu), ops.allocate(8));
@@ -130,7 +130,7 @@ impl Side {
                 let full = self
                     .attributes
                     .mtu
-                    .span(u32::from(packets) % LONGEST as u32);
+                    .payload_of(u32::from(packets) % LONGEST as u32);
                 full.saturating_add_signed(more.into()) as usize
             }
             Size::Any(bytes) => bytes as usize,

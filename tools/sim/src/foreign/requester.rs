@@ -19,13 +19,13 @@ use roce::{
         Time, //
     },
     wire::{
+        ExtraHeader,
         Header,
-        Kind,
         Opcode,
         Outgoing,
         Packet,
-        Position,
-        Trailer, //
+        PacketKind,
+        Position, //
     },
     wqe::{
         Atomic,
@@ -40,8 +40,8 @@ use super::{
 };
 use crate::{
     Frame,
-    SendWqe, //
-    SimOps,
+    SendWqe,
+    SimOps, //
 };
 
 /// How far a request has come since the requester last went back.
@@ -62,8 +62,8 @@ struct Entry {
 }
 
 impl Entry {
-    fn is_answered(&self) -> bool {
-        self.wqe.request.operation.is_answered()
+    fn is_rd_atomic(&self) -> bool {
+        self.wqe.request.operation.is_rd_atomic()
     }
 }
 
@@ -195,12 +195,12 @@ impl Requester {
         let (mtu, model) = (self.settings.attributes.mtu, self.settings.model);
         for (index, entry) in self.entries[self.oldest..].iter_mut().enumerate() {
             let waited = std::mem::replace(&mut entry.phase, Phase::Waiting) == Phase::Waiting;
-            let Some((first, _)) = entry.span.filter(|_| !entry.is_answered()) else {
+            let Some((first, _)) = entry.span.filter(|_| !entry.is_rd_atomic()) else {
                 continue;
             };
             let resumes = index == 0 && (model == Model::Nic || !waited);
             let skipped = if resumes { self.acked.since(first) } else { 0 };
-            entry.offset = mtu.span(skipped).min(entry.wqe.request.length);
+            entry.offset = mtu.payload_of(skipped).min(entry.wqe.request.length);
         }
     }
 
@@ -220,8 +220,8 @@ impl Requester {
         );
         let request = entry.wqe.request;
         let data = match (request.operation, packet.opcode.kind) {
-            (Operation::Read(_), Kind::ReadResponse) => crate::joined(packet.payload),
-            (Operation::Atomic(..), Kind::AtomicAck) => word.to_vec(),
+            (Operation::Read(_), PacketKind::ReadResponse) => crate::joined(packet.payload),
+            (Operation::Atomic(..), PacketKind::AtomicAck) => word.to_vec(),
             _ => return Err(Status::BadResponse),
         };
         let left = request.length - entry.offset;
@@ -239,13 +239,13 @@ impl Requester {
             return false;
         };
         let earlier = &self.entries[self.oldest.min(self.current)..self.current];
-        let reads = earlier.iter().filter(|entry| entry.is_answered()).count();
+        let reads = earlier.iter().filter(|entry| entry.is_rd_atomic()).count();
         let window = match self.settings.model {
             Model::CDriver => 128,
             Model::Nic => u32::MAX,
         };
         let fenced = entry.wqe.request.fence && reads != 0;
-        let too_deep = entry.is_answered() && reads >= self.settings.depth();
+        let too_deep = entry.is_rd_atomic() && reads >= self.settings.depth();
         self.next.since(self.acked) <= window && !fenced && !too_deep
     }
 
@@ -255,13 +255,13 @@ impl Requester {
             return false;
         }
         let (attributes, entry) = (self.settings.attributes, &mut self.entries[self.current]);
-        let (request, mtu, answered) = (entry.wqe.request, attributes.mtu, entry.is_answered());
+        let (request, mtu, rd_atomic) = (entry.wqe.request, attributes.mtu, entry.is_rd_atomic());
         let left = request.length - entry.offset;
         // If all of a message is acknowledged and yet not completed, the C driver begins it anew as
         // an empty message. That is how it comes to renumber its requests.
         let position = Position {
-            first: answered || entry.offset == 0 || left == 0,
-            last: answered || left <= mtu.bytes(),
+            first: rd_atomic || entry.offset == 0 || left == 0,
+            last: rd_atomic || left <= mtu.bytes(),
         };
         if position.first {
             let last = self.next.plus(mtu.packets(left) - 1);
@@ -272,21 +272,21 @@ impl Requester {
         let mut header = Header {
             qpn: attributes.peer,
             psn: self.next.psn(),
-            unmigrated: c_driver,
+            migreq_clear: c_driver,
             ack_request: position.last || c_driver && self.since_ack_request >= 65,
             length: left,
             ..Header::default()
         };
         let kind = describe(request.operation, entry.offset, &mut header);
-        let trailer = match header.extra {
-            Extra::Immediate(_) if position.last => Trailer::Immediate,
-            Extra::Invalidate(_) if position.last => Trailer::Invalidate,
-            _ => Trailer::None,
+        let extra_header = match header.extra {
+            Extra::Immediate(_) if position.last => ExtraHeader::Immediate,
+            Extra::Invalidate(_) if position.last => ExtraHeader::Invalidate,
+            _ => ExtraHeader::None,
         };
         let packet = Outgoing {
-            opcode: Opcode::find(Transport::Rc, kind, position, trailer).expect("it exists"),
+            opcode: Opcode::find(Transport::Rc, kind, position, extra_header).expect("it exists"),
             header,
-            payload: if answered { 0 } else { left.min(mtu.bytes()) },
+            payload: if rd_atomic { 0 } else { left.min(mtu.bytes()) },
             count: 1,
         };
         let mut bytes = vec![0; packet.size()];
@@ -300,7 +300,9 @@ impl Requester {
         } else {
             self.since_ack_request + 1
         };
-        self.next = self.next.plus(if answered { mtu.packets(left) } else { 1 });
+        self.next = self
+            .next
+            .plus(if rd_atomic { mtu.packets(left) } else { 1 });
         entry.offset += packet.payload;
         entry.phase = if position.last {
             Phase::Left
@@ -313,27 +315,27 @@ impl Requester {
 }
 
 /// Puts the arguments of `operation` in `header`. A READ is resumed at `offset`.
-fn describe(operation: Operation, offset: u32, header: &mut Header) -> Kind {
+fn describe(operation: Operation, offset: u32, header: &mut Header) -> PacketKind {
     match operation {
         Operation::Send(extra) => {
             header.extra = extra;
-            Kind::Send
+            PacketKind::Send
         }
         Operation::Write(target, extra) => {
             (header.target, header.extra) = (target, extra);
-            Kind::Write
+            PacketKind::Write
         }
         Operation::Read(target) => {
             header.target = target.plus(offset);
-            Kind::Read
+            PacketKind::Read
         }
         Operation::Atomic(target, Atomic::FetchAdd(add)) => {
             (header.target, header.value) = (target, add);
-            Kind::FetchAdd
+            PacketKind::FetchAdd
         }
         Operation::Atomic(target, Atomic::CompareSwap { compare, swap }) => {
             (header.target, header.compare, header.value) = (target, compare, swap);
-            Kind::CompareSwap
+            PacketKind::CompareSwap
         }
         _ => panic!("a foreign requester has no {operation:?}"),
     }

@@ -25,13 +25,13 @@ use roce::{
         Transport, //
     },
     wire::{
+        ExtraHeader,
         Header,
-        Kind,
         Opcode,
         Outgoing,
         Packet,
-        Position,
-        Trailer, //
+        PacketKind,
+        Position, //
     },
     wqe::{
         Atomic,
@@ -76,7 +76,7 @@ pub(super) struct Responder {
     /// Whether it has sent a NAK, and drops out-of-order packets without another.
     silent: bool,
     /// The first header of the message that has begun, and how much of that has been placed.
-    message: Option<(Kind, Header, u32)>,
+    message: Option<(PacketKind, Header, u32)>,
     reading: Option<Reading>,
     resources: VecDeque<Resource>,
     /// The PSN with which a duplicate is acknowledged.
@@ -127,14 +127,21 @@ impl Responder {
         }
     }
 
-    fn packet(&self, kind: Kind, position: Position, seq: Seq, syndrome: Syndrome) -> Outgoing {
+    fn packet(
+        &self,
+        kind: PacketKind,
+        position: Position,
+        seq: Seq,
+        syndrome: Syndrome,
+    ) -> Outgoing {
         let counts = syndrome == Syndrome::Ack && !self.is_c_driver();
         Outgoing {
-            opcode: Opcode::find(Transport::Rc, kind, position, Trailer::None).expect("it exists"),
+            opcode: Opcode::find(Transport::Rc, kind, position, ExtraHeader::None)
+                .expect("it exists"),
             header: Header {
                 qpn: self.settings.attributes.peer,
                 psn: seq.psn(),
-                unmigrated: self.is_c_driver(),
+                migreq_clear: self.is_c_driver(),
                 syndrome: if counts { CREDITS } else { syndrome.emit() },
                 msn: self.msn,
                 ..Header::default()
@@ -145,15 +152,15 @@ impl Responder {
     }
 
     fn acknowledge(&self, seq: Seq, syndrome: Syndrome, ops: &mut SimOps) {
-        let packet = self.packet(Kind::Ack, Position::ONLY, seq, syndrome);
+        let packet = self.packet(PacketKind::Ack, Position::ONLY, seq, syndrome);
         assert_eq!(ops.transmit_control(&packet), Ok(()));
     }
 
     /// Responds to an atomic or a FLUSH.
-    fn respond(&self, kind: Kind, seq: Seq, original: u64, ops: &mut SimOps) {
+    fn respond(&self, kind: PacketKind, seq: Seq, original: u64, ops: &mut SimOps) {
         let response = match kind {
-            Kind::FetchAdd | Kind::CompareSwap => Kind::AtomicAck,
-            _ => Kind::ReadResponse,
+            PacketKind::FetchAdd | PacketKind::CompareSwap => PacketKind::AtomicAck,
+            _ => PacketKind::ReadResponse,
         };
         let mut packet = self.packet(response, Position::ONLY, seq, Syndrome::Ack);
         packet.header.value = original;
@@ -166,7 +173,12 @@ impl Responder {
             first: reading.first,
             last: size == reading.left,
         };
-        let mut packet = self.packet(Kind::ReadResponse, position, reading.seq, Syndrome::Ack);
+        let mut packet = self.packet(
+            PacketKind::ReadResponse,
+            position,
+            reading.seq,
+            Syndrome::Ack,
+        );
         packet.payload = size;
         assert_eq!(ops.transmit_response(&packet, reading.target), Ok(1));
         self.reading = (!position.last).then(|| Reading {
@@ -181,8 +193,8 @@ impl Responder {
         let (opcode, header, seq) = (packet.opcode, packet.header, self.expected);
         assert_eq!(opcode.position.first, self.message.is_none());
         let takes_receive = match opcode.kind {
-            Kind::Send => opcode.position.first,
-            _ => opcode.trailer == Trailer::Immediate,
+            PacketKind::Send => opcode.position.first,
+            _ => opcode.extra_header == ExtraHeader::Immediate,
         };
         if takes_receive && ops.next_recv_wqe(0).is_none() {
             // The C driver follows this with a sequence NAK for the next packet.
@@ -191,16 +203,19 @@ impl Responder {
             return self.acknowledge(seq, syndrome, ops);
         }
         self.msn += u32::from(opcode.position.last);
-        let has_reth = !matches!(opcode.kind, Kind::Send | Kind::FetchAdd | Kind::CompareSwap);
+        let has_reth = !matches!(
+            opcode.kind,
+            PacketKind::Send | PacketKind::FetchAdd | PacketKind::CompareSwap
+        );
         if has_reth && opcode.position.first {
             self.last_empty = header.length == 0;
         }
         let packets = match opcode.kind {
-            Kind::Send | Kind::Write => self.place(packet, ops),
+            PacketKind::Send | PacketKind::Write => self.place(packet, ops),
             _ => self.execute_rd_atomic(packet, ops),
         };
         self.expected = seq.plus(packets);
-        if opcode.kind != Kind::Read || !self.is_c_driver() {
+        if opcode.kind != PacketKind::Read || !self.is_c_driver() {
             self.last_acked = seq.plus(packets - 1);
         }
     }
@@ -212,7 +227,7 @@ impl Responder {
         let (length, last) = (offset + packet.length(), opcode.position.last);
         assert_eq!(kind, opcode.kind);
         assert!(last || packet.length() == self.settings.attributes.mtu.bytes());
-        if kind == Kind::Send {
+        if kind == PacketKind::Send {
             ResponderOps::scatter(ops, offset, packet.payload).expect("it fits");
         } else {
             assert_eq!(last, length == first.length);
@@ -220,10 +235,10 @@ impl Responder {
             assert!(length == 0 || ops.write(target, packet.payload).is_ok());
         }
         self.message = (!last).then_some((kind, first, length));
-        if last && (kind == Kind::Send || extra != Extra::None) {
+        if last && (kind == PacketKind::Send || extra != Extra::None) {
             let received = Received {
                 length,
-                written: kind == Kind::Write,
+                written: kind == PacketKind::Write,
                 extra,
                 ..Received::failed(Status::Success)
             };
@@ -239,12 +254,12 @@ impl Responder {
     fn execute_rd_atomic(&mut self, packet: &Packet<'_>, ops: &mut SimOps) -> u32 {
         let (kind, mut request, seq) = (packet.opcode.kind, packet.header, self.expected);
         let atomic = match kind {
-            Kind::FetchAdd => Some(Atomic::FetchAdd(request.value)),
-            Kind::CompareSwap => Some(Atomic::CompareSwap {
+            PacketKind::FetchAdd => Some(Atomic::FetchAdd(request.value)),
+            PacketKind::CompareSwap => Some(Atomic::CompareSwap {
                 compare: request.compare,
                 swap: request.value,
             }),
-            Kind::AtomicWrite => Some(Atomic::Write(u64::from_ne_bytes(
+            PacketKind::AtomicWrite => Some(Atomic::Write(u64::from_ne_bytes(
                 packet.payload.read(0).expect("eight bytes"),
             ))),
             _ => None,
@@ -253,7 +268,7 @@ impl Responder {
             ops.atomic(request.target, atomic).expect("it is open")
         });
         let mut packets = 1;
-        if kind == Kind::Read {
+        if kind == PacketKind::Read {
             packets = self.settings.attributes.mtu.packets(request.length);
             self.begin_read(seq, &request, true);
         } else {
@@ -286,7 +301,7 @@ impl Responder {
 
     fn handle_duplicate(&mut self, seq: Seq, packet: &Packet<'_>, ops: &mut SimOps) {
         let (kind, header, c_driver) = (packet.opcode.kind, &packet.header, self.is_c_driver());
-        if matches!(kind, Kind::Send | Kind::Write) {
+        if matches!(kind, PacketKind::Send | PacketKind::Write) {
             if c_driver || header.ack_request {
                 self.acknowledge(self.last_acked, Syndrome::Ack, ops);
             }
@@ -296,7 +311,7 @@ impl Responder {
         let Some(resource) = resources.find(|resource| resource.psns.contains(&seq)) else {
             return;
         };
-        if kind != Kind::Read {
+        if kind != PacketKind::Read {
             let original = resource.original;
             return self.respond(kind, seq, original, ops);
         }

@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 
 use roce::wire::{
+    ExtraHeader,
     Half,
-    Kind,
     Packet,
-    Trailer, //
+    PacketKind, //
 };
 
 use crate::Frame;
@@ -27,7 +27,8 @@ pub(super) fn receives_before_contradiction(arrivals: &[Frame]) -> Option<usize>
             Some(earlier) if earlier != shape => return Some(receives),
             Some(_) => {}
             None => {
-                let notifies = opcode.kind == Kind::Send || opcode.trailer != Trailer::None;
+                let notifies =
+                    opcode.kind == PacketKind::Send || opcode.extra_header != ExtraHeader::None;
                 receives += usize::from(notifies && opcode.position.last);
             }
         }

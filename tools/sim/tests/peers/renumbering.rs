@@ -35,8 +35,8 @@ fn assert_refused(script: &mut Script, delivered: usize) {
 
 #[test]
 fn only_the_ack_that_ends_several_packets_is_doubled_and_only_without_migreq() {
-    for (unmigrated, acks) in [(true, &[2, 2][..]), (false, &[2])] {
-        let mut script = Script::new(unmigrated);
+    for (migreq_clear, acks) in [(true, &[2, 2][..]), (false, &[2])] {
+        let mut script = Script::new(migreq_clear);
         for _original_and_duplicate in 0..2 {
             script.send(0, 3);
             assert_eq!(script.responses(), acks);
@@ -98,8 +98,8 @@ fn true_duplicates_pass() {
 
 #[test]
 fn a_duplicate_before_a_long_read_is_not_acknowledged_without_migreq() {
-    for (unmigrated, size, acks) in [(true, 2, &[][..]), (true, 1, &[0]), (false, 2, &[0])] {
-        let mut script = Script::new(unmigrated);
+    for (migreq_clear, size, acks) in [(true, 2, &[][..]), (true, 1, &[0]), (false, 2, &[0])] {
+        let mut script = Script::new(migreq_clear);
         script.arrive(0, SEND_ONLY, 8);
         script.arrive(1, READ, size * MTU);
         script.responses();

@@ -35,13 +35,13 @@ pub struct Script {
     pub end: Endpoint,
     pub now: Time,
     /// Whether the peer clears MigReq.
-    pub unmigrated: bool,
+    pub migreq_clear: bool,
     /// Whether its packets arrive with a wrong ICRC.
     pub damaged: bool,
 }
 
 impl Script {
-    pub fn new(unmigrated: bool) -> Self {
+    pub fn new(migreq_clear: bool) -> Self {
         let attributes = World::attributes(Transport::Rc);
         let mut end = Endpoint::new(attributes, Psn::new(0), Rng::with_seed(0));
         let buffer = end.ops.allocate(1 << 20);
@@ -49,7 +49,7 @@ impl Script {
         Self {
             end,
             now: Time(SECOND),
-            unmigrated,
+            migreq_clear,
             damaged: false,
         }
     }
@@ -59,7 +59,7 @@ impl Script {
         let opcode = Opcode::parse(code).unwrap();
         let mut header = Header {
             psn: Psn::new(psn),
-            unmigrated: self.unmigrated,
+            migreq_clear: self.migreq_clear,
             ack_request: opcode.position.last,
             length: size,
             ..Header::default()

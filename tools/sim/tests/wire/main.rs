@@ -3,7 +3,7 @@
 //! Headers and ICRCs, against packets that other implementations made.
 
 mod captures;
-mod numbering;
+mod ip_id;
 
 use std::net::{
     Ipv4Addr,
@@ -23,10 +23,10 @@ use roce::{
     },
     wire::{
         Envelope,
-        Kind,
         Opcode,
         Outgoing,
         Packet,
+        PacketKind,
         Pieces,
         MAX_HEADERS, //
     },
@@ -120,7 +120,7 @@ fn fields_have_the_values_that_were_sent() {
             send.header.ack_request,
             send.payload.len()
         ),
-        (Kind::Send, true, 5)
+        (PacketKind::Send, true, 5)
     );
     let ack = parse(captures::ACK).header;
     assert_eq!((ack.syndrome, ack.msn, ack.ack_request), (0x1f, 1, false));
@@ -159,7 +159,7 @@ fn fields_have_the_values_that_were_sent() {
         parse(captures::UC_WRITE).opcode.transport,
         Some(Transport::Uc)
     );
-    assert_eq!(parse(captures::CNP).opcode.kind, Kind::Cnp);
+    assert_eq!(parse(captures::CNP).opcode.kind, PacketKind::Cnp);
 }
 
 #[test]
@@ -222,7 +222,7 @@ fn each_opcode_is_found_by_its_properties() {
             opcode.transport.unwrap_or(Transport::Rc),
             opcode.kind,
             opcode.position,
-            opcode.trailer,
+            opcode.extra_header,
         );
         assert_eq!(found.map(|found| found.code), Some(opcode.code));
     }

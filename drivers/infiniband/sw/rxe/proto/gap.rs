@@ -107,10 +107,7 @@ impl Gap {
 
     /// Raises the tolerance if `seq`, which has now arrived twice, was the last packet reported.
     pub(crate) fn handle_duplicate(&mut self, seq: Seq) {
-        if let Some((_, missing)) = self
-            .last_report
-            .take_if(|(last_report, _)| *last_report == seq)
-        {
+        if let Some((_, missing)) = self.last_report.take_if(|(lost, _)| *lost == seq) {
             let enough = missing.saturating_add(missing / 4).min(MAX_TOLERANCE);
             self.tolerance = self.tolerance.max(enough);
             self.reports = 0;

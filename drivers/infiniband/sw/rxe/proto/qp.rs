@@ -116,12 +116,12 @@ impl Mtu {
     /// Returns the size.
     #[inline]
     pub fn bytes(self) -> u32 {
-        self.span(1)
+        self.payload_of(1)
     }
 
     /// Returns the payload of `packets` full packets of one message.
     #[inline]
-    pub fn span(self, packets: u32) -> u32 {
+    pub fn payload_of(self, packets: u32) -> u32 {
         packets.wrapping_shl(self.shift())
     }
 

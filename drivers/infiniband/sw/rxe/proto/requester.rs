@@ -60,8 +60,8 @@ use crate::{
     },
     wire::{
         FastPath,
-        Kind,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
     wqe::Operation,
 };
@@ -306,7 +306,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>, O: RequesterOps<W>> StateMachi
             .filter(|_| matches!(oldest.request.operation, Operation::Read(_)))?;
         FastPath::new(
             Transport::Rc,
-            Kind::ReadResponse,
+            PacketKind::ReadResponse,
             mtu,
             next,
             end.since(next.plus(1)),
@@ -318,7 +318,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>, O: RequesterOps<W>> StateMachi
         let (entry, wqe) = self.wqes.oldest()?;
         ops.write_cursor(
             wqe,
-            self.attributes.mtu.span(path.next().since(entry.first)),
+            self.attributes
+                .mtu
+                .payload_of(path.next().since(entry.first)),
         )
     }
 

@@ -53,8 +53,8 @@ use crate::{
     time::Time,
     wire::{
         FastPath,
-        Kind,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
     wqe::Received,
 };
@@ -69,7 +69,7 @@ impl ResponderResource {
     ///
     /// ConnectX NICs and the C driver round their `max_rd_atomic` up to a power of two, and use all
     /// of that.
-    pub fn places(depth: u8) -> usize {
+    pub fn count_for(depth: u8) -> usize {
         match depth {
             0 => 0,
             _ => usize::from(depth).next_power_of_two(),
@@ -146,7 +146,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     }
 
     /// Replaces the storage given to [`Self::new`], and keeps the newest results that fit.
-    pub fn set_depth(&mut self, mut resources: S) {
+    pub fn set_resources(&mut self, mut resources: S) {
         let (newer, older) = self
             .resources
             .split_at_checked(self.stream.next_resource)
@@ -262,8 +262,10 @@ impl<S: DerefMut<Target = [ResponderResource]>, O: ResponderOps> StateMachine<O>
         let (stream, mtu) = (&self.stream, self.attributes.mtu);
         let in_order = |_: &Message| stream.gap.is_closed() && ops.state().receives();
         let (kind, length, offset) = match stream.message.filter(in_order)? {
-            Message::Send { offset } => (Kind::Send, stream.receive?.min(MAX_MESSAGE), offset),
-            Message::Write { length, offset, .. } => (Kind::Write, length, offset),
+            Message::Send { offset } => {
+                (PacketKind::Send, stream.receive?.min(MAX_MESSAGE), offset)
+            }
+            Message::Write { length, offset, .. } => (PacketKind::Write, length, offset),
         };
         let count = mtu.packets(length.checked_sub(offset)?).saturating_sub(1);
         FastPath::new(self.attributes.transport, kind, mtu, stream.expected, count)
@@ -286,7 +288,7 @@ impl<S: DerefMut<Target = [ResponderResource]>, O: ResponderOps> StateMachine<O>
         if let (Some(Message::Send { offset } | Message::Write { offset, .. }), Some(others)) =
             (&mut stream.message, count.checked_sub(1))
         {
-            *offset = offset.wrapping_add(self.attributes.mtu.span(count));
+            *offset = offset.wrapping_add(self.attributes.mtu.payload_of(count));
             stream.last_send_or_write = stream.expected.plus(others);
             stream.ack = stream.ack.and(Some(stream.last_send_or_write));
             stream.expected = path.next();

@@ -22,10 +22,10 @@ use crate::{
         self,
         Crc,
         FastPath,
-        Numbering,
+        IpIdHint,
+        IpIdTracker,
         Packet,
         Pieces,
-        Place,
         Seed, //
     },
     ReadInProgress,
@@ -52,7 +52,7 @@ pub struct BatchHeader {
     /// The traffic class, which has the ECN bits.
     pub traffic_class: u8,
     /// What is known of the IPv4 ID of the packet at which the [`Batch`] starts.
-    pub first: Place,
+    pub first: IpIdHint,
     /// The part of the ICRC that covers the IP and UDP headers. `None` skips the ICRC check, for
     /// packets that have passed it before or have never left this computer.
     pub seed: Option<Seed>,
@@ -65,7 +65,7 @@ impl BatchHeader {
         &self,
         index: u16,
         bytes: Pieces<'_>,
-        ids: &mut Numbering,
+        ids: &mut IpIdTracker,
         crc: impl Crc,
     ) -> Option<u16> {
         let hint = self.first.plus(index);
@@ -120,7 +120,7 @@ pub fn receive<'a, B: Batch<'a>, O: RxOps<B>>(
     ops: &mut O,
     batch: &mut B,
     header: &BatchHeader,
-    ids: &mut Numbering,
+    ids: &mut IpIdTracker,
 ) -> Tally {
     let (mut tally, mut next, mut scratch) = (Tally::default(), 0u16, B::Scratch::default());
     while let Some(bytes) = batch.peek(&mut scratch) {
@@ -184,7 +184,7 @@ fn copy_payloads<'a, const SCATTERED: bool, B: Batch<'a>, O: RxOps<B>>(
     ops: &mut O,
     batch: &mut B,
     header: BatchHeader,
-    ids: &mut Numbering,
+    ids: &mut IpIdTracker,
     path: &mut FastPath,
 ) -> u16 {
     let start = *path;
@@ -217,7 +217,7 @@ pub fn find_superseding<'a, B: Batch<'a>>(
     read: ReadInProgress,
     batch: &mut B,
     header: &BatchHeader,
-    mut ids: Numbering,
+    mut ids: IpIdTracker,
     crc: impl Crc,
 ) -> Option<u16> {
     let (mut index, mut scratch) = (0u16, B::Scratch::default());

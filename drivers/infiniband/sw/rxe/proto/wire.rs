@@ -4,7 +4,7 @@
 
 mod fast_path;
 mod icrc;
-mod numbering;
+mod ip_id;
 mod opcode;
 mod packet;
 mod pieces;
@@ -15,20 +15,20 @@ pub use icrc::{
     Envelope,
     Seed, //
 };
-pub use numbering::{
-    Numbering,
-    Place, //
+pub use ip_id::{
+    IpIdHint,
+    IpIdTracker, //
 };
 pub use opcode::{
+    ExtraHeader,
     Half,
-    Kind,
     Opcode,
-    Position,
-    Trailer, //
+    PacketKind,
+    Position, //
 };
 pub use packet::{
+    bth_prefix,
     is_congested,
-    likeness,
     peek,
     Ack,
     Header,

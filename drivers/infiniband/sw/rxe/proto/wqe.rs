@@ -97,7 +97,7 @@ impl Operation {
     /// Returns whether it is a READ, an atomic or a FLUSH. These count against `max_rd_atomic`, and
     /// complete only with a response of their own, which no ACK can replace.
     #[inline]
-    pub fn is_answered(&self) -> bool {
+    pub fn is_rd_atomic(&self) -> bool {
         matches!(self, Self::Read(_) | Self::Atomic(..) | Self::Flush { .. })
     }
 
@@ -150,7 +150,7 @@ impl Request {
 
     /// Returns the status that it must fail with, if it is not valid on `transport`.
     #[inline]
-    pub fn flaw(&self, transport: Transport) -> Option<Status> {
+    pub fn error_status(&self, transport: Transport) -> Option<Status> {
         match self.operation {
             Operation::Invalid(status) => Some(status),
             operation if !operation.suits(transport) => Some(Status::LocalOperation),

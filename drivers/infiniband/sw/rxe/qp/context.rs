@@ -150,7 +150,7 @@ impl<R: Role> TaskContext<'_, R> {
             &mut state.machine,
             &mut state.backlog,
             &task.rx_queue,
-            &mut state.numbering,
+            &mut state.ip_ids,
         );
         let mut deadline = state.machine.poll(&mut run);
         R::after_poll(&state.machine, &mut run);

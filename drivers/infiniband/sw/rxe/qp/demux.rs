@@ -71,11 +71,12 @@ impl QpTable {
     fn deliver(&self, mut datagrams: Datagrams, context: Context, rcu: &rcu::Guard) {
         let (mut payloads, mut list) = (datagrams.payloads(), PieceList::default());
         let head = payloads.peek(&mut list).unwrap_or_default().first;
-        let (mut start, mut likeness, mut current) = (0, wire::likeness(head), wire::peek(head));
+        let (mut start, mut bth_prefix, mut current) =
+            (0, wire::bth_prefix(head), wire::peek(head));
         for index in 1..datagrams.number() {
             payloads.advance();
             let head = payloads.peek(&mut list).unwrap_or_default().first;
-            if wire::likeness(head) == likeness {
+            if wire::bth_prefix(head) == bth_prefix {
                 continue;
             }
             let destination = wire::peek(head);
@@ -95,7 +96,7 @@ impl QpTable {
                 }
                 start = index;
             }
-            (likeness, current) = (wire::likeness(head), destination);
+            (bth_prefix, current) = (wire::bth_prefix(head), destination);
         }
         datagrams.keep(start..u16::MAX);
         self.dispatch(current, datagrams, context, rcu);

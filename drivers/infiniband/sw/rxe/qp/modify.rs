@@ -106,9 +106,9 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
             };
         }
         if new.max_dest_rd_atomic != old.max_dest_rd_atomic {
-            responder.machine.set_depth(KVec::from_elem(
+            responder.machine.set_resources(KVec::from_elem(
                 ResponderResource::default(),
-                ResponderResource::places(new.max_dest_rd_atomic),
+                ResponderResource::count_for(new.max_dest_rd_atomic),
                 GFP_KERNEL_ACCOUNT,
             )?);
         }

@@ -28,10 +28,10 @@ use roce::{
     wire::{
         FastPath,
         Half,
-        Numbering,
+        IpIdHint,
+        IpIdTracker,
         Packet,
-        Pieces,
-        Place, //
+        Pieces, //
     },
     ReadInProgress, StateMachine,
 };
@@ -114,7 +114,7 @@ impl<R: Role> TaskContext<'_, R> {
         machine: &mut R::Machine,
         backlog: &mut Backlog,
         rx_queue: &RxQueue,
-        ids: &mut Numbering,
+        ids: &mut IpIdTracker,
     ) {
         let (qp, mut emptied) = (self.qp, false);
         while self.budget != 0 {
@@ -158,7 +158,7 @@ impl<R: Role> TaskContext<'_, R> {
         read: ReadInProgress,
         backlog: &mut Backlog,
         rx_queue: &RxQueue,
-        ids: Numbering,
+        ids: IpIdTracker,
     ) -> bool {
         let qp = self.qp;
         let more = || qp.shared.rx_order.take(R::HALF, rx_queue);
@@ -209,7 +209,7 @@ impl<R: Role> TaskContext<'_, R> {
             batch.from_ooo_queue || matches!(batch.datagrams.arrival(), Arrival::Direct(_));
         BatchHeader {
             traffic_class: flow.traffic_class,
-            first: Place {
+            first: IpIdHint {
                 id: flow.id,
                 index: batch.datagrams.offset(),
             },
@@ -225,7 +225,7 @@ impl<R: Role> TaskContext<'_, R> {
         machine: &mut R::Machine,
         datagrams: &Datagrams,
         from_ooo_queue: bool,
-        ids: &mut Numbering,
+        ids: &mut IpIdTracker,
     ) -> Option<u16> {
         let qp = self.qp;
         self.spend(OVERHEAD);

@@ -21,7 +21,7 @@ use roce::{
     fault::Counter,
     wire::{
         Half,
-        Numbering, //
+        IpIdTracker, //
     },
     StateMachine,
 };
@@ -65,7 +65,7 @@ pub(super) struct TaskState<R: Role> {
     pub(super) ooo_queue: OooQueue,
     /// For checking the ICRCs of the packets that arrive.
     pub(super) seeds: SeedCache,
-    pub(super) numbering: Numbering,
+    pub(super) ip_ids: IpIdTracker,
     pub(super) timer: QpTimer,
     /// Whether the task is suspended until the ODP worker has faulted a page in for it.
     pub(super) awaits_page: bool,
@@ -87,7 +87,7 @@ impl<R: Role> TaskState<R> {
             backlog: Backlog::default(),
             ooo_queue: OooQueue::new(qp.device.clone()),
             seeds: SeedCache::default(),
-            numbering: Numbering::default(),
+            ip_ids: IpIdTracker::default(),
             timer: QpTimer::new(Waker(qp.clone(), R::HALF))?,
             awaits_page: false,
         };

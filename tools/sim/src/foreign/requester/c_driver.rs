@@ -13,8 +13,8 @@ use roce::{
     psn::Seq,
     time,
     wire::{
-        Kind,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
 };
 
@@ -37,20 +37,20 @@ impl Requester {
             let Some((first, last)) = entry.span.filter(|_| entry.phase != Phase::Waiting) else {
                 return;
             };
-            let (answered, left) = (entry.is_answered(), entry.phase == Phase::Left);
-            if seq > last && left && !answered {
+            let (rd_atomic, left) = (entry.is_rd_atomic(), entry.phase == Phase::Left);
+            if seq > last && left && !rd_atomic {
                 (self.acked, self.retries) = (self.acked.max(last.plus(1)), 0);
                 self.complete(Status::Success, ops);
                 continue;
             }
-            let plain = packet.opcode.kind == Kind::Ack;
+            let plain = packet.opcode.kind == PacketKind::Ack;
             if seq > last {
                 if left {
                     self.retry_once(ops);
                 }
             } else if seq == last && seq < self.acked {
                 self.complete(Status::Success, ops);
-            } else if seq == self.acked || seq > self.acked && !answered {
+            } else if seq == self.acked || seq > self.acked && !rd_atomic {
                 match plain {
                     true => self.take_ack(seq, left && seq == last, packet, ops),
                     false => self.take_response(seq == first, packet, ops),

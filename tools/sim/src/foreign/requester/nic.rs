@@ -11,8 +11,8 @@ use roce::{
     psn::Seq,
     time,
     wire::{
-        Kind,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
 };
 
@@ -24,7 +24,7 @@ impl Requester {
         if seq < self.acked {
             return;
         }
-        let (before, plain) = (self.acked, packet.opcode.kind == Kind::Ack);
+        let (before, plain) = (self.acked, packet.opcode.kind == PacketKind::Ack);
         let syndrome = Syndrome::parse(packet.header.syndrome).expect("the syndrome is valid");
         let executed = seq.plus((plain && syndrome == Syndrome::Ack).into());
         self.acknowledge(executed, ops);
@@ -61,7 +61,7 @@ impl Requester {
         while self.acked < executed {
             let entry = &self.entries[self.oldest];
             let (_, last) = entry.span.expect("only what was sent is acknowledged");
-            if entry.is_answered() {
+            if entry.is_rd_atomic() {
                 return;
             }
             self.acked = executed.min(last.plus(1));

@@ -18,8 +18,8 @@ use crate::{
     },
     wire::{
         Header,
-        Kind,
-        Outgoing, //
+        Outgoing,
+        PacketKind, //
     },
 };
 
@@ -66,8 +66,8 @@ impl Notifier {
             return;
         }
         self.next = now.plus(CNP_INTERVAL);
-        let cnp = Outgoing::bare(
-            Kind::Cnp,
+        let cnp = Outgoing::header_only(
+            PacketKind::Cnp,
             Header {
                 qpn: attributes.peer,
                 ..Header::default()

@@ -20,7 +20,7 @@ struct Timed {
 
 #[derive(Default)]
 pub(crate) struct Rtt {
-    /// The packet whose answer is being timed.
+    /// The packet whose ACK or response is being timed.
     timed: Option<Timed>,
     /// Zero until the first sample.
     pub(crate) smoothed: u64,
@@ -80,7 +80,7 @@ impl Rtt {
         self.timed = None;
     }
 
-    /// Notes that everything before `acked` has been answered.
+    /// Notes that everything before `acked` has been acknowledged.
     #[inline]
     pub(crate) fn handle_ack(&mut self, acked: Seq, now: Time) {
         let Some(timed) = self.timed.take_if(|timed| timed.seq < acked) else {

@@ -24,8 +24,8 @@ use crate::{
     time::Time,
     wire::{
         Half,
-        Kind,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
     wqe::{
         Atomic,
@@ -42,7 +42,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         ops: &mut impl RequesterOps<W>,
     ) -> Result<Verdict, Counter> {
         let kind = packet.opcode.kind;
-        if kind == Kind::Cnp {
+        if kind == PacketKind::Cnp {
             self.handle_cnp(ops);
             return Ok(Verdict::Done);
         }
@@ -52,22 +52,22 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         if !ops.state().sends() {
             return Err(Counter::DropState);
         }
-        if packet.congested && kind == Kind::ReadResponse {
+        if packet.congested && kind == PacketKind::ReadResponse {
             self.notifier.handle_mark(ops);
             self.slow_down();
         }
         let seq = packet.header.psn.near(self.progress.acked);
         // A response whose PSN is not outstanding is dropped (IBTA).
         if !(self.progress.acked..self.progress.sent).contains(&seq) {
-            if kind != Kind::Ack {
+            if kind != PacketKind::Ack {
                 self.gap.handle_duplicate(seq);
             }
             self.handle_stale(seq);
             return Err(Counter::DropStale);
         }
-        self.peer_sets_migreq = !packet.header.unmigrated;
+        self.peer_sets_migreq = !packet.header.migreq_clear;
         match (kind, Syndrome::parse(packet.header.syndrome)) {
-            (Kind::Ack, Some(syndrome)) => self.handle_ack(seq, syndrome, ops),
+            (PacketKind::Ack, Some(syndrome)) => self.handle_ack(seq, syndrome, ops),
             (_, Some(Syndrome::Ack)) => return self.handle_response(seq, packet, ops),
             _ => return Err(Counter::DropOpcode),
         }
@@ -129,7 +129,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         if self.rd_atomics.count() != 0 {
             let earlier = self.wqes.iter().take_while(|entry| entry.first < limit);
             let mut open = earlier.filter(|entry| entry.end() > progress.acked);
-            if let Some(entry) = open.find(|entry| entry.request.operation.is_answered()) {
+            if let Some(entry) = open.find(|entry| entry.request.operation.is_rd_atomic()) {
                 limit = entry.first;
             }
         }
@@ -152,22 +152,22 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         }
         let (entry, wqe) = self.wqes.oldest().ok_or(Counter::DropStale)?;
         let (mtu, end) = (self.attributes.mtu, entry.end());
-        let offset = mtu.span(seq.since(entry.first));
+        let offset = mtu.payload_of(seq.since(entry.first));
         // The responses to a resumed READ begin with FIRST from a NIC and with MIDDLE from the C
         // driver. So only the size is checked, and not the position in the opcode.
         let due = entry.request.length.wrapping_sub(offset).min(mtu.bytes());
         let placed = match (entry.request.operation, packet.opcode.kind) {
-            (Operation::Read(_), Kind::ReadResponse) if packet.length() == due => {
+            (Operation::Read(_), PacketKind::ReadResponse) if packet.length() == due => {
                 Some(ops.scatter(wqe, offset, packet.payload))
             }
-            (Operation::Read(_), Kind::ReadResponse) => {
+            (Operation::Read(_), PacketKind::ReadResponse) => {
                 ops.count(Counter::MtuMismatch);
                 None
             }
             (Operation::Flush { .. } | Operation::Atomic(_, Atomic::Write(_)), kind) => {
-                (kind == Kind::ReadResponse && packet.payload.is_empty()).then_some(Ok(()))
+                (kind == PacketKind::ReadResponse && packet.payload.is_empty()).then_some(Ok(()))
             }
-            (Operation::Atomic(..), Kind::AtomicAck) => {
+            (Operation::Atomic(..), PacketKind::AtomicAck) => {
                 Some(ops.scatter(wqe, 0, (&packet.header.value.to_ne_bytes()).into()))
             }
             _ => None,

@@ -426,7 +426,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         let reading = self
             .wqes
             .oldest()
-            .is_some_and(|(entry, _)| entry.request.operation.is_answered());
+            .is_some_and(|(entry, _)| entry.request.operation.is_rd_atomic());
         let resent = self.rd_atomics.end_of(from).filter(|_| reading);
         let undo = Undo {
             checkpoint: self.congestion.cubic.checkpoint(),

@@ -143,7 +143,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         let packets = self.attributes.mtu.packets(request.length);
         let failure = match request.operation {
             Operation::Datagram { .. } if packets > 1 => Some(Status::LocalLength),
-            _ => request.flaw(self.attributes.transport),
+            _ => request.error_status(self.attributes.transport),
         };
         let packets = match request.operation {
             _ if failure.is_some() => 0,
@@ -176,7 +176,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         match entry.request.operation {
             Operation::Local(local) if fresh => self.execute(&entry, local, ops)?,
             Operation::Local(_) => {}
-            operation if operation.is_answered() => self.send_rd_atomic(&entry, round, ops)?,
+            operation if operation.is_rd_atomic() => self.send_rd_atomic(&entry, round, ops)?,
             _ => self.send_data(&entry, round, ops)?,
         }
         if self.progress.next >= entry.end() {

@@ -32,8 +32,8 @@ use crate::{
     },
     wire::{
         Header,
-        Kind,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
     wqe::{
         Atomic,
@@ -112,12 +112,14 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             return Err(INVALID);
         }
         self.stream.message = match (opcode.kind, self.stream.message) {
-            (Kind::Send, None) if self.attributes.transport == Transport::Ud => {
+            (PacketKind::Send, None) if self.attributes.transport == Transport::Ud => {
                 self.place_send(NETWORK_HEADER, packet, ops)?
             }
-            (Kind::Send, None) => self.place_send(0, packet, ops)?,
-            (Kind::Send, Some(Message::Send { offset })) => self.place_send(offset, packet, ops)?,
-            (Kind::Write, None) => {
+            (PacketKind::Send, None) => self.place_send(0, packet, ops)?,
+            (PacketKind::Send, Some(Message::Send { offset })) => {
+                self.place_send(offset, packet, ops)?
+            }
+            (PacketKind::Write, None) => {
                 self.allow(Access::REMOTE_WRITE)?;
                 require(header.length <= MAX_MESSAGE)?;
                 if !opcode.position.last {
@@ -127,7 +129,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                 self.place_write(header.target, header.length, 0, packet, ops)?
             }
             (
-                Kind::Write,
+                PacketKind::Write,
                 Some(Message::Write {
                     target,
                     length,
@@ -184,7 +186,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         ops.complete(&Received {
             status: Status::Success,
             length,
-            written: packet.opcode.kind == Kind::Write,
+            written: packet.opcode.kind == PacketKind::Write,
             extra: packet.header.extra,
             solicited: packet.header.solicited,
             source: if datagram {
@@ -278,18 +280,18 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             ops.atomic(header.target, atomic).map_err(remote)
         };
         let response = match packet.opcode.kind {
-            Kind::CompareSwap => {
+            PacketKind::CompareSwap => {
                 let atomic = Atomic::CompareSwap {
                     compare: header.compare,
                     swap: header.value,
                 };
                 Response::AtomicAck(seq, change(atomic, Access::REMOTE_ATOMIC)?)
             }
-            Kind::FetchAdd => Response::AtomicAck(
+            PacketKind::FetchAdd => Response::AtomicAck(
                 seq,
                 change(Atomic::FetchAdd(header.value), Access::REMOTE_ATOMIC)?,
             ),
-            Kind::AtomicWrite => {
+            PacketKind::AtomicWrite => {
                 let data = packet.payload.read(0).ok_or(INVALID)?;
                 // The payload is exactly eight bytes (IBTA oA19-28).
                 require(header.length == 8 && packet.length() == 8)?;
@@ -299,7 +301,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                 )?;
                 Response::empty(seq)
             }
-            Kind::Flush => {
+            PacketKind::Flush => {
                 self.check_flush(header, ops)?;
                 Response::empty(seq)
             }
@@ -315,7 +317,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         self.stream.msn = self.stream.msn.wrapping_add(1);
         // A response implicitly acknowledges all earlier requests (IBTA), so no ACK is owed.
         (self.stream.response, self.stream.ack) = (Some(response), None);
-        Ok(if packet.opcode.kind == Kind::Read {
+        Ok(if packet.opcode.kind == PacketKind::Read {
             self.attributes.mtu.packets(header.length)
         } else {
             1

@@ -18,9 +18,9 @@
 use crate::{
     psn::Seq,
     wire::{
-        Kind,
         Opcode,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
 };
 
@@ -54,7 +54,7 @@ impl Shape {
     fn after(packet: &Packet<'_>) -> Self {
         let opcode = packet.opcode;
         // The MIDDLE opcode is the FIRST opcode plus one.
-        let step = opcode.kind != Kind::Read && opcode.position.first;
+        let step = opcode.kind != PacketKind::Read && opcode.position.first;
         Self::new(opcode.code.wrapping_add(step.into()), packet.length())
     }
 
@@ -87,8 +87,8 @@ impl Default for History {
 /// Returns whether `packet` could be the empty message with which the C driver starts renumbering.
 /// Packets in the out-of-order queue would then have the old PSNs.
 pub(super) fn may_start_renumbering(packet: &Packet<'_>) -> bool {
-    packet.header.unmigrated
-        && matches!(packet.opcode.kind, Kind::Send | Kind::Write)
+    packet.header.migreq_clear
+        && matches!(packet.opcode.kind, PacketKind::Send | PacketKind::Write)
         && packet.payload.is_empty()
 }
 
@@ -101,7 +101,7 @@ impl History {
     /// out.
     #[inline]
     pub(super) fn record(&mut self, seq: Seq, psns: u32, packet: &Packet<'_>) {
-        if packet.header.unmigrated {
+        if packet.header.migreq_clear {
             self.long_read = (psns > 1).then_some(seq).or(self.long_read);
             self.append(seq, packet);
         } else {

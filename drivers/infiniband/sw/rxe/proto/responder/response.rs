@@ -25,13 +25,13 @@ use crate::{
     qp::Transport,
     wire::{
         Ack,
+        ExtraHeader,
         Header,
-        Kind,
         Opcode,
         Outgoing,
         Packet,
-        Position,
-        Trailer, //
+        PacketKind,
+        Position, //
     },
 };
 
@@ -94,7 +94,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     ) {
         self.stream.ack = None;
         ops.withdraw_ack();
-        if let Some(packet) = Outgoing::bare(Kind::Ack, self.header(seq, syndrome)) {
+        if let Some(packet) = Outgoing::header_only(PacketKind::Ack, self.header(seq, syndrome)) {
             let _ = ops.transmit_control(&packet);
             if syndrome == Syndrome::Ack && self.stream.history.needs_two_acks(seq) {
                 let _ = ops.transmit_control(&packet);
@@ -112,7 +112,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         ops: &mut impl ResponderOps,
     ) {
         let ack = Ack::new(self.stream.expected.psn(), self.stream.msn.wrapping_add(1));
-        if !packet.header.unmigrated {
+        if !packet.header.migreq_clear {
             return ops.share_ack(ack);
         }
         // For the C driver the ACK cannot be left to our requester, which would send only one copy,
@@ -139,7 +139,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                         value,
                         ..self.header(seq, Syndrome::Ack)
                     };
-                    if let Some(packet) = Outgoing::bare(Kind::AtomicAck, header) {
+                    if let Some(packet) = Outgoing::header_only(PacketKind::AtomicAck, header) {
                         let _ = ops.transmit_control(&packet);
                     }
                     None
@@ -166,9 +166,9 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         let opcode = |first, last| {
             Opcode::find(
                 Transport::Rc,
-                Kind::ReadResponse,
+                PacketKind::ReadResponse,
                 Position { first, last },
-                Trailer::None,
+                ExtraHeader::None,
             )
         };
         let header = self.header(data.seq, Syndrome::Ack);
@@ -184,11 +184,13 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             packet.opcode = opcode(data.first, last)?;
             packet.header.psn = data.seq.psn();
             let cost = self.stream.rate.cost(packet.size(), &self.attributes);
-            let middles = self.attributes.mtu.packets(data.left).saturating_sub(1);
+            let middle_packets = self.attributes.mtu.packets(data.left).saturating_sub(1);
             packet.count = if data.first {
                 1
             } else {
-                middles.min(self.stream.pacer.allowance(cost, now)).max(1)
+                middle_packets
+                    .min(self.stream.pacer.allowance(cost, now))
+                    .max(1)
             };
             let count = match ops.transmit_response(&packet, data.target) {
                 Ok(count) => count,
@@ -205,7 +207,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             if last {
                 return None;
             }
-            let bytes = self.attributes.mtu.span(count);
+            let bytes = self.attributes.mtu.payload_of(count);
             (data.seq, data.target) = (data.seq.plus(count), data.target.plus(bytes));
             (data.left, data.first) = (data.left.wrapping_sub(bytes), false);
         }
@@ -233,12 +235,12 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     ) -> Result<Verdict, Counter> {
         let header = &packet.header;
         self.stream.response = Some(match packet.opcode.kind {
-            Kind::Read
+            PacketKind::Read
                 if seq.plus(self.attributes.mtu.packets(header.length)) > self.stream.expected =>
             {
                 return Err(Counter::DropStale);
             }
-            Kind::Read => match self.check_read(header, ops) {
+            PacketKind::Read => match self.check_read(header, ops) {
                 Ok(()) => Response::read(seq, header, true),
                 Err(Halt::Fault(fault)) => {
                     self.nak_read(seq, fault, true, ops);
@@ -246,7 +248,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                 }
                 Err(Halt::Again | Halt::NoReceive) => return Ok(Verdict::Again),
             },
-            Kind::Flush | Kind::AtomicWrite => Response::empty(seq),
+            PacketKind::Flush | PacketKind::AtomicWrite => Response::empty(seq),
             _ => {
                 let mut results = self.resources.iter().filter_map(|resource| resource.0);
                 let (_, value) = results

@@ -28,8 +28,8 @@ use crate::{
     },
     wire::{
         Half,
-        Kind,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
     wqe::Received,
 };
@@ -149,7 +149,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         }
         self.stream.gap.handle_duplicate(seq);
         ops.count(Counter::DuplicateRequest);
-        if !matches!(packet.opcode.kind, Kind::Send | Kind::Write) {
+        if !matches!(packet.opcode.kind, PacketKind::Send | PacketKind::Write) {
             return self.replay(seq, packet, ops);
         }
         let stream = &mut self.stream;

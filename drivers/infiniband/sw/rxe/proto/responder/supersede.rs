@@ -20,8 +20,8 @@ use crate::{
     qp::Transport,
     wire::{
         Half,
-        Kind,
-        Packet, //
+        Packet,
+        PacketKind, //
     },
 };
 
@@ -38,7 +38,7 @@ impl ReadInProgress {
     #[inline]
     pub(crate) fn is_superseded_by(self, packet: &Packet<'_>) -> bool {
         let opcode = packet.opcode;
-        !matches!(opcode.kind, Kind::Send | Kind::Write)
+        !matches!(opcode.kind, PacketKind::Send | PacketKind::Write)
             && opcode.transport == Some(Transport::Rc)
             && opcode.half() == Half::Responder
             && packet.header.psn.near(self.0) <= self.0

@@ -5,11 +5,11 @@
 //! They are nearly all of a bulk transfer, so they are compared with what is expected, not parsed.
 
 use super::{
-    Kind,
+    ExtraHeader,
     Opcode,
+    PacketKind,
     Pieces,
     Position,
-    Trailer,
     BTH,
     ICRC, //
 };
@@ -40,7 +40,7 @@ impl FastPath {
     #[inline]
     pub(crate) fn new(
         transport: Transport,
-        kind: Kind,
+        kind: PacketKind,
         mtu: Mtu,
         next: Seq,
         count: u32,
@@ -49,7 +49,8 @@ impl FastPath {
             first: false,
             last: false,
         };
-        let opcode = Opcode::find(transport, kind, middle, Trailer::None).filter(|_| count != 0)?;
+        let opcode =
+            Opcode::find(transport, kind, middle, ExtraHeader::None).filter(|_| count != 0)?;
         Some(Self {
             first_word: (u32::from(opcode.code) << 24) | u32::from(DEFAULT_PKEY),
             next,

@@ -84,11 +84,11 @@ fn effect(table: &[u32; 256], byte: u8) -> u32 {
 /// The fields of the IP and UDP headers that the ICRC covers and that a flow's packets share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Envelope {
-    /// The sender's address. An IPv4 one is in its mapped form.
+    /// The source address. An IPv4 one is in its mapped form.
     pub source: Ipv6Addr,
-    /// The receiver's address.
+    /// The destination address.
     pub destination: Ipv6Addr,
-    /// The sender's port.
+    /// The UDP source port.
     pub source_port: u16,
     /// The IPv4 flags and fragment offset.
     pub fragment: u16,

@@ -9,7 +9,7 @@ use crate::qp::Transport;
 
 /// The operation or response that a packet belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum PacketKind {
     /// A SEND.
     Send,
     /// A WRITE.
@@ -53,7 +53,7 @@ impl Position {
 
 /// The extra header that the last packet of a message may have. It precedes the payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trailer {
+pub enum ExtraHeader {
     /// None.
     None,
     /// Immediate data.
@@ -82,11 +82,11 @@ pub struct Opcode {
     /// The transport that has it. A congestion notification belongs to none.
     pub transport: Option<Transport>,
     /// The operation or response that the packet belongs to.
-    pub kind: Kind,
+    pub kind: PacketKind,
     /// Where in its message it is.
     pub position: Position,
     /// Whether it has immediate data or an IETH.
-    pub trailer: Trailer,
+    pub extra_header: ExtraHeader,
     /// The size of all its headers.
     pub size: u8,
     pub(super) deth: HeaderOffset,
@@ -95,7 +95,7 @@ pub struct Opcode {
     pub(super) atomic_eth: HeaderOffset,
     pub(super) aeth: HeaderOffset,
     pub(super) atomic_ack_eth: HeaderOffset,
-    pub(super) trailer_at: HeaderOffset,
+    pub(super) extra_at: HeaderOffset,
 }
 
 /// If a header is `present`, returns `end` as its offset and moves `end` past its `size` bytes.
@@ -111,9 +111,9 @@ const fn append_header(end: &mut u8, size: u8, present: bool) -> HeaderOffset {
 const CNP: u8 = 0x81;
 
 /// Says what the low five bits of an opcode mean, which is the same in each transport.
-const fn operation(bits: u8) -> Option<(Kind, bool, bool, Trailer)> {
-    use Kind::*;
-    let (plain, immediate) = (Trailer::None, Trailer::Immediate);
+const fn operation(bits: u8) -> Option<(PacketKind, bool, bool, ExtraHeader)> {
+    use PacketKind::*;
+    let (plain, immediate) = (ExtraHeader::None, ExtraHeader::Immediate);
     Some(match bits {
         0x00 => (Send, true, false, plain),
         0x01 => (Send, false, false, plain),
@@ -136,8 +136,8 @@ const fn operation(bits: u8) -> Option<(Kind, bool, bool, Trailer)> {
         0x12 => (AtomicAck, true, true, plain),
         0x13 => (CompareSwap, true, true, plain),
         0x14 => (FetchAdd, true, true, plain),
-        0x16 => (Send, false, true, Trailer::Invalidate),
-        0x17 => (Send, true, true, Trailer::Invalidate),
+        0x16 => (Send, false, true, ExtraHeader::Invalidate),
+        0x17 => (Send, true, true, ExtraHeader::Invalidate),
         0x1c => (Flush, true, true, plain),
         0x1d => (AtomicWrite, true, true, plain),
         _ => return None,
@@ -145,15 +145,15 @@ const fn operation(bits: u8) -> Option<(Kind, bool, bool, Trailer)> {
 }
 
 const fn describe(code: u8) -> Option<Opcode> {
-    use Kind::*;
+    use PacketKind::*;
     let (transport, meaning) = match code {
         0x00..=0x1f => (Some(Transport::Rc), operation(code)),
         0x20..=0x2b => (Some(Transport::Uc), operation(code & 31)),
         0x64..=0x65 => (Some(Transport::Ud), operation(code & 31)),
-        CNP => (None, Some((Cnp, true, true, Trailer::None))),
+        CNP => (None, Some((Cnp, true, true, ExtraHeader::None))),
         _ => return None,
     };
-    let Some((kind, first, last, trailer)) = meaning else {
+    let Some((kind, first, last, extra_header)) = meaning else {
         return None;
     };
     let end = &mut { BTH };
@@ -166,22 +166,27 @@ const fn describe(code: u8) -> Option<Opcode> {
         transport,
         kind,
         position: Position { first, last },
-        trailer,
+        extra_header,
         deth: append_header(end, 8, matches!(transport, Some(Transport::Ud))),
         feth: append_header(end, 4, matches!(kind, Flush)),
         reth: append_header(end, 16, addressed),
         atomic_eth: append_header(end, 28, matches!(kind, CompareSwap | FetchAdd)),
         aeth: append_header(end, 4, acknowledges),
         atomic_ack_eth: append_header(end, 8, matches!(kind, AtomicAck)),
-        trailer_at: append_header(end, 4, !matches!(trailer, Trailer::None)),
+        extra_at: append_header(end, 4, !matches!(extra_header, ExtraHeader::None)),
         size: *end,
     })
 }
 
-const fn key(transport: Transport, kind: Kind, position: Position, trailer: Trailer) -> usize {
+const fn key(
+    transport: Transport,
+    kind: PacketKind,
+    position: Position,
+    extra_header: ExtraHeader,
+) -> usize {
     ((kind as usize) << 6)
         | ((transport as usize) << 4)
-        | ((trailer as usize) << 2)
+        | ((extra_header as usize) << 2)
         | ((position.first as usize) << 1)
         | position.last as usize
 }
@@ -200,7 +205,7 @@ static TABLES: Tables = {
                 Some(transport) => transport,
                 None => Transport::Rc,
             };
-            tables.1[key(transport, found.kind, found.position, found.trailer)] = code;
+            tables.1[key(transport, found.kind, found.position, found.extra_header)] = code;
         }
         code += 1;
     }
@@ -218,18 +223,21 @@ impl Opcode {
     #[inline]
     pub fn find(
         transport: Transport,
-        kind: Kind,
+        kind: PacketKind,
         position: Position,
-        trailer: Trailer,
+        extra_header: ExtraHeader,
     ) -> Option<&'static Self> {
-        Self::parse(*TABLES.1.get(key(transport, kind, position, trailer))?)
+        Self::parse(*TABLES.1.get(key(transport, kind, position, extra_header))?)
     }
 
     /// Returns the half of a QP that takes such packets.
     #[inline]
     pub fn half(&self) -> Half {
         match self.kind {
-            Kind::ReadResponse | Kind::Ack | Kind::AtomicAck | Kind::Cnp => Half::Requester,
+            PacketKind::ReadResponse
+            | PacketKind::Ack
+            | PacketKind::AtomicAck
+            | PacketKind::Cnp => Half::Requester,
             _ => Half::Responder,
         }
     }
@@ -239,7 +247,10 @@ impl Opcode {
     pub(super) fn has_payload(&self) -> bool {
         matches!(
             self.kind,
-            Kind::Send | Kind::Write | Kind::ReadResponse | Kind::AtomicWrite
+            PacketKind::Send
+                | PacketKind::Write
+                | PacketKind::ReadResponse
+                | PacketKind::AtomicWrite
         )
     }
 }

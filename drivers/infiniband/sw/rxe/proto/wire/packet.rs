@@ -9,12 +9,12 @@ use core::num::{
 
 use super::{
     opcode::HeaderOffset,
+    ExtraHeader,
     Half,
-    Kind,
     Opcode,
+    PacketKind,
     Pieces,
     Position,
-    Trailer,
     BTH,
     ICRC, //
 };
@@ -54,7 +54,7 @@ pub struct Header {
     pub solicited: bool,
     /// BTH: MigReq is clear. NICs set the bit, as we do, and the C driver never does. So this is
     /// how the workarounds for the C driver recognise it.
-    pub unmigrated: bool,
+    pub migreq_clear: bool,
     /// BTH: AckReq, which asks the responder for an ACK.
     pub ack_request: bool,
     /// DETH: the Q_Key.
@@ -79,17 +79,17 @@ pub struct Header {
     pub extra: Extra,
 }
 
-/// Returns `N` bytes at `offset` in the header at `header_at`.
+/// Returns `N` bytes at `offset` in the header at `at`.
 #[inline(always)]
-fn get<const N: usize>(bytes: &[u8], header_at: HeaderOffset, offset: usize) -> Option<[u8; N]> {
-    let start = usize::from(header_at?.get()).wrapping_add(offset);
+fn get<const N: usize>(bytes: &[u8], at: HeaderOffset, offset: usize) -> Option<[u8; N]> {
+    let start = usize::from(at?.get()).wrapping_add(offset);
     bytes.get(start..)?.first_chunk().copied()
 }
 
-/// Stores `value` at `offset` in the header at `header_at`, if there is one.
+/// Stores `value` at `offset` in the header at `at`, if there is one.
 #[inline(always)]
-fn put<const N: usize>(bytes: &mut [u8], header_at: HeaderOffset, offset: usize, value: [u8; N]) {
-    let start = header_at.map(|header_at| usize::from(header_at.get()).wrapping_add(offset));
+fn put<const N: usize>(bytes: &mut [u8], at: HeaderOffset, offset: usize, value: [u8; N]) {
+    let start = at.map(|at| usize::from(at.get()).wrapping_add(offset));
     if let Some(field) = start.and_then(|start| bytes.get_mut(start..)?.first_chunk_mut()) {
         *field = value;
     }
@@ -97,8 +97,8 @@ fn put<const N: usize>(bytes: &mut [u8], header_at: HeaderOffset, offset: usize,
 
 impl Header {
     fn parse_extensions(&mut self, opcode: &Opcode, bytes: &[u8]) {
-        let word = |header_at, offset| get(bytes, header_at, offset).map_or(0, u32::from_be_bytes);
-        let long = |header_at, offset| get(bytes, header_at, offset).map_or(0, u64::from_be_bytes);
+        let word = |at, offset| get(bytes, at, offset).map_or(0, u32::from_be_bytes);
+        let long = |at, offset| get(bytes, at, offset).map_or(0, u64::from_be_bytes);
         let memory = opcode.reth.or(opcode.atomic_eth);
         self.qkey = word(opcode.deth, 0);
         self.source = Qpn::new(word(opcode.deth, 4));
@@ -112,10 +112,10 @@ impl Header {
         self.compare = long(opcode.atomic_eth, 20);
         [self.syndrome, ..] = word(opcode.aeth, 0).to_be_bytes();
         self.msn = word(opcode.aeth, 0) & 0xff_ffff;
-        self.extra = match opcode.trailer {
-            Trailer::None => Extra::None,
-            Trailer::Immediate => Extra::Immediate(word(opcode.trailer_at, 0).to_be_bytes()),
-            Trailer::Invalidate => Extra::Invalidate(Key(word(opcode.trailer_at, 0))),
+        self.extra = match opcode.extra_header {
+            ExtraHeader::None => Extra::None,
+            ExtraHeader::Immediate => Extra::Immediate(word(opcode.extra_at, 0).to_be_bytes()),
+            ExtraHeader::Invalidate => Extra::Invalidate(Key(word(opcode.extra_at, 0))),
         };
     }
 
@@ -134,12 +134,12 @@ impl Header {
         put(bytes, opcode.atomic_ack_eth, 0, self.value.to_be_bytes());
         match self.extra {
             Extra::None => {}
-            Extra::Immediate(data) => put(bytes, opcode.trailer_at, 0, data),
-            Extra::Invalidate(key) => put(bytes, opcode.trailer_at, 0, key.0.to_be_bytes()),
+            Extra::Immediate(data) => put(bytes, opcode.extra_at, 0, data),
+            Extra::Invalidate(key) => put(bytes, opcode.extra_at, 0, key.0.to_be_bytes()),
         }
         match opcode.kind {
-            Kind::Cnp => put(bytes, NonZeroU8::new(BTH), 0, [0; 16]),
-            Kind::AtomicWrite => put(bytes, opcode.reth, 16, self.value.to_ne_bytes()),
+            PacketKind::Cnp => put(bytes, NonZeroU8::new(BTH), 0, [0; 16]),
+            PacketKind::AtomicWrite => put(bytes, opcode.reth, 16, self.value.to_ne_bytes()),
             _ => {}
         }
     }
@@ -156,7 +156,7 @@ pub fn peek(bytes: &[u8]) -> Result<(Qpn, Half), Counter> {
 /// Returns the first eight bytes of the BTH, which have the opcode and the QP number. Packets for
 /// which these are equal get the same result from [`peek`], so comparing them saves that call.
 #[inline(always)]
-pub fn likeness(bytes: &[u8]) -> Option<[u8; 8]> {
+pub fn bth_prefix(bytes: &[u8]) -> Option<[u8; 8]> {
     bytes.first_chunk::<16>()?.first_chunk().copied()
 }
 
@@ -205,7 +205,7 @@ impl<'a> Packet<'a> {
             qpn: Qpn::new(u32::from_be_bytes([0, q0, q1, q2])),
             psn: Psn::new(u32::from_be_bytes([0, p0, p1, p2])),
             solicited: flags & SOLICITED != 0,
-            unmigrated: flags & MIGRATED == 0 && opcode.kind != Kind::Cnp,
+            migreq_clear: flags & MIGRATED == 0 && opcode.kind != PacketKind::Cnp,
             ack_request: request & ACK_REQUEST != 0,
             ..Header::default()
         };
@@ -253,7 +253,7 @@ impl Ack {
             msn,
             ..Header::default()
         };
-        Outgoing::bare(Kind::Ack, header)
+        Outgoing::header_only(PacketKind::Ack, header)
     }
 }
 
@@ -274,8 +274,8 @@ pub struct Outgoing {
 impl Outgoing {
     /// Returns an RC packet that is a whole message, with no payload for the ops to fill in.
     #[inline]
-    pub(crate) fn bare(kind: Kind, header: Header) -> Option<Self> {
-        let opcode = Opcode::find(Transport::Rc, kind, Position::ONLY, Trailer::None)?;
+    pub(crate) fn header_only(kind: PacketKind, header: Header) -> Option<Self> {
+        let opcode = Opcode::find(Transport::Rc, kind, Position::ONLY, ExtraHeader::None)?;
         Some(Self {
             opcode,
             header,
@@ -286,7 +286,7 @@ impl Outgoing {
 
     #[inline]
     fn payload_start(&self) -> usize {
-        let own_data = if self.opcode.kind == Kind::AtomicWrite {
+        let own_data = if self.opcode.kind == PacketKind::AtomicWrite {
             8
         } else {
             0
@@ -313,9 +313,9 @@ impl Outgoing {
     #[inline(always)]
     pub fn emit<'a>(&self, index: u32, bytes: &'a mut [u8]) -> Option<&'a mut [u8]> {
         let (header, opcode) = (&self.header, self.opcode);
-        let migrated = if header.unmigrated { 0 } else { MIGRATED };
+        let migrated = if header.migreq_clear { 0 } else { MIGRATED };
         let flags = migrated | (self.padding() << 4) | if header.solicited { SOLICITED } else { 0 };
-        let (flags, marks) = if opcode.kind == Kind::Cnp {
+        let (flags, marks) = if opcode.kind == PacketKind::Cnp {
             (0, BECN)
         } else {
             (flags, 0)

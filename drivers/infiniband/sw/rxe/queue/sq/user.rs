@@ -86,7 +86,7 @@ pub(super) fn parse(
             // The provider's `ibv_wr_*` calls do not set the inline flag, and get the total length of
             // the SGEs wrong. So that total is added up here.
             let inline = has(send_flag::INLINE) || sizes.sges == 0 && sizes.length != 0;
-            if inline && operation.is_answered() {
+            if inline && operation.is_rd_atomic() {
                 return Err(MALFORMED);
             }
             let size = if inline {

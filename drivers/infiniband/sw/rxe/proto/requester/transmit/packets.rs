@@ -20,12 +20,12 @@ use crate::{
         MAX_RD_ATOMIC, //
     },
     wire::{
+        ExtraHeader,
         Header,
-        Kind,
         Opcode,
         Outgoing,
-        Position,
-        Trailer, //
+        PacketKind,
+        Position, //
     },
     wqe::{
         Atomic,
@@ -70,11 +70,11 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         let kind = match request.operation {
             Operation::Send(extra) => {
                 header.extra = extra;
-                Kind::Send
+                PacketKind::Send
             }
             Operation::Write(target, extra) => {
                 (header.target, header.extra) = (target, extra);
-                Kind::Write
+                PacketKind::Write
             }
             Operation::Datagram { extra, qpn, qkey } => {
                 (header.extra, header.qpn, header.source) = (extra, qpn, attributes.qpn);
@@ -83,24 +83,29 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
                 } else {
                     attributes.qkey
                 };
-                Kind::Send
+                PacketKind::Send
             }
             _ => return Err(Stop::Fail(Status::LocalOperation)),
         };
-        let trailer = match header.extra {
-            Extra::None => Trailer::None,
-            Extra::Immediate(_) => Trailer::Immediate,
-            Extra::Invalidate(_) => Trailer::Invalidate,
+        let extra_header = match header.extra {
+            Extra::None => ExtraHeader::None,
+            Extra::Immediate(_) => ExtraHeader::Immediate,
+            Extra::Invalidate(_) => ExtraHeader::Invalidate,
         };
         // Only a message that consumes a receive WQE can be solicited (IBTA).
-        let solicits = request.solicited && (kind == Kind::Send || trailer != Trailer::None);
+        let solicits =
+            request.solicited && (kind == PacketKind::Send || extra_header != ExtraHeader::None);
         let opcode = |first, last| {
-            let trailer = if last { trailer } else { Trailer::None };
+            let extra_header = if last {
+                extra_header
+            } else {
+                ExtraHeader::None
+            };
             Opcode::find(
                 attributes.transport,
                 kind,
                 Position { first, last },
-                trailer,
+                extra_header,
             )
             .ok_or(Stop::Fail(Status::LocalOperation))
         };
@@ -136,7 +141,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
                 return Err(Stop::Wait);
             }
             let seq = self.progress.next;
-            let offset = mtu.span(seq.since(entry.first));
+            let offset = mtu.payload_of(seq.since(entry.first));
             let (left, last) = (
                 request.length.wrapping_sub(offset),
                 seq.plus(1) == entry.end(),
@@ -232,19 +237,19 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         };
         let kind = match entry.request.operation {
             Operation::Read(target) => {
-                let offset = mtu.span(seq.since(entry.first));
+                let offset = mtu.payload_of(seq.since(entry.first));
                 header.target = target.plus(offset);
                 header.length = entry
                     .request
                     .length
                     .wrapping_sub(offset)
-                    .min(mtu.span(packets));
+                    .min(mtu.payload_of(packets));
                 // The R_Key of a zero-length READ is not checked (IBTA C9-88). The C driver saves
                 // zero in its place, and ignores a duplicate that has any other key.
                 if header.length == 0 && repeat.is_some() && !self.peer_sets_migreq {
                     header.target.key = Key(0);
                 }
-                Kind::Read
+                PacketKind::Read
             }
             Operation::Flush {
                 target,
@@ -253,21 +258,24 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             } => {
                 (header.target, header.length) = (target, entry.request.length);
                 header.flush = (level << 4) | placement;
-                Kind::Flush
+                PacketKind::Flush
             }
             Operation::Atomic(target, atomic) => {
                 let kind;
                 (kind, header.value, header.compare) = match atomic {
-                    Atomic::CompareSwap { compare, swap } => (Kind::CompareSwap, swap, compare),
-                    Atomic::FetchAdd(add) => (Kind::FetchAdd, add, 0),
-                    Atomic::Write(value) => (Kind::AtomicWrite, value, 0),
+                    Atomic::CompareSwap { compare, swap } => {
+                        (PacketKind::CompareSwap, swap, compare)
+                    }
+                    Atomic::FetchAdd(add) => (PacketKind::FetchAdd, add, 0),
+                    Atomic::Write(value) => (PacketKind::AtomicWrite, value, 0),
                 };
                 (header.target, header.length) = (target, 8);
                 kind
             }
             _ => return Err(Stop::Fail(Status::LocalOperation)),
         };
-        let packet = Outgoing::bare(kind, header).ok_or(Stop::Fail(Status::LocalOperation))?;
+        let packet =
+            Outgoing::header_only(kind, header).ok_or(Stop::Fail(Status::LocalOperation))?;
         ops.transmit_request(&packet, self.current_wqe()?, 0)?;
         let cost = self.congestion.rate.cost(packet.size(), &self.attributes);
         self.congestion.pacer.charge(

@@ -16,14 +16,14 @@ use super::{
 
 /// What is known of a received packet's IPv4 ID.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct IpIdHint {
     /// The ID in the IPv4 header of its batch.
     pub id: u16,
     /// Its index in that batch.
     pub index: u16,
 }
 
-impl Place {
+impl IpIdHint {
     /// Returns the same for the packet that is `count` later in the batch.
     #[inline(always)]
     pub fn plus(self, count: u16) -> Self {
@@ -42,32 +42,32 @@ impl Place {
 
 /// How the peer has chosen its IPv4 IDs so far, so that the first ID tried is nearly always right.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Numbering {
+pub struct IpIdTracker {
     /// The ID of the last intact packet.
     last: u16,
     /// Whether the peer gives every packet the same ID.
     constant: bool,
 }
 
-impl Numbering {
+impl IpIdTracker {
     /// Returns the ID that `packet` was sent with, if it is intact.
     #[inline(always)]
     pub fn verify(
         &mut self,
         seed: Seed,
-        place: Place,
+        hint: IpIdHint,
         packet: Pieces<'_>,
         crc: impl Crc,
     ) -> Option<u16> {
         let guess = if self.constant {
             self.last
         } else {
-            place.rising_id()
+            hint.rising_id()
         };
         self.last = if seed.verify(guess, packet, &crc) {
             guess
         } else {
-            self.search(seed, place, guess, packet, crc)?
+            self.search(seed, hint, guess, packet, crc)?
         };
         Some(self.last)
     }
@@ -78,19 +78,19 @@ impl Numbering {
     fn search(
         &mut self,
         seed: Seed,
-        place: Place,
+        hint: IpIdHint,
         tried: u16,
         packet: Pieces<'_>,
         crc: impl Crc,
     ) -> Option<u16> {
-        let rising = place.rising_id();
+        let rising = hint.rising_id();
         // Two candidates are for a peer with a constant ID. The header's ID fits if we have not
         // seen the batch's first packet, because it was damaged or for another QP. The last good ID
         // fits if the stack has segmented the batch and so changed the IDs in the headers.
         let candidates = [
             Some(rising),
-            Some(place.id).filter(|id| *id != rising),
-            Some(self.last).filter(|id| *id != rising && *id != place.id),
+            Some(hint.id).filter(|id| *id != rising),
+            Some(self.last).filter(|id| *id != rising && *id != hint.id),
         ];
         let id = candidates
             .into_iter()

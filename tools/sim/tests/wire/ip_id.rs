@@ -5,8 +5,8 @@
 use std::cell::Cell;
 
 use roce::wire::{
-    Numbering,
-    Place,
+    IpIdHint,
+    IpIdTracker,
     Seed, //
 };
 use sim::crc;
@@ -20,7 +20,7 @@ use super::{
 struct Receiver {
     seed: Seed,
     packet: Vec<u8>,
-    numbering: Numbering,
+    ip_ids: IpIdTracker,
     /// How many CRCs it has computed.
     passes: Cell<usize>,
 }
@@ -35,7 +35,7 @@ impl Receiver {
         Self {
             seed: envelope.seed(crc),
             packet,
-            numbering: Numbering::default(),
+            ip_ids: IpIdTracker::default(),
             passes: Cell::new(0),
         }
     }
@@ -47,9 +47,9 @@ impl Receiver {
             self.passes.set(self.passes.get() + 1);
             crc(state, data)
         };
-        let found = self.numbering.verify(
+        let found = self.ip_ids.verify(
             self.seed,
-            Place { id, index },
+            IpIdHint { id, index },
             (&self.packet).into(),
             counted,
         );
