@@ -82,6 +82,7 @@ impl KeyScope {
     }
 
     /// Returns the QP, as the rules for keys see it.
+    #[inline]
     pub(super) fn key_user(&self) -> KeyUser {
         KeyUser {
             pd_id: self.pd_id,
@@ -211,7 +212,7 @@ impl<'a> MemoryAccess<'a> {
 
     /// Returns a cursor from `offset` in `buffers` to the end of that SGE. Their keys must be in the
     /// PD `pd_id`, which for an SRQ need not be the QP's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn local<'b>(
         &'b mut self,
         buffers: &'b Buffers,

@@ -109,13 +109,13 @@ pub struct MrRights {
 
 impl MrRights {
     /// Returns whether `key` gives a QP of `pd_id` the rights in `access`.
-    #[inline]
+    #[inline(always)]
     pub fn admits(&self, pd_id: PdId, key: Key, access: Access) -> bool {
         self.key == key && self.pd_id == pd_id && self.access.allows(access)
     }
 
     /// Returns the offset of `address`, if `key` allows `access` to `length` bytes from there.
-    #[inline]
+    #[inline(always)]
     pub fn check(
         &self,
         pd_id: PdId,
