@@ -27,7 +27,7 @@ struct Process {
     poster: Poster,
     timer: Option<Time>,
     /// What the next posts look like, and what a run takes.
-    load: Load,
+    unfetched: Unfetched,
     run: u64,
     /// When each request that waits was posted.
     waiting: Vec<Time>,
@@ -44,10 +44,10 @@ impl Process {
             now: Time(SECOND),
             poster: Poster::default(),
             timer: None,
-            load: Load {
+            unfetched: Unfetched {
                 capacity: 1023,
                 length: 64,
-                ..Load::default()
+                ..Unfetched::default()
             },
             run: RUN,
             waiting: Vec::new(),
@@ -88,16 +88,16 @@ impl Process {
     fn post(&mut self, gap: u64, waited: bool) -> bool {
         self.pass(gap);
         self.waiting.push(self.now);
-        self.load.waiting = self.waiting.len() as u32;
+        self.unfetched.waiting = self.waiting.len() as u32;
         match self
             .coalescer
-            .handle_doorbell(self.now, self.poster, &self.load, waited)
+            .handle_doorbell(self.now, self.poster, &self.unfetched, waited)
         {
             Decision::Send => {
                 self.timer = None;
                 self.send();
                 self.coalescer
-                    .handle_sent(self.now, self.poster, &self.load);
+                    .handle_sent(self.now, self.poster, &self.unfetched);
                 return false;
             }
             Decision::Hold => {}
@@ -149,7 +149,7 @@ fn no_burst_is_slower_than_one_by_one_by_more_than_the_linger() {
     for _ in 0..20_000 {
         let longest = [4, 20, 300][rng.usize(..3)];
         let (posts, gap) = (rng.u32(1..longest), rng.u64(..3 * GAP / 2));
-        process.load.signaled = rng.bool();
+        process.unfetched.signaled = rng.bool();
         let one_by_one = u64::from(posts) * (gap + RUN + REQUEST);
         assert!(process.paced(posts, gap) <= one_by_one + LINGER);
     }
@@ -160,16 +160,16 @@ fn no_burst_is_slower_than_one_by_one_by_more_than_the_linger() {
 #[test]
 fn a_long_burst_leaves_in_one_batch_after_its_lead() {
     let mut process = Process::new();
-    process.burst(USUAL_LEAD + LONG);
+    process.burst(USUAL_LEAD + LONG_BURST_POSTS);
     process.burst(100);
     let mut expected = vec![1; USUAL_LEAD as usize];
-    expected.extend([LONG as usize, 1, 99]);
+    expected.extend([LONG_BURST_POSTS as usize, 1, 99]);
     assert_eq!(process.batches, expected);
 }
 
 #[test]
 fn a_shorter_burst_restores_the_usual_lead() {
-    for posts in 2..=LONG {
+    for posts in 2..=LONG_BURST_POSTS {
         let mut process = Process::after_a_long_burst();
         process.burst(posts);
         assert_eq!(process.lead(), USUAL_LEAD, "after {posts}");
@@ -222,13 +222,13 @@ fn a_process_that_is_slower_than_its_doorbells_is_not_held() {
 #[test]
 fn a_slow_cpu_is_allowed_longer_gaps() {
     for (run, length, gap, held) in [
-        (10 * RUN, SHORT, 3 * RUN, true),
-        (10 * RUN, SHORT, 4 * RUN, false),
-        (10 * RUN, SHORT + 1, GAP, false),
-        (SECOND, SHORT, MAX_GAP, false),
+        (10 * RUN, SHORT_REQUEST_BYTES, 3 * RUN, true),
+        (10 * RUN, SHORT_REQUEST_BYTES, 4 * RUN, false),
+        (10 * RUN, SHORT_REQUEST_BYTES + 1, GAP, false),
+        (SECOND, SHORT_REQUEST_BYTES, MAX_GAP, false),
     ] {
         let mut process = Process::new();
-        (process.run, process.load.length) = (run, length);
+        (process.run, process.unfetched.length) = (run, length);
         assert_eq!((0..100).any(|_| process.post(gap, false)), held);
     }
 }
@@ -258,13 +258,13 @@ fn only_the_posters_own_preemption_is_no_pause() {
 fn a_rare_request_for_a_completion_is_sent_at_once() {
     for (silent, held) in [(UNSIGNALED_SERIES - 1, true), (UNSIGNALED_SERIES, false)] {
         let mut process = Process::after_a_long_burst();
-        process.load.signaled = true;
+        process.unfetched.signaled = true;
         process.post(HURRY, false);
-        process.load.signaled = false;
+        process.unfetched.signaled = false;
         for _ in 0..silent {
             process.post(HURRY, false);
         }
-        process.load.signaled = true;
+        process.unfetched.signaled = true;
         assert_eq!(process.post(HURRY, false), held);
     }
 }
@@ -279,7 +279,7 @@ fn what_is_held_is_limited() {
         (1023, u32::MAX, 1),
     ] {
         let mut process = Process::new();
-        (process.load.capacity, process.load.length) = (capacity, length);
+        (process.unfetched.capacity, process.unfetched.length) = (capacity, length);
         process.burst(1000);
         assert_eq!(process.batches.iter().max(), Some(&(largest as usize)));
     }

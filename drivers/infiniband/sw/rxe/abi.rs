@@ -10,10 +10,10 @@ use zerocopy_derive::{
     KnownLayout, //
 };
 
-/// Tells the provider how to map a ring.
+/// Tells the provider how to map a ring: `struct mminfo`.
 #[derive(Clone, Copy, Default, IntoBytes, Immutable)]
 #[repr(C)]
-pub(crate) struct Mapping {
+pub(crate) struct MmapInfo {
     pub(crate) offset: u64,
     pub(crate) size: u32,
     pub(crate) reserved: u32,
@@ -29,14 +29,14 @@ pub(crate) struct CreateAh {
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
 pub(crate) struct CreateQp {
-    pub(crate) receives: Mapping,
-    pub(crate) sends: Mapping,
+    pub(crate) receives: MmapInfo,
+    pub(crate) sends: MmapInfo,
 }
 
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
 pub(crate) struct CreateSrq {
-    pub(crate) receives: Mapping,
+    pub(crate) receives: MmapInfo,
     /// Only XRC has a use for it.
     pub(crate) number: u32,
     pub(crate) reserved: u32,
@@ -80,24 +80,25 @@ pub(crate) struct SendEntry {
     pub(crate) opcode: u32,
     pub(crate) flags: u32,
     /// Immediate data, or the key to invalidate.
-    pub(crate) value: u32,
+    pub(crate) ex: u32,
     /// One of the layouts below, by the opcode.
     pub(crate) arguments: [u8; 32],
 }
 
 impl SendEntry {
-    /// Before its [`SendSizes`] come the address that old providers copy into each datagram, and
-    /// the C driver's progress.
+    /// The offset of its [`SendSizes`]. Before those come the address vector that old providers copy
+    /// into each UD WQE, and fields in which the C driver keeps its own state of the WQE.
     pub(crate) const SIZES: usize = 184;
     /// Where its SGEs or inline data begin.
     pub(crate) const DATA: usize = 208;
 }
 
+/// The start of a send WQE's `struct rxe_dma_info`: the size of its data, and its number of SGEs.
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 pub(crate) struct SendSizes {
     pub(crate) length: u32,
-    _progress: [u32; 2],
+    _c_driver_state: [u32; 2],
     pub(crate) sges: u32,
 }
 
@@ -146,8 +147,8 @@ pub(crate) struct DatagramArguments {
 pub(crate) struct BindArguments {
     pub(crate) address: u64,
     pub(crate) length: u64,
-    pub(crate) region: u32,
-    pub(crate) window: u32,
+    pub(crate) mr_lkey: u32,
+    pub(crate) mw_rkey: u32,
     /// Has the low byte of the window's new key.
     pub(crate) key: u32,
     pub(crate) access: u32,
@@ -160,7 +161,7 @@ pub(crate) struct ReceiveEntry {
     pub(crate) id: u64,
     _unused: [u8; 20],
     pub(crate) sges: u32,
-    _progress: [u32; 2],
+    _c_driver_state: [u32; 2],
 }
 
 /// An entry of the completion ring: libibverbs' `struct ibv_wc`.
@@ -172,7 +173,8 @@ pub(crate) struct Completion {
     pub(crate) opcode: u32,
     pub(crate) vendor_error: u32,
     pub(crate) length: u32,
-    pub(crate) value: [u8; 4],
+    /// Immediate data, or the key that was invalidated.
+    pub(crate) ex: [u8; 4],
     pub(crate) qpn: u32,
     pub(crate) source_qpn: u32,
     pub(crate) flags: u32,
@@ -190,6 +192,6 @@ impl Completion {
     /// The kernel's own flag for this is bit 2.
     pub(crate) const WITH_INVALIDATE: u32 = 1 << 3;
     /// NICs report the IP version of a datagram as its service level, and UCX relies on that.
-    pub(crate) const LEVEL_IPV4: u8 = 0xa;
-    pub(crate) const LEVEL_IPV6: u8 = 0x9;
+    pub(crate) const SL_IPV4: u8 = 0xa;
+    pub(crate) const SL_IPV6: u8 = 0x9;
 }

@@ -60,11 +60,11 @@ pub(crate) fn received(qpn: &Qpn, packet: &Packet<'_>) {
 
 /// Records the `count` packets that `path` has just moved past.
 #[inline(always)]
-pub(crate) fn received_fast(qpn: &Qpn, path: &FastPath, count: u32) {
+pub(crate) fn received_fast(qpn: &Qpn, fast_path: &FastPath, count: u32) {
     if rx::is_on() {
-        let psn = Psn::new(path.next().psn().get().wrapping_sub(count)).get();
-        let payload = path.payload().try_into().unwrap_or(0);
-        rx::emit(qpn.get(), path.opcode(), psn, payload, count);
+        let psn = Psn::new(fast_path.next().psn().get().wrapping_sub(count)).get();
+        let payload = fast_path.payload().try_into().unwrap_or(0);
+        rx::emit(qpn.get(), fast_path.opcode(), psn, payload, count);
     }
 }
 
@@ -76,6 +76,7 @@ pub(crate) fn counted(qpn: &Qpn, counter: Counter, amount: u64) {
     }
 }
 
+/// Records that the requester goes back to `from`, when all before `sent` has been transmitted.
 #[inline(always)]
 pub(crate) fn resend(qpn: &Qpn, reason: Counter, from: Seq, sent: Seq) {
     if retransmit::is_on() {

@@ -28,7 +28,7 @@ use super::process::{
 use crate::{
     queue::rq::{
         RecvQueue,
-        Store, //
+        RqStorage, //
     },
     script::Script,
 };
@@ -46,9 +46,10 @@ enum Step {
     Abuse(Abuse),
 }
 
-fn create(entries: u8, sges: u32) -> (Store, Process) {
+fn create(entries: u8, sges: u32) -> (RqStorage, Process) {
     let (udata, entries) = (Udata::default(), u32::from(entries % 20));
-    let store = Store::new(Capacity { entries, sges }, None, Some(&udata)).expect("it is small");
+    let store =
+        RqStorage::new(Capacity { entries, sges }, None, Some(&udata)).expect("it is small");
     let size = SGES + 16 * sges as usize;
     (store, Process::map(&udata, CONSUMER, entries, size))
 }

@@ -51,7 +51,7 @@ use crate::{
         Port, //
     },
     queue::sq::{
-        Detail,
+        Operand,
         SendQueue,
         SendWqe,
         SqParams, //
@@ -201,14 +201,14 @@ fn verify(entry: &[u8], request: &Request, wqe: &SendWqe, setup: &Setup, room: u
     }
 }
 
-fn verify_detail(entry: &[u8], request: &Request, detail: &Detail) {
-    match (request.operation, detail) {
+fn verify_operand(entry: &[u8], request: &Request, operand: &Operand) {
+    match (request.operation, operand) {
         (Operation::Invalid(_), _) => {}
-        (Operation::Datagram { .. }, Detail::Datagram(address)) => {
+        (Operation::Datagram { .. }, Operand::Datagram(address)) => {
             assert_eq!(*address, Address(word(entry, AH)))
         }
         (Operation::Datagram { .. }, _) => panic!("its detail is wrong"),
-        (_, detail) => assert!(matches!(detail, Detail::None)),
+        (_, operand) => assert!(matches!(operand, Operand::None)),
     }
 }
 
@@ -245,7 +245,7 @@ pub(super) fn check(mut script: Script<'_>) {
     let room = capacity.inline as usize;
     assert!(room >= usize::from(setup.inline % 513).max(16 * sges as usize));
     let mut process = Process::map(&udata, CONSUMER, entries, DATA + room);
-    let mut free: Vec<_> = (0..queue.slots())
+    let mut free: Vec<_> = (0..queue.max_outstanding())
         .map(|_| queue.new_wqe().expect("there is memory"))
         .collect();
     // The outstanding WQEs, each with its entry as it was when it was fetched.
@@ -253,7 +253,7 @@ pub(super) fn check(mut script: Script<'_>) {
     for step in script.steps() {
         let pending = process.pending().len();
         assert_eq!(
-            queue.load().waiting as usize,
+            queue.unfetched().waiting as usize,
             pending.saturating_sub(outstanding.len())
         );
         match step {
@@ -293,7 +293,7 @@ pub(super) fn check(mut script: Script<'_>) {
             Step::Abuse(abuse) => process.abuse(abuse),
         }
         for (wqe, entry, request) in &outstanding {
-            verify_detail(entry, request, wqe.detail());
+            verify_operand(entry, request, wqe.operand());
             verify(entry, request, wqe, &setup, room);
         }
     }

@@ -48,7 +48,7 @@ use super::{
 
 /// What the work item needs to know of a device.
 #[pin_data]
-pub(crate) struct Ownership {
+pub(crate) struct GidUpdateState {
     /// The device's interface, until that or the device goes. Process context.
     #[pin]
     netdev: SpinLock<Option<ARef<NetDevice>>>,
@@ -56,7 +56,7 @@ pub(crate) struct Ownership {
     incomplete: Atomic<bool>,
 }
 
-impl Ownership {
+impl GidUpdateState {
     pub(super) fn new(netdev: &NetDevice) -> impl PinInit<Self> {
         let netdev = Some(ARef::from(netdev));
         pin_init!(Self {
@@ -102,19 +102,19 @@ impl<D: Driver> GidUpdater<D> {
 
     /// Also has ib_core add the addresses that `device` lacks. Any context.
     pub(crate) fn schedule_rescan(this: &Arc<Self>, device: &Device) {
-        device.port.ownership.incomplete.store(true, Relaxed);
+        device.port.gid_update.incomplete.store(true, Relaxed);
         Self::schedule(this);
     }
 
     /// Returns the addresses of a device that is being deleted to the devices on lower interfaces.
     pub(crate) fn give_back(this: &Arc<Self>, device: &Device) {
         // An interface that is being unregistered takes its addresses with it.
-        let Some(upper) = device.port.ownership.release_netdev() else {
+        let Some(upper) = device.port.gid_update.release_netdev() else {
             return;
         };
         let rcu = rcu::read_lock();
         for other in this.globals.devices.values(&rcu) {
-            let netdev = other.port.ownership.netdev();
+            let netdev = other.port.gid_update.netdev();
             if netdev.is_some_and(|netdev| netdev.is_below(&upper, &rcu)) {
                 Self::schedule_rescan(this, other);
             }
@@ -123,10 +123,10 @@ impl<D: Driver> GidUpdater<D> {
 
     /// Brings the table of `device` up to date. May sleep.
     fn update(device: &Device) {
-        let Some(netdev) = device.port.ownership.netdev() else {
+        let Some(netdev) = device.port.gid_update.netdev() else {
             return;
         };
-        if device.port.ownership.incomplete.xchg(false, Full) {
+        if device.port.gid_update.incomplete.xchg(false, Full) {
             gids::rescan::<D>(&netdev);
         }
         // Each round removes an entry, and an entry that is added meanwhile queues the work again.
@@ -149,7 +149,7 @@ fn owned_by_upper_device(device: &Device, netdev: &NetDevice) -> Option<ARef<Net
     };
     inherited().next()?;
     for other in device.globals.devices.values(&rcu) {
-        let upper = other.port.ownership.netdev();
+        let upper = other.port.gid_update.netdev();
         if !upper.is_some_and(|upper| netdev.is_below(&upper, &rcu)) {
             continue;
         }

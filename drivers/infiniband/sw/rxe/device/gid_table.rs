@@ -70,7 +70,8 @@ impl GidEntry {
     fn accepts_from_other_interface(&self, arrival: Arrival, rcu: &rcu::Guard) -> bool {
         let (own, link_local) = (self.routes.device(), self.address.is_unicast_link_local());
         match arrival {
-            // A VRF is its own loopback interface, except for link-local addresses.
+            // Local traffic in a VRF arrives on the VRF's own interface, unless it is link-local. So `lo`
+            // carries nothing else for an address in a VRF.
             Arrival::Loopback(namespace) => {
                 namespace == self.interface.namespace && (link_local || own.vrf(rcu).is_none())
             }

@@ -22,7 +22,7 @@ use roce::{
 };
 
 use super::{
-    gid_ownership::Ownership,
+    gid_ownership::GidUpdateState,
     gid_table::GidTable, //
 };
 
@@ -33,7 +33,7 @@ pub(crate) struct Port {
     #[pin]
     pub(crate) gids: GidTable,
     #[pin]
-    pub(crate) ownership: Ownership,
+    pub(crate) gid_update: GidUpdateState,
     netdev_mtu: Atomic<u32>,
     up: Atomic<bool>,
 }
@@ -44,7 +44,7 @@ impl Port {
         pin_init!(Self {
             interface,
             gids <- GidTable::new(),
-            ownership <- Ownership::new(netdev),
+            gid_update <- GidUpdateState::new(netdev),
             netdev_mtu: Atomic::new(0),
             up: Atomic::new(false),
         })

@@ -51,16 +51,16 @@ use super::{
     },
     keys::{
         KeyEntry,
-        Region, //
+        Mkey, //
     },
     odp::PageFaults,
     Backing, KeyTable,
 };
 use crate::sched::Context;
 
-/// What decides which keys a QP can use, and the page faults that it takes through them.
+/// What a QP keeps for its access to memory: what decides which keys it can use, and its page faults.
 #[pin_data]
-pub(crate) struct KeyScope {
+pub(crate) struct QpMemory {
     pub(super) keys: Arc<KeyTable>,
     pub(crate) pd_id: PdId,
     /// Identifies the QP to the MWs of type 2 that it binds. Unlike a QPN, it is never reused.
@@ -71,7 +71,7 @@ pub(crate) struct KeyScope {
     pub(crate) faults: PageFaults,
 }
 
-impl KeyScope {
+impl QpMemory {
     pub(crate) fn new(
         keys: Arc<KeyTable>,
         pd_id: PdId,
@@ -94,15 +94,16 @@ impl KeyScope {
 /// The last key that was used. The references keep it valid, so it need not be looked up again.
 struct CachedKey {
     index: u32,
-    entry_ref: DrainableRef<Region>,
+    entry_ref: DrainableRef<Mkey>,
     /// If the key names an MW: the MR that it is bound to, and its offset there.
-    bound_mr: Option<(DrainableRef<Region>, u64)>,
+    bound_mr: Option<(DrainableRef<Mkey>, u64)>,
 }
 
-/// Each method fails with `Fault` if the key does not allow the access, and with `Again` if this
+/// Each method fails with `Fault` if the key does not allow the access (a protection error),
+/// and with `Again` if this
 /// context cannot do it. The two flags then tell the task where to run next.
 pub(crate) struct MemoryAccess<'a> {
-    pub(super) scope: &'a KeyScope,
+    pub(super) qp_memory: &'a QpMemory,
     cached: Option<CachedKey>,
     /// These hold the last MR and the last work queue whose kernel memory was used.
     mr_guard: DmaGuard,
@@ -116,9 +117,9 @@ pub(crate) struct MemoryAccess<'a> {
 
 impl<'a> MemoryAccess<'a> {
     #[inline]
-    pub(crate) fn new(scope: &'a KeyScope, context: Context) -> Self {
+    pub(crate) fn new(qp_memory: &'a QpMemory, context: Context) -> Self {
         Self {
-            scope,
+            qp_memory,
             cached: None,
             mr_guard: DmaGuard::default(),
             queue_guard: DmaGuard::default(),
@@ -136,7 +137,7 @@ impl<'a> MemoryAccess<'a> {
     }
 
     fn look_up(&self, key: Key) -> Option<CachedKey> {
-        let entry_ref = Drainable::try_get(self.scope.keys.find(key, &rcu::read_lock())?)?;
+        let entry_ref = Drainable::try_get(self.qp_memory.keys.find(key, &rcu::read_lock())?)?;
         let bound_mr = match &entry_ref.backing {
             Backing::Window(Some(binding)) => {
                 Some((Drainable::try_get(&binding.region)?, binding.offset))
@@ -170,7 +171,7 @@ impl<'a> MemoryAccess<'a> {
         let cached = self.cached.as_ref().ok_or(Fault)?;
         let user = KeyUser {
             pd_id,
-            ..self.scope.key_user()
+            ..self.qp_memory.key_user()
         };
         let offset = cached
             .entry_ref
@@ -181,7 +182,7 @@ impl<'a> MemoryAccess<'a> {
             None => (&cached.entry_ref.backing, offset),
             Some((region, start)) => (&region.backing, offset.wrapping_add(*start)),
         };
-        let kernel = |memory: Option<_>| Ok((Mapping::Kernel(memory.ok_or(Fault)?), offset));
+        let kernel = |memory: Option<_>| Ok((Mapping::KernelMr(memory.ok_or(Fault)?), offset));
         let memory = match backing {
             Backing::Umem(memory) => return Ok((Mapping::Umem(memory), offset)),
             Backing::FastReg(pages) => return kernel(pages.access(&mut self.mr_guard)),
@@ -194,12 +195,12 @@ impl<'a> MemoryAccess<'a> {
             return Err(Again);
         }
         // A message may be shorter than its receive buffer, so none of that is faulted in ahead.
-        let sure = if access == Access::LOCAL_WRITE {
+        let prefault = if access == Access::LOCAL_WRITE {
             0
         } else {
             length
         };
-        let (faults, end) = (&self.scope.faults, offset.saturating_add(sure));
+        let (faults, end) = (&self.qp_memory.faults, offset.saturating_add(prefault));
         Ok((
             Mapping::OnDemand {
                 memory,
@@ -229,7 +230,7 @@ impl<'a> MemoryAccess<'a> {
                 // This fails for userspace, which cannot use the local DMA key.
                 LOCAL_DMA_LKEY => {
                     let slice = buffers.direct(index, &mut self.queue_guard);
-                    (Mapping::Direct(slice.ok_or(Fault)?), 0)
+                    (Mapping::LocalDmaLkey(slice.ok_or(Fault)?), 0)
                 }
                 _ => self.translate(pd_id, Key(sge.key), sge.address, sge.length.into(), access)?,
             };
@@ -251,7 +252,7 @@ impl<'a> MemoryAccess<'a> {
         access: Access,
     ) -> Result<Cursor<'_>, OpError> {
         let (mapping, offset) = self.translate(
-            self.scope.pd_id,
+            self.qp_memory.pd_id,
             target.key,
             target.address,
             length as u64,
@@ -282,7 +283,7 @@ impl<'a> MemoryAccess<'a> {
         }
         while !out.is_empty() {
             let (mut cursor, part);
-            cursor = self.local(buffers, self.scope.pd_id, Access::NONE, offset)?;
+            cursor = self.local(buffers, self.qp_memory.pd_id, Access::NONE, offset)?;
             (part, out) = out
                 .split_at_mut_checked(cursor.left.min(out.len()))
                 .ok_or(Fault)?;
@@ -333,7 +334,7 @@ impl<'a> MemoryAccess<'a> {
                 .start;
         }
         self.translate(
-            self.scope.pd_id,
+            self.qp_memory.pd_id,
             target.key,
             target.address,
             length.unwrap_or(0).into(),
@@ -350,7 +351,7 @@ impl<'a> MemoryAccess<'a> {
             Access::REMOTE_ATOMIC
         };
         let (mapping, offset) =
-            self.translate(self.scope.pd_id, target.key, target.address, 8, access)?;
+            self.translate(self.qp_memory.pd_id, target.key, target.address, 8, access)?;
         mapping.with_slice(offset, true, |slice| {
             let word = slice.atomic_u64()?;
             Some(match atomic {
@@ -367,9 +368,9 @@ impl<'a> MemoryAccess<'a> {
     pub(super) fn drain<'e>(
         &mut self,
         entry: &'e KeyEntry,
-    ) -> Result<DrainGuard<'e, Region>, OpError> {
+    ) -> Result<DrainGuard<'e, Mkey>, OpError> {
         self.release();
-        let drained = if self.context.may_drain_key(self.scope.user) {
+        let drained = if self.context.may_drain_key(self.qp_memory.user) {
             Some(entry.drain())
         } else {
             entry.try_drain()

@@ -29,10 +29,10 @@ use super::odp::PageFaults;
 /// Memory to which access has been granted.
 pub(super) enum Mapping<'a> {
     /// A kernel consumer's buffer, named by its address and the local DMA key.
-    Direct(SharedSlice<'a>),
+    LocalDmaLkey(SharedSlice<'a>),
     Umem(&'a Umem),
     /// A fast-registration MR or a DMA MR.
-    Kernel(KernelMemory<'a>),
+    KernelMr(KernelMemory<'a>),
     OnDemand {
         memory: &'a OnDemand,
         faults: &'a PageFaults,
@@ -51,11 +51,11 @@ impl Mapping<'_> {
         work: impl FnOnce(SharedSlice<'_>) -> Option<R>,
     ) -> Result<R, OpError> {
         let slice = match self {
-            Self::Direct(slice) => usize::try_from(offset)
+            Self::LocalDmaLkey(slice) => usize::try_from(offset)
                 .ok()
                 .and_then(|offset| slice.skip(offset)),
             Self::Umem(memory) => memory.slice(offset),
-            Self::Kernel(memory) => memory.slice(offset),
+            Self::KernelMr(memory) => memory.slice(offset),
             Self::OnDemand {
                 memory,
                 faults,

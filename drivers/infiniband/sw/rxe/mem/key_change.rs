@@ -34,13 +34,13 @@ use super::{
 
 impl MemoryAccess<'_> {
     fn entry(&self, key: Key) -> Result<KeyEntry, OpError> {
-        let keys = &self.scope.keys;
+        let keys = &self.qp_memory.keys;
         keys.find(key, &rcu::read_lock()).cloned().ok_or(Fault)
     }
 
     /// Invalidates a fast registration or an MW of type 2.
     pub(crate) fn invalidate(&mut self, key: Key, by: Invalidator) -> Result<(), OpError> {
-        let (entry, user) = (self.entry(key)?, self.scope.key_user());
+        let (entry, user) = (self.entry(key)?, self.qp_memory.key_user());
         if Drainable::try_get(&entry)
             .is_some_and(|region| region.state.invalidate(user, key, by).is_none())
         {
@@ -57,7 +57,7 @@ impl MemoryAccess<'_> {
 
     /// Binds an MW to a part of an MR, or unbinds one of type 1.
     pub(crate) fn bind(&mut self, request: &Bind) -> Result<(), OpError> {
-        let (entry, user) = (self.entry(request.mw_key)?, self.scope.key_user());
+        let (entry, user) = (self.entry(request.mw_key)?, self.qp_memory.key_user());
         if Drainable::try_get(&entry).is_some_and(|window| !window.state.is_bindable(user, request))
         {
             return Err(Fault);
@@ -86,11 +86,11 @@ impl MemoryAccess<'_> {
         request: &FastReg,
         staged: &StagedPages,
     ) -> Result<(), OpError> {
-        // The rule refuses every MR that is valid.
+        // Only an invalid MR can be registered, and `try_get` succeeds only on a valid one.
         if Drainable::try_get(&staged.entry).is_some() {
             return Err(Fault);
         }
-        let user = self.scope.key_user();
+        let user = self.qp_memory.key_user();
         let mut region = self.drain(&staged.entry)?;
         let pages = staged.pages.lock();
         let state = region

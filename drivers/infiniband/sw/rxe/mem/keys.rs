@@ -69,7 +69,7 @@ pub(crate) struct Binding {
 
 impl Binding {
     /// Counts a new MW on `mr`, which is in `entry`, unless its deregistration has begun.
-    pub(super) fn new(entry: KeyEntry, mr: &Region, offset: u64) -> Option<Self> {
+    pub(super) fn new(entry: KeyEntry, mr: &Mkey, offset: u64) -> Option<Self> {
         let mut count = mr.windows.load(Relaxed);
         while let Err(now) = mr.windows.cmpxchg(
             count,
@@ -94,7 +94,7 @@ impl Drop for Binding {
 }
 
 /// An MR or an MW.
-pub(super) struct Region {
+pub(super) struct Mkey {
     /// Changed only by [`set_state`].
     pub(super) state: KeyState,
     pub(super) backing: Backing,
@@ -102,10 +102,10 @@ pub(super) struct Region {
     pub(super) windows: Atomic<i32>,
 }
 
-pub(super) type KeyEntry = Arc<Drainable<Region>>;
+pub(super) type KeyEntry = Arc<Drainable<Mkey>>;
 
 /// Changes the state of a key, and makes its entry live exactly if the key is then valid.
-pub(super) fn set_state(region: &mut DrainGuard<'_, Region>, state: KeyState) {
+pub(super) fn set_state(region: &mut DrainGuard<'_, Mkey>, state: KeyState) {
     region.live = state.valid;
     region.state = state;
 }
@@ -130,7 +130,7 @@ impl KeyTable {
 
     /// Reserves a key that a peer cannot guess. Index zero is left for the local DMA key.
     fn reserve(&self) -> Result<Key> {
-        // The device's limits keep seven indices in eight free, so 64 tries all but never fail.
+        // The device's limits keep seven indices in eight free, so 64 tries almost never fail.
         for key in (0..64)
             .map(|_| Key(random::next_u32()))
             .filter(|key| key.index() != 0)
@@ -163,13 +163,13 @@ impl KeyOwner {
         backing: Backing,
     ) -> Result<Self> {
         let key = match key_type {
-            // The provider does not record the low byte that a bind chooses, so programs choose
-            // zero and go on using the MW's first key. Until the MW is bound, that key is invalid.
+            // The provider does not update `mw->rkey` on a bind of type 2. So programs bind with a low
+            // byte of zero and go on using `mw->rkey`, which must then have that byte too.
             KeyType::Type2Mw(_) => keys.reserve()?.with_byte_of(Key(0)),
             _ => keys.reserve()?,
         };
         let state = KeyState::new(key_type, MrRights { key, ..rights });
-        let region = Region {
+        let region = Mkey {
             state,
             backing,
             windows: Atomic::new(0),

@@ -14,8 +14,8 @@ mod odp;
 
 pub(crate) use self::{
     access::{
-        KeyScope,
         MemoryAccess, //
+        QpMemory,
     },
     fast_reg::StagedPages,
     keys::{

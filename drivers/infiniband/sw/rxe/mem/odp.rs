@@ -46,6 +46,9 @@ use super::{
 /// so that fresh memory does not cost a run and a batch for each page.
 const FAULT_AHEAD: u64 = 64 << 10;
 
+/// Identifies a page of a process: its `mm_struct` and its address.
+type PageId = (usize, usize);
+
 /// A fault that a task has asked for.
 struct Pending {
     memory: OnDemand,
@@ -60,7 +63,7 @@ struct State {
     in_progress: Option<(OnDemand, Killer)>,
     /// The page that the last fault could not get, and whether it was to be written. Only the next
     /// run fails because of it, since the process may map that page later.
-    failed: Option<((usize, usize), bool)>,
+    failed: Option<(PageId, bool)>,
 }
 
 /// The page faults of one QP, which has at most one pending and one in progress.
@@ -79,7 +82,7 @@ impl PageFaults {
     /// that page in has just failed.
     #[cold]
     pub(super) fn request(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> OpError {
-        let page = memory.page_id(range.start).map(|name| (name, write));
+        let page = memory.page_id(range.start).map(|id| (id, write));
         let pending = Pending {
             memory: memory.clone(),
             range: range.start..range.end.min(range.start.saturating_add(FAULT_AHEAD)),
@@ -128,7 +131,7 @@ impl PageFaults {
         let mut state = self.state.lock();
         let served = state.in_progress.take();
         if failed && served.is_some() {
-            state.failed = memory.page_id(range.start).map(|name| (name, write));
+            state.failed = memory.page_id(range.start).map(|id| (id, write));
         }
         drop(state);
     }

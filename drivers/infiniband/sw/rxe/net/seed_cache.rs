@@ -11,7 +11,8 @@ use roce::wire::{
     Seed, //
 };
 
-/// The [`Seed`] of the last flow. A connected QP has only one flow in each direction.
+/// The CRC over the IP and UDP header fields of the last flow, from which the ICRC of each of its
+/// packets is continued. A connected QP has only one flow in each direction.
 #[derive(Default)]
 pub(crate) struct SeedCache(Option<(Envelope, Seed)>);
 

@@ -51,6 +51,7 @@ pub(crate) trait Loopback {
 
 /// What a task keeps between runs for transmitting.
 pub(crate) struct TxState<W: Wake> {
+    /// This task's handle on the socket that both halves of the QP share.
     writer: Writer<W>,
     /// The IPv4 ID of the next packet. The ICRC covers it, and a router that merges packets and
     /// splits them again numbers them upward, so ours must count upward too.
@@ -220,8 +221,8 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
             .wrapping_mul(count.into())
             .wrapping_add(batch.bytes());
         self.state.next_id = flow.id.wrapping_add(count);
-        // A batch always has UDP checksums. GRO passes a packet without one straight on, so that
-        // would overtake a batch which the receiver's GRO is still holding.
+        // GSO gives the packets of a batch UDP checksums. While batching is on, a single packet needs
+        // one too: without it, it would bypass the receiver's GRO and overtake a batch that is held there.
         let checksum = self.device.tx_batching.load(Relaxed);
         let rcu = rcu::read_lock();
         let gid = self.device.source_gid(&path.address, &rcu);

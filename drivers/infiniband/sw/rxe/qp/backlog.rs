@@ -11,8 +11,8 @@ use rdma_kernel::net::{
     Datagrams, //
 };
 
-/// A search takes no more from the RX queue once it has passed this much memory. It is enough for all
-/// the READs of a QP, sent eight times over, in a page each.
+/// A search takes no more from the RX queue once it has skipped this much memory. That is 128 READ
+/// requests, the most of a QP, times eight tries, times a page for each request.
 const SEARCH_LIMIT: usize = 4 << 20;
 
 #[derive(Default)]

@@ -176,8 +176,8 @@ impl QpTable {
     }
 
     /// Returns the device that has the destination address of `flow`. If several have it, one that
-    /// has it on the interface of arrival is preferred, and then one that was added to the
-    /// interface with the address rather than to a lower one.
+    /// has it on the interface of arrival is preferred. Next, a device whose own interface has the
+    /// address is preferred to one that has inherited it from an upper interface.
     fn device_for<'a>(
         &'a self,
         flow: &Flow,

@@ -41,7 +41,7 @@ fn describe(qp: &Arc<Qp>, details: &mut Details) -> Result {
     if qp.user {
         ring_placement(details, (c"sq_placement", c"sq_node"), &qp.placement.sends)?;
     }
-    if qp.user && !qp.rq.is_shared() {
+    if qp.user && !qp.rq.is_srq() {
         ring_placement(
             details,
             (c"rq_placement", c"rq_node"),

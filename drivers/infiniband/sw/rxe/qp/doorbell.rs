@@ -33,9 +33,9 @@ use roce::{
 };
 
 use super::{
-    context::TaskContext,
     requester::Requesting,
     task::TaskState,
+    task_context::TaskContext,
     Qp, //
 };
 use crate::{
@@ -74,37 +74,37 @@ impl Qp {
         if !this.placement.sends.flags.has(Flags::EXPRESS) {
             Self::schedule(this, Half::Requester);
         } else if !this.device.doorbell_batching.load(Relaxed) {
-            this.requester.run(this, Context::Doorbell);
+            this.requester.run(this, Context::Syscall);
         } else {
             let first = |state: &mut _, budget| Self::send_or_hold(this, state, budget);
             this.requester
-                .run_starting_with(this, Context::Doorbell, first);
+                .run_starting_with(this, Context::Syscall, first);
         }
     }
 
     /// Returns what is left of `budget`.
     #[inline]
     fn send_or_hold(this: &Arc<Self>, state: &mut TaskState<Requesting>, budget: usize) -> usize {
-        let (load, doorbell) = (state.queue.sq.load(), &mut state.queue.doorbell);
+        let (unfetched, doorbell) = (state.queue.sq.unfetched(), &mut state.queue.doorbell);
         // The poster has probably waited since its last post if it has polled all its completions,
         // or has heard from the peer. With earlier WQEs still unsent, it cannot have done the first.
-        let caught_up = load.waiting == 1 && this.send_cq.has_caught_up(&mut doorbell.cq_index);
-        let waited = this.shared.take_request_arrived() || caught_up;
+        let polled_all =
+            unfetched.waiting == 1 && this.send_cq.is_polled_empty(&mut doorbell.cq_index);
+        let waited = this.shared.take_request_arrived() || polled_all;
         let now = Time(time::now());
         match doorbell
             .coalescer
-            .handle_doorbell(now, poster(), &load, waited)
+            .handle_doorbell(now, poster(), &unfetched, waited)
         {
             Decision::Send => {
-                if load.waiting > 1 {
+                if unfetched.waiting > 1 {
                     // Updates `cq_index`, so that old polls are not taken for a wait next time.
-                    this.send_cq.has_caught_up(&mut doorbell.cq_index);
+                    this.send_cq.is_polled_empty(&mut doorbell.cq_index);
                 }
                 doorbell.timer = None;
-                let left =
-                    TaskContext::run(this, &this.requester, state, Context::Doorbell, budget);
+                let left = TaskContext::run(this, &this.requester, state, Context::Syscall, budget);
                 let coalescer = &mut state.queue.doorbell.coalescer;
-                coalescer.handle_sent(Time(time::now()), poster(), &load);
+                coalescer.handle_sent(Time(time::now()), poster(), &unfetched);
                 return left;
             }
             Decision::Hold => {}
@@ -131,7 +131,7 @@ impl HrTimerCallback for Qp {
     fn run(this: ArcBorrow<'_, Self>, _: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
         let this = Arc::<Self>::from(this);
         this.requester
-            .run_with_budget(&this, Context::SOFTIRQ, Context::Doorbell.budget());
+            .run_with_budget(&this, Context::SOFTIRQ, Context::Syscall.budget());
         HrTimerRestart::NoRestart
     }
 }

@@ -57,8 +57,8 @@ use crate::{
     abi, array,
     device::QpCounters,
     mem::{
-        KeyScope,
         KeyTable, //
+        QpMemory,
     },
     net::path::canonical_gid,
     queue::{
@@ -66,7 +66,7 @@ use crate::{
         ring::Ring,
         rq::{
             RecvQueue,
-            Store, //
+            RqStorage, //
         },
         sq::{
             KernelSq,
@@ -120,7 +120,7 @@ impl QpInit<'_> {
         placement.sends.confirm(sq.ring().and_then(Ring::node))?;
         let mut response = abi::CreateQp {
             receives: Default::default(),
-            sends: sq.ring().map(Ring::mapping).unwrap_or_default(),
+            sends: sq.ring().map(Ring::mmap_info).unwrap_or_default(),
         };
         let rq = match self.srq {
             Some(srq) => {
@@ -128,10 +128,10 @@ impl QpInit<'_> {
                 srq.clone()
             }
             None => {
-                let store = Store::new(capacity.receive, placement.receives.node, udata)?;
+                let store = RqStorage::new(capacity.receive, placement.receives.node, udata)?;
                 let node = store.ring().and_then(Ring::node);
                 placement.receives.confirm(node)?;
-                response.receives = store.mapping();
+                response.receives = store.mmap_info();
                 let rq = RecvQueue::new(store, self.pd_id, capacity.receive.sges, None)?;
                 capacity.receive = rq.query().0;
                 rq
@@ -182,7 +182,7 @@ impl QpHandle {
             send_cq: init.send_cq.clone(),
             receive_cq: init.receive_cq.clone(),
             rq,
-            memory <- KeyScope::new(init.keys.clone(), init.pd_id, device.new_serial(), udata.is_some()),
+            memory <- QpMemory::new(init.keys.clone(), init.pd_id, device.new_serial(), udata.is_some()),
             requester <- Task::new(),
             responder <- Task::new(),
             doorbell_timer <- HrTimer::new(),
@@ -204,7 +204,7 @@ impl QpHandle {
         let socket = Socket::new(qp.transport == Transport::Ud)?;
         let socket = Arc::new(socket, GFP_KERNEL_ACCOUNT)?;
         let settings = modify::protocol_attributes(qp, &attributes);
-        let slots = array::new(sq.slots(), || sq.new_wqe().map(roce::Slot::new))?;
+        let slots = array::new(sq.max_outstanding(), || sq.new_wqe().map(roce::Slot::new))?;
         let requester = roce::Requester::new(settings, slots);
         let state = TaskState::new(qp, requester, SendState::new(sq), socket.clone())?;
         qp.requester.open(state);
@@ -253,7 +253,7 @@ impl QpHandle {
     #[inline]
     pub(crate) fn queue_receive(&self, sg_list: SgList<'_>) -> Result {
         let qp = &self.qp;
-        if qp.rq.is_shared() || qp.state() == State::Reset {
+        if qp.rq.is_srq() || qp.state() == State::Reset {
             return Err(EINVAL);
         }
         qp.rq.post(sg_list)?;
@@ -285,7 +285,7 @@ impl Drop for QpHandle {
         qp.requester.close();
         qp.responder.close();
         qp.memory.faults.cancel();
-        if !qp.rq.is_shared() {
+        if !qp.rq.is_srq() {
             qp.rq.close();
         }
     }

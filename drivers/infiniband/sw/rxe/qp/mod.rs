@@ -6,7 +6,6 @@
 //! a [`Task`] runs. One execution of a task is a *run*.
 
 mod backlog;
-mod context;
 mod demux;
 mod describe;
 mod doorbell;
@@ -23,6 +22,7 @@ mod shared_state;
 mod sweep;
 mod table;
 mod task;
+mod task_context;
 mod timer;
 mod unregister;
 mod work;
@@ -73,7 +73,7 @@ use crate::{
         Device,
         QpCounters, //
     },
-    mem::KeyScope,
+    mem::QpMemory,
     queue::{
         cq::Cq,
         rq::RecvQueue, //
@@ -95,10 +95,12 @@ pub(crate) struct Qp {
     events: Events,
     pub(crate) placement: Placement,
     pub(crate) counters: QpCounters,
-    /// A [`State`]. It changes only while the run lock of one of the tasks is held.
+    /// A [`State`]. It changes only while the run lock of one of the tasks is held, except
+    /// in [`unregister`].
     state: Atomic<u32>,
     /// Why it is in an error state.
     cause: FirstCause,
+    /// What the two halves tell each other.
     shared: SharedState,
     /// Whether it is marked for the [`sweep`].
     in_sweep: Atomic<bool>,
@@ -107,7 +109,7 @@ pub(crate) struct Qp {
     /// Its own receive queue, or its SRQ. The send queue is in the requester's task.
     rq: Arc<RecvQueue>,
     #[pin]
-    memory: KeyScope,
+    memory: QpMemory,
     #[pin]
     requester: Task<Requesting>,
     #[pin]

@@ -60,7 +60,7 @@ pub(super) fn protocol_attributes(qp: &Qp, attributes: &Attributes) -> roce::qp:
         transport: qp.transport,
         qpn: qp.number,
         peer: Qpn::new(attributes.dest_qp_num),
-        shared_receives: qp.rq.is_shared(),
+        shared_receives: qp.rq.is_srq(),
         // A UD QP has no path MTU. The send queue checks its WQEs against the port's MTU.
         mtu: Mtu::from_code(attributes.path_mtu).unwrap_or(Mtu::MAX),
         qkey: if qp.number == Qpn::GSI {
@@ -124,7 +124,7 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
                 responder.machine.restart(Psn::default());
                 qp.shared.withdraw_ack();
                 requester.queue.sq.clear();
-                if !qp.rq.is_shared() {
+                if !qp.rq.is_srq() {
                     qp.rq.clear();
                 }
                 requester.discard_packets(&qp.requester);

@@ -24,7 +24,7 @@ use crate::device::Device;
 const QUEUE_LIMIT: usize = 8 << 20;
 const DEVICE_LIMIT: usize = 64 << 20;
 /// What a packet takes besides its data: a cloned `sk_buff` and a tree node.
-const OVERHEAD: usize = 320;
+const MEMORY_PER_PACKET: usize = 320;
 
 pub(super) struct OooQueue {
     device: Arc<Device>,
@@ -48,15 +48,16 @@ impl OooQueue {
     }
 
     /// Keeps the packet at `index` in a batch, and returns whether there was room. The packets of a
-    /// batch share its memory, so the caller has only one of them `charged` for that.
+    /// batch share its memory, so the caller sets `charge_skb` for only one of them.
     pub(super) fn insert(
         &mut self,
         seq: Seq,
         datagrams: &Datagrams,
         index: u16,
-        charged: bool,
+        charge_skb: bool,
     ) -> bool {
-        let cost = OVERHEAD.saturating_add(if charged { datagrams.truesize() } else { 0 });
+        let cost =
+            MEMORY_PER_PACKET.saturating_add(if charge_skb { datagrams.truesize() } else { 0 });
         if self.bytes >= QUEUE_LIMIT
             || self.device.ooo_bytes.load(Relaxed) >= DEVICE_LIMIT
             || self.packets.get(&seq).is_some()

@@ -44,12 +44,12 @@ use roce::{
 };
 
 use super::{
-    context::{
+    doorbell::Doorbell,
+    task_context::{
         Role,
         TaskContext,
-        OVERHEAD, //
+        BUDGET_PER_PACKET, //
     },
-    doorbell::Doorbell,
     Qp,
 };
 use crate::{
@@ -60,7 +60,7 @@ use crate::{
     queue::{
         cq::Cq,
         sq::{
-            Detail,
+            Operand,
             SendQueue,
             SendWqe, //
         },
@@ -107,8 +107,8 @@ impl Role for Requesting {
     }
 }
 
-// A QP has a power of two of slots, and kmalloc rounds up to one. A byte more would double their
-// memory.
+// The number of slots is a power of two, and kmalloc rounds a size up to a power of two. So one byte
+// more in a slot would double their memory.
 static_assert!(size_of::<Slot<SendWqe>>() <= 128);
 
 impl TaskContext<'_, Requesting> {
@@ -134,8 +134,9 @@ impl TaskContext<'_, Requesting> {
             ),
             _ => {
                 let datagram;
-                let path = match wqe.detail() {
-                    Detail::Datagram(address) => {
+                let path = match wqe.operand() {
+                    Operand::Datagram(address) => {
+                        // With a fixed remote QPN, all datagrams of this QP have one UDP source port.
                         datagram = Path::new(*address, self.qp.number, Qpn::MULTICAST);
                         (&datagram, true)
                     }
@@ -153,7 +154,7 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
     #[inline]
     fn next_send_wqe(&mut self, wqe: &mut SendWqe) -> Option<Request> {
         let request = (self.budget != 0).then(|| self.queue.sq.fetch(wqe, &self.qp.device))??;
-        self.spend(OVERHEAD);
+        self.spend(BUDGET_PER_PACKET);
         Some(request)
     }
 
@@ -190,10 +191,10 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
     }
 
     fn execute(&mut self, wqe: &SendWqe, local: &Local) -> Result<(), OpError> {
-        match (local, wqe.detail()) {
+        match (local, wqe.operand()) {
             (Local::Invalidate(key), _) => self.memory.invalidate(*key, Invalidator::Owner),
             (Local::Bind(request), _) => self.memory.bind(request),
-            (Local::Register(request), Detail::Register(staged)) => {
+            (Local::Register(request), Operand::Register(staged)) => {
                 self.memory.fast_register(request, staged)
             }
             _ => Err(OpError::Fault),
@@ -203,7 +204,7 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
     #[inline]
     fn complete(&mut self, wqe: &mut SendWqe, request: &Request, status: Status) {
         self.queue.sq.retire(wqe);
-        let name = (wqe.id, wqe.buffers.finish());
+        let wr_id = (wqe.id, wqe.buffers.finish());
 
         let opcode = match request.operation {
             Operation::Send(_) | Operation::Datagram { .. } | Operation::Invalid(_) => Opcode::Send,
@@ -231,7 +232,7 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
                 invalidated: None,
                 network: None,
             };
-            self.report(name, completion, false);
+            self.report(wr_id, completion, false);
         }
     }
 

@@ -49,10 +49,10 @@ use roce::{
 };
 
 use super::{
-    context::{
+    task_context::{
         Role,
         TaskContext,
-        OVERHEAD, //
+        BUDGET_PER_PACKET, //
     },
     Qp,
 };
@@ -88,7 +88,7 @@ impl ResponderOps for TaskContext<'_, Responding> {
         // The budget limits only the flushing of WQEs. If it withheld one from a packet, the peer
         // would get an RNR NAK.
         if self.state() == State::Error {
-            (self.budget != 0).then(|| self.spend(OVERHEAD))?;
+            (self.budget != 0).then(|| self.spend(BUDGET_PER_PACKET))?;
         }
         self.qp.rq.take(self.queue, least)
     }
@@ -137,8 +137,8 @@ impl ResponderOps for TaskContext<'_, Responding> {
             Extra::Immediate(data) => completion.immediate = Some(data),
             Extra::Invalidate(key) => completion.invalidated = Some(key.0),
         }
-        let name = (self.queue.id, self.queue.buffers.finish());
-        self.report(name, completion, received.solicited);
+        let wr_id = (self.queue.id, self.queue.buffers.finish());
+        self.report(wr_id, completion, received.solicited);
     }
 
     #[inline]
@@ -201,12 +201,15 @@ impl ResponderOps for TaskContext<'_, Responding> {
 
     #[inline]
     fn share_ack(&mut self, ack: Ack) {
-        self.publish(ack);
+        // The responses in the open batch leave first, since the ACK must not overtake them.
+        self.tx.flush();
+        self.withdraw_ack_after_tx = false;
+        self.qp.shared.share_ack(ack);
     }
 
     #[inline]
     fn withdraw_ack(&mut self) {
-        self.acknowledged = true;
+        self.withdraw_ack_after_tx = true;
     }
 
     fn send_batch(&mut self) {

@@ -38,12 +38,12 @@ use roce::{
 
 use super::{
     backlog::Backlog,
-    context::{
+    rx_queue::RxQueue,
+    task_context::{
         Role,
         TaskContext,
-        OVERHEAD, //
+        BUDGET_PER_PACKET, //
     },
-    rx_queue::RxQueue,
     Qp,
 };
 use crate::{
@@ -65,10 +65,11 @@ pub(super) struct Origin {
 struct RxBatch<'a> {
     datagrams: &'a Datagrams,
     payloads: Payloads<'a>,
-    /// Whether it has been checked, counted and traced before, on its way to that queue.
+    /// Whether it has been checked, counted and traced before, on its way into the
+    /// out-of-order queue.
     from_ooo_queue: bool,
     /// Whether the out-of-order queue has been charged for the skb's memory.
-    charged: bool,
+    skb_charged: bool,
 }
 
 impl<'a> RxBatch<'a> {
@@ -78,7 +79,7 @@ impl<'a> RxBatch<'a> {
             datagrams,
             payloads: datagrams.payloads(),
             from_ooo_queue,
-            charged: false,
+            skb_charged: false,
         }
     }
 }
@@ -151,7 +152,8 @@ impl<R: Role> TaskContext<'_, R> {
         }
     }
 
-    /// Looks for a packet that supersedes `read`. If there is one, drops all before it.
+    /// Looks for a duplicate request which shows that the peer has gone back, and no longer waits for
+    /// the responses to `read`. If there is one, drops all packets before it.
     #[inline(never)]
     fn drop_superseded(
         &mut self,
@@ -179,19 +181,19 @@ impl<R: Role> TaskContext<'_, R> {
         let flow = datagrams.flow().ok_or(Counter::DropIpHeader)?;
         let (device, arrival, rcu) = (&self.qp.device, datagrams.arrival(), rcu::read_lock());
         let vlan = if self.qp.transport == Transport::Ud {
-            let sources = &device.port.gids;
-            let source = if flow.destination.to_canonical().is_multicast() {
-                sources.any_on(arrival, &rcu)
+            let gids = &device.port.gids;
+            let local = if flow.destination.to_canonical().is_multicast() {
+                gids.any_on(arrival, &rcu)
             } else {
-                sources.accepting(flow.destination, arrival, &rcu).next()
+                gids.accepting(flow.destination, arrival, &rcu).next()
             };
-            source.ok_or(Counter::DropAddress)?.vlan(&rcu)
+            local.ok_or(Counter::DropAddress)?.vlan(&rcu)
         } else {
             let address = &self.path.ok_or(Counter::DropState)?.address;
             let ours = flow.source == address.destination && flow.destination == address.source;
             device
                 .source_gid(address, &rcu)
-                .filter(|source| ours && source.accepts(arrival, &rcu))
+                .filter(|local| ours && local.accepts(arrival, &rcu))
                 .ok_or(Counter::DropAddress)?;
             None
         };
@@ -228,7 +230,7 @@ impl<R: Role> TaskContext<'_, R> {
         ids: &mut IpIdTracker,
     ) -> Option<u16> {
         let qp = self.qp;
-        self.spend(OVERHEAD);
+        self.spend(BUDGET_PER_PACKET);
         let flow = match self.check_addresses(datagrams) {
             Ok(origin) => self.origin.insert(origin).flow,
             Err(reason) => {
@@ -246,7 +248,7 @@ impl<R: Role> TaskContext<'_, R> {
         } = rx::receive(machine, self, &mut batch, &header, ids);
         self.spend(
             packets
-                .wrapping_mul(OVERHEAD)
+                .wrapping_mul(BUDGET_PER_PACKET)
                 .wrapping_add(bytes)
                 .wrapping_add(invalid_bytes),
         );
@@ -271,8 +273,8 @@ impl<R: Role> RxOps<RxBatch<'_>> for TaskContext<'_, R> {
     fn queue_out_of_order(&mut self, seq: Seq, batch: &mut RxBatch<'_>, index: u16) -> bool {
         let queued = self
             .ooo_queue
-            .insert(seq, batch.datagrams, index, !batch.charged);
-        batch.charged |= queued;
+            .insert(seq, batch.datagrams, index, !batch.skb_charged);
+        batch.skb_charged |= queued;
         queued
     }
 
@@ -287,7 +289,7 @@ impl<R: Role> RxOps<RxBatch<'_>> for TaskContext<'_, R> {
     }
 
     #[inline(always)]
-    fn note_fast_path(&mut self, _: &RxBatch<'_>, path: &FastPath, count: u16) {
-        trace::received_fast(&self.qp.number, path, count.into());
+    fn note_fast_path(&mut self, _: &RxBatch<'_>, fast_path: &FastPath, count: u16) {
+        trace::received_fast(&self.qp.number, fast_path, count.into());
     }
 }

@@ -12,7 +12,8 @@ use rdma_kernel::net::{
     Datagrams, //
 };
 
-/// The most memory that may wait here. The task's [`super::backlog`] can hold as much again.
+/// The most memory that may wait here. The task's [`super::backlog`] can hold as much again, and
+/// half as much on top while it is searched.
 const LIMIT: usize = 8 << 20;
 
 #[derive(Default)]

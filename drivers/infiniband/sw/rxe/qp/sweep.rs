@@ -43,7 +43,8 @@ use super::{
     QpTable, //
 };
 
-/// Half of the two seconds within which a late receive is promised to be flushed.
+/// Half of the two seconds within which we promise to flush a receive that is posted in the error
+/// state.
 const INTERVAL: Delta = Delta::from_secs(1);
 /// After so many QPs the work item queues itself again, so that the engine's other work need not
 /// wait longer than it does for one run.
@@ -88,7 +89,7 @@ impl Qp {
     /// Returns whether receives may be posted that nothing else would flush.
     #[inline]
     pub(super) fn expects_late_receives(&self) -> bool {
-        self.state() == State::Error && self.user && !self.rq.is_shared()
+        self.state() == State::Error && self.user && !self.rq.is_srq()
     }
 
     fn needs_sweep(&self) -> bool {

@@ -28,14 +28,14 @@ use roce::{
 
 use super::{
     backlog::Backlog,
-    context::{
-        Role,
-        TaskContext, //
-    },
     ooo_queue::OooQueue,
     requester::Requesting,
     responder::Responding,
     rx_queue::RxQueue,
+    task_context::{
+        Role,
+        TaskContext, //
+    },
     timer::{
         QpTimer,
         Waker, //
@@ -157,8 +157,8 @@ impl<R: Role> Task<R> {
         Qp::schedule(qp, R::HALF);
     }
 
-    /// Like [`Self::run`], with `first` in place of the first run. That is given the budget, and
-    /// returns what is left.
+    /// Like [`Self::run`], but calls `first(state, budget)` under the run lock instead of the first
+    /// run. `first` returns what is left of the budget.
     #[inline]
     pub(super) fn run_starting_with(
         &self,
@@ -228,8 +228,8 @@ impl<R: Role> Task<R> {
                 faults.forget_failure();
                 left
             };
-            // Setting the rerun flag would not do, since only this context resumes a task that
-            // awaits a page.
+            // This waits for the lock instead of trying it: a holder in another context would see
+            // the rerun flag, but would not resume a task that awaits a page.
             if let Some(left) = Self::run_and_unlock(self.state.lock(), budget, run) {
                 self.run_with_budget(qp, context, left);
             }

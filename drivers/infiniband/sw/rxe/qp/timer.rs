@@ -82,8 +82,9 @@ pub(super) struct QpTimer {
     timer: Option<ArcHrTimerHandle<Expiry>>,
     /// What the timer was last set to.
     due: Time,
-    /// Whether the deadline before that one had passed by then, so that the task is not busy.
-    infrequent: bool,
+    /// Whether the previous deadline had already passed when the timer was last set. Deadlines are
+    /// then infrequent, and the timer is cancelled as soon as the task has none.
+    cancel_when_idle: bool,
 }
 
 impl QpTimer {
@@ -99,7 +100,7 @@ impl QpTimer {
             expiry: Arc::pin_init(expiry, GFP_KERNEL_ACCOUNT)?,
             timer: None,
             due: Time(0),
-            infrequent: false,
+            cancel_when_idle: false,
         })
     }
 
@@ -113,7 +114,7 @@ impl QpTimer {
     #[inline]
     pub(super) fn idle(&mut self) {
         self.set_rnr_retry(false);
-        if self.infrequent {
+        if self.cancel_when_idle {
             self.cancel();
         }
     }
@@ -132,7 +133,7 @@ impl QpTimer {
             self.cancel();
             self.expiry.fired.store(false, Relaxed);
             let now = Time(time::now());
-            (self.infrequent, self.due) = (now > self.due, deadline);
+            (self.cancel_when_idle, self.due) = (now > self.due, deadline);
             let wait = deadline.since(now).try_into().unwrap_or(i64::MAX);
             self.timer = Some(self.expiry.clone().start(Delta::from_nanos(wait)));
         }

@@ -54,7 +54,7 @@ impl DeviceQps {
             fsleep(CHECK_INTERVAL);
             unnoticed = self
                 .kernel_rc_qps(&rcu::read_lock())
-                .any(|qp| !(qp.rq.is_shared() || qp.rq.is_empty()) || !qp.receive_cq.is_empty());
+                .any(|qp| !(qp.rq.is_srq() || qp.rq.is_empty()) || !qp.receive_cq.is_empty());
         }
     }
 }

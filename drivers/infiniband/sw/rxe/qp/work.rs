@@ -69,7 +69,7 @@ impl Qp {
     /// Has both tasks process the packets that have arrived by now, and waits for that. May sleep.
     pub(super) fn catch_up(this: &Arc<Self>) {
         if this.user {
-            Self::catch_up_in(this, Context::Doorbell);
+            Self::catch_up_in(this, Context::Syscall);
         } else if this.requester.is_behind(this) || this.responder.is_behind(this) {
             // A run calls the consumer's handlers, which ib_core forbids within its verb.
             let queues = &this.device.globals.workqueues;

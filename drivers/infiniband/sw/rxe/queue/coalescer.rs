@@ -6,7 +6,7 @@
 //! times as much as one in a batch. A *burst* is a series of posts with no pause between them, and
 //! no sign that the process has waited for anything. Its first posts, the *lead*, are sent at
 //! once, and so a lone post always is. A timer sends the others at most 20 µs after the last of
-//! them. On a CPU so slow that two thirds of a doorbell's time is more than that, it waits as long.
+//! them. Where a doorbell takes over 30 µs, that delay is two thirds of a doorbell's time.
 //!
 //! This file needs nothing of the kernel. Its tests are in `tools/sim/tests/coalescer.rs`.
 
@@ -16,16 +16,17 @@ use roce::time::{
     MILLISECOND, //
 };
 
-/// A pause between two posts ends the burst if it is as long as a doorbell takes, since a process
-/// that posts so slowly has little to gain from batches. Where a doorbell takes longer than this
-/// value, the pause is this value or a third of the doorbell's time, whichever is more. That is
-/// still enough for a slow CPU to get from one post to the next.
+/// A pause between two posts ends the burst. With `cost` as the time that one doorbell takes, the
+/// pause is `max(min(cost, GAP), cost / 3)`, up to [`MAX_GAP`].
+///
+/// A process that needs `cost` from one post to the next has little to gain from batches. On a slow
+/// CPU a third of `cost` is still enough to get from one post to the next.
 pub(crate) const GAP: u64 = 10 * MICROSECOND;
 /// A pause this long ends the burst on any CPU.
 pub(crate) const MAX_GAP: u64 = 100 * MICROSECOND;
 /// The time that a doorbell takes is measured on requests up to this length. With longer ones, it
 /// is mostly the time for the payload.
-pub(crate) const SHORT: u32 = 256;
+pub(crate) const SHORT_REQUEST_BYTES: u32 = 256;
 /// A doorbell sends what has been held for this long, as the link may be idle meanwhile.
 pub(crate) const MAX_AGE: u64 = 400 * MICROSECOND;
 /// The most requests that are held. The requester has no more than this outstanding anyway.
@@ -41,11 +42,11 @@ pub(crate) const USUAL_LEAD: u32 = 8;
 /// look like an endless burst, and is stalled when a post is held. Each such stall doubles its lead
 /// up to this, which makes the stalls too rare to show in a 99th percentile.
 pub(crate) const MAX_LEAD: u32 = 1024;
-/// A burst of which so many were held has saved far more than one wait for the timer costs. So the
+/// A burst in which at least this many posts were held has saved far more than one wait for the timer costs. So the
 /// next is held from its second post on.
-pub(crate) const LONG: u32 = 16;
-/// After this long the lead returns to the usual one. A process that pauses for longer spends little
-/// of its time on the usual lead.
+pub(crate) const LONG_BURST_POSTS: u32 = 16;
+/// After this long the lead returns to the usual one. Next to such a pause, sending the usual
+/// lead without batches costs little.
 pub(crate) const LEAD_LIFETIME: u64 = MILLISECOND;
 /// A signaled request after so many unsignaled ones is sent at once: its poster is going to wait
 /// for that completion.
@@ -53,7 +54,7 @@ pub(crate) const UNSIGNALED_SERIES: u32 = 8;
 
 /// What a process has posted and the requester has yet to fetch.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Load {
+pub(crate) struct Unfetched {
     /// How many WQEs that is, and how many the send queue can hold.
     pub(crate) waiting: u32,
     pub(crate) capacity: u32,
@@ -134,7 +135,7 @@ impl Coalescer {
         &mut self,
         now: Time,
         poster: Poster,
-        load: &Load,
+        unfetched: &Unfetched,
         waited: bool,
     ) -> Decision {
         // A receiver on this CPU may preempt the poster after each packet. That is not the poster's
@@ -149,12 +150,12 @@ impl Coalescer {
             self.end_burst(now);
         }
         (self.posts, self.last) = (self.posts.saturating_add(1), now);
-        let awaited = load.signaled && self.unsignaled >= UNSIGNALED_SERIES;
-        self.unsignaled = match load.signaled {
+        let awaited = unfetched.signaled && self.unsignaled >= UNSIGNALED_SERIES;
+        self.unsignaled = match unfetched.signaled {
             true => 0,
             false => self.unsignaled.saturating_add(1),
         };
-        if self.posts <= self.lead || awaited || !self.add(now, load) {
+        if self.posts <= self.lead || awaited || !self.add(now, unfetched) {
             (self.held, self.due) = (Held::default(), Time(0));
             return Decision::Send;
         }
@@ -169,9 +170,9 @@ impl Coalescer {
 
     /// Notes the end of a doorbell that was not held back.
     #[inline]
-    pub(crate) fn handle_sent(&mut self, now: Time, poster: Poster, load: &Load) {
-        if load.waiting == 1 && load.length <= SHORT {
-            // One of two may have been interrupted.
+    pub(crate) fn handle_sent(&mut self, now: Time, poster: Poster, unfetched: &Unfetched) {
+        if unfetched.waiting == 1 && unfetched.length <= SHORT_REQUEST_BYTES {
+            // Take the lower of the last two samples, since an interrupt may have inflated one.
             let took = now.since(self.last);
             let cost = core::mem::replace(&mut self.cost, took).min(took);
             self.gap = cost.min(GAP).max(cost / 3).min(MAX_GAP);
@@ -181,22 +182,22 @@ impl Coalescer {
 
     /// Adds the newest request to those that are held, and returns whether they may go on waiting.
     #[inline]
-    fn add(&mut self, now: Time, load: &Load) -> bool {
+    fn add(&mut self, now: Time, unfetched: &Unfetched) -> bool {
         let held = &mut self.held;
         // An arriving ACK runs the requester too, which takes all that is there.
-        if load.waiting == 1 {
+        if unfetched.waiting == 1 {
             *held = Held {
                 since: now,
                 ..Held::default()
             };
         }
         held.requests = held.requests.saturating_add(1);
-        held.bytes = held.bytes.saturating_add(load.length);
+        held.bytes = held.bytes.saturating_add(unfetched.length);
         // If more WQEs are waiting than were held, they were posted in one call or wait for the
         // congestion window. They leave in batches anyway then.
-        load.waiting == held.requests
+        unfetched.waiting == held.requests
             // The process needs room to post while these are under way.
-            && held.requests < MAX_REQUESTS.min(load.capacity / 2)
+            && held.requests < MAX_REQUESTS.min(unfetched.capacity / 2)
             && held.bytes <= MAX_BYTES
             && now.since(held.since) < MAX_AGE
     }
@@ -208,7 +209,7 @@ impl Coalescer {
         // A lone post says nothing about bursts.
         if posts > 1 {
             self.lead = match posts.saturating_sub(self.lead) {
-                LONG.. => 1,
+                LONG_BURST_POSTS.. => 1,
                 1 => self.lead.saturating_mul(2).clamp(USUAL_LEAD, MAX_LEAD),
                 0 => (self.lead / 2).max(USUAL_LEAD),
                 _ => USUAL_LEAD,

@@ -63,14 +63,14 @@ use crate::{
 };
 
 /// Where the completions are.
-enum Store {
+enum CqStorage {
     /// The CQ has been destroyed.
     Gone,
     User(Ring),
     Kernel(Fifo<Option<Entry>>),
 }
 
-impl Store {
+impl CqStorage {
     fn is_empty(&self) -> bool {
         match self {
             Self::Gone => true,
@@ -100,7 +100,7 @@ struct Moderation {
 }
 
 struct Queue {
-    store: Store,
+    store: CqStorage,
     armed: Armed,
     /// Whether a notification waits for the work item.
     due: bool,
@@ -145,12 +145,11 @@ impl Cq {
         udata: Option<&Udata>,
     ) -> Result<(Arc<Self>, u32)> {
         let (capacity, store) = match udata {
-            Some(udata) => {
-                new_ring(init.entries, udata).map(|ring| (ring.capacity(), Store::User(ring)))?
-            }
+            Some(udata) => new_ring(init.entries, udata)
+                .map(|ring| (ring.capacity(), CqStorage::User(ring)))?,
             None => (
                 init.entries,
-                Store::Kernel(Fifo::new(init.entries, || Ok(None))?),
+                CqStorage::Kernel(Fifo::new(init.entries, || Ok(None))?),
             ),
         };
         let queue = Queue {
@@ -184,14 +183,14 @@ impl Cq {
     ) -> Outcome {
         let mut queue = this.queue.lock();
         let stored = match &mut queue.store {
-            Store::Gone => true,
-            Store::User(ring) => {
+            CqStorage::Gone => true,
+            CqStorage::User(ring) => {
                 let free = ring.slot(0).filter(|_| ring.pending() != ring.capacity());
                 let stored =
-                    free.and_then(|slot| slot.write(emit(id, qpn, &completion).as_bytes()));
+                    free.and_then(|slot| slot.write(ring_entry(id, qpn, &completion).as_bytes()));
                 stored.map(|_| ring.advance(1)).is_some()
             }
-            Store::Kernel(fifo) => {
+            CqStorage::Kernel(fifo) => {
                 let entry = wr_id.map(|wr_id| Entry {
                     wr_id,
                     qp: qp.clone(),
@@ -240,9 +239,9 @@ impl Cq {
     /// Returns whether userspace has polled all completions, at least one of them since the last
     /// call. The caller keeps the consumer index between calls in `seen`.
     #[inline]
-    pub(crate) fn has_caught_up(&self, seen: &mut u32) -> bool {
+    pub(crate) fn is_polled_empty(&self, seen: &mut u32) -> bool {
         match &self.queue.lock().store {
-            Store::User(ring) => {
+            CqStorage::User(ring) => {
                 core::mem::replace(seen, ring.theirs()) != *seen && ring.pending() == 0
             }
             _ => false,
@@ -269,7 +268,7 @@ impl Cq {
         let mut other = new_ring(entries, udata)?;
         let (capacity, snapshot, memory);
         {
-            let Store::User(ring) = &mut self.queue.lock().store else {
+            let CqStorage::User(ring) = &mut self.queue.lock().store else {
                 return Err(EINVAL);
             };
             snapshot = ring.snapshot();
@@ -293,7 +292,7 @@ impl Cq {
     pub(crate) fn poll(&self, mut take: impl FnMut(Entry) -> bool) {
         // `take` skips the completions of destroyed QPs, however many there are, so the lock is
         // dropped now and then.
-        while let Store::Kernel(fifo) = &mut self.queue.lock().store {
+        while let CqStorage::Kernel(fifo) = &mut self.queue.lock().store {
             for _ in 0..fifo::CHUNK {
                 if !fifo
                     .pop()
@@ -322,7 +321,7 @@ impl Cq {
     pub(crate) fn close(&self) {
         let mut queue = self.queue.lock();
         let parts = (
-            core::mem::replace(&mut queue.store, Store::Gone),
+            core::mem::replace(&mut queue.store, CqStorage::Gone),
             core::mem::take(&mut queue.moderation),
         );
         drop(queue);
@@ -334,13 +333,13 @@ impl Cq {
 fn new_ring(entries: u32, udata: &Udata) -> Result<Ring> {
     let size = size_of::<abi::Completion>();
     let ring = Ring::new(End::Producer, entries, size, None, udata)?;
-    udata.respond(&ring.mapping())?;
+    udata.respond(&ring.mmap_info())?;
     Ok(ring)
 }
 
 /// Returns the ring entry for a completion.
 #[inline]
-fn emit(id: u64, qpn: Qpn, completion: &Completion) -> abi::Completion {
+fn ring_entry(id: u64, qpn: Qpn, completion: &Completion) -> abi::Completion {
     let mut raw = abi::Completion {
         id,
         status: completion.status.into(),
@@ -352,17 +351,17 @@ fn emit(id: u64, qpn: Qpn, completion: &Completion) -> abi::Completion {
         ..Default::default()
     };
     if let Some(data) = completion.immediate {
-        (raw.flags, raw.value) = (abi::Completion::WITH_IMMEDIATE, data);
+        (raw.flags, raw.ex) = (abi::Completion::WITH_IMMEDIATE, data);
     }
     if let Some(key) = completion.invalidated {
-        (raw.flags, raw.value) = (abi::Completion::WITH_INVALIDATE, key.to_ne_bytes());
+        (raw.flags, raw.ex) = (abi::Completion::WITH_INVALIDATE, key.to_ne_bytes());
     }
     if let Some(network) = completion.network {
         raw.flags |= abi::Completion::GRH;
         raw.service_level = if network.ipv4 {
-            abi::Completion::LEVEL_IPV4
+            abi::Completion::SL_IPV4
         } else {
-            abi::Completion::LEVEL_IPV6
+            abi::Completion::SL_IPV6
         };
     }
     raw

@@ -33,7 +33,7 @@ use crate::abi::{
         PRODUCER,
         SLOTS, //
     },
-    Mapping, //
+    MmapInfo, //
 };
 
 const CACHE_LINE: usize = 64;
@@ -91,9 +91,9 @@ impl Ring {
         })
     }
 
-    pub(crate) fn mapping(&self) -> Mapping {
+    pub(crate) fn mmap_info(&self) -> MmapInfo {
         let size = self.memory.slice().size().try_into().unwrap_or(0);
-        Mapping {
+        MmapInfo {
             offset: self.mmap_entry.offset(),
             size,
             reserved: 0,

@@ -44,7 +44,7 @@ use super::{
 };
 use crate::{
     abi::{
-        Mapping,
+        MmapInfo,
         ReceiveEntry, //
     },
     device::limits,
@@ -57,7 +57,7 @@ pub(crate) struct RecvWqe {
 }
 
 /// Where the WQEs are.
-pub(crate) enum Store {
+pub(crate) enum RqStorage {
     /// The queue has been destroyed.
     Gone,
     User(Ring),
@@ -72,7 +72,7 @@ fn buffers(sges: u32) -> Result<Buffers> {
     Buffers::new(sge_bytes(sges).try_into()?)
 }
 
-impl Store {
+impl RqStorage {
     /// May sleep.
     pub(crate) fn new(
         capacity: Capacity,
@@ -102,8 +102,8 @@ impl Store {
         }
     }
 
-    pub(crate) fn mapping(&self) -> Mapping {
-        self.ring().map(Ring::mapping).unwrap_or_default()
+    pub(crate) fn mmap_info(&self) -> MmapInfo {
+        self.ring().map(Ring::mmap_info).unwrap_or_default()
     }
 
     /// Returns how many WQEs it has, and how many it can have.
@@ -118,7 +118,7 @@ impl Store {
 }
 
 struct Queue {
-    store: Store,
+    store: RqStorage,
     /// The SRQ limit: an event is raised, once, when fewer WQEs than this are left. Zero for none.
     limit: u32,
 }
@@ -138,7 +138,7 @@ pub(crate) struct RecvQueue {
 impl RecvQueue {
     /// May sleep. The owner must call [`Self::close`].
     pub(crate) fn new(
-        store: Store,
+        store: RqStorage,
         pd_id: PdId,
         sges: u32,
         events: Option<Events>,
@@ -147,7 +147,7 @@ impl RecvQueue {
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
 
-    pub(crate) fn is_shared(&self) -> bool {
+    pub(crate) fn is_srq(&self) -> bool {
         self.events.is_some()
     }
 
@@ -177,13 +177,14 @@ impl RecvQueue {
 
     pub(crate) fn post(&self, sg_list: SgList<'_>) -> Result {
         match &mut self.queue.lock().store {
-            Store::Kernel(fifo) => fifo.push(|buffers| sg_list.store(buffers)),
+            RqStorage::Kernel(fifo) => fifo.push(|buffers| sg_list.store(buffers)),
             _ => Err(EINVAL),
         }
     }
 
     /// Moves the oldest WQE to `receive`, and returns the size of its buffers or what is wrong with
-    /// it. If that size is below `least`, it is returned too, but the WQE stays in the queue.
+    /// it. A WQE that is smaller than `least` stays in the queue, and only its size is returned:
+    /// a UD packet that is too long for it must not use it up.
     #[inline]
     pub(crate) fn take(&self, receive: &mut RecvWqe, least: u32) -> Option<Result<u32, Status>> {
         let size = |buffers: &Buffers| buffers.length().try_into().unwrap_or(u32::MAX);
@@ -194,8 +195,8 @@ impl RecvQueue {
         };
         let mut queue = self.queue.lock();
         let well_formed = match &mut queue.store {
-            Store::Gone => return None,
-            Store::User(ring) => {
+            RqStorage::Gone => return None,
+            RqStorage::User(ring) => {
                 let slot = ring.slot(0).filter(|_| ring.pending() != 0)?;
                 let mut entry = ReceiveEntry::new_zeroed();
                 slot.read(entry.as_mut_bytes());
@@ -211,7 +212,7 @@ impl RecvQueue {
                 ring.advance(1);
                 well_formed.is_some()
             }
-            Store::Kernel(fifo) => {
+            RqStorage::Kernel(fifo) => {
                 if let Some(size) = too_short(fifo.oldest()?) {
                     return Some(Ok(size));
                 }
@@ -233,9 +234,9 @@ impl RecvQueue {
 
     /// Resizes the queue by moving its WQEs to `store`, and sets the SRQ limit, as far as either is
     /// given. On an error nothing has changed. May sleep.
-    pub(crate) fn modify(&self, mut store: Option<Store>, limit: Option<u32>) -> Result {
+    pub(crate) fn modify(&self, mut store: Option<RqStorage>, limit: Option<u32>) -> Result {
         let mut snapshot = None;
-        if let Some(Store::User(new)) = &store {
+        if let Some(RqStorage::User(new)) = &store {
             snapshot = self.queue.lock().store.ring().map(Ring::snapshot);
             snapshot.as_ref().ok_or(EINVAL)?.copy_to(new.memory());
         }
@@ -247,18 +248,20 @@ impl RecvQueue {
             }
             match (&mut queue.store, &mut store, &snapshot) {
                 (_, None, _) => {}
-                (Store::User(ring), Some(Store::User(new)), Some(snapshot)) => {
+                (RqStorage::User(ring), Some(RqStorage::User(new)), Some(snapshot)) => {
                     ring.swap(new, snapshot)?;
                 }
-                (Store::Kernel(fifo), Some(Store::Kernel(new)), _) => fifo.begin_resize(new)?,
+                (RqStorage::Kernel(fifo), Some(RqStorage::Kernel(new)), _) => {
+                    fifo.begin_resize(new)?
+                }
                 _ => return Err(EINVAL),
             }
             queue.limit = limit;
         }
-        let (mut moving, mut spent) = (matches!(store, Some(Store::Kernel(_))), None);
+        let (mut moving, mut spent) = (matches!(store, Some(RqStorage::Kernel(_))), None);
         while moving {
             moving = match &mut self.queue.lock().store {
-                Store::Kernel(fifo) => fifo.continue_resize(&mut spent),
+                RqStorage::Kernel(fifo) => fifo.continue_resize(&mut spent),
                 _ => false,
             };
         }
@@ -268,15 +271,15 @@ impl RecvQueue {
     /// Discards all WQEs, without completions.
     pub(crate) fn clear(&self) {
         match &mut self.queue.lock().store {
-            Store::Gone => {}
-            Store::User(ring) => ring.advance(ring.pending()),
-            Store::Kernel(fifo) => fifo.clear(),
+            RqStorage::Gone => {}
+            RqStorage::User(ring) => ring.advance(ring.pending()),
+            RqStorage::Kernel(fifo) => fifo.clear(),
         }
     }
 
     /// Frees the WQEs. May sleep, which is why this is not left to the last reference.
     pub(crate) fn close(&self) {
-        let store = core::mem::replace(&mut self.queue.lock().store, Store::Gone);
+        let store = core::mem::replace(&mut self.queue.lock().store, RqStorage::Gone);
         drop(store);
     }
 }

@@ -33,7 +33,7 @@ use roce::{
 
 pub(crate) use self::kernel::KernelSq;
 use super::{
-    coalescer::Load,
+    coalescer::Unfetched,
     ring::{
         End,
         Ring, //
@@ -62,8 +62,9 @@ pub(crate) struct SqParams {
     pub(crate) signal_all: bool,
 }
 
-/// What only some WQEs have, and the protocol core does not look at.
-pub(crate) enum Detail {
+/// An operand of a WQE that only the driver understands: a UD WQE's address vector, or the pages of
+/// a fast registration.
+pub(crate) enum Operand {
     None,
     Datagram(Address),
     Register(Arc<StagedPages>),
@@ -74,35 +75,35 @@ pub(crate) enum Detail {
 pub(crate) struct SendWqe {
     pub(crate) id: u64,
     pub(crate) buffers: Buffers,
-    /// Allocated only for UD QPs and those of kernel consumers. No other can have a detail.
-    detail: Option<KBox<Detail>>,
+    /// Allocated only for UD QPs and those of kernel consumers. No other has such an operand.
+    operand: Option<KBox<Operand>>,
 }
 
 impl SendWqe {
-    /// Allocates room for `size` bytes of SGEs or inline data, and for a detail if `detailed`.
-    fn new(size: u32, detailed: bool) -> Result<Self> {
-        let detail = detailed.then(|| KBox::new(Detail::None, GFP_KERNEL_ACCOUNT));
+    /// Allocates room for `size` bytes of SGEs or inline data, and for an operand if `with_operand`.
+    fn new(size: u32, with_operand: bool) -> Result<Self> {
+        let operand = with_operand.then(|| KBox::new(Operand::None, GFP_KERNEL_ACCOUNT));
         Ok(Self {
             id: 0,
             buffers: Buffers::new(size.try_into()?)?,
-            detail: detail.transpose()?,
+            operand: operand.transpose()?,
         })
     }
 
     #[inline]
-    pub(crate) fn detail(&self) -> &Detail {
-        self.detail.as_deref().unwrap_or(&Detail::None)
+    pub(crate) fn operand(&self) -> &Operand {
+        self.operand.as_deref().unwrap_or(&Operand::None)
     }
 
     #[inline]
-    fn set_detail(&mut self, detail: Detail) {
-        if let Some(room) = self.detail.as_deref_mut() {
-            *room = detail;
+    fn set_operand(&mut self, operand: Operand) {
+        if let Some(room) = self.operand.as_deref_mut() {
+            *room = operand;
         }
     }
 }
 
-enum Store {
+enum SqStorage {
     /// A WQE keeps its slot in the ring until it completes, so that userspace sees a full queue when
     /// it has as many outstanding as it may. `taken` counts the slots that have been fetched.
     User {
@@ -114,8 +115,9 @@ enum Store {
 
 /// Only the requester's task uses it. Creating and dropping it may sleep.
 pub(crate) struct SendQueue {
-    store: Store,
-    slots: u32,
+    store: SqStorage,
+    /// How many WQEs the requester works on at once.
+    max_outstanding: u32,
     /// The room in each WQE for SGEs or inline data, in bytes.
     size: u32,
     params: SqParams,
@@ -147,59 +149,59 @@ impl SendQueue {
                     node,
                     udata,
                 )?;
-                (ring.capacity(), Store::User { ring, taken: 0 })
+                (ring.capacity(), SqStorage::User { ring, taken: 0 })
             }
-            None => (asked, Store::Kernel(KernelSq::new(asked, size)?)),
+            None => (asked, SqStorage::Kernel(KernelSq::new(asked, size)?)),
         };
-        let slots = asked
+        let max_outstanding = asked
             .min(MAX_OUTSTANDING)
             .checked_next_power_of_two()
             .ok_or(EINVAL)?;
         (capacity.send, capacity.inline) = (srq::Capacity { entries, sges }, size);
         Ok(Self {
             store,
-            slots,
+            max_outstanding,
             size,
             params,
         })
     }
 
     /// Returns how many WQEs can be outstanding, which is a power of two.
-    pub(crate) fn slots(&self) -> usize {
-        self.slots as usize
+    pub(crate) fn max_outstanding(&self) -> usize {
+        self.max_outstanding as usize
     }
 
     /// Allocates a WQE that [`Self::fetch`] can fill. May sleep.
     pub(crate) fn new_wqe(&self) -> Result<SendWqe> {
-        let kernel = matches!(self.store, Store::Kernel(_));
+        let kernel = matches!(self.store, SqStorage::Kernel(_));
         SendWqe::new(self.size, kernel || self.params.transport == Transport::Ud)
     }
 
     pub(crate) fn ring(&self) -> Option<&Ring> {
         match &self.store {
-            Store::User { ring, .. } => Some(ring),
-            Store::Kernel(_) => None,
+            SqStorage::User { ring, .. } => Some(ring),
+            SqStorage::Kernel(_) => None,
         }
     }
 
     /// Returns where a kernel consumer posts.
     pub(crate) fn kernel_sq(&self) -> Option<Arc<KernelSq>> {
         match &self.store {
-            Store::User { .. } => None,
-            Store::Kernel(posted) => Some(posted.clone()),
+            SqStorage::User { .. } => None,
+            SqStorage::Kernel(posted) => Some(posted.clone()),
         }
     }
 
     /// Returns what userspace has posted and the requester has yet to fetch.
     #[inline]
-    pub(crate) fn load(&self) -> Load {
-        let Store::User { ring, taken } = &self.store else {
-            return Load::default();
+    pub(crate) fn unfetched(&self) -> Unfetched {
+        let SqStorage::User { ring, taken } = &self.store else {
+            return Unfetched::default();
         };
         let pending = ring.pending();
         let newest = ring.slot(pending.wrapping_sub(1));
         let (signaled, length) = newest.and_then(user::peek).unwrap_or_default();
-        Load {
+        Unfetched {
             waiting: pending.saturating_sub(*taken),
             capacity: ring.capacity(),
             signaled,
@@ -211,12 +213,12 @@ impl SendQueue {
     #[inline]
     pub(crate) fn fetch(&mut self, wqe: &mut SendWqe, device: &Device) -> Option<Request> {
         let mut request = match &mut self.store {
-            Store::User { ring, taken } => {
+            SqStorage::User { ring, taken } => {
                 let entry = ring.slot(*taken).filter(|_| *taken < ring.pending())?;
                 *taken = taken.wrapping_add(1);
                 user::parse(entry, wqe, &self.params, device).unwrap_or_else(Request::invalid)
             }
-            Store::Kernel(posted) => posted.take(wqe)?,
+            SqStorage::Kernel(posted) => posted.take(wqe)?,
         };
         request.signaled |= self.params.signal_all;
         if matches!(request.operation, Operation::Datagram { .. })
@@ -230,8 +232,8 @@ impl SendQueue {
     /// Frees the room in the queue that `wqe`, the oldest WQE, has taken up.
     #[inline]
     pub(crate) fn retire(&mut self, wqe: &mut SendWqe) {
-        wqe.set_detail(Detail::None);
-        if let Store::User { ring, taken } = &mut self.store {
+        wqe.set_operand(Operand::None);
+        if let SqStorage::User { ring, taken } = &mut self.store {
             *taken = taken.saturating_sub(1);
             ring.advance(1);
         }
@@ -240,18 +242,18 @@ impl SendQueue {
     /// Discards all WQEs, without completions.
     pub(crate) fn clear(&mut self) {
         match &mut self.store {
-            Store::User { ring, taken } => {
+            SqStorage::User { ring, taken } => {
                 *taken = 0;
                 ring.advance(ring.pending());
             }
-            Store::Kernel(posted) => posted.clear(),
+            SqStorage::Kernel(posted) => posted.clear(),
         }
     }
 }
 
 impl Drop for SendQueue {
     fn drop(&mut self) {
-        if let Store::Kernel(posted) = &self.store {
+        if let SqStorage::Kernel(posted) = &self.store {
             posted.close();
         }
     }

@@ -56,7 +56,7 @@ impl EngineMask {
     }
 }
 
-/// What is wanted for a queue, or what it has got: `enum rxedv_placement_flags`.
+/// What is wanted for a queue, or what it has got: `enum rxedv_placement_flags`, by its names.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Flags(u32);
 

@@ -5,11 +5,11 @@
 /// Where a task is running.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Context {
-    /// On the receive path, where it may not sleep. The number is the nesting depth: 0 in a
-    /// softirq, and one more for each task on the stack that is sending to a local QP.
-    Packet(u8),
-    /// Within a system call of userspace: a doorbell, or `modify_qp`.
-    Doorbell,
+    /// Where it may not sleep: in a softirq, or within another task's send to a local QP. The number
+    /// is the nesting depth: 0 in a softirq, and one more for each such task on the stack.
+    Atomic(u8),
+    /// Within a system call of userspace: a doorbell or `modify_qp`.
+    Syscall,
     /// On an engine, the driver's ordinary worker.
     Engine,
     /// On the worker for on-demand paging (ODP), the only one that may wait for I/O.
@@ -17,13 +17,13 @@ pub(crate) enum Context {
 }
 
 impl Context {
-    pub(crate) const SOFTIRQ: Self = Self::Packet(0);
+    pub(crate) const SOFTIRQ: Self = Self::Atomic(0);
 
     /// Returns the context for a local QP that receives packets directly from this one.
     pub(crate) fn nested(self) -> Self {
         match self {
-            Self::Packet(depth) => Self::Packet(depth.saturating_add(1)),
-            _ => Self::Packet(1),
+            Self::Atomic(depth) => Self::Atomic(depth.saturating_add(1)),
+            _ => Self::Atomic(1),
         }
     }
 
@@ -33,9 +33,9 @@ impl Context {
     /// other without end, so the nesting depth is limited to protect the kernel stack.
     pub(crate) fn budget(self) -> usize {
         match self {
-            Self::Packet(0..=2) => 256 << 10,
-            Self::Packet(_) => 0,
-            Self::Doorbell | Self::Engine | Self::OdpWorker => 1 << 20,
+            Self::Atomic(0..=2) => 256 << 10,
+            Self::Atomic(_) => 0,
+            Self::Syscall | Self::Engine | Self::OdpWorker => 1 << 20,
         }
     }
 

@@ -21,20 +21,21 @@ struct Queues {
     /// The engines for QPs that are not tied to a CPU. The scheduler moves them to a free CPU, even
     /// in the middle of a run, so a program that spins does not keep them waiting. Storage clients
     /// write dirty pages back through engines, so those never wait for memory.
-    unbound: Workqueue,
+    engines: Workqueue,
     /// One engine on each CPU, for the QPs that are tied to it.
-    bound: Workqueue,
+    bound_engines: Workqueue,
     /// CQ notifications. Like an interrupt, they come on their CPU whatever is running there.
     notifications: Workqueue,
-    /// Workers that may wait for a page fault, and so for I/O that the engines carry.
+    /// Workers that may wait for anything, even for I/O that the engines carry: the ODP workers, and
+    /// the one that updates GID tables.
     blocking: Workqueue,
     /// One worker, at normal priority, for all RNR retries. They end only when the peer posts a
     /// receive, so they must leave CPU time for that program if it runs on this machine.
     rnr_retries: Workqueue,
 }
 
-/// The worker for RNR retries sleeps for this many times as long as a retry took, and so uses at
-/// most an eighth of a CPU, however slow that is and however many QPs wait.
+/// The worker for RNR retries sleeps for this many times as long as a retry took, and so uses about
+/// an eighth of a CPU, however many QPs wait.
 const RNR_SLEEP_FACTOR: u64 = 7;
 /// A retry that seems to call for a longer sleep was preempted, which is no reason to delay other
 /// QPs.
@@ -56,8 +57,8 @@ impl Workqueues {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
         let queues = || {
             Ok::<_, Error>(Queues {
-                unbound: Workqueue::any_cpu(c"rxe")?,
-                bound: Workqueue::per_cpu(c"rxe_bound")?,
+                engines: Workqueue::any_cpu(c"rxe")?,
+                bound_engines: Workqueue::per_cpu(c"rxe_bound")?,
                 notifications: Workqueue::softirq(c"rxe_cq")?,
                 blocking: Workqueue::unbound(c"rxe_pager")?,
                 rnr_retries: Workqueue::single(c"rxe_rnr")?,
@@ -74,8 +75,8 @@ impl Workqueues {
         work: W,
     ) {
         self.queues.try_access_with(|queues| match cpu {
-            Some(cpu) => queues.bound.enqueue_on(cpu, work),
-            None => queues.unbound.enqueue(work),
+            Some(cpu) => queues.bound_engines.enqueue_on(cpu, work),
+            None => queues.engines.enqueue(work),
         });
     }
 

@@ -79,13 +79,13 @@ macro_rules! same_values {
 
 // `rdma/rdma_user_rxe.h`: the driver's parts of commands.
 
-same_layout! { abi::Mapping, c::mminfo { offset = offset, size = size } }
+same_layout! { abi::MmapInfo, c::mminfo { offset = offset, size = size } }
 same_layout! { abi::CreateAh, c::rxe_create_ah_resp { number = ah_num } }
 same_layout! { abi::CreateQp, c::rxe_create_qp_resp { receives = rq_mi, sends = sq_mi } }
 same_layout! { abi::CreateSrq, c::rxe_create_srq_resp { receives = mi, number = srq_num } }
 // These responses are a bare mapping, and this request is a bare address.
-static_assert!(size_of::<abi::Mapping>() == size_of::<c::rxe_create_cq_resp>());
-static_assert!(size_of::<abi::Mapping>() == size_of::<c::rxe_resize_cq_resp>());
+static_assert!(size_of::<abi::MmapInfo>() == size_of::<c::rxe_create_cq_resp>());
+static_assert!(size_of::<abi::MmapInfo>() == size_of::<c::rxe_resize_cq_resp>());
 static_assert!(size_of::<u64>() == size_of::<c::rxe_modify_srq_cmd>());
 
 // The header of a ring, which starts with its geometry as two words.
@@ -105,7 +105,7 @@ same_fields! {
         id = wr.wr_id,
         opcode = wr.opcode,
         flags = wr.send_flags,
-        value = wr.ex,
+        ex = wr.ex,
     }
 }
 static_assert!(offset_of!(abi::SendEntry, arguments) == offset_of!(c::rxe_send_wqe, wr.wr));
@@ -148,8 +148,8 @@ same_layout! {
     abi::BindArguments, c::rxe_send_wr__bindgen_ty_2__bindgen_ty_5 {
         address = addr,
         length = length,
-        region = mr_lkey,
-        window = mw_rkey,
+        mr_lkey = mr_lkey,
+        mw_rkey = mw_rkey,
         key = rkey,
         access = access,
     }
@@ -165,7 +165,7 @@ same_layout! {
         opcode = opcode,
         vendor_error = vendor_err,
         length = byte_len,
-        value = ex,
+        ex = ex,
         qpn = qp_num,
         source_qpn = src_qp,
         flags = wc_flags,

@@ -6,7 +6,7 @@ use kernel::prelude::*;
 use rdma_kernel::rdma::counters::Operations;
 
 use super::{
-    device::Link,
+    device::RxeDevice,
     Rxe, //
 };
 use crate::{
@@ -15,8 +15,8 @@ use crate::{
 };
 
 impl Operations<Rxe> for CounterSet {
-    fn create(link: &Link) -> Result<Self> {
-        Self::new(&link.device)
+    fn create(rxe: &RxeDevice) -> Result<Self> {
+        Self::new(&rxe.device)
     }
 
     fn number(&self) -> u32 {

@@ -17,7 +17,7 @@ use rdma_kernel::rdma::{
 };
 
 use super::{
-    device::Link,
+    device::RxeDevice,
     Rxe, //
 };
 use crate::{
@@ -46,14 +46,14 @@ fn check_size(entries: u32) -> Result {
 
 impl Operations<Rxe> for CqHandle {
     fn create(
-        link: &Link,
+        rxe: &RxeDevice,
         init: Init,
         events: Events,
         udata: Option<&Udata>,
     ) -> Result<(Self, u32)> {
         check_size(init.entries)?;
-        let _quota = ObjectQuota::take(&link.device, Object::Cq)?;
-        let (cq, capacity) = Cq::new(link.device.globals.clone(), init, events, udata)?;
+        let _quota = ObjectQuota::take(&rxe.device, Object::Cq)?;
+        let (cq, capacity) = Cq::new(rxe.device.globals.clone(), init, events, udata)?;
         let user = udata.is_some();
         Ok((Self { cq, user, _quota }, capacity))
     }

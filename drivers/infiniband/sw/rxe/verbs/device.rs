@@ -34,8 +34,8 @@ use crate::{
     qp::DeviceQps,
 };
 
-/// What `rdma link add` creates: the driver's part of a `struct ib_device`.
-pub(crate) struct Link {
+/// The driver's part of a `struct ib_device`: the device, with what the higher layers keep for it.
+pub(crate) struct RxeDevice {
     pub(super) device: Arc<Device>,
     pub(super) keys: Arc<KeyTable>,
     pub(super) qps: Arc<DeviceQps>,
@@ -45,13 +45,13 @@ pub(crate) struct Link {
     number: u32,
 }
 
-impl Link {
+impl RxeDevice {
     pub(super) fn new(driver: &Rxe, netdev: &NetDevice) -> Result<Self> {
         let (table, globals) = (&driver.qp_table, &driver.qp_table.globals);
         let device = Device::new(globals, netdev)?;
         device.port.update(netdev);
         let claims = UdpClaims::new(&driver.tunnel, netdev)?;
-        let link = Self {
+        let rxe = Self {
             keys: KeyTable::new()?,
             qps: DeviceQps::new(device.clone(), table.clone())?,
             udp_claims: KBox::pin_init(new_mutex!(claims), GFP_KERNEL)?,
@@ -59,13 +59,13 @@ impl Link {
             number: globals.devices.reserve(0..=u32::MAX)?,
             device,
         };
-        globals.devices.publish(link.number, link.device.clone())?;
-        table.devices.publish(link.number, link.qps.clone())?;
-        Ok(link)
+        globals.devices.publish(rxe.number, rxe.device.clone())?;
+        table.devices.publish(rxe.number, rxe.qps.clone())?;
+        Ok(rxe)
     }
 }
 
-impl Drop for Link {
+impl Drop for RxeDevice {
     fn drop(&mut self) {
         self.qps.table.devices.remove(self.number);
         // Last, since this frees the number.
@@ -74,7 +74,7 @@ impl Drop for Link {
     }
 }
 
-impl Operations for Link {
+impl Operations for RxeDevice {
     const LIMITS: Limits = LIMITS;
     const CAPABILITIES: Capabilities = CAPABILITIES;
     const DESCRIPTION: &'static CStr = c"rxe";
@@ -83,11 +83,11 @@ impl Operations for Link {
     const SWITCHES: &'static [Switch<Self>] = &[
         Switch {
             name: c"tx_batching",
-            value: |link| &link.device.tx_batching,
+            value: |rxe| &rxe.device.tx_batching,
         },
         Switch {
             name: c"doorbell_batching",
-            value: |link| &link.device.doorbell_batching,
+            value: |rxe| &rxe.device.doorbell_batching,
         },
     ];
 

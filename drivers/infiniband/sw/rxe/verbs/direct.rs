@@ -18,7 +18,7 @@ use rdma_kernel::{
 use zerocopy_derive::Immutable;
 
 use super::{
-    device::Link,
+    device::RxeDevice,
     pd::Pd,
     Rxe, //
 };
@@ -54,7 +54,7 @@ impl Method<Rxe> for QueryDevice {
     type Response = Self;
     const NUMBER: u16 = 0;
 
-    fn call(_: &Link, (): ()) -> Result<Self> {
+    fn call(_: &RxeDevice, (): ()) -> Result<Self> {
         /// `IBV_PCI_ATOMIC_OPERATION_8_BYTE_SIZE_SUP`
         const EIGHT_BYTES: u16 = 1 << 1;
         Ok(Self {

@@ -71,7 +71,7 @@ impl Driver for Rxe {
     const ABI_VERSION: u32 = 2;
     const LINK_TYPE: &'static CStr = c"rxe";
 
-    type Device = device::Link;
+    type Device = device::RxeDevice;
     type Pd = pd::Pd;
     type Ah = ah::Ah;
     type Cq = cq::CqHandle;
@@ -85,7 +85,7 @@ impl Driver for Rxe {
         direct::add(table)
     }
 
-    fn new_link(&self, netdev: &NetDevice) -> Result<device::Link> {
-        device::Link::new(self, netdev)
+    fn new_link(&self, netdev: &NetDevice) -> Result<device::RxeDevice> {
+        device::RxeDevice::new(self, netdev)
     }
 }

@@ -20,7 +20,7 @@ use rdma_kernel::rdma::{
 use roce::access::PdId;
 
 use super::{
-    device::Link,
+    device::RxeDevice,
     Rxe, //
 };
 use crate::{
@@ -55,12 +55,12 @@ impl Pd {
 }
 
 impl Operations<Rxe> for Pd {
-    fn create(link: &Link) -> Result<Self> {
-        let quota = ObjectQuota::take(&link.device, Object::Pd)?;
+    fn create(rxe: &RxeDevice) -> Result<Self> {
+        let quota = ObjectQuota::take(&rxe.device, Object::Pd)?;
         Ok(Self {
-            id: PdId(link.device.new_serial()),
-            keys: link.keys.clone(),
-            qps: link.qps.clone(),
+            id: PdId(rxe.device.new_serial()),
+            keys: rxe.keys.clone(),
+            qps: rxe.qps.clone(),
             preferences: KBox::pin_init(new_mutex!(Preferences::default()), GFP_KERNEL_ACCOUNT)?,
             quota,
         })

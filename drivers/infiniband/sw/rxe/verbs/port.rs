@@ -14,14 +14,14 @@ use rdma_kernel::{
 };
 use roce::fault::Counter;
 
-use super::device::Link;
+use super::device::RxeDevice;
 use crate::device::{
     gid_ownership::GidUpdater,
     pma,
     GidEntry, //
 };
 
-impl Operations for Link {
+impl Operations for RxeDevice {
     fn attributes(&self) -> Attributes {
         let counters = &self.device.counters;
         let count = |counter| counters.total(counter).try_into().unwrap_or(u32::MAX);
@@ -44,7 +44,7 @@ impl Operations for Link {
 
     fn link_gone(&self) {
         self.udp_claims.lock().remove_own();
-        self.device.port.ownership.release_netdev();
+        self.device.port.gid_update.release_netdev();
         self.qps.fail_kernel_qps();
     }
 

@@ -30,14 +30,14 @@ use roce::{
 
 use super::Rxe;
 use crate::queue::sq::{
-    Detail,
     KernelSq, //
+    Operand,
 };
 
 #[inline]
 pub(super) fn post_send(sq: &KernelSq, wr: SendRequest<'_, Rxe>) -> Result {
     let (signaled, solicited, fence) = (wr.signaled, wr.solicited, wr.fence);
-    let ((operation, detail), sg_list) = wr.split(convert)?;
+    let ((operation, operand), sg_list) = wr.split(convert)?;
     let request = Request {
         operation,
         length: 0,
@@ -45,17 +45,17 @@ pub(super) fn post_send(sq: &KernelSq, wr: SendRequest<'_, Rxe>) -> Result {
         solicited,
         fence,
     };
-    sq.post(request, detail, sg_list)
+    sq.post(request, operand, sg_list)
 }
 
 #[inline]
-fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Detail)> {
+fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Operand)> {
     let target = |remote: Remote| RemoteAddr {
         key: Key(remote.key),
         address: remote.address,
     };
     let extra = |immediate: Option<[u8; 4]>| immediate.map_or(Extra::None, Extra::Immediate);
-    let plain = |operation| (operation, Detail::None);
+    let plain = |operation| (operation, Operand::None);
     Ok(match operation {
         wr::Operation::Send { immediate } => plain(Operation::Send(extra(immediate))),
         wr::Operation::SendWithInvalidate { key } => {
@@ -87,7 +87,7 @@ fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Detail)> {
                 qpn: Qpn::new(qpn),
                 qkey,
             },
-            Detail::Datagram(*ah.address()),
+            Operand::Datagram(*ah.address()),
         ),
         wr::Operation::Invalidate { key } => plain(Operation::Local(Local::Invalidate(Key(key)))),
         wr::Operation::Register {
@@ -103,7 +103,7 @@ fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Detail)> {
                 start,
                 length,
             })),
-            Detail::Register(mr.staged()?),
+            Operand::Register(mr.staged()?),
         ),
     })
 }

@@ -32,7 +32,7 @@ use crate::{
     },
     queue::rq::{
         RecvQueue,
-        Store, //
+        RqStorage, //
     },
 };
 
@@ -43,10 +43,10 @@ pub(crate) struct Srq {
     _quota: ObjectQuota,
 }
 
-fn new_store(entries: u32, sges: u32, udata: Option<&Udata>) -> Result<Store> {
+fn new_store(entries: u32, sges: u32, udata: Option<&Udata>) -> Result<RqStorage> {
     match entries {
         0 => Err(EINVAL),
-        _ => Store::new(Capacity { entries, sges }, None, udata),
+        _ => RqStorage::new(Capacity { entries, sges }, None, udata),
     }
 }
 
@@ -57,7 +57,7 @@ impl Operations<Rxe> for Srq {
         let store = new_store(capacity.entries, sges, udata)?;
         if let Some(udata) = udata {
             udata.respond(&abi::CreateSrq {
-                receives: store.mapping(),
+                receives: store.mmap_info(),
                 number: 0,
                 reserved: 0,
             })?;
@@ -78,9 +78,9 @@ impl Operations<Rxe> for Srq {
         // be told how to map the new ring.
         if let (Some(store), Some(udata)) = (&store, udata) {
             let place = UserPtr::from_addr(udata.request::<u64>()?.try_into()?);
-            UserSlice::new(place, size_of::<abi::Mapping>())
+            UserSlice::new(place, size_of::<abi::MmapInfo>())
                 .writer()
-                .write_slice(store.mapping().as_bytes())?;
+                .write_slice(store.mmap_info().as_bytes())?;
         }
         self.rq.modify(store, limit)
     }

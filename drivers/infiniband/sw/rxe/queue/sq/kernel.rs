@@ -17,7 +17,7 @@ use roce::{
 };
 
 use super::{
-    Detail,
+    Operand,
     SendWqe, //
 };
 use crate::queue::fifo::Fifo;
@@ -43,7 +43,7 @@ impl KernelSq {
 
     /// Queues `request`, with the length of `sg_list`. Fails with `ENOMEM` if the queue is full.
     #[inline]
-    pub(crate) fn post(&self, request: Request, detail: Detail, sg_list: SgList<'_>) -> Result {
+    pub(crate) fn post(&self, request: Request, operand: Operand, sg_list: SgList<'_>) -> Result {
         let mut queue = self.queue.lock();
         Option::as_mut(&mut queue)
             .ok_or(EINVAL)?
@@ -52,7 +52,7 @@ impl KernelSq {
                 // Nothing may fail after this, which accepts the request.
                 sg_list.store(&mut wqe.buffers)?;
                 *queued = Request { length, ..request };
-                wqe.set_detail(detail);
+                wqe.set_operand(operand);
                 Ok(())
             })
     }

@@ -43,7 +43,7 @@ use zerocopy::{
 };
 
 use super::{
-    Detail,
+    Operand,
     SendWqe,
     SqParams, //
 };
@@ -136,9 +136,9 @@ fn operation(
     let rdma = target(rdma.key, rdma.address);
     let extra = match entry.opcode {
         opcode::SEND_WITH_IMMEDIATE | opcode::WRITE_WITH_IMMEDIATE => {
-            Extra::Immediate(entry.value.to_ne_bytes())
+            Extra::Immediate(entry.ex.to_ne_bytes())
         }
-        opcode::SEND_WITH_INVALIDATE => Extra::Invalidate(Key(entry.value)),
+        opcode::SEND_WITH_INVALIDATE => Extra::Invalidate(Key(entry.ex)),
         _ => Extra::None,
     };
     Ok(match entry.opcode {
@@ -149,7 +149,7 @@ fn operation(
             let (_, address) = found
                 .filter(|(pd_id, _)| *pd_id == qp.pd_id)
                 .ok_or(MALFORMED)?;
-            wqe.set_detail(Detail::Datagram(*address));
+            wqe.set_operand(Operand::Datagram(*address));
             Operation::Datagram {
                 extra,
                 qpn: Qpn::new(datagram.qpn),
@@ -185,14 +185,14 @@ fn operation(
                 level: flush.level,
             }
         }
-        opcode::INVALIDATE => Operation::Local(Local::Invalidate(Key(entry.value))),
+        opcode::INVALIDATE => Operation::Local(Local::Invalidate(Key(entry.ex))),
         opcode::BIND => {
             let bind: abi::BindArguments = transmute!(entry.arguments);
             Operation::Local(Local::Bind(Bind {
                 address: bind.address,
                 length: bind.length,
-                mr_key: Key(bind.region),
-                mw_key: Key(bind.window).with_byte_of(Key(bind.key)),
+                mr_key: Key(bind.mr_lkey),
+                mw_key: Key(bind.mw_rkey).with_byte_of(Key(bind.key)),
                 access: Access(bind.access),
             }))
         }

@@ -29,7 +29,6 @@ use roce::{
         MILLISECOND, //
     },
     wire::{
-        Ack,
         Half,
         Outgoing, //
     },
@@ -68,7 +67,7 @@ use crate::{
 
 /// What each packet and each WQE takes from a run's budget, on top of its payload. Without it, a
 /// run of empty ones would never end.
-pub(super) const OVERHEAD: usize = 256;
+pub(super) const BUDGET_PER_PACKET: usize = 256;
 /// How soon a task runs again after a packet could not be allocated. Nothing says when memory is
 /// back, and this is short next to an ACK timeout.
 const RETRY_ALLOCATION: u64 = MILLISECOND;
@@ -77,7 +76,7 @@ const RETRY_ALLOCATION: u64 = MILLISECOND;
 pub(super) trait Role: Sized + 'static {
     const HALF: Half;
     type Machine: Send + for<'a> StateMachine<TaskContext<'a, Self>>;
-    /// Where its WQEs come from.
+    /// What only this half keeps: the requester its send queue, the responder its current WQE.
     type Queue: Send;
 
     /// Returns the CQ for its completions.
@@ -96,7 +95,7 @@ pub(super) struct TaskContext<'a, R: Role> {
     /// an engine.
     pub(super) budget: usize,
     /// Whether the shared ACK is to be withdrawn once this run's packets have left.
-    pub(super) acknowledged: bool,
+    pub(super) withdraw_ack_after_tx: bool,
     pub(super) path: Option<&'a Path>,
     pub(super) tx: Transmitter<'a, Waker, LocalDelivery<'a>>,
     pub(super) ooo_queue: &'a mut OooQueue,
@@ -132,7 +131,7 @@ impl<R: Role> TaskContext<'_, R> {
             memory: MemoryAccess::new(&qp.memory, context),
             origin: None,
             budget,
-            acknowledged: false,
+            withdraw_ack_after_tx: false,
             path: state.path.as_ref(),
             tx: Transmitter::new(
                 &qp.device,
@@ -159,7 +158,7 @@ impl<R: Role> TaskContext<'_, R> {
             Cq::notify(R::cq(qp));
         }
         run.tx.flush();
-        if run.acknowledged {
+        if run.withdraw_ack_after_tx {
             qp.shared.withdraw_ack();
         }
         if run.failing {
@@ -199,7 +198,7 @@ impl<R: Role> TaskContext<'_, R> {
             Ok(count) => {
                 trace::sent(&self.qp.number, packet, count);
                 self.spend(
-                    OVERHEAD
+                    BUDGET_PER_PACKET
                         .wrapping_add(packet.payload as usize)
                         .wrapping_mul(count as usize),
                 );
@@ -211,15 +210,6 @@ impl<R: Role> TaskContext<'_, R> {
                 Err(OpError::Again)
             }
         }
-    }
-
-    /// Lets the requester send `ack`. The responses in the open batch leave first, since the ACK must
-    /// not overtake them.
-    #[inline]
-    pub(super) fn publish(&mut self, ack: Ack) {
-        self.tx.flush();
-        self.acknowledged = false;
-        self.qp.shared.share_ack(ack);
     }
 
     #[inline]
@@ -241,13 +231,13 @@ impl<R: Role> TaskContext<'_, R> {
     #[inline]
     pub(super) fn report(
         &mut self,
-        request: (u64, Option<WrId>),
+        wr_id: (u64, Option<WrId>),
         completion: Completion,
         solicited: bool,
     ) {
-        trace::completion(&self.qp.number, request.0, &completion);
+        trace::completion(&self.qp.number, wr_id.0, &completion);
         let qp = (self.qp.number, &self.qp.events);
-        match Cq::push(R::cq(self.qp), qp, request, completion, solicited) {
+        match Cq::push(R::cq(self.qp), qp, wr_id, completion, solicited) {
             Outcome::Quiet => {}
             Outcome::Notify => self.notify = true,
             Outcome::Overflow => {
