@@ -9,7 +9,7 @@ use std::{
 
 use fastrand::Rng;
 use roce::{
-    fault::Counter,
+    counter::Counter,
     ops::QpOps,
     psn::Psn,
     qp::{

@@ -8,8 +8,8 @@ use roce::{
         Key,
         RemoteAddr, //
     },
+    counter::Counter,
     fault::{
-        Counter,
         Event,
         Status, //
     },

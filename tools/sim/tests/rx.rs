@@ -4,10 +4,8 @@
 
 use roce::{
     access::RemoteAddr,
-    fault::{
-        Counter,
-        Status, //
-    },
+    counter::Counter,
+    fault::Status,
     qp::Transport,
     time::SECOND,
     wqe::{

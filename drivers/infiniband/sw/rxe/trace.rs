@@ -10,7 +10,7 @@ use rdma_kernel::rdma::{
     qp::State, //
 };
 use roce::{
-    fault::Counter,
+    counter::Counter,
     psn::{
         Psn,
         Seq, //

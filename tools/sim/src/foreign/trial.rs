@@ -4,10 +4,8 @@
 
 use fastrand::Rng;
 use roce::{
-    fault::{
-        Counter,
-        Status, //
-    },
+    counter::Counter,
+    fault::Status,
     qp::{
         Attributes,
         Mtu,

@@ -3,8 +3,8 @@
 //! A requester that may renumber its requests, as the C driver does.
 
 use roce::{
+    counter::Counter,
     fault::{
-        Counter,
         Event,
         Status, //
     },

@@ -6,8 +6,8 @@ mod timers;
 
 use roce::{
     access::RemoteAddr,
+    counter::Counter,
     fault::{
-        Counter,
         Event,
         Status, //
     },

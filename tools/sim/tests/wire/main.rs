@@ -15,7 +15,7 @@ use roce::{
         Key,
         RemoteAddr, //
     },
-    fault::Counter,
+    counter::Counter,
     qp::Transport,
     time::{
         self,

@@ -22,7 +22,7 @@ use kernel::{
 };
 use rdma_kernel::sync::Table;
 use roce::{
-    fault::Counter,
+    counter::Counter,
     qp::Qpn, //
 };
 

@@ -12,7 +12,7 @@ use kernel::sync::atomic::{
 };
 use rdma_kernel::time;
 use roce::{
-    fault::Counter,
+    counter::Counter,
     wire::{
         Packet,
         Pieces, //

@@ -3,7 +3,7 @@
 //! The performance management agent (PMA), which ib_core asks for the files in a port's `counters`
 //! folder. The layouts are those of the kernel's `rdma/ib_pma.h`. Any context.
 
-use roce::fault::Counter;
+use roce::counter::Counter;
 
 use super::counters::DeviceCounters;
 

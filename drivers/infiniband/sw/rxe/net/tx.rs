@@ -26,7 +26,7 @@ use rdma_kernel::{
     random,
 };
 use roce::{
-    fault::Counter,
+    counter::Counter,
     ops::OpError,
     wire::{
         Outgoing,

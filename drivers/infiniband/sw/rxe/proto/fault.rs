@@ -3,8 +3,6 @@
 //! What can go wrong, in the terms of each party that is told: completion statuses for the
 //! consumer, NAKs for the peer, events for the QP's owner and counters for the operator.
 
-pub use crate::counter::Counter;
-
 /// The outcome of a work request, with the values of the verbs interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {

@@ -10,8 +10,8 @@ use crate::{
         Key,
         RemoteAddr, //
     },
+    counter::Counter,
     fault::{
-        Counter,
         Event,
         Status, //
     },

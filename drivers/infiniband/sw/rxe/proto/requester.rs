@@ -31,8 +31,8 @@ use crate::{
         Rate,
         Rtt, //
     },
+    counter::Counter,
     fault::{
-        Counter,
         Event,
         Status, //
     },

@@ -25,8 +25,8 @@ use crate::{
         Pacer,
         Rate, //
     },
+    counter::Counter,
     fault::{
-        Counter,
         Event,
         Status,
         Syndrome, //

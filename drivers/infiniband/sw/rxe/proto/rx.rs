@@ -8,7 +8,7 @@
 //! state machine one at a time.
 
 use crate::{
-    fault::Counter,
+    counter::Counter,
     machine::{
         StateMachine,
         Verdict, //

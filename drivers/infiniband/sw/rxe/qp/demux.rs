@@ -17,7 +17,7 @@ use rdma_kernel::net::{
     Receiver, //
 };
 use roce::{
-    fault::Counter,
+    counter::Counter,
     qp::Qpn,
     wire::{
         self,

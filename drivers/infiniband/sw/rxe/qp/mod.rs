@@ -44,7 +44,7 @@ use rdma_kernel::rdma::qp::{
     State, //
 };
 use roce::{
-    fault::Counter,
+    counter::Counter,
     qp::{
         Qpn,
         Transport, //

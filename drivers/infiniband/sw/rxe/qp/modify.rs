@@ -16,7 +16,7 @@ use rdma_kernel::rdma::qp::{
 };
 use roce::{
     access::Access,
-    fault::Counter,
+    counter::Counter,
     psn::Psn,
     qp::{
         Mtu,

@@ -15,10 +15,8 @@ use rdma_kernel::{
 };
 use roce::{
     access::Access,
-    fault::{
-        Counter,
-        Status, //
-    },
+    counter::Counter,
+    fault::Status,
     key::Invalidator,
     ops::{
         OpError,

@@ -18,10 +18,8 @@ use roce::{
         Key,
         RemoteAddr, //
     },
-    fault::{
-        Counter,
-        Status, //
-    },
+    counter::Counter,
+    fault::Status,
     key::Invalidator,
     ops::{
         OpError,

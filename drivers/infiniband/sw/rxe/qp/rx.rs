@@ -15,7 +15,7 @@ use rdma_kernel::{
     },
 };
 use roce::{
-    fault::Counter,
+    counter::Counter,
     psn::Seq,
     qp::Transport,
     rx::{

@@ -18,7 +18,7 @@ use rdma_kernel::{
     },
 };
 use roce::{
-    fault::Counter,
+    counter::Counter,
     wire::{
         Half,
         IpIdTracker, //

@@ -12,8 +12,8 @@ use rdma_kernel::{
     time,
 };
 use roce::{
+    counter::Counter,
     fault::{
-        Counter,
         Event,
         Status, //
     },

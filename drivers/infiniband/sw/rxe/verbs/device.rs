@@ -19,7 +19,7 @@ use rdma_kernel::{
         Switch, //
     },
 };
-use roce::fault::Counter;
+use roce::counter::Counter;
 
 use super::Rxe;
 use crate::{

@@ -12,7 +12,7 @@ use rdma_kernel::{
         Operations, //
     },
 };
-use roce::fault::Counter;
+use roce::counter::Counter;
 
 use super::device::RxeDevice;
 use crate::device::{

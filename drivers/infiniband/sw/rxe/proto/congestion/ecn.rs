@@ -5,7 +5,7 @@
 //! The periods are longer than the paper's, since a software peer reacts in milliseconds.
 
 use crate::{
-    fault::Counter,
+    counter::Counter,
     ops::QpOps,
     qp::{
         Attributes,

@@ -9,8 +9,8 @@ use super::{
     Slot, //
 };
 use crate::{
+    counter::Counter,
     fault::{
-        Counter,
         Status,
         Syndrome, //
     },

@@ -24,10 +24,8 @@ use crate::{
         Checkpoint,
         Pacer, //
     },
-    fault::{
-        Counter,
-        Status, //
-    },
+    counter::Counter,
+    fault::Status,
     ops::RequesterOps,
     psn::Seq,
     time::{

@@ -17,8 +17,8 @@ use crate::{
         Access,
         RemoteAddr, //
     },
+    counter::Counter,
     fault::{
-        Counter,
         Fault,
         Status, //
     },

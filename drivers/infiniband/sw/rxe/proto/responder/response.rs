@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     access::RemoteAddr,
+    counter::Counter,
     fault::{
-        Counter,
         Fault,
         Syndrome, //
     },

@@ -11,8 +11,8 @@ use super::{
     ResponderResource, //
 };
 use crate::{
+    counter::Counter,
     fault::{
-        Counter,
         Event,
         Fault,
         Report,

@@ -23,10 +23,8 @@ use crate::{
         Key,
         RemoteAddr, //
     },
-    fault::{
-        Counter,
-        Syndrome, //
-    },
+    counter::Counter,
+    fault::Syndrome,
     psn::Psn,
     qp::{
         Qpn,
