@@ -18,14 +18,14 @@ use roce::{
     qp::Qpn,
     wire::{
         self,
-        Envelope,
+        FlowHeaders,
         Half,
         Header,
         Outgoing,
         Packet,
         Pieces, //
     },
-    wqe::Extra,
+    wqe::ImmOrIeth,
 };
 use sim::{
     crc,
@@ -124,9 +124,9 @@ fn read(packet: &[u8]) -> Option<(Header, &[u8])> {
             }
             Part::AtomicAckEth => header.value = take(rest, 8)?,
             Part::Immediate => {
-                header.extra = Extra::Immediate((take(rest, 4)? as u32).to_be_bytes())
+                header.imm_or_ieth = ImmOrIeth::Immediate((take(rest, 4)? as u32).to_be_bytes())
             }
-            Part::Ieth => header.extra = Extra::Invalidate(Key(take(rest, 4)? as u32)),
+            Part::Ieth => header.imm_or_ieth = ImmOrIeth::Invalidate(Key(take(rest, 4)? as u32)),
             Part::Reserved => *rest = rest.get(16..)?,
             Part::Payload => {}
         }
@@ -141,15 +141,15 @@ fn read(packet: &[u8]) -> Option<(Header, &[u8])> {
 }
 
 /// Computes the ICRC the long way, over whole headers.
-fn icrc(envelope: &Envelope, id: u16, body: &[u8]) -> [u8; 4] {
+fn icrc(flow_headers: &FlowHeaders, id: u16, body: &[u8]) -> [u8; 4] {
     let (from, to, udp) = (
-        envelope.source,
-        envelope.destination,
+        flow_headers.source,
+        flow_headers.destination,
         body.len() as u16 + 12,
     );
     let mut all = vec![0xff; 8];
     if let (Some(from), Some(to)) = (from.to_ipv4_mapped(), to.to_ipv4_mapped()) {
-        let words = [0x45ff, udp + 20, id, envelope.fragment, 0xff11, 0xffff];
+        let words = [0x45ff, udp + 20, id, flow_headers.fragment, 0xff11, 0xffff];
         all.extend(words.map(u16::to_be_bytes).as_flattened());
         all.extend([from.octets(), to.octets()].as_flattened());
     } else {
@@ -157,7 +157,7 @@ fn icrc(envelope: &Envelope, id: u16, body: &[u8]) -> [u8; 4] {
         all.extend(words.map(u16::to_be_bytes).as_flattened());
         all.extend([from.octets(), to.octets()].as_flattened());
     }
-    let words = [envelope.source_port, 4791, udp, 0xffff];
+    let words = [flow_headers.source_port, 4791, udp, 0xffff];
     all.extend(words.map(u16::to_be_bytes).as_flattened());
     let congestion = all.len() + 4;
     all.extend(body);
@@ -173,19 +173,22 @@ fn check_icrc(carrier: &Carrier, bytes: &[u8]) {
             Ipv6Addr::from(all)
         }
     });
-    let envelope = Envelope {
+    let flow_headers = FlowHeaders {
         source,
         destination,
         source_port: carrier.port,
         fragment: carrier.fragment,
     };
-    let (seed, mut sealed) = (envelope.seed(crc), bytes.to_vec());
-    seed.seal(carrier.id, &mut sealed, crc);
+    let (seed, mut sealed) = (flow_headers.seed(crc), bytes.to_vec());
+    seed.write_icrc(carrier.id, &mut sealed, crc);
     let (first, rest) = cut(bytes, carrier.cuts.map(usize::from));
     let intact = seed.verify(carrier.id, Pieces::new(first, &rest), crc);
     assert_eq!(intact, bytes.len() >= 4 && sealed == bytes);
     if let Some((body, _)) = bytes.split_last_chunk::<4>().filter(|_| bytes.len() >= 16) {
-        assert_eq!(sealed, [body, &icrc(&envelope, carrier.id, body)].concat());
+        assert_eq!(
+            sealed,
+            [body, &icrc(&flow_headers, carrier.id, body)].concat()
+        );
     }
 }
 

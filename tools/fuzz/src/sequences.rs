@@ -15,7 +15,7 @@ use roce::{
         Access,
         PdId, //
     },
-    key::KeyUser,
+    key::QpIdentity,
     psn::Psn,
     qp::{
         State,
@@ -34,8 +34,8 @@ use roce::{
         Opcode,
         Outgoing, //
     },
-    wqe::Extra,
-    ResponderResource,
+    wqe::ImmOrIeth,
+    SavedAtomicResult,
 };
 use sim::{
     Frame,
@@ -54,8 +54,8 @@ use self::{
         QKEY, //
     },
     steps::{
-        ExtraChoice,
         Forgery,
+        ImmOrIethChoice,
         Post,
         Setup,
         Size,
@@ -102,7 +102,7 @@ fn forge(forgery: &Forgery, side: &Side) -> Option<Frame> {
             target,
             length: side.bytes(forgery.length) as u32,
             syndrome: forgery.syndrome,
-            extra: Extra::Invalidate(target.key),
+            imm_or_ieth: ImmOrIeth::Invalidate(target.key),
             ..Header::default()
         },
         payload: payload.min(2 * mtu),
@@ -170,7 +170,7 @@ impl Connection {
 
     fn chat(&mut self, first: usize, count: usize) {
         let post = Post {
-            verb: Verb::Write(ExtraChoice::None),
+            verb: Verb::Write(ImmOrIethChoice::None),
             size: Size::Bytes(1),
             remote_choice: None,
             fence: false,
@@ -256,8 +256,8 @@ impl Connection {
                 side.attributes.access = Access(rights.into());
                 side.attributes.qkey = QKEY ^ u32::from(depth >> 7);
                 if side.state() == State::Init || side.transitions()[1] == side.state() {
-                    let saved = vec![ResponderResource::default(); usize::from(depth % 8)];
-                    side.end.responder.set_resources(saved);
+                    let saved = vec![SavedAtomicResult::default(); usize::from(depth % 8)];
+                    side.end.responder.set_atomic_results(saved);
                 }
                 side.modify(side.state(), None, self.psn);
             }
@@ -265,7 +265,10 @@ impl Connection {
                 let (pd_id, serial) =
                     [(QP.pd_id, QP.serial), (QP.pd_id, 1), (PdId(1), 2)][usize::from(user) % 3];
                 let local = side.keys.local(change, side.bytes(size));
-                side.end.ops.keys.execute(KeyUser { pd_id, serial }, local);
+                side.end
+                    .ops
+                    .keys
+                    .execute(QpIdentity { pd_id, serial }, local);
             }
             Step::Throttle(again_chance, ooo_limit) => {
                 side.end.ops.again_chance = f64::from(again_chance) / 256.0;

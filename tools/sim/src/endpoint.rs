@@ -31,7 +31,7 @@ use roce::{
         Operation,
         Request, //
     },
-    ReadInProgress, Requester, Responder, ResponderResource, Slot, StateMachine,
+    ReadInProgress, Requester, Responder, SavedAtomicResult, Slot, StateMachine,
 };
 
 use crate::{
@@ -53,7 +53,7 @@ use crate::{
 pub struct Endpoint {
     pub ops: SimOps,
     pub requester: Requester<Vec<Slot<WqeSlot>>>,
-    pub responder: Responder<Vec<ResponderResource>>,
+    pub responder: Responder<Vec<SavedAtomicResult>>,
     /// Runs in place of those two, if it is set.
     pub foreign: Option<Peer>,
     /// Until then nothing runs, and packets wait.
@@ -79,8 +79,8 @@ impl Endpoint {
         let mut responder = Responder::new(
             attributes,
             vec![
-                ResponderResource::default();
-                ResponderResource::count_for(attributes.max_rd_atomic)
+                SavedAtomicResult::default();
+                SavedAtomicResult::count_for(attributes.max_rd_atomic)
             ],
         );
         requester.restart(psn);

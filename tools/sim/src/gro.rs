@@ -10,11 +10,11 @@ use std::{
 
 use roce::{
     rx::{
-        Batch,
+        BatchCursor,
         BatchHeader, //
     },
     wire::{
-        Envelope,
+        FlowHeaders,
         IpIdHint,
         Pieces,
         Seed, //
@@ -27,10 +27,10 @@ use crate::{
     Frame, //
 };
 
-/// Every packet is sealed as part of this one IPv4 flow.
+/// Every packet gets its ICRC as part of this one IPv4 flow.
 static SEED: LazyLock<Seed> = LazyLock::new(|| {
     let [source, destination] = [1, 2].map(|last| Ipv4Addr::new(192, 0, 2, last).to_ipv6_mapped());
-    Envelope {
+    FlowHeaders {
         source,
         destination,
         source_port: 0xc000,
@@ -91,7 +91,7 @@ impl Gro {
         } else {
             hint.rising_id()
         };
-        SEED.seal(id, &mut frame.bytes, crc);
+        SEED.write_icrc(id, &mut frame.bytes, crc);
         if let Some(last) = frame
             .bytes
             .iter_mut()
@@ -151,7 +151,7 @@ pub(crate) struct Reader<'a> {
     pub(crate) next: usize,
 }
 
-impl<'a> Batch<'a> for Reader<'a> {
+impl<'a> BatchCursor<'a> for Reader<'a> {
     type Scratch = [&'a [u8]; 2];
 
     fn peek<'b>(&self, rest: &'b mut Self::Scratch) -> Option<Pieces<'b>>

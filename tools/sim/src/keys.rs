@@ -11,7 +11,7 @@ use roce::{
     access::{
         Access,
         Key,
-        MrRights,
+        KeyAttributes,
         PdId,
         RemoteAddr, //
     },
@@ -19,7 +19,7 @@ use roce::{
         Invalidator,
         KeyState,
         KeyType,
-        KeyUser, //
+        QpIdentity, //
     },
     wqe::Local,
 };
@@ -27,7 +27,7 @@ use roce::{
 /// The key of an MR for all of an endpoint's memory, in which addresses are offsets.
 pub const KEY: Key = Key(0x1234_5678);
 /// Every simulated QP, as the key rules see it.
-pub const QP: KeyUser = KeyUser {
+pub const QP: QpIdentity = QpIdentity {
     pd_id: PdId(0),
     serial: 0,
 };
@@ -44,7 +44,7 @@ pub struct MemoryAccess {
 #[derive(Clone, Debug)]
 pub enum KeyEvent {
     Access(MemoryAccess),
-    Local(KeyUser, Local, bool),
+    Local(QpIdentity, Local, bool),
     RemoteInvalidate(Key, bool),
 }
 
@@ -67,7 +67,7 @@ impl KeyTable {
     pub fn insert(&mut self, state: KeyState, memory: Range<usize>) {
         let old = self
             .entries
-            .insert(state.rights.key.index(), Entry { state, memory });
+            .insert(state.attributes.key.index(), Entry { state, memory });
         assert!(old.is_none(), "the index is in use");
     }
 
@@ -75,7 +75,7 @@ impl KeyTable {
     pub fn insert_fast_mr(&mut self, byte: Key) -> Key {
         let index = self.entries.keys().next_back().map_or(1, |last| last + 1);
         let key = Key(index << 8).with_byte_of(byte);
-        let rights = MrRights {
+        let attributes = KeyAttributes {
             key,
             pd_id: QP.pd_id,
             access: Access::NONE,
@@ -86,7 +86,7 @@ impl KeyTable {
             KeyState {
                 key_type: KeyType::FastMr,
                 valid: true,
-                rights,
+                attributes,
             },
             0..0,
         );
@@ -102,7 +102,7 @@ impl KeyTable {
         access: Access,
         size: usize,
     ) -> Option<Range<usize>> {
-        let all = MrRights {
+        let all = KeyAttributes {
             key: KEY,
             pd_id: QP.pd_id,
             access: Access::REMOTE,
@@ -118,10 +118,10 @@ impl KeyTable {
         Some(start..start + length)
     }
 
-    /// Executes a local operation of `user`, and returns whether it was allowed.
-    pub fn execute(&mut self, user: KeyUser, local: Local) -> bool {
-        let allowed = self.change(user, local).is_some();
-        self.record(KeyEvent::Local(user, local, allowed));
+    /// Executes a local operation of `qp`, and returns whether it was allowed.
+    pub fn execute(&mut self, qp: QpIdentity, local: Local) -> bool {
+        let allowed = self.change(qp, local).is_some();
+        self.record(KeyEvent::Local(qp, local, allowed));
         allowed
     }
 
@@ -138,26 +138,26 @@ impl KeyTable {
         }
     }
 
-    fn invalidate(&mut self, user: KeyUser, key: Key, by: Invalidator) -> Option<()> {
+    fn invalidate(&mut self, qp: QpIdentity, key: Key, by: Invalidator) -> Option<()> {
         let entry = self.entries.get_mut(&key.index())?;
-        entry.state = entry.state.invalidate(user, key, by)?;
+        entry.state = entry.state.invalidate(qp, key, by)?;
         Some(())
     }
 
-    fn change(&mut self, user: KeyUser, local: Local) -> Option<()> {
+    fn change(&mut self, qp: QpIdentity, local: Local) -> Option<()> {
         match local {
-            Local::Invalidate(key) => self.invalidate(user, key, Invalidator::Owner)?,
+            Local::Invalidate(key) => self.invalidate(qp, key, Invalidator::Consumer)?,
             Local::Register(request) => {
                 let entry = self.entries.get_mut(&request.key.index())?;
                 let mapped = entry.memory.len() as u64;
-                entry.state = entry.state.fast_register(user, &request, mapped)?;
+                entry.state = entry.state.fast_register(qp, &request, mapped)?;
             }
             Local::Bind(request) => {
                 let mr = self.entries.get(&request.mr_key.index());
                 let (base, mr) = mr.map(|mr| (mr.memory.start, mr.state)).unzip();
                 let entry = self.entries.get_mut(&request.mw_key.index())?;
                 let offset;
-                (entry.state, offset) = entry.state.bind(user, &request, mr.as_ref())?;
+                (entry.state, offset) = entry.state.bind(qp, &request, mr.as_ref())?;
                 entry.memory = base.zip(offset).map_or(0..0, |(base, offset)| {
                     let start = base + offset as usize;
                     start..start + request.length as usize

@@ -23,7 +23,7 @@ use roce::{
     },
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Local,
         Operation, //
     },
@@ -58,7 +58,7 @@ pub(crate) struct Plan {
     checks: Vec<(usize, Check)>,
     /// The receive buffers, each with the length and the ImmDt or IETH of the message that it will
     /// get.
-    pub(crate) receives: Vec<(Range<usize>, u32, Extra)>,
+    pub(crate) receives: Vec<(Range<usize>, u32, ImmOrIeth)>,
     /// How many bytes the SENDs and WRITEs carry.
     placed: usize,
 }
@@ -111,29 +111,30 @@ pub(crate) fn plan(
             _ => rng.usize(..3 * mtu),
         };
         let immediate = if rng.bool() {
-            Extra::Immediate(rng.u32(..).to_ne_bytes())
+            ImmOrIeth::Immediate(rng.u32(..).to_ne_bytes())
         } else {
-            Extra::None
+            ImmOrIeth::None
         };
         let (mut local, remote) = (near.ops.allocate(size), far.ops.allocate(size));
         let same = Check::Same(local.clone(), remote.clone());
         let (operation, check) = match rng.u8(..if extensions { 12 } else { 10 }) {
             0..=2 => {
-                let extra = if rng.u8(..4) == 0 {
-                    Extra::Invalidate(far.ops.keys.insert_fast_mr(Key(rng.u32(..))))
+                let imm_or_ieth = if rng.u8(..4) == 0 {
+                    ImmOrIeth::Invalidate(far.ops.keys.insert_fast_mr(Key(rng.u32(..))))
                 } else {
                     immediate
                 };
-                plan.receives.push((remote, size as u32, extra));
+                plan.receives.push((remote, size as u32, imm_or_ieth));
                 plan.placed += size;
-                (Operation::Send(extra), Some(same))
+                (Operation::Send(imm_or_ieth), Some(same))
             }
             3..=4 => {
-                plan.receives.extend((immediate != Extra::None).then_some((
-                    0..0,
-                    size as u32,
-                    immediate,
-                )));
+                plan.receives
+                    .extend((immediate != ImmOrIeth::None).then_some((
+                        0..0,
+                        size as u32,
+                        immediate,
+                    )));
                 plan.placed += size;
                 (Operation::Write(at(&remote), immediate), Some(same))
             }
@@ -205,7 +206,7 @@ pub(crate) fn verify(plan: &Plan, near: &Endpoint, far: &Endpoint, ordered: bool
     let received: Vec<_> = far
         .received
         .iter()
-        .map(|(buffer, got)| (buffer.clone(), got.length, got.extra))
+        .map(|(buffer, got)| (buffer.clone(), got.length, got.imm_or_ieth))
         .collect();
     assert_eq!(received, plan.receives);
     assert_eq!(far.placed, plan.placed, "some bytes were placed twice");
@@ -234,7 +235,7 @@ pub(crate) fn successes_are_right(plan: &Plan, near: &Endpoint, far: &Endpoint) 
         .iter()
         .filter(|(_, got)| got.status == Status::Success);
     let received: Vec<_> = successes
-        .map(|(buffer, got)| (buffer.clone(), got.length, got.extra))
+        .map(|(buffer, got)| (buffer.clone(), got.length, got.imm_or_ieth))
         .collect();
     let is_due = |(number, check): &&(usize, Check)| {
         let filled = |remote| received.iter().any(|(buffer, ..)| buffer == remote);

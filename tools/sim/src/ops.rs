@@ -40,7 +40,7 @@ use roce::{
     time::Time,
     wire::{
         Ack,
-        FastPath,
+        ExpectedMiddles,
         Half,
         Outgoing,
         Packet,
@@ -250,7 +250,7 @@ impl SimOps {
     ) -> Result<Range<usize>, OpError> {
         self.keys
             .check(target, length, access, self.memory.len())
-            .ok_or(OpError::Fault)
+            .ok_or(OpError::BadAccess)
     }
 
     fn record_access(
@@ -282,7 +282,7 @@ impl SimOps {
         let start = buffer.start + offset as usize;
         (start + length <= self.memory.len())
             .then_some(start..start + length)
-            .ok_or(OpError::Fault)
+            .ok_or(OpError::BadAccess)
     }
 
     fn buffer(&self, slot: &WqeSlot, offset: u32, length: usize) -> Result<Range<usize>, OpError> {
@@ -348,7 +348,7 @@ impl RxOps<Reader<'_>> for SimOps {
     }
 
     /// Checks that the fast path took only such packets as it may, and what the parser would have.
-    fn note_fast_path(&mut self, reader: &Reader<'_>, path: &FastPath, count: u16) {
+    fn note_fast_path(&mut self, reader: &Reader<'_>, middles: &ExpectedMiddles, count: u16) {
         let frames = &reader.batch.frames[reader.next - usize::from(count)..reader.next];
         assert_eq!(self.copied.len(), frames.len());
         self.fast_path_packets += frames.len();
@@ -362,7 +362,7 @@ impl RxOps<Reader<'_>> for SimOps {
                     || position.first
                     || position.last)
             );
-            assert_eq!(Psn::new(header.psn.get() + back), path.next().psn());
+            assert_eq!(Psn::new(header.psn.get() + back), middles.next().psn());
             assert!(joined(packet.payload) == data);
         }
     }
@@ -435,7 +435,7 @@ impl RequesterOps<WqeSlot> for SimOps {
         self.keys
             .execute(QP, *local)
             .then_some(())
-            .ok_or(OpError::Fault)
+            .ok_or(OpError::BadAccess)
     }
 
     fn complete(&mut self, slot: &mut WqeSlot, request: &Request, status: Status) {
@@ -453,17 +453,17 @@ impl RequesterOps<WqeSlot> for SimOps {
         self.rng.u8(..)
     }
 
-    fn share_congestion(&mut self) {
+    fn forward_cnp(&mut self) {
         self.congested = true;
     }
 }
 
 impl ResponderOps for SimOps {
-    fn next_recv_wqe(&mut self, least: u32) -> Option<Result<u32, Status>> {
+    fn next_recv_wqe(&mut self, min_size: u32) -> Option<Result<u32, Status>> {
         let buffer = self.receives.front()?;
         let size = (*buffer != MALFORMED).then_some(buffer.len() as u32);
         assert_eq!(self.receive, None, "a receive is lost");
-        if size.is_none_or(|size| size >= least) {
+        if size.is_none_or(|size| size >= min_size) {
             self.receive = self.receives.pop_front();
         }
         Some(size.ok_or(Status::LocalOperation))
@@ -572,7 +572,7 @@ impl ResponderOps for SimOps {
         self.keys
             .invalidate_for_peer(key)
             .then_some(())
-            .ok_or(OpError::Fault)
+            .ok_or(OpError::BadAccess)
     }
 
     fn share_ack(&mut self, ack: Ack) {
@@ -583,7 +583,7 @@ impl ResponderOps for SimOps {
         self.ack = None;
     }
 
-    fn take_congestion(&mut self) -> bool {
+    fn take_cnp(&mut self) -> bool {
         std::mem::take(&mut self.congested)
     }
 }

@@ -14,7 +14,7 @@ use roce::{
         PacketKind, //
     },
     wqe::{
-        Extra,
+        ImmOrIeth,
         Operation, //
     },
     StateMachine, Verdict,
@@ -26,7 +26,7 @@ use sim::{
     KEY, //
 };
 
-const SEND: Operation = Operation::Send(Extra::None);
+const SEND: Operation = Operation::Send(ImmOrIeth::None);
 const READ: Operation = Operation::Read(RemoteAddr {
     key: KEY,
     address: 0,

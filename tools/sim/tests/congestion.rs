@@ -16,7 +16,7 @@ use roce::{
         SECOND, //
     },
     wqe::{
-        Extra,
+        ImmOrIeth,
         Operation, //
     },
 };
@@ -31,7 +31,7 @@ const START: RemoteAddr = RemoteAddr {
     key: KEY,
     address: 0,
 };
-const WRITE: Operation = Operation::Write(START, Extra::None);
+const WRITE: Operation = Operation::Write(START, ImmOrIeth::None);
 const READ: Operation = Operation::Read(START);
 const MESSAGE: usize = 64 << 10;
 /// The share of the bits on the wire that are data.

@@ -6,13 +6,13 @@ use roce::{
     access::{
         Access,
         Key,
-        MrRights,
+        KeyAttributes,
         PdId, //
     },
     key::{
         Bind, FastReg,
         Invalidator::{
-            Owner,
+            Consumer,
             Peer, //
         },
         KeyState,
@@ -20,16 +20,16 @@ use roce::{
             self,
             *, //
         },
-        KeyUser,
+        QpIdentity,
     },
 };
 
-const QP: KeyUser = KeyUser {
+const QP: QpIdentity = QpIdentity {
     pd_id: PdId(1),
     serial: 7,
 };
-const SIBLING: KeyUser = KeyUser { serial: 8, ..QP };
-const OTHER_PD: KeyUser = KeyUser {
+const SIBLING: QpIdentity = QpIdentity { serial: 8, ..QP };
+const OTHER_PD: QpIdentity = QpIdentity {
     pd_id: PdId(2),
     ..QP
 };
@@ -60,7 +60,7 @@ const FAST_REG: FastReg = FastReg {
 fn new(key_type: KeyType, key: Key, access: Access) -> KeyState {
     KeyState::new(
         key_type,
-        MrRights {
+        KeyAttributes {
             key,
             pd_id: QP.pd_id,
             access,
@@ -90,9 +90,11 @@ fn registered() -> KeyState {
         .unwrap()
 }
 
-/// Returns whether `user` can read a byte at address 1010 with the current key.
-fn can_read(state: KeyState, user: KeyUser) -> bool {
-    state.check(user, state.rights.key, 1010, 1, READ).is_some()
+/// Returns whether `qp` can read a byte at address 1010 with the current key.
+fn can_read(state: KeyState, qp: QpIdentity) -> bool {
+    state
+        .check(qp, state.attributes.key, 1010, 1, READ)
+        .is_some()
 }
 
 #[test]
@@ -122,7 +124,7 @@ fn a_bound_window_has_its_own_key_range_and_remote_rights() {
         let (window, offset) = mw(key_type)
             .bind(QP, &Bind { access, ..BIND }, Some(&mr))
             .unwrap();
-        assert_eq!((offset, window.rights.access), (Some(10), READ));
+        assert_eq!((offset, window.attributes.access), (Some(10), READ));
         assert_eq!(window.check(QP, NEW_MW_KEY, 1015, 15, READ), Some(5));
         assert_eq!(window.check(QP, NEW_MW_KEY, 1015, 16, READ), None);
         assert_eq!(window.check(QP, MW_KEY, 1015, 1, READ), None);
@@ -138,8 +140,8 @@ fn the_key_of_a_window_is_no_l_key() {
 
 #[test]
 fn type_1_serves_its_pd_and_type_2_only_the_qp_that_bound_it() {
-    let readers = MW_TYPES
-        .map(|key_type| [QP, SIBLING, OTHER_PD].map(|user| can_read(bound(key_type), user)));
+    let readers =
+        MW_TYPES.map(|key_type| [QP, SIBLING, OTHER_PD].map(|qp| can_read(bound(key_type), qp)));
     assert_eq!(readers, [[true, true, false], [true, false, false]]);
 }
 
@@ -170,7 +172,7 @@ fn type_2_must_be_invalidated_before_it_is_bound_again() {
     assert!(bind(bound(Type1Mw), BIND, BINDABLE).is_some());
     let window = bound(Type2Mw(None));
     assert_eq!(bind(window, BIND, BINDABLE), None);
-    let free = window.invalidate(QP, NEW_MW_KEY, Owner).unwrap();
+    let free = window.invalidate(QP, NEW_MW_KEY, Consumer).unwrap();
     assert_eq!(bind(free, BIND, BINDABLE), Some(window));
 }
 
@@ -183,7 +185,7 @@ fn a_bind_of_length_zero_unbinds_type_1_and_is_refused_for_type_2() {
     };
     let (window, offset) = bound(Type1Mw).bind(QP, &request, None).unwrap();
     assert_eq!(
-        (window.valid, window.rights.key, offset),
+        (window.valid, window.attributes.key, offset),
         (false, MW_KEY, None)
     );
     assert_eq!(bind(mw(Type2Mw(None)), request, BINDABLE), None);
@@ -237,14 +239,14 @@ fn a_window_must_lie_in_a_userspace_mr_of_its_pd_that_is_not_zero_based() {
             None
         );
     }
-    mr.rights.pd_id = OTHER_PD.pd_id;
+    mr.attributes.pd_id = OTHER_PD.pd_id;
     assert_eq!(window.bind(QP, &BIND, Some(&mr)), None);
 }
 
 #[test]
 fn only_fast_mrs_and_bound_type_2_windows_can_be_invalidated() {
-    for by in [Owner, Peer] {
-        let invalidate = |state: KeyState, user| state.invalidate(user, state.rights.key, by);
+    for by in [Consumer, Peer] {
+        let invalidate = |state: KeyState, qp| state.invalidate(qp, state.attributes.key, by);
         for state in [registered(), bound(Type2Mw(None))] {
             assert!(can_read(state, QP));
             assert!(!can_read(invalidate(state, QP).unwrap(), QP));
@@ -258,7 +260,7 @@ fn only_fast_mrs_and_bound_type_2_windows_can_be_invalidated() {
 
 #[test]
 fn a_window_is_invalidated_only_with_its_key_and_through_its_qp() {
-    for by in [Owner, Peer] {
+    for by in [Consumer, Peer] {
         let window = bound(Type2Mw(None));
         assert_eq!(window.invalidate(SIBLING, NEW_MW_KEY, by), None);
         assert_eq!(window.invalidate(QP, MW_KEY, by), None);
@@ -268,9 +270,9 @@ fn a_window_is_invalidated_only_with_its_key_and_through_its_qp() {
 #[test]
 fn only_the_owner_can_invalidate_a_fast_mr_by_its_index_alone() {
     assert_eq!(registered().invalidate(QP, MR_KEY, Peer), None);
-    assert_eq!(registered().invalidate(QP, MW_KEY, Owner), None);
-    let invalid = registered().invalidate(SIBLING, MR_KEY, Owner).unwrap();
-    assert_eq!(invalid.invalidate(QP, MR_KEY, Owner), Some(invalid));
+    assert_eq!(registered().invalidate(QP, MW_KEY, Consumer), None);
+    let invalid = registered().invalidate(SIBLING, MR_KEY, Consumer).unwrap();
+    assert_eq!(invalid.invalidate(QP, MR_KEY, Consumer), Some(invalid));
 }
 
 #[test]
@@ -318,7 +320,7 @@ fn fast_registration_covers_no_more_than_is_mapped_and_can_be_zero_based() {
 fn nothing_can_be_done_with_a_destroyed_key() {
     let (mr, window) = (registered().destroyed(), bound(Type1Mw).destroyed());
     assert!(!can_read(mr, QP) && !can_read(window, QP));
-    assert_eq!(mr.invalidate(QP, NEW_MR_KEY, Owner), None);
+    assert_eq!(mr.invalidate(QP, NEW_MR_KEY, Consumer), None);
     assert_eq!(mr.fast_register(QP, &FAST_REG, 100), None);
     assert_eq!(bind(window, BIND, BINDABLE), None);
 }

@@ -22,7 +22,7 @@ use roce::{
     time::SECOND,
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Local,
         Operation, //
     },
@@ -43,7 +43,7 @@ const BAD: RemoteAddr = RemoteAddr {
     key: Key(1),
     address: 0,
 };
-const IMMEDIATE: Extra = Extra::Immediate([1, 2, 3, 4]);
+const IMMEDIATE: ImmOrIeth = ImmOrIeth::Immediate([1, 2, 3, 4]);
 
 /// Sends requests of these sizes to a QP with two receives of 100 bytes, and returns both ends.
 fn outcome(attributes: Attributes, requests: &[(Operation, usize)]) -> [SimOps; 2] {
@@ -67,7 +67,7 @@ fn receives(ops: &SimOps) -> Vec<Status> {
 fn a_datagram_that_is_too_long_leaves_the_receive_in_its_queue() {
     let attributes = World::attributes(Transport::Ud);
     let datagram = Operation::Datagram {
-        extra: Extra::None,
+        imm_or_ieth: ImmOrIeth::None,
         qpn: Qpn::new(16),
         qkey: attributes.qkey,
     };
@@ -114,7 +114,10 @@ fn an_operation_that_the_qp_does_not_allow_is_an_invalid_request() {
     };
     for (operation, right) in [
         (Operation::Read(GOOD), Access::REMOTE_READ),
-        (Operation::Write(GOOD, Extra::None), Access::REMOTE_WRITE),
+        (
+            Operation::Write(GOOD, ImmOrIeth::None),
+            Access::REMOTE_WRITE,
+        ),
         (
             Operation::Atomic(GOOD, Atomic::Write(1)),
             Access::REMOTE_WRITE,
@@ -145,12 +148,12 @@ fn an_invalidation_that_fails_is_a_bind_error() {
     let [near, _] = world.connect(World::attributes(Transport::Rc), 0);
     near.post(Operation::Local(Local::Invalidate(BAD.key)), 0..0, false);
     world.run(SECOND);
-    assert_eq!(world.connections[0][0].ops.sent[0].1, Status::Bind);
+    assert_eq!(world.connections[0][0].ops.sent[0].1, Status::MwBind);
 }
 
 #[test]
 fn a_send_that_cannot_invalidate_its_key_is_an_access_error() {
-    let send = Operation::Send(Extra::Invalidate(KEY));
+    let send = Operation::Send(ImmOrIeth::Invalidate(KEY));
     let [near, far] = outcome(World::attributes(Transport::Rc), &[(send, 8)]);
     assert_eq!(near.sent[0].1, Status::RemoteAccess);
     assert_eq!(receives(&far), [Status::Flushed; 2]);

@@ -9,7 +9,7 @@ use roce::{
     qp::Transport,
     time::SECOND,
     wqe::{
-        Extra,
+        ImmOrIeth,
         Operation, //
     },
 };
@@ -27,8 +27,8 @@ const START: RemoteAddr = RemoteAddr {
     address: 0,
 };
 const OPERATIONS: [Operation; 3] = [
-    Operation::Send(Extra::None),
-    Operation::Write(START, Extra::None),
+    Operation::Send(ImmOrIeth::None),
+    Operation::Write(START, ImmOrIeth::None),
     Operation::Read(START),
 ];
 /// A message has a FIRST, six MIDDLE and a LAST packet, and only the LAST has AckReq set.
@@ -101,7 +101,7 @@ fn a_damaged_packet_in_a_batch_is_dropped_and_those_after_it_are_out_of_order() 
             };
             let ops = transfer(operation, gro, |frames| frames[3].damaged = true);
             assert_eq!(
-                [Counter::DropIcrc, Counter::OutOfSequence].map(|counter| ops.counter(counter)),
+                [Counter::DropIcrc, Counter::OutOfOrderPackets].map(|counter| ops.counter(counter)),
                 [1, 4]
             );
         }

@@ -17,7 +17,7 @@ use roce::{
     },
     qp::Qpn,
     wire::{
-        FastPath,
+        ExpectedMiddles,
         Outgoing,
         Packet, //
     },
@@ -58,13 +58,13 @@ pub(crate) fn received(qpn: &Qpn, packet: &Packet<'_>) {
     }
 }
 
-/// Records the `count` packets that `path` has just moved past.
+/// Records the `count` packets that precede `middles.next()`.
 #[inline(always)]
-pub(crate) fn received_fast(qpn: &Qpn, fast_path: &FastPath, count: u32) {
+pub(crate) fn received_fast(qpn: &Qpn, middles: &ExpectedMiddles, count: u32) {
     if rx::is_on() {
-        let psn = Psn::new(fast_path.next().psn().get().wrapping_sub(count)).get();
-        let payload = fast_path.payload().try_into().unwrap_or(0);
-        rx::emit(qpn.get(), fast_path.opcode(), psn, payload, count);
+        let psn = Psn::new(middles.next().psn().get().wrapping_sub(count)).get();
+        let payload = middles.payload_len().try_into().unwrap_or(0);
+        rx::emit(qpn.get(), middles.opcode(), psn, payload, count);
     }
 }
 

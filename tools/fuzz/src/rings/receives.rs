@@ -78,14 +78,15 @@ pub(super) fn check(mut script: Script<'_>) {
                 let count = word(&entry, COUNT);
                 let list = (count <= sges).then(|| &entry[SGES..][..16 * count as usize]);
                 let size = list.map(|list| total(list).min(u32::MAX.into()) as u32);
-                if let Some(least) = size.and_then(|size| size.checked_add(1)) {
+                if let Some(min_size) = size.and_then(|size| size.checked_add(1)) {
                     let left =
-                        process.race(None, process.driver, || queue.take(&mut receive, least));
+                        process.race(None, process.driver, || queue.take(&mut receive, min_size));
                     assert_eq!(left, size.map(Ok));
                 }
-                let least = size.unwrap_or(u32::MAX);
-                let taken =
-                    process.race(Some(1), process.driver, || queue.take(&mut receive, least));
+                let min_size = size.unwrap_or(u32::MAX);
+                let taken = process.race(Some(1), process.driver, || {
+                    queue.take(&mut receive, min_size)
+                });
                 assert_eq!(taken, Some(size.ok_or(Status::LocalOperation)));
                 assert_eq!(receive.id, long(&entry, 0));
                 assert_eq!(contents(&receive.buffers), list.unwrap_or_default());

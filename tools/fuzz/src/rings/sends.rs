@@ -27,7 +27,7 @@ use roce::{
     },
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Local,
         Operation,
         Request, //
@@ -115,22 +115,26 @@ fn operation(entry: &[u8], datagrams: bool) -> Option<Operation> {
         address: long(entry, ARGUMENTS),
     };
     let (opcode, value) = (word(entry, OPCODE), word(entry, VALUE));
-    let extra = match opcode {
-        1 | 3 => Extra::Immediate(value.to_ne_bytes()),
-        9 => Extra::Invalidate(Key(value)),
-        _ => Extra::None,
+    let imm_or_ieth = match opcode {
+        1 | 3 => ImmOrIeth::Immediate(value.to_ne_bytes()),
+        9 => ImmOrIeth::Invalidate(Key(value)),
+        _ => ImmOrIeth::None,
     };
     let (compare, swap) = (long(entry, ARGUMENTS + 8), long(entry, ARGUMENTS + 16));
     Some(match opcode {
-        0 | 1 => Operation::Write(at(8), extra),
+        0 | 1 => Operation::Write(at(8), imm_or_ieth),
         2 | 3 if datagrams => {
             HANDLES
                 .get(word(entry, AH) as usize)
                 .filter(|pd_id| **pd_id == 1)?;
             let (qpn, qkey) = (Qpn::new(word(entry, ARGUMENTS)), word(entry, ARGUMENTS + 4));
-            Operation::Datagram { extra, qpn, qkey }
+            Operation::Datagram {
+                imm_or_ieth,
+                qpn,
+                qkey,
+            }
         }
-        2 | 3 | 9 => Operation::Send(extra),
+        2 | 3 | 9 => Operation::Send(imm_or_ieth),
         4 => Operation::Read(at(8)),
         5 => Operation::Atomic(at(24), Atomic::CompareSwap { compare, swap }),
         6 => Operation::Atomic(at(24), Atomic::FetchAdd(compare)),

@@ -11,7 +11,7 @@ use roce::{
     access::{
         Access,
         Key,
-        MrRights,
+        KeyAttributes,
         PdId,
         RemoteAddr, //
     },
@@ -20,7 +20,7 @@ use roce::{
         FastReg,
         KeyState,
         KeyType,
-        KeyUser, //
+        QpIdentity, //
     },
     wqe::Local,
 };
@@ -71,15 +71,15 @@ impl Entry {
     /// Returns the memory of `length` bytes at `target`, if the key covers it with `rights`.
     fn covers(
         &self,
-        user: KeyUser,
+        qp: QpIdentity,
         target: RemoteAddr,
         length: u64,
         rights: u32,
     ) -> Option<Range<usize>> {
         let offset = i128::from(target.address) - i128::from(self.address);
         let allowed = self.valid
-            && (self.key, self.pd_id) == (target.key, user.pd_id)
-            && self.only_for.is_none_or(|serial| serial == user.serial)
+            && (self.key, self.pd_id) == (target.key, qp.pd_id)
+            && self.only_for.is_none_or(|serial| serial == qp.serial)
             && rights & !self.rights == 0
             && offset >= 0
             && offset + i128::from(length) <= self.range.len() as i128;
@@ -116,7 +116,7 @@ impl Keys {
                 address: [0x1_0000, 0, size.wrapping_neg() as u64][usize::from(start) % 3],
                 range: ops.allocate(size),
             };
-            let rights = MrRights {
+            let attributes = KeyAttributes {
                 key: entry.key,
                 pd_id: entry.pd_id,
                 access: Access(entry.rights),
@@ -124,7 +124,7 @@ impl Keys {
                 length: size as u64,
             };
             ops.keys
-                .insert(KeyState::new(key_type, rights), entry.range.clone());
+                .insert(KeyState::new(key_type, attributes), entry.range.clone());
             entries.push(entry);
         }
         Self { entries, size }
@@ -184,11 +184,11 @@ impl Keys {
         let (changed, allowed) = match *event {
             KeyEvent::Access(ref used) => return self.verify_access(used),
             KeyEvent::RemoteInvalidate(key, allowed) => (self.invalidated(QP, key, true), allowed),
-            KeyEvent::Local(user, local, allowed) => {
+            KeyEvent::Local(qp, local, allowed) => {
                 let changed = match local {
-                    Local::Invalidate(key) => self.invalidated(user, key, false),
-                    Local::Register(request) => self.registered(user, request),
-                    Local::Bind(request) => self.bound(user, request),
+                    Local::Invalidate(key) => self.invalidated(qp, key, false),
+                    Local::Register(request) => self.registered(qp, request),
+                    Local::Bind(request) => self.bound(qp, request),
                 };
                 (changed, allowed)
             }
@@ -212,22 +212,19 @@ impl Keys {
         }
     }
 
-    /// Returns a copy of the entry with the index of `key`, if it is in the PD of `user`.
-    fn find(&self, user: KeyUser, key: Key) -> Option<Entry> {
-        let mut entries = self
-            .entries
-            .iter()
-            .filter(|entry| entry.pd_id == user.pd_id);
+    /// Returns a copy of the entry with the index of `key`, if it is in the PD of `qp`.
+    fn find(&self, qp: QpIdentity, key: Key) -> Option<Entry> {
+        let mut entries = self.entries.iter().filter(|entry| entry.pd_id == qp.pd_id);
         entries
             .find(|entry| entry.key.0 >> 8 == key.0 >> 8)
             .cloned()
     }
 
-    fn invalidated(&self, user: KeyUser, key: Key, remote: bool) -> Option<Entry> {
-        let old = self.find(user, key)?;
+    fn invalidated(&self, qp: QpIdentity, key: Key, remote: bool) -> Option<Entry> {
+        let old = self.find(qp, key)?;
         let fast = old.key_type == KeyType::FastMr;
         let allowed =
-            (fast || old.only_for == Some(user.serial)) && (old.key == key || fast && !remote);
+            (fast || old.only_for == Some(qp.serial)) && (old.key == key || fast && !remote);
         allowed.then_some(Entry {
             valid: false,
             only_for: None,
@@ -235,8 +232,8 @@ impl Keys {
         })
     }
 
-    fn registered(&self, user: KeyUser, request: FastReg) -> Option<Entry> {
-        let old = self.find(user, request.key)?;
+    fn registered(&self, qp: QpIdentity, request: FastReg) -> Option<Entry> {
+        let old = self.find(qp, request.key)?;
         let zero_based = request.access.0 & Access::ZERO_BASED.0 != 0;
         (old.key_type == KeyType::FastMr && !old.valid).then_some(Entry {
             key: request.key,
@@ -248,7 +245,7 @@ impl Keys {
         })
     }
 
-    fn bound(&self, user: KeyUser, request: Bind) -> Option<Entry> {
+    fn bound(&self, qp: QpIdentity, request: Bind) -> Option<Entry> {
         let Bind {
             address,
             length,
@@ -256,7 +253,7 @@ impl Keys {
             mw_key: key,
             access: Access(rights),
         } = request;
-        let old = self.find(user, key)?;
+        let old = self.find(qp, key)?;
         let (type_1, type_2) = (
             old.key_type == KeyType::Type1Mw,
             old.key_type == KeyType::Type2Mw(None),
@@ -268,10 +265,10 @@ impl Keys {
                 ..old
             });
         }
-        let (mr, zero_based) = (self.find(user, mr_key)?, rights & Access::ZERO_BASED.0 != 0);
+        let (mr, zero_based) = (self.find(qp, mr_key)?, rights & Access::ZERO_BASED.0 != 0);
         let needed = Access::BIND.0 | u32::from(rights & Access::REMOTE_CHANGE.0 != 0);
         let range = mr.covers(
-            user,
+            qp,
             RemoteAddr {
                 key: mr_key,
                 address,
@@ -285,7 +282,7 @@ impl Keys {
         allowed.then_some(Entry {
             key,
             valid: true,
-            only_for: type_2.then_some(user.serial),
+            only_for: type_2.then_some(qp.serial),
             rights: rights & Access::REMOTE.0,
             address: if zero_based { 0 } else { address },
             range,

@@ -13,7 +13,7 @@ use roce::{
     },
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Operation,
         Request, //
     },
@@ -30,7 +30,7 @@ use super::{
         QKEY, //
     },
     steps::{
-        ExtraChoice,
+        ImmOrIethChoice,
         Post,
         Verb, //
     },
@@ -55,23 +55,23 @@ pub(super) struct Ledger {
     packets: u32,
 }
 
-fn extra(choice: ExtraChoice) -> Extra {
+fn imm_or_ieth(choice: ImmOrIethChoice) -> ImmOrIeth {
     match choice {
-        ExtraChoice::None => Extra::None,
-        ExtraChoice::Immediate(byte) => Extra::Immediate([byte, 1, 2, 3]),
-        ExtraChoice::Invalidate(number) => Extra::Invalidate(key(number)),
+        ImmOrIethChoice::None => ImmOrIeth::None,
+        ImmOrIethChoice::Immediate(byte) => ImmOrIeth::Immediate([byte, 1, 2, 3]),
+        ImmOrIethChoice::Invalidate(number) => ImmOrIeth::Invalidate(key(number)),
     }
 }
 
 fn operation(verb: Verb, target: RemoteAddr, length: usize, keys: &Keys) -> Operation {
     match verb {
-        Verb::Send(choice) => Operation::Send(extra(choice)),
+        Verb::Send(choice) => Operation::Send(imm_or_ieth(choice)),
         Verb::Datagram(choice, qkey) => Operation::Datagram {
-            extra: extra(choice),
+            imm_or_ieth: imm_or_ieth(choice),
             qpn: Qpn::new(16),
             qkey: [QKEY, 1 << 31, 0][usize::from(qkey) % 3],
         },
-        Verb::Write(choice) => Operation::Write(target, extra(choice)),
+        Verb::Write(choice) => Operation::Write(target, imm_or_ieth(choice)),
         Verb::Read => Operation::Read(target),
         Verb::FetchAdd => Operation::Atomic(target, Atomic::FetchAdd(1)),
         Verb::CompareSwap => {
@@ -154,23 +154,27 @@ impl Ledger {
         let header = if transport == Transport::Ud { 40 } else { 0 };
         let mut messages = self.entries.iter().enumerate().filter_map(|(id, entry)| {
             Some(match entry.request.operation {
-                Operation::Send(extra) | Operation::Datagram { extra, .. } => {
-                    (id, entry, extra, false)
+                Operation::Send(imm_or_ieth) | Operation::Datagram { imm_or_ieth, .. } => {
+                    (id, entry, imm_or_ieth, false)
                 }
-                Operation::Write(_, extra @ Extra::Immediate(_)) => (id, entry, extra, true),
+                Operation::Write(_, imm_or_ieth @ ImmOrIeth::Immediate(_)) => {
+                    (id, entry, imm_or_ieth, true)
+                }
                 _ => return None,
             })
         });
         let arrived = far.received.iter();
         for (buffer, got) in arrived.filter(|(_, got)| got.status == Status::Success) {
-            let is_it = |(_, entry, extra, written): (usize, &Entry, Extra, bool)| {
-                let data = || &far.memory[buffer.start + header..][..entry.local.len()];
-                (got.extra, got.written, got.solicited) == (extra, written, entry.request.solicited)
-                    && got.length as usize == header + entry.local.len()
-                    && (written
-                        || entry.local.is_empty()
-                        || near.memory.get(entry.local.clone()) == Some(data()))
-            };
+            let is_it =
+                |(_, entry, imm_or_ieth, is_write_with_imm): (usize, &Entry, ImmOrIeth, bool)| {
+                    let data = || &far.memory[buffer.start + header..][..entry.local.len()];
+                    (got.imm_or_ieth, got.is_write_with_imm, got.solicited)
+                        == (imm_or_ieth, is_write_with_imm, entry.request.solicited)
+                        && got.length as usize == header + entry.local.len()
+                        && (is_write_with_imm
+                            || entry.local.is_empty()
+                            || near.memory.get(entry.local.clone()) == Some(data()))
+                };
             let known = match transport {
                 Transport::Rc => messages.next().is_some_and(is_it),
                 _ => messages.clone().any(is_it),
@@ -197,7 +201,7 @@ impl Ledger {
                 let refused = match operation {
                     // These depend on the receive, or on a right that `KEY` lacks.
                     Operation::Send(_)
-                    | Operation::Write(_, Extra::Immediate(_))
+                    | Operation::Write(_, ImmOrIeth::Immediate(_))
                     | Operation::Flush { placement: 2.., .. } => false,
                     _ => (9..=11).contains(&(*status as u8)),
                 };

@@ -25,10 +25,10 @@ use roce::{
         Packet, //
     },
     wqe::{
-        Extra,
+        ImmOrIeth,
         Request, //
     },
-    ResponderResource,
+    SavedAtomicResult,
 };
 use sim::{
     Endpoint,
@@ -96,7 +96,7 @@ impl Side {
         tune(&mut attributes, setup.tuning);
         let mut end = Endpoint::new(attributes, Psn::new(setup.psn), Rng::with_seed(seed));
         end.responder
-            .set_resources(vec![ResponderResource::default(); 128]);
+            .set_atomic_results(vec![SavedAtomicResult::default(); 128]);
         let (ops, mtu) = (&mut end.ops, attributes.mtu.bytes() as usize);
         ops.keys.log = Some(Vec::new());
         let (constant, counter) = (ops.allocate((LONGEST + 1) * mtu), ops.allocate(8));
@@ -222,8 +222,8 @@ impl Side {
         }
         for (buffer, got) in &ops.received[received..] {
             assert_eq!(Some(buffer), self.receives.pop_front().as_ref());
-            assert!(got.written || got.length as usize <= buffer.len());
-            if let Extra::Invalidate(key) = got.extra {
+            assert!(got.is_write_with_imm || got.length as usize <= buffer.len());
+            if let ImmOrIeth::Invalidate(key) = got.imm_or_ieth {
                 assert!(invalidated.contains(&key), "{key:?} is still valid");
             }
         }

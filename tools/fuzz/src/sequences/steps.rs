@@ -42,7 +42,7 @@ pub(super) enum RemoteChoice {
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
-pub(super) enum ExtraChoice {
+pub(super) enum ImmOrIethChoice {
     None,
     Immediate(u8),
     Invalidate(u8),
@@ -59,9 +59,9 @@ pub(super) enum KeyChange {
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub(super) enum Verb {
-    Send(ExtraChoice),
-    Datagram(ExtraChoice, u8),
-    Write(ExtraChoice),
+    Send(ImmOrIethChoice),
+    Datagram(ImmOrIethChoice, u8),
+    Write(ImmOrIethChoice),
     Read,
     FetchAdd,
     CompareSwap,

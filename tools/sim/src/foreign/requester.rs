@@ -19,8 +19,8 @@ use roce::{
         Time, //
     },
     wire::{
-        ExtraHeader,
         Header,
+        ImmOrIethKind,
         Opcode,
         Outgoing,
         Packet,
@@ -29,7 +29,7 @@ use roce::{
     },
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Operation, //
     },
 };
@@ -278,13 +278,14 @@ impl Requester {
             ..Header::default()
         };
         let kind = describe(request.operation, entry.offset, &mut header);
-        let extra_header = match header.extra {
-            Extra::Immediate(_) if position.last => ExtraHeader::Immediate,
-            Extra::Invalidate(_) if position.last => ExtraHeader::Invalidate,
-            _ => ExtraHeader::None,
+        let imm_or_ieth_kind = match header.imm_or_ieth {
+            ImmOrIeth::Immediate(_) if position.last => ImmOrIethKind::Immediate,
+            ImmOrIeth::Invalidate(_) if position.last => ImmOrIethKind::Invalidate,
+            _ => ImmOrIethKind::None,
         };
         let packet = Outgoing {
-            opcode: Opcode::find(Transport::Rc, kind, position, extra_header).expect("it exists"),
+            opcode: Opcode::find(Transport::Rc, kind, position, imm_or_ieth_kind)
+                .expect("it exists"),
             header,
             payload: if rd_atomic { 0 } else { left.min(mtu.bytes()) },
             count: 1,
@@ -317,12 +318,12 @@ impl Requester {
 /// Puts the arguments of `operation` in `header`. A READ is resumed at `offset`.
 fn describe(operation: Operation, offset: u32, header: &mut Header) -> PacketKind {
     match operation {
-        Operation::Send(extra) => {
-            header.extra = extra;
+        Operation::Send(imm_or_ieth) => {
+            header.imm_or_ieth = imm_or_ieth;
             PacketKind::Send
         }
-        Operation::Write(target, extra) => {
-            (header.target, header.extra) = (target, extra);
+        Operation::Write(target, imm_or_ieth) => {
+            (header.target, header.imm_or_ieth) = (target, imm_or_ieth);
             PacketKind::Write
         }
         Operation::Read(target) => {

@@ -25,8 +25,8 @@ use roce::{
         Transport, //
     },
     wire::{
-        ExtraHeader,
         Header,
+        ImmOrIethKind,
         Opcode,
         Outgoing,
         Packet,
@@ -35,7 +35,7 @@ use roce::{
     },
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Received, //
     },
 };
@@ -136,7 +136,7 @@ impl Responder {
     ) -> Outgoing {
         let counts = syndrome == Syndrome::Ack && !self.is_c_driver();
         Outgoing {
-            opcode: Opcode::find(Transport::Rc, kind, position, ExtraHeader::None)
+            opcode: Opcode::find(Transport::Rc, kind, position, ImmOrIethKind::None)
                 .expect("it exists"),
             header: Header {
                 qpn: self.settings.attributes.peer,
@@ -194,7 +194,7 @@ impl Responder {
         assert_eq!(opcode.position.first, self.message.is_none());
         let takes_receive = match opcode.kind {
             PacketKind::Send => opcode.position.first,
-            _ => opcode.extra_header == ExtraHeader::Immediate,
+            _ => opcode.imm_or_ieth_kind == ImmOrIethKind::Immediate,
         };
         if takes_receive && ops.next_recv_wqe(0).is_none() {
             // The C driver follows this with a sequence NAK for the next packet.
@@ -222,7 +222,7 @@ impl Responder {
 
     /// Executes a packet of a SEND or WRITE, and returns how many PSNs it takes.
     fn place(&mut self, packet: &Packet<'_>, ops: &mut SimOps) -> u32 {
-        let (opcode, extra) = (packet.opcode, packet.header.extra);
+        let (opcode, imm_or_ieth) = (packet.opcode, packet.header.imm_or_ieth);
         let (kind, first, offset) = self.message.unwrap_or((opcode.kind, packet.header, 0));
         let (length, last) = (offset + packet.length(), opcode.position.last);
         assert_eq!(kind, opcode.kind);
@@ -235,11 +235,11 @@ impl Responder {
             assert!(length == 0 || ops.write(target, packet.payload).is_ok());
         }
         self.message = (!last).then_some((kind, first, length));
-        if last && (kind == PacketKind::Send || extra != Extra::None) {
+        if last && (kind == PacketKind::Send || imm_or_ieth != ImmOrIeth::None) {
             let received = Received {
                 length,
-                written: kind == PacketKind::Write,
-                extra,
+                is_write_with_imm: kind == PacketKind::Write,
+                imm_or_ieth,
                 ..Received::failed(Status::Success)
             };
             ResponderOps::complete(ops, &received);
@@ -329,7 +329,7 @@ impl Responder {
         // The C driver decides by the RETH of the last new request whether this duplicate needs an
         // MR.
         if from_start && self.last_empty != (header.length == 0) {
-            self.acknowledge(seq, Syndrome::Refused(Status::RemoteAccess), ops);
+            self.acknowledge(seq, Syndrome::FatalNak(Status::RemoteAccess), ops);
             ops.raise(Event::AccessError);
             return ops.enter(State::Error);
         }

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use roce::wire::{
-    ExtraHeader,
     Half,
+    ImmOrIethKind,
     Packet,
     PacketKind, //
 };
@@ -27,8 +27,8 @@ pub(super) fn receives_before_contradiction(arrivals: &[Frame]) -> Option<usize>
             Some(earlier) if earlier != shape => return Some(receives),
             Some(_) => {}
             None => {
-                let notifies =
-                    opcode.kind == PacketKind::Send || opcode.extra_header != ExtraHeader::None;
+                let notifies = opcode.kind == PacketKind::Send
+                    || opcode.imm_or_ieth_kind != ImmOrIethKind::None;
                 receives += usize::from(notifies && opcode.position.last);
             }
         }

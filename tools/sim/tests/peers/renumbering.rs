@@ -14,7 +14,7 @@ use roce::{
         Transport, //
     },
     wqe::{
-        Extra,
+        ImmOrIeth,
         Operation, //
     },
 };
@@ -134,7 +134,9 @@ fn a_reply_brings_no_ack_among_read_responses_without_migreq() {
     script.arrive(1, SEND_ONLY, 8);
     script.arrive(2, READ, 20 * MTU);
     assert_eq!(script.responses()[..3], [0, 1, 2]);
-    script.end.post(Operation::Send(Extra::None), 0..0, false);
+    script
+        .end
+        .post(Operation::Send(ImmOrIeth::None), 0..0, false);
     // Only our own request, which has the first PSN too.
     assert_eq!(script.responses(), [0]);
 }

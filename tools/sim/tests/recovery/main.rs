@@ -23,7 +23,7 @@ use roce::{
         SECOND, //
     },
     wqe::{
-        Extra,
+        ImmOrIeth,
         Operation, //
     },
 };
@@ -34,12 +34,12 @@ use sim::{
     KEY, //
 };
 
-const SEND: Operation = Operation::Send(Extra::None);
+const SEND: Operation = Operation::Send(ImmOrIeth::None);
 const START: RemoteAddr = RemoteAddr {
     key: KEY,
     address: 0,
 };
-const WRITE: Operation = Operation::Write(START, Extra::None);
+const WRITE: Operation = Operation::Write(START, ImmOrIeth::None);
 const DELAY: u64 = 100 * MICROSECOND;
 
 /// A new connection, on links that lose nothing and take `delay` each way.
@@ -185,7 +185,7 @@ fn reordering_soon_stops_being_taken_for_loss() {
         for _ in 0..20 {
             assert_eq!(transfer(&mut world, operation, 1000).0, Status::Success);
         }
-        assert!(ops(&mut world, 1 - side).counter(Counter::OutOfSequence) > 1000);
+        assert!(ops(&mut world, 1 - side).counter(Counter::OutOfOrderPackets) > 1000);
         let packets = world.links[side].offered;
         assert!(packets < [20_300, 22_000][side], "{operation:?}: {packets}");
     }

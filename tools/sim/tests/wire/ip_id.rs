@@ -27,13 +27,13 @@ struct Receiver {
 
 impl Receiver {
     fn new() -> Self {
-        let (envelope, _, packet) = captures::ALL
+        let (flow_headers, _, packet) = captures::ALL
             .map(open)
             .into_iter()
-            .find(|(envelope, ..)| envelope.source.to_ipv4_mapped().is_some())
+            .find(|(flow_headers, ..)| flow_headers.source.to_ipv4_mapped().is_some())
             .unwrap();
         Self {
-            seed: envelope.seed(crc),
+            seed: flow_headers.seed(crc),
             packet,
             ip_ids: IpIdTracker::default(),
             passes: Cell::new(0),
@@ -42,7 +42,7 @@ impl Receiver {
 
     /// Returns whether a packet that was `sent` with an ID is taken at `index` under the header `id`.
     fn takes(&mut self, sent: u16, id: u16, index: u16) -> bool {
-        self.seed.seal(sent, &mut self.packet, crc);
+        self.seed.write_icrc(sent, &mut self.packet, crc);
         let counted = |state, data: &[u8]| {
             self.passes.set(self.passes.get() + 1);
             crc(state, data)

@@ -22,7 +22,7 @@ use roce::{
         MICROSECOND, //
     },
     wire::{
-        Envelope,
+        FlowHeaders,
         Opcode,
         Outgoing,
         Packet,
@@ -30,7 +30,7 @@ use roce::{
         Pieces,
         MAX_HEADERS, //
     },
-    wqe::Extra,
+    wqe::ImmOrIeth,
 };
 use sim::{
     crc,
@@ -38,8 +38,8 @@ use sim::{
     joined, //
 };
 
-/// Returns the envelope, the IPv4 ID and the UDP payload.
-fn open(capture: &str) -> (Envelope, u16, Vec<u8>) {
+/// Returns the flow's headers, the IPv4 ID and the UDP payload.
+fn open(capture: &str) -> (FlowHeaders, u16, Vec<u8>) {
     let ip = hex::decode(capture).unwrap();
     let word = |at: usize| u16::from_be_bytes([ip[at], ip[at + 1]]);
     let ipv4 =
@@ -50,7 +50,7 @@ fn open(capture: &str) -> (Envelope, u16, Vec<u8>) {
         _ => (ipv6(8), ipv6(24), 0, 0, 40),
     };
     (
-        Envelope {
+        FlowHeaders {
             source,
             destination,
             source_port: word(udp),
@@ -67,22 +67,22 @@ fn parse(capture: &str) -> Packet<'static> {
 
 #[test]
 fn the_icrc_covers_every_bit_but_those_of_the_congestion_byte() {
-    for (envelope, id, bytes) in captures::ALL.map(open) {
-        let seed = envelope.seed(crc);
+    for (flow_headers, id, bytes) in captures::ALL.map(open) {
+        let seed = flow_headers.seed(crc);
         assert!(seed.verify(id, &bytes, crc));
         for bit in 0..bytes.len() * 8 {
             let mut damaged = bytes.clone();
             damaged[bit / 8] ^= 1 << (bit % 8);
             assert_eq!(seed.verify(id, &damaged, crc), bit / 8 == 4, "bit {bit}");
         }
-        let ipv6 = envelope.source.to_ipv4_mapped().is_none();
+        let ipv6 = flow_headers.source.to_ipv4_mapped().is_none();
         assert_eq!(seed.verify(id + 1, &bytes, crc), ipv6);
     }
 }
 
 #[test]
 fn what_is_parsed_is_emitted_and_sealed_the_same() {
-    for (envelope, id, bytes) in captures::ALL.map(open) {
+    for (flow_headers, id, bytes) in captures::ALL.map(open) {
         let Packet {
             opcode,
             header,
@@ -102,7 +102,7 @@ fn what_is_parsed_is_emitted_and_sealed_the_same() {
             .copy_from_slice(&joined(payload));
         // Like NICs, we set the migration bit, which the C driver leaves clear.
         ours[1] &= !0x40;
-        envelope.seed(crc).seal(id, &mut ours, crc);
+        flow_headers.seed(crc).write_icrc(id, &mut ours, crc);
         assert_eq!(ours, bytes, "{opcode:?}");
     }
 }
@@ -126,8 +126,12 @@ fn fields_have_the_values_that_were_sent() {
     assert_eq!((ack.syndrome, ack.msn, ack.ack_request), (0x1f, 1, false));
     let write = parse(captures::WRITE_WITH_IMMEDIATE);
     assert_eq!(
-        (write.header.length, write.header.extra, write.payload.len()),
-        (6, Extra::Immediate([0; 4]), 6)
+        (
+            write.header.length,
+            write.header.imm_or_ieth,
+            write.payload.len()
+        ),
+        (6, ImmOrIeth::Immediate([0; 4]), 6)
     );
     let read = parse(captures::READ).header;
     assert_eq!(
@@ -177,12 +181,12 @@ fn a_packet_that_is_cut_within_its_headers_is_dropped() {
 
 #[test]
 fn a_packet_reads_the_same_wherever_it_is_cut() {
-    for (envelope, id, mut bytes) in captures::ALL.map(open) {
-        let seed = envelope.seed(crc);
+    for (flow_headers, id, mut bytes) in captures::ALL.map(open) {
+        let seed = flow_headers.seed(crc);
         // Most captures are too short to be cut.
         if !Packet::parse(&bytes, 0).unwrap().payload.is_empty() {
             bytes.extend(1..=40);
-            seed.seal(id, &mut bytes, crc);
+            seed.write_icrc(id, &mut bytes, crc);
         }
         let whole = Packet::parse(&bytes, 0).unwrap();
         let places = 0..=bytes.len().saturating_sub(MAX_HEADERS);
@@ -222,7 +226,7 @@ fn each_opcode_is_found_by_its_properties() {
             opcode.transport.unwrap_or(Transport::Rc),
             opcode.kind,
             opcode.position,
-            opcode.extra_header,
+            opcode.imm_or_ieth_kind,
         );
         assert_eq!(found.map(|found| found.code), Some(opcode.code));
     }

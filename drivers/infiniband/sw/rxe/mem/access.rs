@@ -31,12 +31,12 @@ use roce::{
         PdId,
         RemoteAddr, //
     },
-    key::KeyUser,
+    key::QpIdentity,
     ops::{
         OpError::{
             self,
             Again,
-            Fault, //
+            BadAccess, //
         },
         WriteCursor,
     },
@@ -83,8 +83,8 @@ impl QpMemory {
 
     /// Returns the QP, as the rules for keys see it.
     #[inline]
-    pub(super) fn key_user(&self) -> KeyUser {
-        KeyUser {
+    pub(super) fn qp_identity(&self) -> QpIdentity {
+        QpIdentity {
             pd_id: self.pd_id,
             serial: self.qp_serial,
         }
@@ -99,9 +99,9 @@ struct CachedKey {
     bound_mr: Option<(DrainableRef<Mkey>, u64)>,
 }
 
-/// Each method fails with `Fault` if the key does not allow the access (a protection error),
-/// and with `Again` if this
-/// context cannot do it. The two flags then tell the task where to run next.
+/// Each method fails with `BadAccess` if the key does not allow the access (a protection error),
+/// and with `Again` if this context cannot do it. The two flags then tell the task where to run
+/// next.
 pub(crate) struct MemoryAccess<'a> {
     pub(super) qp_memory: &'a QpMemory,
     cached: Option<CachedKey>,
@@ -168,27 +168,27 @@ impl<'a> MemoryAccess<'a> {
         {
             self.cached = self.look_up(key);
         }
-        let cached = self.cached.as_ref().ok_or(Fault)?;
-        let user = KeyUser {
+        let cached = self.cached.as_ref().ok_or(BadAccess)?;
+        let qp = QpIdentity {
             pd_id,
-            ..self.qp_memory.key_user()
+            ..self.qp_memory.qp_identity()
         };
         let offset = cached
             .entry_ref
             .state
-            .check(user, key, address, length, access)
-            .ok_or(Fault)?;
+            .check(qp, key, address, length, access)
+            .ok_or(BadAccess)?;
         let (backing, offset) = match &cached.bound_mr {
             None => (&cached.entry_ref.backing, offset),
             Some((region, start)) => (&region.backing, offset.wrapping_add(*start)),
         };
-        let kernel = |memory: Option<_>| Ok((Mapping::KernelMr(memory.ok_or(Fault)?), offset));
+        let kernel = |memory: Option<_>| Ok((Mapping::KernelMr(memory.ok_or(BadAccess)?), offset));
         let memory = match backing {
             Backing::Umem(memory) => return Ok((Mapping::Umem(memory), offset)),
             Backing::FastReg(pages) => return kernel(pages.access(&mut self.mr_guard)),
             Backing::Dma(memory) => return kernel(memory.access(&mut self.mr_guard)),
             Backing::OnDemand(memory) => memory,
-            Backing::Gone | Backing::Window(..) => return Err(Fault),
+            Backing::Gone | Backing::Window(..) => return Err(BadAccess),
         };
         if self.context != Context::OdpWorker {
             self.needs_odp_worker = true;
@@ -230,7 +230,7 @@ impl<'a> MemoryAccess<'a> {
                 // This fails for userspace, which cannot use the local DMA key.
                 LOCAL_DMA_LKEY => {
                     let slice = buffers.direct(index, &mut self.queue_guard);
-                    (Mapping::LocalDmaLkey(slice.ok_or(Fault)?), 0)
+                    (Mapping::LocalDmaLkey(slice.ok_or(BadAccess)?), 0)
                 }
                 _ => self.translate(pd_id, Key(sge.key), sge.address, sge.length.into(), access)?,
             };
@@ -240,7 +240,7 @@ impl<'a> MemoryAccess<'a> {
                 left: left as usize,
             });
         }
-        Err(Fault)
+        Err(BadAccess)
     }
 
     /// Returns a cursor over `length` bytes that the peer reads or writes.
@@ -279,15 +279,15 @@ impl<'a> MemoryAccess<'a> {
                 .and_then(|data| data.get(..out.len()));
             return data
                 .and_then(|data| zerocopy::IntoBytes::write_to(data, out).ok())
-                .ok_or(Fault);
+                .ok_or(BadAccess);
         }
         while !out.is_empty() {
             let (mut cursor, part);
             cursor = self.local(buffers, self.qp_memory.pd_id, Access::NONE, offset)?;
             (part, out) = out
                 .split_at_mut_checked(cursor.left.min(out.len()))
-                .ok_or(Fault)?;
-            offset = offset.wrapping_add(part.len().try_into().map_err(|_| Fault)?);
+                .ok_or(BadAccess)?;
+            offset = offset.wrapping_add(part.len().try_into().map_err(|_| BadAccess)?);
             cursor.read(part)?;
         }
         Ok(())
@@ -308,8 +308,8 @@ impl<'a> MemoryAccess<'a> {
                 cursor = self.local(buffers, pd_id, Access::LOCAL_WRITE, offset)?;
                 (part, piece) = piece
                     .split_at_checked(cursor.left.min(piece.len()))
-                    .ok_or(Fault)?;
-                offset = offset.wrapping_add(part.len().try_into().map_err(|_| Fault)?);
+                    .ok_or(BadAccess)?;
+                offset = offset.wrapping_add(part.len().try_into().map_err(|_| BadAccess)?);
                 cursor.write(part.into())?;
             }
         }
@@ -327,10 +327,10 @@ impl<'a> MemoryAccess<'a> {
         if length.is_none() {
             target.address = self
                 .look_up(target.key)
-                .ok_or(Fault)?
+                .ok_or(BadAccess)?
                 .entry_ref
                 .state
-                .rights
+                .attributes
                 .start;
         }
         self.translate(

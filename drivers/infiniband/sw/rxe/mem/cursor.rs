@@ -17,7 +17,7 @@ use roce::{
     ops::{
         OpError::{
             self,
-            Fault, //
+            BadAccess, //
         },
         WriteCursor,
     },
@@ -62,13 +62,13 @@ impl Mapping<'_> {
                 end,
             } => {
                 return match memory.with_slice(offset, write, work) {
-                    Ok(result) => result.ok_or(Fault),
+                    Ok(result) => result.ok_or(BadAccess),
                     Err(Unavailable::NotYet) => Err(faults.request(memory, offset..*end, write)),
-                    Err(Unavailable::Never) => Err(Fault),
+                    Err(Unavailable::Never) => Err(BadAccess),
                 }
             }
         };
-        slice.and_then(work).ok_or(Fault)
+        slice.and_then(work).ok_or(BadAccess)
     }
 
     #[inline(always)]
@@ -77,7 +77,7 @@ impl Mapping<'_> {
             let copied = self.with_slice(offset, false, |slice| {
                 Some(slice.read(out)).filter(|copied| *copied != 0)
             })?;
-            out = out.get_mut(copied..).ok_or(Fault)?;
+            out = out.get_mut(copied..).ok_or(BadAccess)?;
             offset = offset.wrapping_add(copied as u64);
         }
         Ok(())
@@ -89,7 +89,7 @@ impl Mapping<'_> {
             let copied = self.with_slice(offset, true, |slice| {
                 slice.write(data).filter(|copied| *copied != 0)
             })?;
-            data = data.get(copied..).ok_or(Fault)?;
+            data = data.get(copied..).ok_or(BadAccess)?;
             offset = offset.wrapping_add(copied as u64);
         }
         Ok(())
@@ -120,7 +120,7 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn step(&mut self, size: usize) -> Result<u64, OpError> {
-        self.left = self.left.checked_sub(size).ok_or(Fault)?;
+        self.left = self.left.checked_sub(size).ok_or(BadAccess)?;
         let next = self.offset.wrapping_add(size as u64);
         Ok(core::mem::replace(&mut self.offset, next))
     }

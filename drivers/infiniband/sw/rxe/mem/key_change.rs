@@ -17,7 +17,7 @@ use roce::{
     },
     ops::OpError::{
         self,
-        Fault, //
+        BadAccess, //
     },
 };
 
@@ -35,19 +35,19 @@ use super::{
 impl MemoryAccess<'_> {
     fn entry(&self, key: Key) -> Result<KeyEntry, OpError> {
         let keys = &self.qp_memory.keys;
-        keys.find(key, &rcu::read_lock()).cloned().ok_or(Fault)
+        keys.find(key, &rcu::read_lock()).cloned().ok_or(BadAccess)
     }
 
     /// Invalidates a fast registration or an MW of type 2.
     pub(crate) fn invalidate(&mut self, key: Key, by: Invalidator) -> Result<(), OpError> {
-        let (entry, user) = (self.entry(key)?, self.qp_memory.key_user());
+        let (entry, qp) = (self.entry(key)?, self.qp_memory.qp_identity());
         if Drainable::try_get(&entry)
-            .is_some_and(|region| region.state.invalidate(user, key, by).is_none())
+            .is_some_and(|region| region.state.invalidate(qp, key, by).is_none())
         {
-            return Err(Fault);
+            return Err(BadAccess);
         }
         let mut region = self.drain(&entry)?;
-        let state = region.state.invalidate(user, key, by).ok_or(Fault)?;
+        let state = region.state.invalidate(qp, key, by).ok_or(BadAccess)?;
         set_state(&mut region, state);
         if let Backing::Window(binding) = &mut region.backing {
             *binding = None;
@@ -57,21 +57,20 @@ impl MemoryAccess<'_> {
 
     /// Binds an MW to a part of an MR, or unbinds one of type 1.
     pub(crate) fn bind(&mut self, request: &Bind) -> Result<(), OpError> {
-        let (entry, user) = (self.entry(request.mw_key)?, self.qp_memory.key_user());
-        if Drainable::try_get(&entry).is_some_and(|window| !window.state.is_bindable(user, request))
-        {
-            return Err(Fault);
+        let (entry, qp) = (self.entry(request.mw_key)?, self.qp_memory.qp_identity());
+        if Drainable::try_get(&entry).is_some_and(|window| !window.state.is_bindable(qp, request)) {
+            return Err(BadAccess);
         }
         let mut window = self.drain(&entry)?;
         let mr_entry = self.entry(request.mr_key).ok();
         let mr = mr_entry.as_ref().and_then(Drainable::try_get);
         let (state, offset) = window
             .state
-            .bind(user, request, mr.as_ref().map(|mr| &mr.state))
-            .ok_or(Fault)?;
+            .bind(qp, request, mr.as_ref().map(|mr| &mr.state))
+            .ok_or(BadAccess)?;
         let binding = match (mr_entry, mr, offset) {
             (Some(entry), Some(mr), Some(offset)) => {
-                Some(Binding::new(entry, &mr, offset).ok_or(Fault)?)
+                Some(Binding::new(entry, &mr, offset).ok_or(BadAccess)?)
             }
             _ => None,
         };
@@ -88,17 +87,17 @@ impl MemoryAccess<'_> {
     ) -> Result<(), OpError> {
         // Only an invalid MR can be registered, and `try_get` succeeds only on a valid one.
         if Drainable::try_get(&staged.entry).is_some() {
-            return Err(Fault);
+            return Err(BadAccess);
         }
-        let user = self.qp_memory.key_user();
+        let qp = self.qp_memory.qp_identity();
         let mut region = self.drain(&staged.entry)?;
         let pages = staged.pages.lock();
         let state = region
             .state
-            .fast_register(user, request, pages.size())
-            .ok_or(Fault)?;
+            .fast_register(qp, request, pages.size())
+            .ok_or(BadAccess)?;
         let Backing::FastReg(current) = &mut region.backing else {
-            return Err(Fault);
+            return Err(BadAccess);
         };
         current.assign(&pages);
         set_state(&mut region, state);

@@ -35,7 +35,7 @@ use rdma_kernel::{
 use roce::{
     access::{
         Key,
-        MrRights, //
+        KeyAttributes, //
     },
     key::{
         KeyState,
@@ -154,12 +154,12 @@ pub(crate) struct KeyOwner {
 }
 
 impl KeyOwner {
-    /// Allocates a key for `backing`, in place of the one in `rights`. May sleep.
+    /// Allocates a key for `backing`, in place of the one in `attributes`. May sleep.
     pub(crate) fn new(
         keys: &Arc<KeyTable>,
         quota: ObjectQuota,
         key_type: KeyType,
-        rights: MrRights,
+        attributes: KeyAttributes,
         backing: Backing,
     ) -> Result<Self> {
         let key = match key_type {
@@ -168,7 +168,7 @@ impl KeyOwner {
             KeyType::Type2Mw(_) => keys.reserve()?.with_byte_of(Key(0)),
             _ => keys.reserve()?,
         };
-        let state = KeyState::new(key_type, MrRights { key, ..rights });
+        let state = KeyState::new(key_type, KeyAttributes { key, ..attributes });
         let region = Mkey {
             state,
             backing,

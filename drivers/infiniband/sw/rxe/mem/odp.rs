@@ -78,7 +78,7 @@ impl PageFaults {
         pin_init!(Self { state <- new_spinlock!(State::default()) })
     }
 
-    /// Records that a task lacks the first page of `range`. Returns `Again`, or `Fault` if faulting
+    /// Records that a task lacks the first page of `range`. Returns `Again`, or `BadAccess` if faulting
     /// that page in has just failed.
     #[cold]
     pub(super) fn request(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> OpError {
@@ -90,7 +90,7 @@ impl PageFaults {
         };
         let mut state = self.state.lock();
         if state.failed == page {
-            return OpError::Fault;
+            return OpError::BadAccess;
         }
         let earlier = state.pending.replace(pending);
         drop(state);
@@ -178,18 +178,18 @@ pub(crate) fn prefetch(
         .find(key, &rcu::read_lock())
         .and_then(Drainable::try_get);
     let region = region
-        .filter(|region| region.state.rights.admits(pd_id, key, Access::NONE))
+        .filter(|region| region.state.attributes.admits(pd_id, key, Access::NONE))
         .ok_or(ENOENT)?;
     let Backing::OnDemand(memory) = &region.backing else {
         return Err(EINVAL);
     };
     let write = advice == Advice::Write;
-    if write && !region.state.rights.access.allows(Access::LOCAL_WRITE) {
+    if write && !region.state.attributes.access.allows(Access::LOCAL_WRITE) {
         return Err(EPERM);
     }
     let offset = region
         .state
-        .rights
+        .attributes
         .check(pd_id, key, range.address, range.length.into(), Access::NONE)
         .ok_or(EFAULT)?;
     // Deregistration must not wait for a fault.

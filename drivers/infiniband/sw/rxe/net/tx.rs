@@ -143,9 +143,9 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
         while done < count {
             let id = flow.id.wrapping_add(batch.count());
             let pushed = batch.push(size, |bytes| {
-                fill(packet.emit(done, bytes).ok_or(OpError::Fault)?)?;
+                fill(packet.emit(done, bytes).ok_or(OpError::BadAccess)?)?;
                 if let Some(seed) = seed {
-                    seed.seal(id, bytes, crc32_le);
+                    seed.write_icrc(id, bytes, crc32_le);
                 }
                 Ok(())
             });

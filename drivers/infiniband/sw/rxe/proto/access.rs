@@ -94,7 +94,7 @@ impl RemoteAddr {
 
 /// The range of addresses that a key covers, and the rights that it gives there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MrRights {
+pub struct KeyAttributes {
     /// The key.
     pub key: Key,
     /// The PD. The key works only for QPs of this PD.
@@ -107,7 +107,7 @@ pub struct MrRights {
     pub length: u64,
 }
 
-impl MrRights {
+impl KeyAttributes {
     /// Returns whether `key` gives a QP of `pd_id` the rights in `access`.
     #[inline(always)]
     pub fn admits(&self, pd_id: PdId, key: Key, access: Access) -> bool {

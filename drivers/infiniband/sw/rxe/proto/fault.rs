@@ -17,7 +17,7 @@ pub enum Status {
     /// The WQE was flushed, because the QP is in an error state.
     Flushed = 5,
     /// A memory window could not be bound, or a key could not be invalidated.
-    Bind = 6,
+    MwBind = 6,
     /// The response does not suit the request.
     BadResponse = 7,
     /// The WRITE with immediate data that took this receive could not use its memory.
@@ -59,7 +59,7 @@ pub enum Syndrome {
     /// NAK: a later packet has arrived, and this PSN is missing.
     PsnSeqError,
     /// A fatal NAK: the request with this PSN fails with this status.
-    Refused(Status),
+    FatalNak(Status),
 }
 
 impl Syndrome {
@@ -70,9 +70,9 @@ impl Syndrome {
             0x00..=0x1f => Self::Ack,
             0x20..=0x3f => Self::RnrNak(byte & 31),
             0x60 => Self::PsnSeqError,
-            0x61 => Self::Refused(Status::RemoteInvalidRequest),
-            0x62 => Self::Refused(Status::RemoteAccess),
-            0x63 => Self::Refused(Status::RemoteOperation),
+            0x61 => Self::FatalNak(Status::RemoteInvalidRequest),
+            0x62 => Self::FatalNak(Status::RemoteAccess),
+            0x63 => Self::FatalNak(Status::RemoteOperation),
             _ => return None,
         })
     }
@@ -85,16 +85,16 @@ impl Syndrome {
             Self::Ack => 0x1f,
             Self::RnrNak(code) => 0x20 | code & 31,
             Self::PsnSeqError => 0x60,
-            Self::Refused(Status::RemoteInvalidRequest) => 0x61,
-            Self::Refused(Status::RemoteAccess) => 0x62,
-            Self::Refused(_) => 0x63,
+            Self::FatalNak(Status::RemoteInvalidRequest) => 0x61,
+            Self::FatalNak(Status::RemoteAccess) => 0x62,
+            Self::FatalNak(_) => 0x63,
         }
     }
 }
 
 /// Why a responder cannot carry out a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub(crate) enum ResponderError {
     /// The opcode, a length or an alignment is wrong, or the QP does not allow the operation.
     Invalid,
     /// The key, the range or a right of the memory is wrong.
@@ -108,28 +108,31 @@ pub(crate) enum Fault {
     BadReceive(Status),
 }
 
-/// How the owner of a QP learns of a [`Fault`].
-pub(crate) enum Report {
+/// How the owner of a QP learns of a [`ResponderError`].
+pub(crate) enum LocalNotice {
     Event(Event),
     Receive(Status),
 }
 
-impl Fault {
+impl ResponderError {
     /// Returns the NAK for the peer, and the report for the owner (IBTA, responder errors).
-    pub(crate) fn reports(self) -> (Syndrome, Report) {
+    pub(crate) fn reports(self) -> (Syndrome, LocalNotice) {
         let (remote, local) = match self {
             Self::Invalid => (
                 Status::RemoteInvalidRequest,
-                Report::Event(Event::RequestError),
+                LocalNotice::Event(Event::RequestError),
             ),
-            Self::Access => (Status::RemoteAccess, Report::Event(Event::AccessError)),
-            Self::AccessWithReceive => (Status::RemoteAccess, Report::Receive(Status::LocalAccess)),
+            Self::Access => (Status::RemoteAccess, LocalNotice::Event(Event::AccessError)),
+            Self::AccessWithReceive => (
+                Status::RemoteAccess,
+                LocalNotice::Receive(Status::LocalAccess),
+            ),
             Self::ShortReceive => (
                 Status::RemoteInvalidRequest,
-                Report::Receive(Status::LocalLength),
+                LocalNotice::Receive(Status::LocalLength),
             ),
-            Self::BadReceive(status) => (Status::RemoteOperation, Report::Receive(status)),
+            Self::BadReceive(status) => (Status::RemoteOperation, LocalNotice::Receive(status)),
         };
-        (Syndrome::Refused(remote), local)
+        (Syndrome::FatalNak(remote), local)
     }
 }

@@ -9,13 +9,13 @@
 use crate::access::{
     Access,
     Key,
-    MrRights,
+    KeyAttributes,
     PdId, //
 };
 
 /// The QP that uses or changes a key.
 #[derive(Clone, Copy, Debug)]
-pub struct KeyUser {
+pub struct QpIdentity {
     /// Its PD or, for a receive WQE from an SRQ, that of the SRQ.
     pub pd_id: PdId,
     /// Its serial number. Unlike a QP number this is never reused, so a new QP cannot inherit the
@@ -75,7 +75,7 @@ pub struct FastReg {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Invalidator {
     /// The QP's owner, with a local invalidate WQE.
-    Owner,
+    Consumer,
     /// The peer, with a SEND with invalidate.
     Peer,
 }
@@ -88,31 +88,31 @@ pub struct KeyState {
     /// Whether the key gives access to memory now.
     pub valid: bool,
     /// The key, its PD and, while it is valid, its range and rights.
-    pub rights: MrRights,
+    pub attributes: KeyAttributes,
 }
 
 impl KeyState {
     /// Returns the state of a new MR or memory window. Those that need a fast registration or a
     /// bind start invalid.
-    pub fn new(key_type: KeyType, rights: MrRights) -> Self {
+    pub fn new(key_type: KeyType, attributes: KeyAttributes) -> Self {
         Self {
             key_type,
             valid: matches!(key_type, KeyType::UserMr | KeyType::DmaMr),
-            rights,
+            attributes,
         }
     }
 
     /// Returns the state once the MR or memory window has been destroyed, which no rule accepts.
     pub fn destroyed(&self) -> Self {
-        Self::new(KeyType::Destroyed, self.rights)
+        Self::new(KeyType::Destroyed, self.attributes)
     }
 
-    /// Checks that `user` may access `length` bytes at `address` through `key`, and returns their
+    /// Checks that `qp` may access `length` bytes at `address` through `key`, and returns their
     /// offset in the MR or memory window.
     #[inline(always)]
     pub fn check(
         &self,
-        user: KeyUser,
+        qp: QpIdentity,
         key: Key,
         address: u64,
         length: u64,
@@ -122,37 +122,39 @@ impl KeyState {
         let remote = access.overlaps(Access::REMOTE);
         let usable = match self.key_type {
             KeyType::Type1Mw => remote,
-            KeyType::Type2Mw(serial) => remote && serial == Some(user.serial),
+            KeyType::Type2Mw(serial) => remote && serial == Some(qp.serial),
             _ => true,
         };
-        (self.valid && usable)
-            .then(|| self.rights.check(user.pd_id, key, address, length, access))?
+        (self.valid && usable).then(|| {
+            self.attributes
+                .check(qp.pd_id, key, address, length, access)
+        })?
     }
 
-    /// Returns the state after `key` has been invalidated through `user`, if that is allowed.
-    pub fn invalidate(&self, user: KeyUser, key: Key, by: Invalidator) -> Option<Self> {
-        let matches = self.rights.key == key;
+    /// Returns the state after `key` has been invalidated through `qp`, if that is allowed.
+    pub fn invalidate(&self, qp: QpIdentity, key: Key, by: Invalidator) -> Option<Self> {
+        let matches = self.attributes.key == key;
         let key_type = match self.key_type {
             // Kernel consumers change the low byte of the key either before or after they
             // invalidate it, so the owner need only get the index right.
-            KeyType::FastMr if matches || by == Invalidator::Owner => KeyType::FastMr,
-            KeyType::Type2Mw(Some(serial)) if matches && serial == user.serial => {
+            KeyType::FastMr if matches || by == Invalidator::Consumer => KeyType::FastMr,
+            KeyType::Type2Mw(Some(serial)) if matches && serial == qp.serial => {
                 KeyType::Type2Mw(None)
             }
             // That includes a type 1 memory window (IBTA o10-37.2.26).
             _ => return None,
         };
-        self.is_named_by(user, key)
-            .then(|| Self::new(key_type, self.rights))
+        self.matches_pd_and_index(qp, key)
+            .then(|| Self::new(key_type, self.attributes))
     }
 
-    /// Returns whether this is a memory window that `user` may bind now.
+    /// Returns whether this is a memory window that `qp` may bind now.
     ///
     /// It must be in the QP's PD (IBTA C10-72), and one of type 2 must not be bound already
     /// (IBTA o10-37.2.30).
-    pub fn is_bindable(&self, user: KeyUser, request: &Bind) -> bool {
+    pub fn is_bindable(&self, qp: QpIdentity, request: &Bind) -> bool {
         matches!(self.key_type, KeyType::Type1Mw | KeyType::Type2Mw(None))
-            && self.is_named_by(user, request.mw_key)
+            && self.matches_pd_and_index(qp, request.mw_key)
     }
 
     /// Returns the state of this memory window after `request`, if that is allowed. `mr` is what
@@ -161,7 +163,7 @@ impl KeyState {
     /// If the window is then bound, its offset in the MR is returned too.
     pub fn bind(
         &self,
-        user: KeyUser,
+        qp: QpIdentity,
         request: &Bind,
         mr: Option<&Self>,
     ) -> Option<(Self, Option<u64>)> {
@@ -174,21 +176,24 @@ impl KeyState {
         } = *request;
         let zero_based = access.allows(Access::ZERO_BASED);
         let key_type = match self.key_type {
-            _ if !self.is_bindable(user, request) => return None,
+            _ if !self.is_bindable(qp, request) => return None,
             KeyType::Type1Mw if length == 0 => {
-                let rights = MrRights { key, ..self.rights };
-                return Some((Self::new(KeyType::Type1Mw, rights), None));
+                let attributes = KeyAttributes {
+                    key,
+                    ..self.attributes
+                };
+                return Some((Self::new(KeyType::Type1Mw, attributes), None));
             }
             // Type 1 cannot be zero-based (IBTA o10-36.2.2).
             KeyType::Type1Mw if zero_based => return None,
             KeyType::Type1Mw => KeyType::Type1Mw,
             // Type 2 cannot be unbound by a bind (IBTA o10-37.2.40).
             _ if length == 0 => return None,
-            _ => KeyType::Type2Mw(Some(user.serial)),
+            _ => KeyType::Type2Mw(Some(qp.serial)),
         };
         // Only userspace has memory windows. As in the C driver, their MR cannot be zero-based.
         let mr = mr.filter(|mr| {
-            mr.key_type == KeyType::UserMr && !mr.rights.access.allows(Access::ZERO_BASED)
+            mr.key_type == KeyType::UserMr && !mr.attributes.access.allows(Access::ZERO_BASED)
         })?;
         // The MR must allow binding (IBTA C10-73) and, if the peer can write through the window,
         // local writes (C10-74). It must contain the whole window (C10-75).
@@ -196,10 +201,10 @@ impl KeyState {
             true => Access::BIND.with(Access::LOCAL_WRITE),
             false => Access::BIND,
         };
-        let offset = mr.check(user, mr_key, address, length, needed)?;
-        let rights = MrRights {
+        let offset = mr.check(qp, mr_key, address, length, needed)?;
+        let attributes = KeyAttributes {
             key,
-            pd_id: user.pd_id,
+            pd_id: qp.pd_id,
             access: Access(access.0 & Access::REMOTE.0),
             start: if zero_based { 0 } else { address },
             length,
@@ -208,7 +213,7 @@ impl KeyState {
             Self {
                 key_type,
                 valid: true,
-                rights,
+                attributes,
             },
             Some(offset),
         ))
@@ -216,26 +221,28 @@ impl KeyState {
 
     /// Returns the state of this MR after `request`, if that is allowed. The MR must be invalid,
     /// and `mapped` is the size of the pages that have been mapped for it.
-    pub fn fast_register(&self, user: KeyUser, request: &FastReg, mapped: u64) -> Option<Self> {
+    pub fn fast_register(&self, qp: QpIdentity, request: &FastReg, mapped: u64) -> Option<Self> {
         let zero_based = request.access.allows(Access::ZERO_BASED);
-        let rights = MrRights {
+        let attributes = KeyAttributes {
             key: request.key,
-            pd_id: user.pd_id,
+            pd_id: qp.pd_id,
             access: request.access,
             start: if zero_based { 0 } else { request.start },
             length: request.length.min(mapped),
         };
-        (self.key_type == KeyType::FastMr && !self.valid && self.is_named_by(user, request.key))
-            .then_some(Self {
-                valid: true,
-                rights,
-                ..*self
-            })
+        (self.key_type == KeyType::FastMr
+            && !self.valid
+            && self.matches_pd_and_index(qp, request.key))
+        .then_some(Self {
+            valid: true,
+            attributes,
+            ..*self
+        })
     }
 
-    /// Returns whether this is in the PD of `user` and has the index of `key`, which every change
+    /// Returns whether this is in the PD of `qp` and has the index of `key`, which every change
     /// requires.
-    fn is_named_by(&self, user: KeyUser, key: Key) -> bool {
-        self.rights.pd_id == user.pd_id && self.rights.key.index() == key.index()
+    fn matches_pd_and_index(&self, qp: QpIdentity, key: Key) -> bool {
+        self.attributes.pd_id == qp.pd_id && self.attributes.key.index() == key.index()
     }
 }

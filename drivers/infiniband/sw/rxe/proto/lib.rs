@@ -43,5 +43,5 @@ pub use requester::{
 pub use responder::{
     ReadInProgress,
     Responder,
-    ResponderResource, //
+    SavedAtomicResult, //
 };

@@ -7,7 +7,7 @@ use crate::{
     psn::Seq,
     time::Time,
     wire::{
-        FastPath,
+        ExpectedMiddles,
         Packet, //
     },
     ReadInProgress,
@@ -41,13 +41,17 @@ pub trait StateMachine<O> {
     fn poll(&mut self, ops: &mut O) -> Option<Time>;
 
     /// Returns the MIDDLE packets that are expected next, if only their payload need be copied.
-    fn fast_path(&self, ops: &O) -> Option<FastPath>;
+    fn fast_path(&self, ops: &O) -> Option<ExpectedMiddles>;
 
-    /// Returns where the payload of `path` goes, which [`Self::fast_path`] has just returned.
-    fn write_cursor<'a>(&'a self, path: &FastPath, ops: &'a mut O) -> Option<impl WriteCursor>;
+    /// Returns where the payload of `middles` goes, which [`Self::fast_path`] has just returned.
+    fn write_cursor<'a>(
+        &'a self,
+        middles: &ExpectedMiddles,
+        ops: &'a mut O,
+    ) -> Option<impl WriteCursor>;
 
-    /// Moves past the packets of `path` whose payload has been copied.
-    fn finish_fast_path(&mut self, path: &FastPath);
+    /// Moves past the packets of `middles` whose payload has been copied.
+    fn finish_fast_path(&mut self, middles: &ExpectedMiddles);
 
     /// Returns the READ, if any, whose responses keep later requests waiting.
     ///

@@ -37,7 +37,7 @@ pub enum OpError {
     /// It cannot be done in this run. The ops arrange for another, in which it is called again.
     Again,
     /// The key, the range or the memory behind it is bad.
-    Fault,
+    BadAccess,
 }
 
 /// Where the responder's fast path puts its payload.
@@ -103,7 +103,7 @@ pub trait RequesterOps<W>: QpOps {
     /// Retires the oldest WQE, with a completion if it has failed or is signalled.
     fn complete(&mut self, wqe: &mut W, request: &Request, status: Status);
     /// Passes a CNP on to the responder, since it may be about the READ responses that that sends.
-    fn share_congestion(&mut self);
+    fn forward_cnp(&mut self);
     /// Takes the ACK that [`ResponderOps::share_ack`] has left, unless that has been withdrawn.
     fn take_ack(&mut self) -> Option<Ack>;
     /// Returns a random number, for the jitter of timers.
@@ -115,8 +115,8 @@ pub trait RequesterOps<W>: QpOps {
 /// What a [`crate::Responder`] needs.
 pub trait ResponderOps: QpOps {
     /// Returns the size of the next receive WQE, or its status if it is malformed. It becomes the
-    /// *current* one, unless its size is below `least`: then it stays in the queue.
-    fn next_recv_wqe(&mut self, least: u32) -> Option<Result<u32, Status>>;
+    /// *current* one, unless its size is below `min_size`: then it stays in the queue.
+    fn next_recv_wqe(&mut self, min_size: u32) -> Option<Result<u32, Status>>;
     /// Writes at `offset` in the buffers of the current receive WQE.
     fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), OpError>;
     /// Returns the IP header of the packet that is being handled, as the GRH of a UD receive.
@@ -141,8 +141,8 @@ pub trait ResponderOps: QpOps {
     fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError>;
     /// Invalidates the key of a SEND with invalidate.
     fn invalidate(&mut self, key: Key) -> Result<(), OpError>;
-    /// Returns whether [`RequesterOps::share_congestion`] was called since the last time.
-    fn take_congestion(&mut self) -> bool;
+    /// Returns whether [`RequesterOps::forward_cnp`] was called since the last time.
+    fn take_cnp(&mut self) -> bool;
     /// Leaves `ack` for the requester to send ahead of its next WQE, in place of any earlier ACK.
     /// It must not overtake a packet that this half has transmitted.
     fn share_ack(&mut self, ack: Ack);

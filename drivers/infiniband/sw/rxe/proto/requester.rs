@@ -59,7 +59,7 @@ use crate::{
         Time, //
     },
     wire::{
-        FastPath,
+        ExpectedMiddles,
         Packet,
         PacketKind, //
     },
@@ -294,7 +294,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>, O: RequesterOps<W>> StateMachi
 
     /// These are the MIDDLE responses to the oldest READ request.
     #[inline]
-    fn fast_path(&self, ops: &O) -> Option<FastPath> {
+    fn fast_path(&self, ops: &O) -> Option<ExpectedMiddles> {
         let (next, mtu) = (self.progress.acked, self.attributes.mtu);
         let (oldest, _) = self
             .wqes
@@ -304,7 +304,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>, O: RequesterOps<W>> StateMachi
             .rd_atomics
             .end_of(next)
             .filter(|_| matches!(oldest.request.operation, Operation::Read(_)))?;
-        FastPath::new(
+        ExpectedMiddles::new(
             Transport::Rc,
             PacketKind::ReadResponse,
             mtu,
@@ -314,19 +314,23 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>, O: RequesterOps<W>> StateMachi
     }
 
     #[inline]
-    fn write_cursor<'a>(&'a self, path: &FastPath, ops: &'a mut O) -> Option<impl WriteCursor> {
+    fn write_cursor<'a>(
+        &'a self,
+        middles: &ExpectedMiddles,
+        ops: &'a mut O,
+    ) -> Option<impl WriteCursor> {
         let (entry, wqe) = self.wqes.oldest()?;
         ops.write_cursor(
             wqe,
             self.attributes
                 .mtu
-                .payload_of(path.next().since(entry.first)),
+                .payload_of(middles.next().since(entry.first)),
         )
     }
 
     #[inline]
-    fn finish_fast_path(&mut self, path: &FastPath) {
-        self.progress.acked = path.next();
+    fn finish_fast_path(&mut self, middles: &ExpectedMiddles) {
+        self.progress.acked = middles.next();
     }
 
     #[inline]

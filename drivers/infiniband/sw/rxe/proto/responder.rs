@@ -52,7 +52,7 @@ use crate::{
     },
     time::Time,
     wire::{
-        FastPath,
+        ExpectedMiddles,
         Packet,
         PacketKind, //
     },
@@ -62,9 +62,9 @@ use crate::{
 /// The PSN and result of an atomic. A duplicate request gets this result again, because an atomic
 /// must not be executed twice (IBTA).
 #[derive(Clone, Copy, Default)]
-pub struct ResponderResource(Option<(Seq, u64)>);
+pub struct SavedAtomicResult(Option<(Seq, u64)>);
 
-impl ResponderResource {
+impl SavedAtomicResult {
     /// Returns how many are needed for a `max_dest_rd_atomic` of `depth`.
     ///
     /// ConnectX NICs and the C driver round their `max_rd_atomic` up to a power of two, and use all
@@ -129,7 +129,7 @@ pub struct Responder<S> {
     stream: Stream,
 }
 
-impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
+impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     /// Creates a responder whose peer may have one READ or atomic outstanding for each of
     /// `resources`.
     pub fn new(attributes: Attributes, resources: S) -> Self {
@@ -146,7 +146,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     }
 
     /// Replaces the storage given to [`Self::new`], and keeps the newest results that fit.
-    pub fn set_resources(&mut self, mut resources: S) {
+    pub fn set_atomic_results(&mut self, mut resources: S) {
         let (newer, older) = self
             .resources
             .split_at_checked(self.stream.next_resource)
@@ -167,7 +167,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             expected: Seq::start(psn),
             ..Stream::default()
         };
-        self.resources.fill(ResponderResource::default());
+        self.resources.fill(SavedAtomicResult::default());
     }
 
     /// Returns the expected PSN.
@@ -190,7 +190,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         }
         if stream.gap.poll(ops.now(), stream.expected) {
             stream.recovering = true;
-            ops.count(Counter::OutOfSequenceRequest);
+            ops.count(Counter::SentSequenceNak);
             self.acknowledge(self.stream.expected, Syndrome::PsnSeqError, ops);
         }
     }
@@ -214,7 +214,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     }
 }
 
-impl<S: DerefMut<Target = [ResponderResource]>, O: ResponderOps> StateMachine<O> for Responder<S> {
+impl<S: DerefMut<Target = [SavedAtomicResult]>, O: ResponderOps> StateMachine<O> for Responder<S> {
     #[inline]
     fn expected(&self) -> Seq {
         self.stream.expected
@@ -258,7 +258,7 @@ impl<S: DerefMut<Target = [ResponderResource]>, O: ResponderOps> StateMachine<O>
     /// These are the MIDDLE packets of the SEND or WRITE in progress. The last packet that fits
     /// the buffer or the RETH's length is left to the slow path, which checks the size.
     #[inline]
-    fn fast_path(&self, ops: &O) -> Option<FastPath> {
+    fn fast_path(&self, ops: &O) -> Option<ExpectedMiddles> {
         let (stream, mtu) = (&self.stream, self.attributes.mtu);
         let in_order = |_: &Message| stream.gap.is_closed() && ops.state().receives();
         let (kind, length, offset) = match stream.message.filter(in_order)? {
@@ -268,30 +268,34 @@ impl<S: DerefMut<Target = [ResponderResource]>, O: ResponderOps> StateMachine<O>
             Message::Write { length, offset, .. } => (PacketKind::Write, length, offset),
         };
         let count = mtu.packets(length.checked_sub(offset)?).saturating_sub(1);
-        FastPath::new(self.attributes.transport, kind, mtu, stream.expected, count)
+        ExpectedMiddles::new(self.attributes.transport, kind, mtu, stream.expected, count)
     }
 
     #[inline]
-    fn write_cursor<'a>(&'a self, path: &FastPath, ops: &'a mut O) -> Option<impl WriteCursor> {
+    fn write_cursor<'a>(
+        &'a self,
+        middles: &ExpectedMiddles,
+        ops: &'a mut O,
+    ) -> Option<impl WriteCursor> {
         ops.write_cursor(match self.stream.message? {
             Message::Send { offset } => PayloadSink::Receive(offset),
             Message::Write { target, offset, .. } => {
-                PayloadSink::Memory(target.plus(offset), path.bytes())
+                PayloadSink::Memory(target.plus(offset), middles.remaining_len())
             }
         })
     }
 
     #[inline]
-    fn finish_fast_path(&mut self, path: &FastPath) {
+    fn finish_fast_path(&mut self, middles: &ExpectedMiddles) {
         let stream = &mut self.stream;
-        let count = path.next().since(stream.expected);
+        let count = middles.next().since(stream.expected);
         if let (Some(Message::Send { offset } | Message::Write { offset, .. }), Some(others)) =
             (&mut stream.message, count.checked_sub(1))
         {
             *offset = offset.wrapping_add(self.attributes.mtu.payload_of(count));
             stream.last_send_or_write = stream.expected.plus(others);
             stream.ack = stream.ack.and(Some(stream.last_send_or_write));
-            stream.expected = path.next();
+            stream.expected = middles.next();
         }
     }
 

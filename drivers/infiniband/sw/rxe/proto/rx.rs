@@ -21,7 +21,7 @@ use crate::{
     wire::{
         self,
         Crc,
-        FastPath,
+        ExpectedMiddles,
         IpIdHint,
         IpIdTracker,
         Packet,
@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// A position among the UDP payloads of a batch, whose bytes live for `'a`.
-pub trait Batch<'a> {
+pub trait BatchCursor<'a> {
     /// Room for the list of one packet's pieces.
     type Scratch: Default;
 
@@ -51,7 +51,7 @@ pub trait Batch<'a> {
 pub struct BatchHeader {
     /// The traffic class, which has the ECN bits.
     pub traffic_class: u8,
-    /// What is known of the IPv4 ID of the packet at which the [`Batch`] starts.
+    /// What is known of the IPv4 ID of the packet at which the [`BatchCursor`] starts.
     pub first: IpIdHint,
     /// The part of the ICRC that covers the IP and UDP headers. `None` skips the ICRC check, for
     /// packets that have passed it before or have never left this computer.
@@ -86,8 +86,8 @@ pub trait RxOps<B>: QpOps {
     /// Announces the packet that the state machine handles next, with its IPv4 ID and the size of
     /// its UDP payload.
     fn note_packet(&mut self, batch: &B, packet: &Packet<'_>, id: u16, size: usize);
-    /// Reports that the fast path has copied the last `count` packets that `path` has moved past.
-    fn note_fast_path(&mut self, batch: &B, path: &FastPath, count: u16);
+    /// Reports that the fast path has copied the last `count` packets that `middles` has moved past.
+    fn note_fast_path(&mut self, batch: &B, middles: &ExpectedMiddles, count: u16);
 }
 
 /// What [`receive`] has done with a batch.
@@ -115,7 +115,7 @@ impl Tally {
 ///
 /// The caller must have checked that the batch is from the QP's peer, and for this half of the QP.
 #[inline]
-pub fn receive<'a, B: Batch<'a>, O: RxOps<B>>(
+pub fn receive<'a, B: BatchCursor<'a>, O: RxOps<B>>(
     machine: &mut impl StateMachine<O>,
     ops: &mut O,
     batch: &mut B,
@@ -126,21 +126,23 @@ pub fn receive<'a, B: Batch<'a>, O: RxOps<B>>(
     while let Some(bytes) = batch.peek(&mut scratch) {
         let (index, size) = (next, bytes.len());
         // The state machine must see each ECN mark, to answer it with a CNP.
-        let fast = machine
-            .fast_path(ops)
-            .filter(|path| path.data(bytes).is_some() && !wire::is_congested(header.traffic_class));
-        if let Some(mut path) = fast {
+        let fast = machine.fast_path(ops).filter(|middles| {
+            middles.payload_if_next(bytes).is_some() && !wire::is_congested(header.traffic_class)
+        });
+        if let Some(mut middles) = fast {
             let rest = BatchHeader {
                 first: header.first.plus(index),
                 ..*header
             };
             let copied = match batch.peek_contiguous() {
-                Some(_) => copy_payloads::<false, _, _>(machine, ops, batch, rest, ids, &mut path),
-                None => copy_payloads::<true, _, _>(machine, ops, batch, rest, ids, &mut path),
+                Some(_) => {
+                    copy_payloads::<false, _, _>(machine, ops, batch, rest, ids, &mut middles)
+                }
+                None => copy_payloads::<true, _, _>(machine, ops, batch, rest, ids, &mut middles),
             };
             if copied != 0 {
-                ops.note_fast_path(batch, &path, copied);
-                machine.finish_fast_path(&path);
+                ops.note_fast_path(batch, &middles, copied);
+                machine.finish_fast_path(&middles);
                 next = next.wrapping_add(copied);
                 tally.add(copied, size);
                 continue;
@@ -166,28 +168,28 @@ pub fn receive<'a, B: Batch<'a>, O: RxOps<B>>(
                 break;
             }
             Verdict::OutOfOrder(seq) if ops.queue_out_of_order(seq, batch, index) => {}
-            Verdict::OutOfOrder(_) => ops.count(Counter::DropEarly),
+            Verdict::OutOfOrder(_) => ops.count(Counter::DropOutOfOrder),
         }
         tally.add(1, size);
     }
     tally
 }
 
-/// The fast path. Copies the payloads of as many packets as match `path`, have the right ICRC and
+/// The fast path. Copies the payloads of as many packets as match `middles`, have the right ICRC and
 /// fit the cursor, and returns how many. Whatever is wrong with the next is for the slow path.
 ///
 /// Unless packets may be `SCATTERED`, it stops at one in several pieces. That keeps the usual loop
 /// short.
 #[inline(never)]
-fn copy_payloads<'a, const SCATTERED: bool, B: Batch<'a>, O: RxOps<B>>(
+fn copy_payloads<'a, const SCATTERED: bool, B: BatchCursor<'a>, O: RxOps<B>>(
     machine: &impl StateMachine<O>,
     ops: &mut O,
     batch: &mut B,
     header: BatchHeader,
     ids: &mut IpIdTracker,
-    path: &mut FastPath,
+    middles: &mut ExpectedMiddles,
 ) -> u16 {
-    let start = *path;
+    let start = *middles;
     let Some(mut cursor) = machine.write_cursor(&start, ops) else {
         return 0;
     };
@@ -197,14 +199,14 @@ fn copy_payloads<'a, const SCATTERED: bool, B: Batch<'a>, O: RxOps<B>>(
         false => batch.peek_contiguous().map(Pieces::from),
     } {
         let intact = |_: &Pieces<'_>| header.verify(copied, bytes, ids, O::crc).is_some();
-        if path
-            .data(bytes)
+        if middles
+            .payload_if_next(bytes)
             .filter(intact)
             .is_none_or(|data| cursor.write(data).is_err())
         {
             break;
         }
-        path.advance();
+        middles.advance();
         batch.advance();
         copied = copied.wrapping_add(1);
     }
@@ -213,7 +215,7 @@ fn copy_payloads<'a, const SCATTERED: bool, B: Batch<'a>, O: RxOps<B>>(
 
 /// Returns the index of the first intact packet of `batch` that supersedes `read`: a duplicate
 /// request which shows that the peer has gone back, and waits for no response that is under way.
-pub fn find_superseding<'a, B: Batch<'a>>(
+pub fn find_superseding<'a, B: BatchCursor<'a>>(
     read: ReadInProgress,
     batch: &mut B,
     header: &BatchHeader,

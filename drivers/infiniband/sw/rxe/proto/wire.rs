@@ -9,10 +9,10 @@ mod opcode;
 mod packet;
 mod pieces;
 
-pub use fast_path::FastPath;
+pub use fast_path::ExpectedMiddles;
 pub use icrc::{
     Crc,
-    Envelope,
+    FlowHeaders,
     Seed, //
 };
 pub use ip_id::{
@@ -20,8 +20,8 @@ pub use ip_id::{
     IpIdTracker, //
 };
 pub use opcode::{
-    ExtraHeader,
     Half,
+    ImmOrIethKind,
     Opcode,
     PacketKind,
     Position, //

@@ -21,7 +21,7 @@ use crate::{
 
 /// The ImmDt or IETH header that the last packet of a message may carry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Extra {
+pub enum ImmOrIeth {
     /// Nothing.
     #[default]
     None,
@@ -62,18 +62,18 @@ pub enum Local {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     /// SEND on an RC or UC QP.
-    Send(Extra),
+    Send(ImmOrIeth),
     /// SEND on a UD QP.
     Datagram {
         /// Immediate data.
-        extra: Extra,
+        imm_or_ieth: ImmOrIeth,
         /// The receiving QP.
         qpn: Qpn,
         /// Its Q_Key.
         qkey: u32,
     },
     /// WRITE.
-    Write(RemoteAddr, Extra),
+    Write(RemoteAddr, ImmOrIeth),
     /// READ.
     Read(RemoteAddr),
     /// An atomic, or ATOMIC_WRITE.
@@ -106,11 +106,13 @@ impl Operation {
     fn suits(&self, transport: Transport) -> bool {
         use Transport::*;
         match self {
-            Self::Datagram { extra, .. } => {
-                transport == Ud && !matches!(extra, Extra::Invalidate(_))
+            Self::Datagram { imm_or_ieth, .. } => {
+                transport == Ud && !matches!(imm_or_ieth, ImmOrIeth::Invalidate(_))
             }
-            Self::Write(_, Extra::Invalidate(_)) => false,
-            Self::Send(Extra::Invalidate(_)) | Self::Read(_) | Self::Atomic(..) => transport == Rc,
+            Self::Write(_, ImmOrIeth::Invalidate(_)) => false,
+            Self::Send(ImmOrIeth::Invalidate(_)) | Self::Read(_) | Self::Atomic(..) => {
+                transport == Rc
+            }
             Self::Flush {
                 placement, level, ..
             } => transport == Rc && (1..=3).contains(placement) && *level <= 1,
@@ -168,9 +170,9 @@ pub struct Received {
     /// The size of the message. On a UD QP that includes the 40 bytes for the GRH.
     pub length: u32,
     /// Whether it was a WRITE with immediate data, which does not use the receive's buffers.
-    pub written: bool,
+    pub is_write_with_imm: bool,
     /// The immediate data, or the key that was invalidated.
-    pub extra: Extra,
+    pub imm_or_ieth: ImmOrIeth,
     /// Whether the peer asked for a solicited event.
     pub solicited: bool,
     /// The sending QP.
@@ -183,8 +185,8 @@ impl Received {
         Self {
             status,
             length: 0,
-            written: false,
-            extra: Extra::None,
+            is_write_with_imm: false,
+            imm_or_ieth: ImmOrIeth::None,
             solicited: false,
             source: Qpn::default(),
         }

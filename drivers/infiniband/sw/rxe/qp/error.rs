@@ -82,7 +82,7 @@ impl Cause {
             Status::LocalLength => Self::LocalLength,
             Status::LocalOperation => Self::LocalOperation,
             Status::LocalProtection => Self::LocalProtection,
-            Status::Bind => Self::Bind,
+            Status::MwBind => Self::Bind,
             Status::BadResponse => Self::BadResponse,
             Status::LocalAccess => Self::PeerAccess,
             Status::RemoteInvalidRequest => Self::RemoteInvalidRequest,

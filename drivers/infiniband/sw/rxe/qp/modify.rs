@@ -24,7 +24,7 @@ use roce::{
         Transport, //
     },
     wire::Half,
-    ResponderResource, //
+    SavedAtomicResult, //
 };
 
 use super::{
@@ -106,9 +106,9 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
             };
         }
         if new.max_dest_rd_atomic != old.max_dest_rd_atomic {
-            responder.machine.set_resources(KVec::from_elem(
-                ResponderResource::default(),
-                ResponderResource::count_for(new.max_dest_rd_atomic),
+            responder.machine.set_atomic_results(KVec::from_elem(
+                SavedAtomicResult::default(),
+                SavedAtomicResult::count_for(new.max_dest_rd_atomic),
                 GFP_KERNEL_ACCOUNT,
             )?);
         }

@@ -120,7 +120,7 @@ impl TaskContext<'_, Requesting> {
         offset: u32,
     ) -> Result<u32, TxError> {
         let (memory, pd_id) = (&mut self.memory, self.qp.memory.pd_id);
-        let connection = self.path.ok_or(TxError::Payload(OpError::Fault));
+        let connection = self.path.ok_or(TxError::Payload(OpError::BadAccess));
         let cursor =
             (packet.count > 1).then(|| memory.local(&wqe.buffers, pd_id, Access::NONE, offset));
         match cursor {
@@ -190,12 +190,12 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
 
     fn execute(&mut self, wqe: &SendWqe, local: &Local) -> Result<(), OpError> {
         match (local, wqe.operand()) {
-            (Local::Invalidate(key), _) => self.memory.invalidate(*key, Invalidator::Owner),
+            (Local::Invalidate(key), _) => self.memory.invalidate(*key, Invalidator::Consumer),
             (Local::Bind(request), _) => self.memory.bind(request),
             (Local::Register(request), Operand::Register(staged)) => {
                 self.memory.fast_register(request, staged)
             }
-            _ => Err(OpError::Fault),
+            _ => Err(OpError::BadAccess),
         }
     }
 
@@ -248,7 +248,7 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
         trace::resend(&self.qp.number, reason, from, sent);
     }
 
-    fn share_congestion(&mut self) {
-        self.qp.shared.share_congestion();
+    fn forward_cnp(&mut self) {
+        self.qp.shared.forward_cnp();
     }
 }

@@ -40,10 +40,10 @@ use roce::{
     },
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Received, //
     },
-    Responder, ResponderResource,
+    Responder, SavedAtomicResult,
 };
 
 use super::{
@@ -64,7 +64,7 @@ pub(super) struct Responding;
 
 impl Role for Responding {
     const HALF: Half = Half::Responder;
-    type Machine = Responder<KVec<ResponderResource>>;
+    type Machine = Responder<KVec<SavedAtomicResult>>;
     type Queue = RecvWqe;
 
     #[inline]
@@ -82,13 +82,13 @@ impl Role for Responding {
 
 impl ResponderOps for TaskContext<'_, Responding> {
     #[inline]
-    fn next_recv_wqe(&mut self, least: u32) -> Option<Result<u32, Status>> {
+    fn next_recv_wqe(&mut self, min_size: u32) -> Option<Result<u32, Status>> {
         // The budget limits only the flushing of WQEs. If it withheld one from a packet, the peer
         // would get an RNR NAK.
         if self.state() == State::Error {
             (self.budget != 0).then(|| self.spend(BUDGET_PER_PACKET))?;
         }
-        self.qp.rq.take(self.queue, least)
+        self.qp.rq.take(self.queue, min_size)
     }
 
     #[inline]
@@ -116,7 +116,7 @@ impl ResponderOps for TaskContext<'_, Responding> {
             .filter(|_| success && self.qp.transport == Transport::Ud);
         let mut completion = Completion {
             status: received.status as u8,
-            opcode: if received.written {
+            opcode: if received.is_write_with_imm {
                 Opcode::ReceiveRdmaWithImm
             } else {
                 Opcode::Receive
@@ -130,10 +130,10 @@ impl ResponderOps for TaskContext<'_, Responding> {
                 vlan: origin.vlan,
             }),
         };
-        match received.extra {
-            Extra::None => {}
-            Extra::Immediate(data) => completion.immediate = Some(data),
-            Extra::Invalidate(key) => completion.invalidated = Some(key.0),
+        match received.imm_or_ieth {
+            ImmOrIeth::None => {}
+            ImmOrIeth::Immediate(data) => completion.immediate = Some(data),
+            ImmOrIeth::Invalidate(key) => completion.invalidated = Some(key.0),
         }
         let wr_id = (self.queue.id, self.queue.buffers.finish());
         self.report(wr_id, completion, received.solicited);
@@ -175,7 +175,7 @@ impl ResponderOps for TaskContext<'_, Responding> {
         if self.budget == 0 {
             return Err(OpError::Again);
         }
-        let path = self.path.ok_or(OpError::Fault)?;
+        let path = self.path.ok_or(OpError::BadAccess)?;
         let result = match (packet.payload as usize).wrapping_mul(packet.count as usize) {
             0 => self.tx.push_empty(packet, path),
             length => {
@@ -215,7 +215,7 @@ impl ResponderOps for TaskContext<'_, Responding> {
     }
 
     #[inline]
-    fn take_congestion(&mut self) -> bool {
-        self.qp.shared.take_congestion()
+    fn take_cnp(&mut self) -> bool {
+        self.qp.shared.take_cnp()
     }
 }

@@ -20,13 +20,13 @@ use roce::{
     qp::Transport,
     rx::{
         self,
-        Batch,
+        BatchCursor,
         BatchHeader,
         RxOps,
         Tally, //
     },
     wire::{
-        FastPath,
+        ExpectedMiddles,
         Half,
         IpIdHint,
         IpIdTracker,
@@ -84,7 +84,7 @@ impl<'a> RxBatch<'a> {
     }
 }
 
-impl<'a> Batch<'a> for RxBatch<'a> {
+impl<'a> BatchCursor<'a> for RxBatch<'a> {
     type Scratch = PieceList<'a>;
 
     #[inline(always)]
@@ -289,7 +289,7 @@ impl<R: Role> RxOps<RxBatch<'_>> for TaskContext<'_, R> {
     }
 
     #[inline(always)]
-    fn note_fast_path(&mut self, _: &RxBatch<'_>, fast_path: &FastPath, count: u16) {
-        trace::received_fast(&self.qp.number, fast_path, count.into());
+    fn note_fast_path(&mut self, _: &RxBatch<'_>, middles: &ExpectedMiddles, count: u16) {
+        trace::received_fast(&self.qp.number, middles, count.into());
     }
 }

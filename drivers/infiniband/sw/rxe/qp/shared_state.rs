@@ -70,12 +70,12 @@ impl SharedState {
     }
 
     /// Congestion notifications go to the requester, but READ responses must slow down too.
-    pub(super) fn share_congestion(&self) {
+    pub(super) fn forward_cnp(&self) {
         self.congested.store(true, Relaxed);
     }
 
     #[inline]
-    pub(super) fn take_congestion(&self) -> bool {
+    pub(super) fn take_cnp(&self) -> bool {
         self.congested.load(Relaxed) && self.congested.xchg(false, Relaxed)
     }
 

@@ -152,7 +152,7 @@ impl<R: Role> Task<R> {
             budget = left;
         }
         if R::HALF == Half::Requester {
-            qp.count(Counter::Deferred, 1);
+            qp.count(Counter::DeferredToEngine, 1);
         }
         Qp::schedule(qp, R::HALF);
     }

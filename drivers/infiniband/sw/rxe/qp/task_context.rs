@@ -309,7 +309,9 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
 
     #[inline]
     fn transmit_control(&mut self, packet: &Outgoing) -> Result<(), OpError> {
-        let result = self.tx.push_empty(packet, self.path.ok_or(OpError::Fault)?);
+        let result = self
+            .tx
+            .push_empty(packet, self.path.ok_or(OpError::BadAccess)?);
         self.note_sent(packet, result).map(drop)
     }
 

@@ -183,15 +183,15 @@ impl RecvQueue {
     }
 
     /// Moves the oldest WQE to `receive`, and returns the size of its buffers or what is wrong with
-    /// it. A WQE that is smaller than `least` stays in the queue, and only its size is returned:
+    /// it. A WQE that is smaller than `min_size` stays in the queue, and only its size is returned:
     /// a UD packet that is too long for it must not use it up.
     #[inline]
-    pub(crate) fn take(&self, receive: &mut RecvWqe, least: u32) -> Option<Result<u32, Status>> {
+    pub(crate) fn take(&self, receive: &mut RecvWqe, min_size: u32) -> Option<Result<u32, Status>> {
         let size = |buffers: &Buffers| buffers.length().try_into().unwrap_or(u32::MAX);
         let too_short = |buffers: &Buffers| {
-            (least != 0)
+            (min_size != 0)
                 .then(|| size(buffers))
-                .filter(|size| *size < least)
+                .filter(|size| *size < min_size)
         };
         let mut queue = self.queue.lock();
         let well_formed = match &mut queue.store {

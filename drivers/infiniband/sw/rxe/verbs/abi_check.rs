@@ -225,7 +225,7 @@ same_values! {
     Status::LocalOperation => IB_WC_LOC_QP_OP_ERR,
     Status::LocalProtection => IB_WC_LOC_PROT_ERR,
     Status::Flushed => IB_WC_WR_FLUSH_ERR,
-    Status::Bind => IB_WC_MW_BIND_ERR,
+    Status::MwBind => IB_WC_MW_BIND_ERR,
     Status::BadResponse => IB_WC_BAD_RESP_ERR,
     Status::LocalAccess => IB_WC_LOC_ACCESS_ERR,
     Status::RemoteInvalidRequest => IB_WC_REM_INV_REQ_ERR,

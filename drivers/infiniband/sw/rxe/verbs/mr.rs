@@ -21,7 +21,7 @@ use roce::{
     access::{
         Access,
         Key,
-        MrRights, //
+        KeyAttributes, //
     },
     key::KeyType,
 };
@@ -59,7 +59,7 @@ impl Mr {
         access: Access,
     ) -> Result<Self> {
         let quota = ObjectQuota::take(pd.device(), Object::Mr)?;
-        let rights = MrRights {
+        let attributes = KeyAttributes {
             key: Key(0),
             pd_id: pd.id,
             access,
@@ -67,7 +67,7 @@ impl Mr {
             length,
         };
         Ok(Self {
-            owner: KeyOwner::new(&pd.keys, quota, key_type, rights, backing)?,
+            owner: KeyOwner::new(&pd.keys, quota, key_type, attributes, backing)?,
             staged: None,
         })
     }

@@ -11,7 +11,7 @@ use roce::{
     access::{
         Access,
         Key,
-        MrRights, //
+        KeyAttributes, //
     },
     key::KeyType,
 };
@@ -36,7 +36,7 @@ pub(crate) struct Mw(KeyOwner);
 impl Operations<Rxe> for Mw {
     fn create(pd: &Pd, mw_type: MwType) -> Result<Self> {
         let quota = ObjectQuota::take(pd.device(), Object::Mw)?;
-        let rights = MrRights {
+        let attributes = KeyAttributes {
             key: Key(0),
             pd_id: pd.id,
             access: Access::NONE,
@@ -47,7 +47,7 @@ impl Operations<Rxe> for Mw {
             MwType::One => KeyType::Type1Mw,
             MwType::Two => KeyType::Type2Mw(None),
         };
-        KeyOwner::new(&pd.keys, quota, key_type, rights, Backing::Window(None)).map(Self)
+        KeyOwner::new(&pd.keys, quota, key_type, attributes, Backing::Window(None)).map(Self)
     }
 
     fn key(&self) -> u32 {

@@ -21,7 +21,7 @@ use roce::{
     qp::Qpn,
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Local,
         Operation,
         Request, //
@@ -54,15 +54,16 @@ fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Operand)> {
         key: Key(remote.key),
         address: remote.address,
     };
-    let extra = |immediate: Option<[u8; 4]>| immediate.map_or(Extra::None, Extra::Immediate);
+    let imm_or_ieth =
+        |immediate: Option<[u8; 4]>| immediate.map_or(ImmOrIeth::None, ImmOrIeth::Immediate);
     let plain = |operation| (operation, Operand::None);
     Ok(match operation {
-        wr::Operation::Send { immediate } => plain(Operation::Send(extra(immediate))),
+        wr::Operation::Send { immediate } => plain(Operation::Send(imm_or_ieth(immediate))),
         wr::Operation::SendWithInvalidate { key } => {
-            plain(Operation::Send(Extra::Invalidate(Key(key))))
+            plain(Operation::Send(ImmOrIeth::Invalidate(Key(key))))
         }
         wr::Operation::Write { remote, immediate } => {
-            plain(Operation::Write(target(remote), extra(immediate)))
+            plain(Operation::Write(target(remote), imm_or_ieth(immediate)))
         }
         wr::Operation::Read { remote } => plain(Operation::Read(target(remote))),
         wr::Operation::CompareSwap {
@@ -83,7 +84,7 @@ fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Operand)> {
             qkey,
         } => (
             Operation::Datagram {
-                extra: extra(immediate),
+                imm_or_ieth: imm_or_ieth(immediate),
                 qpn: Qpn::new(qpn),
                 qkey,
             },

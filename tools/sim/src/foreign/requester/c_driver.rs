@@ -78,7 +78,7 @@ impl Requester {
                 self.retry_once(ops);
             }
             Syndrome::RnrNak(code) => self.rnr_until = Some(ops.now.plus(time::rnr_wait(code))),
-            Syndrome::Refused(status) => self.complete(status, ops),
+            Syndrome::FatalNak(status) => self.complete(status, ops),
         }
     }
 

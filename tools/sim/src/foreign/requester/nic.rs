@@ -45,7 +45,7 @@ impl Requester {
             self.go_back();
         }
         match syndrome {
-            Syndrome::Refused(status) => self.complete(status, ops),
+            Syndrome::FatalNak(status) => self.complete(status, ops),
             _ if missing => self.retry_once(ops),
             Syndrome::Ack => {}
             Syndrome::PsnSeqError => self.retry_once(ops),

@@ -79,7 +79,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         if self.attributes.transport != Transport::Rc {
             return self.congestion.rate.handle_cnp();
         }
-        ops.share_congestion();
+        ops.forward_cnp();
         self.slow_down();
     }
 
@@ -105,7 +105,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         self.acknowledge(executed, ops);
         match syndrome {
             _ if !ops.state().sends() => {}
-            Syndrome::Refused(status) => self.fail(seq, status, ops),
+            Syndrome::FatalNak(status) => self.fail(seq, status, ops),
             // It passes a READ or atomic whose responses are missing, which makes it an implied NAK
             // for those (IBTA). They are retransmitted first.
             _ if self.progress.acked < executed => {
@@ -174,7 +174,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         };
         match placed {
             None => self.fail(seq, Status::BadResponse, ops),
-            Some(Err(OpError::Fault)) => self.fail(seq, Status::LocalProtection, ops),
+            Some(Err(OpError::BadAccess)) => self.fail(seq, Status::LocalProtection, ops),
             Some(Err(OpError::Again)) => return Ok(Verdict::Again),
             Some(Ok(())) => {
                 self.progress.acked = seq.plus(1);
@@ -198,7 +198,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         seq: Seq,
         ops: &mut impl RequesterOps<W>,
     ) -> Result<Verdict, Counter> {
-        ops.count(Counter::OutOfSequence);
+        ops.count(Counter::OutOfOrderPackets);
         if !self.is_replaying() {
             self.gap.open(ops.now());
             return Ok(Verdict::OutOfOrder(seq));
@@ -206,7 +206,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         if self.replay_has_begun() {
             self.gap.open(ops.now());
         }
-        Err(Counter::DropEarly)
+        Err(Counter::DropOutOfOrder)
     }
 
     /// Updates the round-trip time, the timers and the congestion window for all that was

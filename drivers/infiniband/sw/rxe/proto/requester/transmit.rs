@@ -40,7 +40,7 @@ impl From<OpError> for Stop {
     fn from(error: OpError) -> Self {
         match error {
             OpError::Again => Self::Wait,
-            OpError::Fault => Self::Fail(Status::LocalProtection),
+            OpError::BadAccess => Self::Fail(Status::LocalProtection),
         }
     }
 }
@@ -206,8 +206,10 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         ops.execute(self.current_wqe()?, &local)
             .map_err(|error| match (error, local) {
                 (OpError::Again, _) => Stop::Wait,
-                (OpError::Fault, Local::Bind(_) | Local::Invalidate(_)) => Stop::Fail(Status::Bind),
-                (OpError::Fault, Local::Register(_)) => Stop::Fail(Status::LocalOperation),
+                (OpError::BadAccess, Local::Bind(_) | Local::Invalidate(_)) => {
+                    Stop::Fail(Status::MwBind)
+                }
+                (OpError::BadAccess, Local::Register(_)) => Stop::Fail(Status::LocalOperation),
             })
     }
 

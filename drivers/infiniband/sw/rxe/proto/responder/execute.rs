@@ -10,7 +10,7 @@ use core::ops::DerefMut;
 use super::{
     response::Response,
     Responder,
-    ResponderResource, //
+    SavedAtomicResult, //
 };
 use crate::{
     access::{
@@ -19,7 +19,7 @@ use crate::{
     },
     counter::Counter,
     fault::{
-        Fault,
+        ResponderError,
         Status, //
     },
     ops::{
@@ -37,7 +37,7 @@ use crate::{
     },
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Received, //
     },
 };
@@ -63,10 +63,10 @@ pub(super) enum Message {
 pub(super) enum Halt {
     Again,
     NoReceive,
-    Fault(Fault),
+    ResponderError(ResponderError),
 }
 
-const INVALID: Halt = Halt::Fault(Fault::Invalid);
+const INVALID: Halt = Halt::ResponderError(ResponderError::Invalid);
 
 #[inline]
 fn require(condition: bool) -> Result<(), Halt> {
@@ -82,7 +82,7 @@ fn require(condition: bool) -> Result<(), Halt> {
 fn remote(error: OpError) -> Halt {
     match error {
         OpError::Again => Halt::Again,
-        OpError::Fault => Halt::Fault(Fault::Access),
+        OpError::BadAccess => Halt::ResponderError(ResponderError::Access),
     }
 }
 
@@ -91,11 +91,13 @@ fn remote(error: OpError) -> Halt {
 fn local(error: OpError) -> Halt {
     match error {
         OpError::Again => Halt::Again,
-        OpError::Fault => Halt::Fault(Fault::BadReceive(Status::LocalProtection)),
+        OpError::BadAccess => {
+            Halt::ResponderError(ResponderError::BadReceive(Status::LocalProtection))
+        }
     }
 }
 
-impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
+impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     /// Executes `packet`, and returns how many PSNs it takes up.
     #[inline]
     pub(super) fn execute(
@@ -160,17 +162,17 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     }
 
     /// Returns the size of the current receive WQE. If there is none, it looks at the next in the
-    /// queue, and takes that unless it is shorter than `least`.
+    /// queue, and takes that unless it is shorter than `min_size`.
     #[inline]
-    fn receive(&mut self, least: u32, ops: &mut impl ResponderOps) -> Result<u32, Halt> {
+    fn receive(&mut self, min_size: u32, ops: &mut impl ResponderOps) -> Result<u32, Halt> {
         if let Some(size) = self.stream.receive {
             return Ok(size);
         }
         let size = ops
-            .next_recv_wqe(least)
+            .next_recv_wqe(min_size)
             .ok_or(Halt::NoReceive)?
-            .map_err(|status| Halt::Fault(Fault::BadReceive(status)))?;
-        self.stream.receive = (size >= least).then_some(size);
+            .map_err(|status| Halt::ResponderError(ResponderError::BadReceive(status)))?;
+        self.stream.receive = (size >= min_size).then_some(size);
         Ok(size)
     }
 
@@ -186,8 +188,8 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         ops.complete(&Received {
             status: Status::Success,
             length,
-            written: packet.opcode.kind == PacketKind::Write,
-            extra: packet.header.extra,
+            is_write_with_imm: packet.opcode.kind == PacketKind::Write,
+            imm_or_ieth: packet.header.imm_or_ieth,
             solicited: packet.header.solicited,
             source: if datagram {
                 packet.header.source
@@ -213,13 +215,13 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             ops.scatter(0, (&ops.network_header()).into())
                 .map_err(local)?;
         } else if end > self.receive(0, ops)?.min(MAX_MESSAGE) {
-            return Err(Halt::Fault(Fault::ShortReceive));
+            return Err(Halt::ResponderError(ResponderError::ShortReceive));
         }
         ops.scatter(offset, packet.payload).map_err(local)?;
         if !packet.opcode.position.last {
             return Ok(Some(Message::Send { offset: end }));
         }
-        if let Extra::Invalidate(key) = packet.header.extra {
+        if let ImmOrIeth::Invalidate(key) = packet.header.imm_or_ieth {
             ops.invalidate(key).map_err(remote)?;
         }
         self.complete(end, packet, ops);
@@ -241,7 +243,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             packet.opcode.position.last,
         );
         require(if last { end == length } else { end < length })?;
-        let notifies = packet.header.extra != Extra::None;
+        let notifies = packet.header.imm_or_ieth != ImmOrIeth::None;
         if notifies {
             self.receive(0, ops)?;
         }
@@ -251,7 +253,9 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             let consumes = notifies && self.attributes.transport == Transport::Rc;
             ops.write(target.plus(offset), packet.payload)
                 .map_err(|error| match error {
-                    OpError::Fault if consumes => Halt::Fault(Fault::AccessWithReceive),
+                    OpError::BadAccess if consumes => {
+                        Halt::ResponderError(ResponderError::AccessWithReceive)
+                    }
                     _ => remote(error),
                 })?;
         }
@@ -311,7 +315,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             }
         };
         if let Response::AtomicAck(seq, value) = response {
-            self.save(ResponderResource(Some((seq, value))));
+            self.save(SavedAtomicResult(Some((seq, value))));
         }
         // A READ counts in the MSN before its responses are sent (IBTA C9-148).
         self.stream.msn = self.stream.msn.wrapping_add(1);
@@ -350,7 +354,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             .map_err(remote)
     }
 
-    fn save(&mut self, result: ResponderResource) {
+    fn save(&mut self, result: SavedAtomicResult) {
         let index = self.stream.next_resource;
         if let Some(entry) = self.resources.get_mut(index) {
             *entry = result;

@@ -7,13 +7,13 @@ use core::ops::DerefMut;
 use super::{
     execute::Halt,
     Responder,
-    ResponderResource, //
+    SavedAtomicResult, //
 };
 use crate::{
     access::RemoteAddr,
     counter::Counter,
     fault::{
-        Fault,
+        ResponderError,
         Syndrome, //
     },
     machine::Verdict,
@@ -25,8 +25,8 @@ use crate::{
     qp::Transport,
     wire::{
         Ack,
-        ExtraHeader,
         Header,
+        ImmOrIethKind,
         Opcode,
         Outgoing,
         Packet,
@@ -72,7 +72,7 @@ impl Response {
     }
 }
 
-impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
+impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     #[inline]
     fn header(&self, seq: Seq, syndrome: Syndrome) -> Header {
         Header {
@@ -159,7 +159,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         ops: &mut impl ResponderOps,
     ) -> Option<ReadResponses> {
         let (now, mtu) = (ops.now(), self.attributes.mtu.bytes());
-        if ops.take_congestion() {
+        if ops.take_cnp() {
             self.stream.rate.handle_cnp();
         }
         self.stream.rate.poll(now);
@@ -168,7 +168,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
                 Transport::Rc,
                 PacketKind::ReadResponse,
                 Position { first, last },
-                ExtraHeader::None,
+                ImmOrIethKind::None,
             )
         };
         let header = self.header(data.seq, Syndrome::Ack);
@@ -195,8 +195,8 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             let count = match ops.transmit_response(&packet, data.target) {
                 Ok(count) => count,
                 Err(OpError::Again) => break,
-                Err(OpError::Fault) => {
-                    self.nak_read(data.seq, Fault::Access, data.duplicate, ops);
+                Err(OpError::BadAccess) => {
+                    self.nak_read(data.seq, ResponderError::Access, data.duplicate, ops);
                     return None;
                 }
             };
@@ -217,7 +217,13 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     /// Sends a NAK for a READ that fails its checks. A stale duplicate may name memory that the
     /// owner has rightly deregistered since, so a duplicate must not stop the QP. A requester acts
     /// on its NAK only if it still waits for that data.
-    fn nak_read(&mut self, seq: Seq, fault: Fault, duplicate: bool, ops: &mut impl ResponderOps) {
+    fn nak_read(
+        &mut self,
+        seq: Seq,
+        fault: ResponderError,
+        duplicate: bool,
+        ops: &mut impl ResponderOps,
+    ) {
         if duplicate {
             self.acknowledge(seq, fault.reports().0, ops);
         } else {
@@ -242,7 +248,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             }
             PacketKind::Read => match self.check_read(header, ops) {
                 Ok(()) => Response::read(seq, header, true),
-                Err(Halt::Fault(fault)) => {
+                Err(Halt::ResponderError(fault)) => {
                     self.nak_read(seq, fault, true, ops);
                     return Ok(Verdict::Done);
                 }

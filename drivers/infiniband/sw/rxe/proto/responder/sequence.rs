@@ -8,14 +8,14 @@ use super::{
     execute::Halt,
     history,
     Responder,
-    ResponderResource, //
+    SavedAtomicResult, //
 };
 use crate::{
     counter::Counter,
     fault::{
         Event,
-        Fault,
-        Report,
+        LocalNotice,
+        ResponderError,
         Syndrome, //
     },
     machine::Verdict,
@@ -34,7 +34,7 @@ use crate::{
     wqe::Received,
 };
 
-impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
+impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     /// Handles a packet, or returns the counter of why it is dropped.
     #[inline]
     pub(super) fn process(
@@ -111,7 +111,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
             }
             Err(Halt::Again) => Ok(Verdict::Again),
             Err(Halt::NoReceive) => self.handle_no_receive(ops),
-            Err(Halt::Fault(fault)) => self.handle_fault(seq, fault, ops),
+            Err(Halt::ResponderError(fault)) => self.handle_fault(seq, fault, ops),
         }
     }
 
@@ -123,15 +123,15 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
         ops: &mut impl ResponderOps,
     ) -> Result<Verdict, Counter> {
         if self.stream.rnr_nak_sent {
-            return Err(Counter::DropEarly);
+            return Err(Counter::DropOutOfOrder);
         }
-        ops.count(Counter::OutOfSequence);
+        ops.count(Counter::OutOfOrderPackets);
         if self.stream.gap.is_closed() {
             self.stream.gap.open(ops.now());
         }
         match seq.since(self.stream.expected) < MAX_WINDOW {
             true => Ok(Verdict::OutOfOrder(seq)),
-            false => Err(Counter::DropEarly),
+            false => Err(Counter::DropOutOfOrder),
         }
     }
 
@@ -145,7 +145,7 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     ) -> Result<Verdict, Counter> {
         if self.stream.history.contradicts(seq, packet) {
             ops.count(Counter::DuplicateMismatch);
-            return self.handle_fault(seq, Fault::Invalid, ops);
+            return self.handle_fault(seq, ResponderError::Invalid, ops);
         }
         self.stream.gap.handle_duplicate(seq);
         ops.count(Counter::DuplicateRequest);
@@ -195,27 +195,31 @@ impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
     pub(super) fn handle_fault(
         &mut self,
         seq: Seq,
-        fault: Fault,
+        fault: ResponderError,
         ops: &mut impl ResponderOps,
     ) -> Result<Verdict, Counter> {
         let (syndrome, report) = fault.reports();
         let reliable = self.attributes.transport == Transport::Rc;
         match fault {
-            Fault::Access | Fault::AccessWithReceive => ops.count(Counter::ResponderAccessError),
-            Fault::Invalid | Fault::ShortReceive => ops.count(Counter::ResponderInvalidRequest),
-            Fault::BadReceive(_) => {}
+            ResponderError::Access | ResponderError::AccessWithReceive => {
+                ops.count(Counter::ResponderAccessError)
+            }
+            ResponderError::Invalid | ResponderError::ShortReceive => {
+                ops.count(Counter::ResponderInvalidRequest)
+            }
+            ResponderError::BadReceive(_) => {}
         }
         self.stream.message = None;
-        if reliable || matches!(fault, Fault::BadReceive(_)) {
+        if reliable || matches!(fault, ResponderError::BadReceive(_)) {
             ops.enter(State::Error);
         }
         match report {
-            Report::Receive(status) => {
+            LocalNotice::Receive(status) => {
                 self.stream.receive = None;
                 ops.complete(&Received::failed(status));
             }
-            Report::Event(event) if reliable => ops.raise(event),
-            Report::Event(_) => return Err(Counter::DropUnreliable),
+            LocalNotice::Event(event) if reliable => ops.raise(event),
+            LocalNotice::Event(_) => return Err(Counter::DropUnreliable),
         }
         if reliable {
             self.acknowledge(seq, syndrome, ops);

@@ -13,7 +13,7 @@ use core::ops::DerefMut;
 use super::{
     response::Response,
     Responder,
-    ResponderResource, //
+    SavedAtomicResult, //
 };
 use crate::{
     psn::Seq,
@@ -45,7 +45,7 @@ impl ReadInProgress {
     }
 }
 
-impl<S: DerefMut<Target = [ResponderResource]>> Responder<S> {
+impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     #[inline]
     pub(super) fn sending_read(&self) -> Option<ReadInProgress> {
         match self.stream.response? {

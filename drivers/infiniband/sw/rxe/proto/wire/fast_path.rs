@@ -5,7 +5,7 @@
 //! They are nearly all of a bulk transfer, so they are compared with what is expected, not parsed.
 
 use super::{
-    ExtraHeader,
+    ImmOrIethKind,
     Opcode,
     PacketKind,
     Pieces,
@@ -28,14 +28,14 @@ const SIGNIFICANT: u32 = 0xff3f_ffff;
 /// In-order MIDDLE packets that need no ACK or completion, so that only their payload must be
 /// copied.
 #[derive(Clone, Copy, Debug)]
-pub struct FastPath {
+pub struct ExpectedMiddles {
     first_word: u32,
     next: Seq,
     end: Seq,
     size: usize,
 }
 
-impl FastPath {
+impl ExpectedMiddles {
     /// Stands for `count` packets from the PSN `next` on, if there are any.
     #[inline]
     pub(crate) fn new(
@@ -50,7 +50,7 @@ impl FastPath {
             last: false,
         };
         let opcode =
-            Opcode::find(transport, kind, middle, ExtraHeader::None).filter(|_| count != 0)?;
+            Opcode::find(transport, kind, middle, ImmOrIethKind::None).filter(|_| count != 0)?;
         Some(Self {
             first_word: (u32::from(opcode.code) << 24) | u32::from(DEFAULT_PKEY),
             next,
@@ -61,14 +61,14 @@ impl FastPath {
 
     /// Returns the size of the payloads of those that remain.
     #[inline]
-    pub fn bytes(&self) -> usize {
+    pub fn remaining_len(&self) -> usize {
         self.size.wrapping_mul(self.end.since(self.next) as usize)
     }
 
     /// Returns the payload of `packet`, if it is the next of them and has AckReq clear. Its QP
     /// number and its ICRC are not checked.
     #[inline(always)]
-    pub fn data<'a>(&self, packet: Pieces<'a>) -> Option<Pieces<'a>> {
+    pub fn payload_if_next<'a>(&self, packet: Pieces<'a>) -> Option<Pieces<'a>> {
         let &[a, b, c, d, .., w, x, y, z] = packet.first().first_chunk::<{ BTH as usize }>()?;
         let data = packet.trim(BTH.into(), ICRC)?;
         let fits = u32::from_be_bytes([a, b, c, d]) & SIGNIFICANT == self.first_word
@@ -85,7 +85,7 @@ impl FastPath {
     }
 
     /// Returns the size of each payload: the path MTU.
-    pub fn payload(&self) -> usize {
+    pub fn payload_len(&self) -> usize {
         self.size
     }
 

@@ -83,7 +83,7 @@ fn effect(table: &[u32; 256], byte: u8) -> u32 {
 
 /// The fields of the IP and UDP headers that the ICRC covers and that a flow's packets share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Envelope {
+pub struct FlowHeaders {
     /// The source address. An IPv4 one is in its mapped form.
     pub source: Ipv6Addr,
     /// The destination address.
@@ -94,7 +94,7 @@ pub struct Envelope {
     pub fragment: u16,
 }
 
-impl Envelope {
+impl FlowHeaders {
     /// Computes the part of the ICRC that the flow's packets have in common.
     pub fn seed(&self, crc: impl Crc) -> Seed {
         let (mut bytes, mut end) = ([0xff; 48], 0usize);
@@ -128,7 +128,7 @@ impl Envelope {
     }
 }
 
-/// The state of the CRC after the headers of an [`Envelope`], with lengths and ID of zero.
+/// The state of the CRC after the headers of an [`FlowHeaders`], with lengths and ID of zero.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Seed {
     state: u32,
@@ -160,7 +160,7 @@ impl Seed {
 
     /// Fills in the last four bytes of `packet`, which will travel with the IPv4 ID `id`.
     #[inline]
-    pub fn seal(&self, id: u16, packet: &mut [u8], crc: impl Crc) {
+    pub fn write_icrc(&self, id: u16, packet: &mut [u8], crc: impl Crc) {
         if let Some((body, icrc)) = packet.split_last_chunk_mut() {
             *icrc = self.compute(id, Pieces::from(&*body), crc);
         }

@@ -53,7 +53,7 @@ impl Position {
 
 /// The extra header that the last packet of a message may have. It precedes the payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ExtraHeader {
+pub enum ImmOrIethKind {
     /// None.
     None,
     /// Immediate data.
@@ -86,7 +86,7 @@ pub struct Opcode {
     /// Where in its message it is.
     pub position: Position,
     /// Whether it has immediate data or an IETH.
-    pub extra_header: ExtraHeader,
+    pub imm_or_ieth_kind: ImmOrIethKind,
     /// The size of all its headers.
     pub size: u8,
     pub(super) deth: HeaderOffset,
@@ -95,7 +95,7 @@ pub struct Opcode {
     pub(super) atomic_eth: HeaderOffset,
     pub(super) aeth: HeaderOffset,
     pub(super) atomic_ack_eth: HeaderOffset,
-    pub(super) extra_at: HeaderOffset,
+    pub(super) imm_or_ieth: HeaderOffset,
 }
 
 /// If a header is `present`, returns `end` as its offset and moves `end` past its `size` bytes.
@@ -111,9 +111,9 @@ const fn append_header(end: &mut u8, size: u8, present: bool) -> HeaderOffset {
 const CNP: u8 = 0x81;
 
 /// Says what the low five bits of an opcode mean, which is the same in each transport.
-const fn operation(bits: u8) -> Option<(PacketKind, bool, bool, ExtraHeader)> {
+const fn operation(bits: u8) -> Option<(PacketKind, bool, bool, ImmOrIethKind)> {
     use PacketKind::*;
-    let (plain, immediate) = (ExtraHeader::None, ExtraHeader::Immediate);
+    let (plain, immediate) = (ImmOrIethKind::None, ImmOrIethKind::Immediate);
     Some(match bits {
         0x00 => (Send, true, false, plain),
         0x01 => (Send, false, false, plain),
@@ -136,8 +136,8 @@ const fn operation(bits: u8) -> Option<(PacketKind, bool, bool, ExtraHeader)> {
         0x12 => (AtomicAck, true, true, plain),
         0x13 => (CompareSwap, true, true, plain),
         0x14 => (FetchAdd, true, true, plain),
-        0x16 => (Send, false, true, ExtraHeader::Invalidate),
-        0x17 => (Send, true, true, ExtraHeader::Invalidate),
+        0x16 => (Send, false, true, ImmOrIethKind::Invalidate),
+        0x17 => (Send, true, true, ImmOrIethKind::Invalidate),
         0x1c => (Flush, true, true, plain),
         0x1d => (AtomicWrite, true, true, plain),
         _ => return None,
@@ -150,10 +150,10 @@ const fn describe(code: u8) -> Option<Opcode> {
         0x00..=0x1f => (Some(Transport::Rc), operation(code)),
         0x20..=0x2b => (Some(Transport::Uc), operation(code & 31)),
         0x64..=0x65 => (Some(Transport::Ud), operation(code & 31)),
-        CNP => (None, Some((Cnp, true, true, ExtraHeader::None))),
+        CNP => (None, Some((Cnp, true, true, ImmOrIethKind::None))),
         _ => return None,
     };
-    let Some((kind, first, last, extra_header)) = meaning else {
+    let Some((kind, first, last, imm_or_ieth_kind)) = meaning else {
         return None;
     };
     let end = &mut { BTH };
@@ -166,14 +166,14 @@ const fn describe(code: u8) -> Option<Opcode> {
         transport,
         kind,
         position: Position { first, last },
-        extra_header,
+        imm_or_ieth_kind,
         deth: append_header(end, 8, matches!(transport, Some(Transport::Ud))),
         feth: append_header(end, 4, matches!(kind, Flush)),
         reth: append_header(end, 16, addressed),
         atomic_eth: append_header(end, 28, matches!(kind, CompareSwap | FetchAdd)),
         aeth: append_header(end, 4, acknowledges),
         atomic_ack_eth: append_header(end, 8, matches!(kind, AtomicAck)),
-        extra_at: append_header(end, 4, !matches!(extra_header, ExtraHeader::None)),
+        imm_or_ieth: append_header(end, 4, !matches!(imm_or_ieth_kind, ImmOrIethKind::None)),
         size: *end,
     })
 }
@@ -182,11 +182,11 @@ const fn key(
     transport: Transport,
     kind: PacketKind,
     position: Position,
-    extra_header: ExtraHeader,
+    imm_or_ieth_kind: ImmOrIethKind,
 ) -> usize {
     ((kind as usize) << 6)
         | ((transport as usize) << 4)
-        | ((extra_header as usize) << 2)
+        | ((imm_or_ieth_kind as usize) << 2)
         | ((position.first as usize) << 1)
         | position.last as usize
 }
@@ -205,7 +205,12 @@ static TABLES: Tables = {
                 Some(transport) => transport,
                 None => Transport::Rc,
             };
-            tables.1[key(transport, found.kind, found.position, found.extra_header)] = code;
+            tables.1[key(
+                transport,
+                found.kind,
+                found.position,
+                found.imm_or_ieth_kind,
+            )] = code;
         }
         code += 1;
     }
@@ -225,9 +230,13 @@ impl Opcode {
         transport: Transport,
         kind: PacketKind,
         position: Position,
-        extra_header: ExtraHeader,
+        imm_or_ieth_kind: ImmOrIethKind,
     ) -> Option<&'static Self> {
-        Self::parse(*TABLES.1.get(key(transport, kind, position, extra_header))?)
+        Self::parse(
+            *TABLES
+                .1
+                .get(key(transport, kind, position, imm_or_ieth_kind))?,
+        )
     }
 
     /// Returns the half of a QP that takes such packets.

@@ -9,8 +9,8 @@ use core::num::{
 
 use super::{
     opcode::HeaderOffset,
-    ExtraHeader,
     Half,
+    ImmOrIethKind,
     Opcode,
     PacketKind,
     Pieces,
@@ -31,7 +31,7 @@ use crate::{
         Transport,
         DEFAULT_PKEY, //
     },
-    wqe::Extra,
+    wqe::ImmOrIeth,
 };
 
 const SOLICITED: u8 = 0x80;
@@ -74,7 +74,7 @@ pub struct Header {
     /// AETH: the message sequence number.
     pub msn: u32,
     /// Immediate data or IETH.
-    pub extra: Extra,
+    pub imm_or_ieth: ImmOrIeth,
 }
 
 /// Returns `N` bytes at `offset` in the header at `at`.
@@ -110,10 +110,12 @@ impl Header {
         self.compare = long(opcode.atomic_eth, 20);
         [self.syndrome, ..] = word(opcode.aeth, 0).to_be_bytes();
         self.msn = word(opcode.aeth, 0) & 0xff_ffff;
-        self.extra = match opcode.extra_header {
-            ExtraHeader::None => Extra::None,
-            ExtraHeader::Immediate => Extra::Immediate(word(opcode.extra_at, 0).to_be_bytes()),
-            ExtraHeader::Invalidate => Extra::Invalidate(Key(word(opcode.extra_at, 0))),
+        self.imm_or_ieth = match opcode.imm_or_ieth_kind {
+            ImmOrIethKind::None => ImmOrIeth::None,
+            ImmOrIethKind::Immediate => {
+                ImmOrIeth::Immediate(word(opcode.imm_or_ieth, 0).to_be_bytes())
+            }
+            ImmOrIethKind::Invalidate => ImmOrIeth::Invalidate(Key(word(opcode.imm_or_ieth, 0))),
         };
     }
 
@@ -130,10 +132,10 @@ impl Header {
         put(bytes, opcode.atomic_eth, 20, self.compare.to_be_bytes());
         put(bytes, opcode.aeth, 0, aeth.to_be_bytes());
         put(bytes, opcode.atomic_ack_eth, 0, self.value.to_be_bytes());
-        match self.extra {
-            Extra::None => {}
-            Extra::Immediate(data) => put(bytes, opcode.extra_at, 0, data),
-            Extra::Invalidate(key) => put(bytes, opcode.extra_at, 0, key.0.to_be_bytes()),
+        match self.imm_or_ieth {
+            ImmOrIeth::None => {}
+            ImmOrIeth::Immediate(data) => put(bytes, opcode.imm_or_ieth, 0, data),
+            ImmOrIeth::Invalidate(key) => put(bytes, opcode.imm_or_ieth, 0, key.0.to_be_bytes()),
         }
         match opcode.kind {
             PacketKind::Cnp => put(bytes, NonZeroU8::new(BTH), 0, [0; 16]),
@@ -273,7 +275,7 @@ impl Outgoing {
     /// Returns an RC packet that is a whole message, with no payload for the ops to fill in.
     #[inline]
     pub(crate) fn header_only(kind: PacketKind, header: Header) -> Option<Self> {
-        let opcode = Opcode::find(Transport::Rc, kind, Position::ONLY, ExtraHeader::None)?;
+        let opcode = Opcode::find(Transport::Rc, kind, Position::ONLY, ImmOrIethKind::None)?;
         Some(Self {
             opcode,
             header,

@@ -31,7 +31,7 @@ use roce::{
     },
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Local,
         Operation,
         Request, //
@@ -134,12 +134,12 @@ fn operation(
     };
     let rdma: abi::RdmaArguments = transmute!(entry.arguments);
     let rdma = target(rdma.key, rdma.address);
-    let extra = match entry.opcode {
+    let imm_or_ieth = match entry.opcode {
         opcode::SEND_WITH_IMMEDIATE | opcode::WRITE_WITH_IMMEDIATE => {
-            Extra::Immediate(entry.ex.to_ne_bytes())
+            ImmOrIeth::Immediate(entry.ex.to_ne_bytes())
         }
-        opcode::SEND_WITH_INVALIDATE => Extra::Invalidate(Key(entry.ex)),
-        _ => Extra::None,
+        opcode::SEND_WITH_INVALIDATE => ImmOrIeth::Invalidate(Key(entry.ex)),
+        _ => ImmOrIeth::None,
     };
     Ok(match entry.opcode {
         opcode::SEND | opcode::SEND_WITH_IMMEDIATE if qp.transport == Transport::Ud => {
@@ -151,15 +151,15 @@ fn operation(
                 .ok_or(MALFORMED)?;
             wqe.set_operand(Operand::Datagram(*address));
             Operation::Datagram {
-                extra,
+                imm_or_ieth,
                 qpn: Qpn::new(datagram.qpn),
                 qkey: datagram.qkey,
             }
         }
         opcode::SEND | opcode::SEND_WITH_IMMEDIATE | opcode::SEND_WITH_INVALIDATE => {
-            Operation::Send(extra)
+            Operation::Send(imm_or_ieth)
         }
-        opcode::WRITE | opcode::WRITE_WITH_IMMEDIATE => Operation::Write(rdma, extra),
+        opcode::WRITE | opcode::WRITE_WITH_IMMEDIATE => Operation::Write(rdma, imm_or_ieth),
         opcode::READ => Operation::Read(rdma),
         opcode::COMPARE_SWAP | opcode::FETCH_ADD => {
             let atomic: abi::AtomicArguments = transmute!(entry.arguments);

@@ -20,8 +20,8 @@ use crate::{
         MAX_RD_ATOMIC, //
     },
     wire::{
-        ExtraHeader,
         Header,
+        ImmOrIethKind,
         Opcode,
         Outgoing,
         PacketKind,
@@ -29,7 +29,7 @@ use crate::{
     },
     wqe::{
         Atomic,
-        Extra,
+        ImmOrIeth,
         Operation, //
     },
 };
@@ -68,16 +68,21 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             ..Header::default()
         };
         let kind = match request.operation {
-            Operation::Send(extra) => {
-                header.extra = extra;
+            Operation::Send(imm_or_ieth) => {
+                header.imm_or_ieth = imm_or_ieth;
                 PacketKind::Send
             }
-            Operation::Write(target, extra) => {
-                (header.target, header.extra) = (target, extra);
+            Operation::Write(target, imm_or_ieth) => {
+                (header.target, header.imm_or_ieth) = (target, imm_or_ieth);
                 PacketKind::Write
             }
-            Operation::Datagram { extra, qpn, qkey } => {
-                (header.extra, header.qpn, header.source) = (extra, qpn, attributes.qpn);
+            Operation::Datagram {
+                imm_or_ieth,
+                qpn,
+                qkey,
+            } => {
+                (header.imm_or_ieth, header.qpn, header.source) =
+                    (imm_or_ieth, qpn, attributes.qpn);
                 header.qkey = if qkey & OWN_QKEY == 0 {
                     qkey
                 } else {
@@ -87,25 +92,25 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             }
             _ => return Err(Stop::Fail(Status::LocalOperation)),
         };
-        let extra_header = match header.extra {
-            Extra::None => ExtraHeader::None,
-            Extra::Immediate(_) => ExtraHeader::Immediate,
-            Extra::Invalidate(_) => ExtraHeader::Invalidate,
+        let imm_or_ieth_kind = match header.imm_or_ieth {
+            ImmOrIeth::None => ImmOrIethKind::None,
+            ImmOrIeth::Immediate(_) => ImmOrIethKind::Immediate,
+            ImmOrIeth::Invalidate(_) => ImmOrIethKind::Invalidate,
         };
         // Only a message that consumes a receive WQE can be solicited (IBTA).
-        let solicits =
-            request.solicited && (kind == PacketKind::Send || extra_header != ExtraHeader::None);
+        let solicits = request.solicited
+            && (kind == PacketKind::Send || imm_or_ieth_kind != ImmOrIethKind::None);
         let opcode = |first, last| {
-            let extra_header = if last {
-                extra_header
+            let imm_or_ieth_kind = if last {
+                imm_or_ieth_kind
             } else {
-                ExtraHeader::None
+                ImmOrIethKind::None
             };
             Opcode::find(
                 attributes.transport,
                 kind,
                 Position { first, last },
-                extra_header,
+                imm_or_ieth_kind,
             )
             .ok_or(Stop::Fail(Status::LocalOperation))
         };
