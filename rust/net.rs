@@ -27,10 +27,11 @@ pub use datagrams::{
     Datagrams, //
 };
 pub use device::{
-    Interface,
     NetDevice, //
+    NetDeviceId,
 };
 pub use flow::Flow;
+pub(crate) use flow::IpHeader;
 pub use multicast::Membership;
 pub use payloads::{
     Payload,
@@ -40,7 +41,7 @@ pub use payloads::{
 pub use pool::Pool;
 pub use routes::RouteCache;
 pub use socket::{
-    Socket,
+    TxQueueLimit,
     Wake,
     Writer, //
 };

@@ -12,9 +12,9 @@
 pub mod ah;
 pub mod counters;
 pub mod cq;
-pub mod details;
 pub mod device;
 pub mod dma;
+pub mod driver_attrs;
 pub mod gids;
 mod link;
 pub mod method;
@@ -47,6 +47,9 @@ pub trait Driver: Send + Sync + Sized + 'static {
     const ABI_VERSION: u32;
     /// The type that `rdma link add` names.
     const LINK_TYPE: &'static CStr;
+    /// Its devices' `local_dma_lkey`: the L_Key with which a kernel consumer's SGE holds a DMA
+    /// address. It must not be the key of any MR.
+    const LOCAL_DMA_LKEY: u32;
 
     /// A device.
     type Device: device::Operations + port::Operations;

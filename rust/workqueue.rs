@@ -46,7 +46,7 @@ impl Workqueue {
 
     /// Like [`Self::per_cpu`], but the scheduler places and moves the workers. As many run at once
     /// as there can be CPUs. May sleep.
-    pub fn any_cpu(name: &CStr) -> Result<Self> {
+    pub fn unbound_highpri(name: &CStr) -> Result<Self> {
         let flags = sys::WQ_UNBOUND | sys::WQ_HIGHPRI | sys::WQ_MEM_RECLAIM;
         let active = cpu::nr_cpu_ids().min(sys::WQ_MAX_ACTIVE);
         Self::new(name, flags, active.try_into()?)
@@ -66,8 +66,12 @@ impl Workqueue {
 
     /// Creates a queue that runs one item at a time, at normal priority and on any CPU, and makes
     /// progress when memory is short. Its work must not wait for reclaim. May sleep.
-    pub fn single(name: &CStr) -> Result<Self> {
-        Self::new(name, sys::WQ_UNBOUND | sys::WQ_MEM_RECLAIM, 1)
+    pub fn ordered(name: &CStr) -> Result<Self> {
+        let (name, flags) = (name.as_char_ptr(), sys::WQ_MEM_RECLAIM);
+        // SAFETY: `name` is a C string, and the queue keeps a copy of it.
+        let queue = unsafe { sys::rdma_helper_alloc_ordered_workqueue(name, flags) };
+        // INVARIANT: The queue was just made.
+        NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }
 
     fn new(name: &CStr, flags: u32, active: i32) -> Result<Self> {

@@ -30,6 +30,12 @@ struct workqueue_struct *rdma_helper_alloc_workqueue(const char *name,
 	return alloc_workqueue("%s", flags, max_active, name);
 }
 
+struct workqueue_struct *rdma_helper_alloc_ordered_workqueue(const char *name,
+		unsigned int flags)
+{
+	return alloc_ordered_workqueue("%s", flags, name);
+}
+
 u64 rdma_helper_run_delay(void)
 {
 #ifdef CONFIG_SCHED_INFO
@@ -49,7 +55,7 @@ int rdma_helper_cpu_to_node(int cpu)
 	return cpu_to_node(cpu);
 }
 
-int rdma_helper_xa_reserve_free(struct xarray *xa, u32 *index, u32 min, u32 max)
+int rdma_helper_xa_alloc_irq(struct xarray *xa, u32 *index, u32 min, u32 max)
 {
 	return xa_alloc_irq(xa, index, NULL, XA_LIMIT(min, max), GFP_KERNEL_ACCOUNT);
 }

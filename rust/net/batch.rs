@@ -24,7 +24,7 @@ use super::{
     Arrival,
     Datagrams,
     Flow,
-    Interface, //
+    NetDeviceId, //
 };
 
 const HEADERS: usize = size_of::<(Ipv6Header, UdpHeader)>();
@@ -44,7 +44,7 @@ const LINEAR_EXTRA: usize = 32;
 ///
 /// # Invariants
 ///
-/// `skb` has `HEADROOM` bytes before its data. `linear` is zero unless `skb` has that much room
+/// `skb` has `HEADROOM` bytes before its data. `tailroom` is zero unless `skb` has that much room
 /// after it and `chunks` is zero. `chunks` counts its fragments and `chunk`, and is at most
 /// `MAX_SKB_FRAGS`. `bytes` counts the data of both, and is at most `MAX_PAYLOAD`.
 pub struct Batch<'a> {
@@ -52,9 +52,9 @@ pub struct Batch<'a> {
     skb: Option<Skb>,
     chunk: Option<Chunk>,
     chunks: u32,
-    linear: usize,
+    tailroom: usize,
     /// The size of the first datagram.
-    size: usize,
+    gso_size: usize,
     count: u16,
     bytes: usize,
     /// The size of the longest datagram that may follow.
@@ -70,8 +70,8 @@ impl<'a> Batch<'a> {
             skb: None,
             chunk: None,
             chunks: 0,
-            linear: 0,
-            size: 0,
+            tailroom: 0,
+            gso_size: 0,
             count: 0,
             bytes: 0,
             max_next: MAX_PAYLOAD,
@@ -109,7 +109,7 @@ impl<'a> Batch<'a> {
         if !self.accepts(len) {
             return Err(AllocError);
         }
-        if self.chunk.as_ref().is_none_or(|chunk| chunk.room() < len) && self.linear < len {
+        if self.chunk.as_ref().is_none_or(|chunk| chunk.room() < len) && self.tailroom < len {
             self.grow(len).ok_or(AllocError)?;
         }
         let filled = match &mut self.chunk {
@@ -119,10 +119,10 @@ impl<'a> Batch<'a> {
         if let Err(error) = filled.ok_or(AllocError)? {
             return Ok(Err(error));
         }
-        self.size = self.size.max(len);
+        self.gso_size = self.gso_size.max(len);
         self.count = self.count.wrapping_add(1);
         self.bytes = self.bytes.wrapping_add(len);
-        let ended = len < self.size
+        let ended = len < self.gso_size
             || u32::from(self.count) == sys::UDP_MAX_SEGMENTS
             || self.chunks == sys::MAX_SKB_FRAGS;
         self.max_next = if ended {
@@ -141,7 +141,7 @@ impl<'a> Batch<'a> {
     ) -> Option<Result<(), E>> {
         let (skb, left, size) = (
             self.skb.as_ref()?,
-            self.linear.checked_sub(len)?,
+            self.tailroom.checked_sub(len)?,
             len.try_into().ok()?,
         );
         let start = skb.fields().data.wrapping_add(self.bytes);
@@ -152,29 +152,29 @@ impl<'a> Batch<'a> {
         Some(fill(bytes).map(|()| {
             // SAFETY: There is that much room, and no fragment.
             unsafe { sys::skb_put(skb.as_raw(), size) };
-            self.linear = left;
+            self.tailroom = left;
         }))
     }
 
     /// Makes room for `len` bytes.
     fn grow(&mut self, len: usize) -> Option<()> {
         if self.skb.is_none() {
-            let linear = if len <= MAX_LINEAR {
+            let tailroom = if len <= MAX_LINEAR {
                 len.wrapping_add(LINEAR_EXTRA)
             } else {
                 0
             };
-            self.skb = Some(Skb::new(HEADROOM, linear.try_into().ok()?)?);
+            self.skb = Some(Skb::new(HEADROOM, tailroom.try_into().ok()?)?);
             // INVARIANT: Just allocated with that much room.
-            self.linear = linear;
-            if linear != 0 {
+            self.tailroom = tailroom;
+            if tailroom != 0 {
                 return Some(());
             }
         }
         let chunk = (self.chunks < sys::MAX_SKB_FRAGS).then(|| self.pool.take(len))??;
         self.attach_chunk();
         // INVARIANT: There was a fragment to spare.
-        (self.chunks, self.linear) = (self.chunks.wrapping_add(1), 0);
+        (self.chunks, self.tailroom) = (self.chunks.wrapping_add(1), 0);
         self.chunk = Some(chunk);
         Some(())
     }
@@ -190,8 +190,8 @@ impl<'a> Batch<'a> {
 
     /// Returns the size of the longest datagram.
     #[inline]
-    pub(super) fn size(&self) -> usize {
-        self.size
+    pub(super) fn gso_size(&self) -> usize {
+        self.gso_size
     }
 
     /// Returns the batch as one IP packet of `flow`, marked for segmentation if it needs that.
@@ -201,9 +201,9 @@ impl<'a> Batch<'a> {
     pub(super) fn finish(mut self, flow: &Flow, checksum: bool) -> Option<Skb> {
         self.attach_chunk();
         let skb = self.skb.take().filter(|_| self.count != 0)?;
-        let payload = u16::try_from(self.bytes).ok()?;
-        let length = payload.checked_add(8)?;
-        let mut udp = flow.udp_header(payload);
+        let payload_len = u16::try_from(self.bytes).ok()?;
+        let length = payload_len.checked_add(8)?;
+        let mut udp = flow.udp_header(payload_len);
         let checksum = checksum || self.count > 1;
         if checksum {
             udp.checksum.set(flow.pseudo_sum(length));
@@ -219,7 +219,7 @@ impl<'a> Batch<'a> {
         if self.count > 1 {
             // SAFETY: The skb has no clone, so nobody else uses its `skb_shared_info`.
             let info = unsafe { &mut *skb.shared_info() };
-            info.gso_size = self.size.try_into().ok()?;
+            info.gso_size = self.gso_size.try_into().ok()?;
             info.gso_segs = self.count;
             info.gso_type = sys::SKB_GSO_UDP_L4 as u32;
         }
@@ -236,9 +236,9 @@ impl<'a> Batch<'a> {
 
     /// Turns the batch into received datagrams of `flow`, as if they had arrived on `interface`.
     /// This bypasses the network stack.
-    pub fn loop_back(self, flow: &Flow, interface: Interface) -> Option<Datagrams> {
-        let (size, payload) = (
-            self.size.try_into().ok()?,
+    pub fn into_local_datagrams(self, flow: &Flow, interface: NetDeviceId) -> Option<Datagrams> {
+        let (gso_size, payload_offset) = (
+            self.gso_size.try_into().ok()?,
             flow.header_size().try_into().ok()?,
         );
         // SAFETY: `finish` put that many bytes of headers at the start of the linear data.
@@ -246,9 +246,9 @@ impl<'a> Batch<'a> {
             Datagrams::new(
                 self.finish(flow, false)?,
                 0,
-                payload,
-                size,
-                Arrival::Direct(interface),
+                payload_offset,
+                gso_size,
+                Arrival::Local(interface),
             )
         }
         .ok()

@@ -15,7 +15,7 @@ use super::{
     payloads::MAX_PIECES,
     skb::Skb,
     Flow,
-    Interface,
+    NetDeviceId,
     Payloads, //
 };
 
@@ -23,11 +23,11 @@ use super::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Arrival {
     /// From the network, on this interface.
-    Network(Interface),
+    Network(NetDeviceId),
     /// Through the loopback interface of the namespace with this cookie.
     Loopback(u64),
-    /// From [`super::Batch::loop_back`], without passing the stack, as if on this interface.
-    Direct(Interface),
+    /// From [`super::Batch::into_local_datagrams`], without passing the stack, as if on this interface.
+    Local(NetDeviceId),
 }
 
 /// What this module keeps in the skb's control block, `skb->cb`.
@@ -37,10 +37,10 @@ struct Control {
     /// The successor in a [`DatagramQueue`].
     next: Option<NonNull<sys::sk_buff>>,
     /// The start of the IP header and of the payload, as offsets from the skb's `data`.
-    network: i8,
-    payload: u8,
+    network_offset: i8,
+    payload_offset: u8,
     /// The size of each datagram but the last.
-    size: u16,
+    gso_size: u16,
     /// The range of the skb's datagrams that this value covers.
     first: u16,
     end: u16,
@@ -55,32 +55,33 @@ static_assert!(core::mem::offset_of!(sys::sk_buff, cb) % 8 == 0);
 ///
 /// # Invariants
 ///
-/// The control block holds a [`Control`], and the bytes from its `network` to its `payload` are in
+/// The control block holds a [`Control`], and the bytes from its `network_offset` to its `payload_offset` are in
 /// the skb's linear memory.
 pub struct Datagrams(Skb);
 
 impl Datagrams {
-    /// Views `skb` as datagrams of `size` bytes. Gives it back if they cannot be read in place.
+    /// Views `skb` as datagrams of `gso_size` bytes. Gives it back if they cannot be read in place.
     ///
     /// # Safety
     ///
-    /// The bytes from `network` to `payload`, as offsets from the data, must be linear.
+    /// The bytes from `network_offset` to `payload_offset`, as offsets from the data, must be linear.
     pub(super) unsafe fn new(
         skb: Skb,
-        network: i8,
-        payload: u8,
-        size: u16,
+        network_offset: i8,
+        payload_offset: u8,
+        gso_size: u16,
         arrival: Arrival,
     ) -> Result<Self, Skb> {
-        let Some((end, scattered)) = Self::count(&skb, payload.into(), size.into()) else {
+        let Some((end, scattered)) = Self::count_in(&skb, payload_offset.into(), gso_size.into())
+        else {
             return Err(skb);
         };
         let control = Control {
             arrival,
             next: None,
-            network,
-            payload,
-            size,
+            network_offset,
+            payload_offset,
+            gso_size,
             first: 0,
             end,
             scattered,
@@ -93,7 +94,7 @@ impl Datagrams {
 
     /// Counts the datagrams in `skb`, and tells whether any is in several pieces. Fails if one
     /// cannot be read in place.
-    fn count(skb: &Skb, mut skip: usize, size: usize) -> Option<(u16, bool)> {
+    fn count_in(skb: &Skb, mut skip: usize, gso_size: usize) -> Option<(u16, bool)> {
         let total = (skb.fields().len as usize).checked_sub(skip)?;
         let mut scattered = false;
         if skb.fields().data_len != 0 {
@@ -108,8 +109,8 @@ impl Datagrams {
                     return None;
                 }
                 filled = filled.wrapping_add(len);
-                if filled >= size {
-                    filled = filled.checked_rem(size)?;
+                if filled >= gso_size {
+                    filled = filled.checked_rem(gso_size)?;
                     pieces = (filled != 0).into();
                 }
                 scattered |= left != 0 && filled != 0;
@@ -118,7 +119,7 @@ impl Datagrams {
                 return None;
             }
         }
-        let whole = total.saturating_sub(1).checked_div(size)?;
+        let whole = total.saturating_sub(1).checked_div(gso_size)?;
         Some((u16::try_from(whole).ok()?.checked_add(1)?, scattered))
     }
 
@@ -161,22 +162,26 @@ impl Datagrams {
     #[inline]
     pub fn flow(&self) -> Option<Flow> {
         let control = self.control();
-        let len = usize::from(control.payload)
-            .checked_add_signed(isize::from(control.network).wrapping_neg())?;
-        let start = self.0.fields().data.wrapping_offset(control.network.into());
+        let len = usize::from(control.payload_offset)
+            .checked_add_signed(isize::from(control.network_offset).wrapping_neg())?;
+        let start = self
+            .0
+            .fields()
+            .data
+            .wrapping_offset(control.network_offset.into());
         // SAFETY: By the invariant, and because the stack never writes data that is shared.
         Flow::parse(unsafe { slice::from_raw_parts(start, len) })
     }
 
     /// Returns how many datagrams of the batch come before these.
     #[inline]
-    pub fn offset(&self) -> u16 {
+    pub fn first_index(&self) -> u16 {
         self.control().first
     }
 
     /// Returns how many there are.
     #[inline]
-    pub fn number(&self) -> u16 {
+    pub fn count(&self) -> u16 {
         self.control().end.saturating_sub(self.control().first)
     }
 
@@ -184,11 +189,11 @@ impl Datagrams {
     #[inline]
     pub fn payloads(&self) -> Payloads<'_> {
         let control = self.control();
-        let size = usize::from(control.size);
-        let skip = size
+        let gso_size = usize::from(control.gso_size);
+        let skip = gso_size
             .saturating_mul(control.first.into())
-            .saturating_add(control.payload.into());
-        Payloads::new(&self.0, skip, size, self.number(), control.scattered)
+            .saturating_add(control.payload_offset.into());
+        Payloads::new(&self.0, skip, gso_size, self.count(), control.scattered)
     }
 
     /// Keeps only those in `range`, counted from the first.

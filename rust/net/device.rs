@@ -42,7 +42,7 @@ impl Drop for HeldNet {
 
 /// Identifies a network interface without holding a reference to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Interface {
+pub struct NetDeviceId {
     /// The cookie of its network namespace, which is never reused.
     pub namespace: u64,
     /// Its index in that namespace.
@@ -113,8 +113,8 @@ impl NetDevice {
 
     /// Returns its namespace and index, both of which change if it is moved.
     #[inline]
-    pub fn interface(&self, rcu: &rcu::Guard) -> Interface {
-        Interface {
+    pub fn id(&self, rcu: &rcu::Guard) -> NetDeviceId {
+        NetDeviceId {
             // SAFETY: The namespace is valid under RCU, and its cookie never changes.
             namespace: unsafe { (*self.net(rcu)).net_cookie },
             // SAFETY: The interface is alive, and the field is written with `WRITE_ONCE`.
@@ -168,15 +168,15 @@ impl NetDevice {
         (index != 0).then_some(index)
     }
 
-    /// Returns `interface`, if that is in the same namespace as this one.
-    pub fn find<'a>(&self, interface: Interface, rcu: &'a rcu::Guard) -> Option<&'a Self> {
+    /// Returns `id`, if that is in the same namespace as this one.
+    pub fn find<'a>(&self, id: NetDeviceId, rcu: &'a rcu::Guard) -> Option<&'a Self> {
         let net = self.net(rcu);
         // SAFETY: The namespace is valid under RCU, and its cookie never changes.
-        if unsafe { (*net).net_cookie } != interface.namespace {
+        if unsafe { (*net).net_cookie } != id.namespace {
             return None;
         }
         // SAFETY: As above.
-        let found = NonNull::new(unsafe { sys::dev_get_by_index_rcu(net, interface.index) })?;
+        let found = NonNull::new(unsafe { sys::dev_get_by_index_rcu(net, id.index) })?;
         // SAFETY: An interface that was found in it is valid under RCU too.
         Some(unsafe { Self::from_raw(found.as_ptr()) })
     }
@@ -189,7 +189,7 @@ impl NetDevice {
 
     /// Returns this interface, and then each lower one that it is stacked on. Below a bond or a
     /// bridge it follows only the first port.
-    pub fn stack<'a>(&'a self, _rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a Self> {
+    pub fn self_and_lowers<'a>(&'a self, _rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a Self> {
         let below = |upper: &&'a Self| {
             // SAFETY: The interface is alive.
             let mut position = unsafe { &raw mut (*upper.as_raw()).adj_list.lower };

@@ -16,7 +16,7 @@ use zerocopy_derive::{
 
 pub(super) const UDP: u8 = 17;
 /// Version 4, with a header of five words: no options.
-const IPV4_PLAIN: u8 = 0x45;
+const IPV4_NO_OPTIONS: u8 = 0x45;
 /// What comes before an IPv4 address in its IPv6 form.
 const MAPPED: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff];
 
@@ -62,6 +62,12 @@ impl UdpHeader {
         let (ip, udp) = headers.split_last_chunk::<{ size_of::<Self>() }>()?;
         Some((ip, zerocopy::transmute!(*udp)))
     }
+}
+
+/// The bytes of an IP header without options or extension headers.
+pub(crate) enum IpHeader {
+    V4([u8; 20]),
+    V6([u8; 40]),
 }
 
 /// The fields of the IP and UDP headers that a flow's datagrams share, and the IPv4 ID of one of
@@ -111,16 +117,15 @@ impl Flow {
         }
     }
 
-    /// Returns the IP header of a datagram with `payload` bytes, as RoCEv2 puts it in the 40-byte
-    /// GRH of a UD receive: an IPv4 header follows 20 zero bytes.
-    pub fn ip_header(&self, payload: u16) -> [u8; 40] {
-        let udp = self.udp_header(payload).length.get();
+    /// Returns the IP header of a datagram with `payload_len` bytes, as it is on the wire.
+    pub(crate) fn ip_header(&self, payload_len: u16) -> IpHeader {
+        let udp = self.udp_header(payload_len).length.get();
         match self.ipv4_header(udp) {
             Some(mut header) => {
                 header.checksum.set(!sum(0, header.as_bytes()));
-                zerocopy::transmute!([[0u8; 20], zerocopy::transmute!(header)])
+                IpHeader::V4(zerocopy::transmute!(header))
             }
-            None => zerocopy::transmute!(self.ipv6_header(udp)),
+            None => IpHeader::V6(zerocopy::transmute!(self.ipv6_header(udp))),
         }
     }
 
@@ -129,7 +134,7 @@ impl Flow {
     pub(super) fn ipv4_header(&self, udp_length: u16) -> Option<Ipv4Header> {
         let (source, destination) = self.ipv4()?;
         Some(Ipv4Header {
-            version_and_size: IPV4_PLAIN,
+            version_and_size: IPV4_NO_OPTIONS,
             tos: self.traffic_class,
             length: udp_length.saturating_add(20).into(),
             id: self.id.into(),
@@ -160,11 +165,11 @@ impl Flow {
     }
 
     #[inline]
-    pub(super) fn udp_header(&self, payload: u16) -> UdpHeader {
+    pub(super) fn udp_header(&self, payload_len: u16) -> UdpHeader {
         UdpHeader {
             source: self.source_port.into(),
             destination: self.destination_port.into(),
-            length: payload.saturating_add(8).into(),
+            length: payload_len.saturating_add(8).into(),
             checksum: U16::ZERO,
         }
     }
@@ -180,9 +185,9 @@ impl Flow {
     /// Returns false if `headers` are 28 bytes that start an IPv4 header with options, so that
     /// their end is not the UDP header.
     #[inline]
-    pub(super) fn is_plain(headers: &[u8]) -> bool {
+    pub(super) fn has_no_ipv4_options(headers: &[u8]) -> bool {
         headers.len() != size_of::<(Ipv4Header, UdpHeader)>()
-            || headers.first() == Some(&IPV4_PLAIN)
+            || headers.first() == Some(&IPV4_NO_OPTIONS)
     }
 
     /// Parses headers that are exactly an IP header, with no option or extension, and a UDP one.
@@ -191,7 +196,7 @@ impl Flow {
         let (ip, udp) = UdpHeader::split(headers)?;
         let (source_port, destination_port) = (udp.source.get(), udp.destination.get());
         if let Ok(ip) = Ipv4Header::ref_from_bytes(ip) {
-            return (ip.version_and_size == IPV4_PLAIN && ip.protocol == UDP).then(|| Self {
+            return (ip.version_and_size == IPV4_NO_OPTIONS && ip.protocol == UDP).then(|| Self {
                 source: mapped(ip.source),
                 destination: mapped(ip.destination),
                 source_port,

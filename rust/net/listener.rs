@@ -36,29 +36,29 @@ use super::{
     Arrival,
     Datagrams,
     Flow,
-    Interface,
     NetDevice,
+    NetDeviceId,
     Receiver, //
 };
 
 /// The context of the hooks and the sockets, which all namespaces share.
-pub(super) struct Port {
-    number: u16,
+pub(super) struct ListenerShared {
+    port: u16,
     receiver: Arc<dyn Receiver>,
     hooks: Opaque<[sys::nf_hook_ops; 2]>,
 }
 
 // SAFETY: Netfilter only reads the hooks, and the receiver is `Send`.
-unsafe impl Send for Port {}
+unsafe impl Send for ListenerShared {}
 // SAFETY: As above, and the receiver is `Sync`.
-unsafe impl Sync for Port {}
+unsafe impl Sync for ListenerShared {}
 
-impl Port {
-    pub(super) fn new(number: u16, receiver: Arc<dyn Receiver>) -> Result<Pin<KBox<Self>>> {
+impl ListenerShared {
+    pub(super) fn new(port: u16, receiver: Arc<dyn Receiver>) -> Result<Pin<KBox<Self>>> {
         let hooks = Opaque::zeroed();
-        let port = KBox::pin(
+        let shared = KBox::pin(
             Self {
-                number,
+                port,
                 receiver,
                 hooks,
             },
@@ -70,18 +70,18 @@ impl Port {
         ]
         .map(|pf| sys::nf_hook_ops {
             hook: Some(local_in_hook),
-            priv_: port.as_context(),
+            priv_: shared.as_private(),
             pf,
             hooknum: sys::NF_INET_LOCAL_IN,
             priority: c_int::MAX,
             ..Default::default()
         });
         // SAFETY: Nobody else has the port yet.
-        unsafe { port.hooks.get().write(hooks) };
-        Ok(port)
+        unsafe { shared.hooks.get().write(hooks) };
+        Ok(shared)
     }
 
-    fn as_context(&self) -> *mut c_void {
+    fn as_private(&self) -> *mut c_void {
         ptr::from_ref(self).cast_mut().cast()
     }
 
@@ -113,14 +113,14 @@ impl TunnelSocket {
     /// # Safety
     ///
     /// As for [`Listener::new`].
-    unsafe fn new(net: *mut sys::net, ipv6: bool, port: &Port) -> Result<Self> {
+    unsafe fn new(net: *mut sys::net, ipv6: bool, shared: &ListenerShared) -> Result<Self> {
         let mut address = sys::udp_port_cfg {
             family: if ipv6 {
                 casts::u32_into_u8::<{ sys::AF_INET6 }>()
             } else {
                 casts::u32_into_u8::<{ sys::AF_INET }>()
             },
-            local_udp_port: port.number.to_be(),
+            local_udp_port: shared.port.to_be(),
             ..Default::default()
         };
         // Checksums stay optional, since RoCE senders leave them out even on IPv6.
@@ -136,12 +136,12 @@ impl TunnelSocket {
         // SAFETY: The socket was just made.
         let sock = unsafe { (*socket).sk };
         let mut tunnel = sys::udp_tunnel_sock_cfg {
-            sk_user_data: port.as_context(),
+            sk_user_data: shared.as_private(),
             encap_type: 1,
             encap_rcv: Some(encap_rcv),
             ..Default::default()
         };
-        // SAFETY: It is a UDP socket, and `port` outlives the calls of `encap_rcv`.
+        // SAFETY: It is a UDP socket, and `shared` outlives the calls of `encap_rcv`.
         unsafe { sys::setup_udp_tunnel_sock(net, sock, &mut tunnel) };
         // SAFETY: It is a UDP socket.
         unsafe { sys::rdma_helper_udp_enable_gro(sock) };
@@ -177,14 +177,14 @@ impl Listener {
     /// # Safety
     ///
     /// The result must be dropped before `net` has finished exiting, and a grace period before
-    /// `port` is freed or moved.
-    pub(super) unsafe fn new(net: *mut sys::net, port: &Port) -> Result<Self> {
+    /// `shared` is freed or moved.
+    pub(super) unsafe fn new(net: *mut sys::net, shared: &ListenerShared) -> Result<Self> {
         // SAFETY: Guaranteed by the caller.
-        let open = |ipv6| unsafe { TunnelSocket::new(net, ipv6, port) };
+        let open = |ipv6| unsafe { TunnelSocket::new(net, ipv6, shared) };
         // SAFETY: The function has no preconditions.
         let ipv6 = unsafe { sys::rdma_helper_ipv6_mod_enabled() };
         let sockets = (open(false)?, ipv6.then(|| open(true)).transpose()?);
-        let hooks = port.hooks.get().cast_const().cast();
+        let hooks = shared.hooks.get().cast_const().cast();
         // SAFETY: There are two hooks, and the caller keeps them and `net` alive.
         to_result(unsafe { sys::nf_register_net_hooks(net, hooks, 2) })?;
         // INVARIANT: Registered above.
@@ -211,7 +211,7 @@ unsafe fn arrival(skb: &Skb, rcu: &rcu::Guard) -> Arrival {
     let device = unsafe { sys::rdma_helper_skb_dev(skb.as_raw()) };
     // SAFETY: On the receive path the skb has an interface, which RCU keeps alive.
     let device = unsafe { NetDevice::from_raw(device) };
-    let interface = device.interface(rcu);
+    let interface = device.id(rcu);
     if device.is_loopback() {
         return Arrival::Loopback(interface.namespace);
     }
@@ -222,7 +222,7 @@ unsafe fn arrival(skb: &Skb, rcu: &rcu::Guard) -> Arrival {
     // A VRF makes itself the skb's interface, and leaves the real one in the control block.
     // SAFETY: The control block still starts with that of IP.
     let index = unsafe { sys::rdma_helper_ipcb_iif(skb.as_raw()) };
-    Arrival::Network(Interface { index, ..interface })
+    Arrival::Network(NetDeviceId { index, ..interface })
 }
 
 /// # Safety
@@ -233,9 +233,9 @@ unsafe extern "C" fn encap_rcv(sock: *mut sys::sock, skb: *mut sys::sk_buff) -> 
     // SAFETY: UDP hands over an skb that is not shared.
     let skb = unsafe { Skb::from_raw(NonNull::new_unchecked(skb)) };
     // SAFETY: The socket is valid under RCU.
-    let port = unsafe { sys::rdma_helper_sk_user_data(sock) }.cast::<Port>();
+    let shared = unsafe { sys::rdma_helper_sk_user_data(sock) }.cast::<ListenerShared>();
     // SAFETY: The user data is null or a port, which outlives this RCU section.
-    let Some(port) = (unsafe { port.as_ref() }) else {
+    let Some(shared) = (unsafe { shared.as_ref() }) else {
         return 0;
     };
     // SAFETY: The skb is on the receive path.
@@ -246,34 +246,34 @@ unsafe extern "C" fn encap_rcv(sock: *mut sys::sock, skb: *mut sys::sk_buff) -> 
     // header, so `Datagrams::flow` rejects the packet, as it would have anyway.
     let network = i8::try_from(network).unwrap_or(0);
     // SAFETY: UDP has made the headers linear, and the data starts at the UDP header.
-    let view = |skb| unsafe { Datagrams::new(skb, network, 8, u16::MAX, arrival) };
-    let datagrams = view(skb).or_else(|skb| {
+    let in_place = |skb| unsafe { Datagrams::new(skb, network, 8, u16::MAX, arrival) };
+    let datagrams = in_place(skb).or_else(|skb| {
         // SAFETY: The skb is ours. If this fails, so does the second view.
         unsafe { sys::rdma_helper_skb_linearize(skb.as_raw()) };
-        view(skb)
+        in_place(skb)
     });
     match datagrams {
-        Ok(datagrams) => port.deliver(datagrams, &rcu),
-        Err(_) => port.receiver.out_of_memory(arrival, &rcu),
+        Ok(datagrams) => shared.deliver(datagrams, &rcu),
+        Err(_) => shared.receiver.out_of_memory(arrival, &rcu),
     }
     0
 }
 
 /// # Safety
 ///
-/// Only netfilter may call this, as one of [`Port::hooks`].
+/// Only netfilter may call this, as one of [`ListenerShared::hooks`].
 unsafe extern "C" fn local_in_hook(
-    port: *mut c_void,
+    shared: *mut c_void,
     skb: *mut sys::sk_buff,
     state: *const sys::nf_hook_state,
 ) -> c_uint {
     // SAFETY: The context is the port, which outlives this RCU section.
-    let port = unsafe { &*port.cast::<Port>() };
+    let shared = unsafe { &*shared.cast::<ListenerShared>() };
     // SAFETY: The skb is not shared, and is ours until the verdict gives it back.
     let skb = ManuallyDrop::new(unsafe { Skb::from_raw(NonNull::new_unchecked(skb)) });
     // SAFETY: Netfilter passes a valid state.
     let ipv4 = u32::from(unsafe { (*state).pf }) == sys::NFPROTO_IPV4;
-    let Some((headers, udp)) = headers(&skb, ipv4, port.number) else {
+    let Some((header_len, udp)) = pull_headers(&skb, ipv4, shared.port) else {
         return sys::NF_ACCEPT;
     };
     // UDP delivers a packet with the `L3SLAVE` flag only to sockets that are bound to its VRF, and
@@ -286,7 +286,7 @@ unsafe extern "C" fn local_in_hook(
             false => sys::rdma_helper_ip6cb_clear_l3slave(skb.as_raw()),
         }
     };
-    let Some(size) = stealable_size(&skb, ipv4, headers, &udp) else {
+    let Some(size) = stealable_size(&skb, ipv4, header_len, &udp) else {
         return sys::NF_ACCEPT;
     };
     let rcu = rcu::read_lock();
@@ -302,9 +302,9 @@ unsafe extern "C" fn local_in_hook(
     // SAFETY: The skb is on the receive path.
     let arrival = unsafe { arrival(&skb, &rcu) };
     // SAFETY: `headers` pulled them in, and the data starts with them.
-    match unsafe { Datagrams::new(ManuallyDrop::into_inner(skb), 0, headers, size, arrival) } {
+    match unsafe { Datagrams::new(ManuallyDrop::into_inner(skb), 0, header_len, size, arrival) } {
         Ok(datagrams) => {
-            port.deliver(datagrams, &rcu);
+            shared.deliver(datagrams, &rcu);
             sys::NF_STOLEN
         }
         Err(skb) => {
@@ -314,10 +314,10 @@ unsafe extern "C" fn local_in_hook(
     }
 }
 
-/// Returns the size of the IP and UDP headers, and the UDP header, if the packet is for `port` and
+/// Returns the size of the IP and UDP headers, and the UDP header, if the packet is for `shared` and
 /// has no IP options or extension headers.
 #[inline]
-fn headers(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, UdpHeader)> {
+fn pull_headers(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, UdpHeader)> {
     let (size, protocol_at) = if ipv4 { (28u8, 9) } else { (48, 6) };
     // For both IP versions, the data still starts at the IP header when the input hooks run.
     // SAFETY: The skb is valid.
@@ -329,13 +329,13 @@ fn headers(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, UdpHeader)> {
     unsafe { sys::rdma_helper_pskb_may_pull(skb.as_raw(), size.into()) }.then_some(())?;
     let bytes = skb.linear().get(..size.into())?;
     let (_, udp) = UdpHeader::split(bytes)?;
-    (udp.destination.get() == port && Flow::is_plain(bytes)).then_some((size, udp))
+    (udp.destination.get() == port && Flow::has_no_ipv4_options(bytes)).then_some((size, udp))
 }
 
 /// Returns the size of each datagram, if the hook may steal `skb` without skipping a check that UDP
-/// would make. `headers` is the size of its IP and UDP headers.
+/// would make. `header_len` is the size of its IP and UDP headers.
 #[inline]
-fn stealable_size(skb: &Skb, ipv4: bool, headers: u8, udp: &UdpHeader) -> Option<u16> {
+fn stealable_size(skb: &Skb, ipv4: bool, header_len: u8, udp: &UdpHeader) -> Option<u16> {
     // SAFETY: The skb is valid, and these fields do not change while it is ours.
     let (size, kind) = unsafe { ((*skb.shared_info()).gso_size, (*skb.shared_info()).gso_type) };
     // The members of a fragment-list batch keep headers of their own.
@@ -345,13 +345,14 @@ fn stealable_size(skb: &Skb, ipv4: bool, headers: u8, udp: &UdpHeader) -> Option
         return None;
     }
     let whole = usize::from(udp.length.get())
-        .wrapping_add(headers.into())
+        .wrapping_add(header_len.into())
         .wrapping_sub(size_of::<UdpHeader>());
     // SAFETY: The skb is valid.
     let verified = || unsafe { sys::rdma_helper_skb_csum_unnecessary(skb.as_raw()) };
     // A single datagram can skip UDP if its length is right and its checksum is absent or verified.
-    let plain = || whole == skb.fields().len as usize && (udp.checksum.get() == 0 || verified());
-    if size == 0 && !plain() {
+    let needs_no_udp_checks =
+        || whole == skb.fields().len as usize && (udp.checksum.get() == 0 || verified());
+    if size == 0 && !needs_no_udp_checks() {
         return None;
     }
     // Conntrack confirms a new flow in a hook of the same priority, which may run after this one.

@@ -47,20 +47,26 @@ pub struct Payloads<'a> {
     /// What is left of the piece in which the next payload starts. Empty only at the end.
     piece: &'a [u8],
     pieces: Pieces<'a>,
-    size: usize,
+    gso_size: usize,
     left: u16,
     /// Whether any payload spans several pieces.
     scattered: bool,
 }
 
 impl<'a> Payloads<'a> {
-    /// Starts at the first of `count` payloads of `size` bytes, `skip` bytes into `skb`.
+    /// Starts at the first of `count` payloads of `gso_size` bytes, `skip` bytes into `skb`.
     #[inline(always)]
-    pub(super) fn new(skb: &'a Skb, skip: usize, size: usize, count: u16, scattered: bool) -> Self {
+    pub(super) fn new(
+        skb: &'a Skb,
+        skip: usize,
+        gso_size: usize,
+        count: u16,
+        scattered: bool,
+    ) -> Self {
         let mut payloads = Self {
             piece: &[],
             pieces: skb.later_pieces(),
-            size,
+            gso_size,
             left: count,
             scattered,
         };
@@ -97,7 +103,7 @@ impl<'a> Payloads<'a> {
     #[inline(always)]
     pub fn peek_whole(&self) -> Option<&'a [u8]> {
         let last = || (!self.scattered).then_some(self.piece);
-        let payload = self.piece.get(..self.size).or_else(last)?;
+        let payload = self.piece.get(..self.gso_size).or_else(last)?;
         (self.left != 0 && !payload.is_empty()).then_some(payload)
     }
 
@@ -121,7 +127,7 @@ impl<'a> Payloads<'a> {
         };
         fill_head(self.piece);
         let (mut pieces, mut count) = (self.pieces.clone(), 0usize);
-        let mut missing = self.size.saturating_sub(self.piece.len());
+        let mut missing = self.gso_size.saturating_sub(self.piece.len());
         while let Some(piece) = (missing != 0).then(|| pieces.next()).flatten() {
             let piece = piece.get(..missing).unwrap_or(piece);
             missing = missing.saturating_sub(piece.len());
@@ -145,9 +151,13 @@ impl<'a> Payloads<'a> {
     #[inline(always)]
     pub fn advance(&mut self) {
         self.left = self.left.saturating_sub(1);
-        match self.piece.get(self.size..).filter(|rest| !rest.is_empty()) {
+        match self
+            .piece
+            .get(self.gso_size..)
+            .filter(|rest| !rest.is_empty())
+        {
             Some(rest) => self.piece = rest,
-            None if self.left != 0 => self.seek(self.size.saturating_sub(self.piece.len())),
+            None if self.left != 0 => self.seek(self.gso_size.saturating_sub(self.piece.len())),
             None => {}
         }
     }

@@ -125,8 +125,8 @@ impl RouteCache {
                 }));
             }
         }
-        let entry = NonNull::new(look_up(net, self.device.interface(rcu).index, flow)?)
-            .ok_or(ENETUNREACH)?;
+        let entry =
+            NonNull::new(look_up(net, self.device.id(rcu).index, flow)?).ok_or(ENETUNREACH)?;
         let cookie = match flow.ipv4() {
             Some(_) => 0,
             // SAFETY: The route is held, and is an IPv6 one.

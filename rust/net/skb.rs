@@ -86,7 +86,7 @@ impl Skb {
         // INVARIANT: The skb is borrowed, and owns its fragment list.
         Pieces {
             head: self,
-            part: self.as_raw(),
+            current: self.as_raw(),
             fragment: None,
         }
     }
@@ -97,7 +97,7 @@ impl Skb {
         let mut pieces = self.pieces();
         if self.fields().data_len == 0 || pieces.next().is_none() {
             // INVARIANT: It may be null.
-            pieces.part = core::ptr::null_mut();
+            pieces.current = core::ptr::null_mut();
         }
         pieces
     }
@@ -126,12 +126,12 @@ unsafe fn linear<'a>(skb: *const sys::sk_buff) -> &'a [u8] {
 ///
 /// # Invariants
 ///
-/// `part` is `head`, a member of its fragment list, or null.
+/// `current` is `head`, a member of its fragment list, or null.
 #[derive(Clone)]
 pub(super) struct Pieces<'a> {
     head: &'a Skb,
-    part: *mut sys::sk_buff,
-    /// The next page fragment of `part`, or `None` while its linear data is next.
+    current: *mut sys::sk_buff,
+    /// The next page fragment of `current`, or `None` while its linear data is next.
     fragment: Option<u8>,
 }
 
@@ -140,20 +140,20 @@ impl<'a> Iterator for Pieces<'a> {
 
     fn next(&mut self) -> Option<&'a [u8]> {
         loop {
-            let part = NonNull::new(self.part)?.as_ptr();
+            let current = NonNull::new(self.current)?.as_ptr();
             let Some(index) = self.fragment else {
-                // SAFETY: `part` lives as long as `head`.
-                let paged = unsafe { (*part).data_len } != 0;
+                // SAFETY: `current` lives as long as `head`.
+                let paged = unsafe { (*current).data_len } != 0;
                 // SAFETY: As above.
-                if paged && !unsafe { sys::rdma_helper_skb_frags_are_stable(part) } {
+                if paged && !unsafe { sys::rdma_helper_skb_frags_are_stable(current) } {
                     return None;
                 }
                 self.fragment = Some(0);
                 // SAFETY: As above.
-                return Some(unsafe { linear(part) });
+                return Some(unsafe { linear(current) });
             };
             // SAFETY: As above.
-            let info = unsafe { sys::rdma_helper_skb_shinfo(part) };
+            let info = unsafe { sys::rdma_helper_skb_shinfo(current) };
             // SAFETY: The fragments of an skb do not change while it is borrowed.
             let (count, fragments) = unsafe { ((*info).nr_frags, &(*info).frags) };
             if let Some(fragment) = fragments.get(usize::from(index)).filter(|_| index < count) {
@@ -164,12 +164,12 @@ impl<'a> Iterator for Pieces<'a> {
                 return Some(unsafe { slice::from_raw_parts(start.cast(), fragment.len as usize) });
             }
             self.fragment = None;
-            self.part = if part == self.head.as_raw() {
+            self.current = if current == self.head.as_raw() {
                 // SAFETY: As for the fragments.
                 unsafe { (*info).frag_list }
             } else {
                 // SAFETY: An skb starts with its `next` pointer, which links a fragment list.
-                unsafe { part.cast::<*mut sys::sk_buff>().read() }
+                unsafe { current.cast::<*mut sys::sk_buff>().read() }
             };
         }
     }

@@ -48,14 +48,14 @@ const SEND_BUFFER: c_int = 512 * 1024;
 /// # Invariants
 ///
 /// The pointer owns a kernel socket.
-struct Account(NonNull<sys::socket>);
+struct WmemSocket(NonNull<sys::socket>);
 
 // SAFETY: A socket may be released by any thread.
-unsafe impl Send for Account {}
+unsafe impl Send for WmemSocket {}
 // SAFETY: Its accounting is atomic, and its wait queue has a lock.
-unsafe impl Sync for Account {}
+unsafe impl Sync for WmemSocket {}
 
-impl Account {
+impl WmemSocket {
     fn new() -> Result<Self> {
         let mut socket = ptr::null_mut();
         let (family, kind) = (sys::AF_INET as c_int, sys::SOCK_DGRAM as c_int);
@@ -84,7 +84,7 @@ impl Account {
     }
 }
 
-impl Drop for Account {
+impl Drop for WmemSocket {
     fn drop(&mut self) {
         // SAFETY: `self` owns the socket. Packets in flight keep what they need of it.
         unsafe { sys::sock_release(self.0.as_ptr()) };
@@ -92,23 +92,23 @@ impl Drop for Account {
 }
 
 /// Accounts for one sender's packets in the qdisc and NIC queues. Dropping it may sleep.
-pub struct Socket {
-    account: Account,
+pub struct TxQueueLimit {
+    account: WmemSocket,
     /// With many peers, packets that wait for ARP or neighbour discovery are charged here, so that
     /// a dead peer cannot fill `account`.
-    unresolved: Option<Account>,
+    unresolved: Option<WmemSocket>,
     /// The low 32 bits are the CPU whose transmit queue is in use. The high 32 bits count packets,
     /// so that a `cmpxchg` of the CPU fails if a packet has used the old one meanwhile.
     sender_cpu: Atomic<u64>,
 }
 
-impl Socket {
+impl TxQueueLimit {
     /// Creates a socket for one peer, or for `many_peers`, none of which may hold up the others.
     /// May sleep.
     pub fn new(many_peers: bool) -> Result<Self> {
         Ok(Self {
-            account: Account::new()?,
-            unresolved: many_peers.then(Account::new).transpose()?,
+            account: WmemSocket::new()?,
+            unresolved: many_peers.then(WmemSocket::new).transpose()?,
             sender_cpu: Atomic::new(CpuId::current().as_u32().into()),
         })
     }
@@ -129,10 +129,10 @@ impl Socket {
     ///
     /// `route` must be alive, and be the route of `flow`.
     #[inline]
-    unsafe fn account_for(&self, route: *mut sys::dst_entry, flow: &Flow) -> Option<&Account> {
+    unsafe fn socket_for(&self, route: *mut sys::dst_entry, flow: &Flow) -> Option<&WmemSocket> {
         // While `account` is empty, skip the neighbour look-up: a single batch cannot fill it, even
         // if it has to wait.
-        let busy = |_: &&Account| self.account.charged() != 0;
+        let busy = |_: &&WmemSocket| self.account.charged() != 0;
         let Some(unresolved) = self.unresolved.as_ref().filter(busy) else {
             return Some(&self.account);
         };
@@ -155,7 +155,7 @@ impl Socket {
     /// packet gets the same `skb->sender_cpu`, which changes only when no other packet is queued.
     /// TCP's `ooo_okay` follows the same rule.
     #[inline]
-    fn charge(&self, account: &Account, skb: &Skb) {
+    fn charge(&self, account: &WmemSocket, skb: &Skb) {
         const PACKET: u64 = 1 << 32;
         let cpu_of = |word: u64| (word & 0xffff_ffff) as u32;
         let (seen, here) = (self.sender_cpu.load(Acquire), CpuId::current().as_u32());
@@ -173,7 +173,7 @@ impl Socket {
 
     /// Returns whether `skb`, which has been charged, is the only packet that is still queued.
     fn holds_only(&self, skb: &Skb) -> bool {
-        let unresolved = self.unresolved.as_ref().map_or(0, Account::charged);
+        let unresolved = self.unresolved.as_ref().map_or(0, WmemSocket::charged);
         let queued = self.account.charged().wrapping_add(unresolved);
         queued.unsigned_abs() == skb.fields().truesize
     }
@@ -191,13 +191,13 @@ struct Waiter<W> {
     waker: W,
 }
 
-/// One user of a [`Socket`].
+/// One user of a [`TxQueueLimit`].
 ///
 /// # Invariants
 ///
 /// `waiter.entry` is on the socket's wait queue exactly if `waiting` is set.
 pub struct Writer<W: Wake> {
-    socket: Arc<Socket>,
+    limit: Arc<TxQueueLimit>,
     waiter: Pin<KBox<Waiter<W>>>,
     waiting: bool,
 }
@@ -207,14 +207,14 @@ unsafe impl<W: Wake> Send for Writer<W> {}
 
 impl<W: Wake> Writer<W> {
     /// Creates a writer. May sleep.
-    pub fn new(socket: Arc<Socket>, waker: W) -> Result<Self> {
+    pub fn new(limit: Arc<TxQueueLimit>, waker: W) -> Result<Self> {
         let entry = Opaque::new(sys::wait_queue_entry {
             func: Some(Self::woken),
             ..Default::default()
         });
         // INVARIANT: The entry is on no queue.
         Ok(Self {
-            socket,
+            limit,
             waiter: KBox::pin(Waiter { entry, waker }, GFP_KERNEL_ACCOUNT)?,
             waiting: false,
         })
@@ -223,14 +223,14 @@ impl<W: Wake> Writer<W> {
     /// Returns whether there is room to send. If not, [`Wake::wake`] is called once there is.
     #[inline]
     pub fn has_room(&mut self) -> bool {
-        if self.socket.is_full() {
+        if self.limit.is_full() {
             if !core::mem::replace(&mut self.waiting, true) {
                 // SAFETY: The entry is pinned and on no queue, and `drop` takes it off.
-                unsafe { sys::add_wait_queue(self.socket.wait_queue(), self.entry()) };
+                unsafe { sys::add_wait_queue(self.limit.wait_queue(), self.entry()) };
             }
             // Pairs with the barrier in `sock_wfree`: it sees the entry, or we see the room.
             smp_mb(Full);
-            if self.socket.is_full() {
+            if self.limit.is_full() {
                 return false;
             }
         }
@@ -247,7 +247,7 @@ impl<W: Wake> Writer<W> {
     fn stop_waiting(&mut self) {
         if core::mem::take(&mut self.waiting) {
             // SAFETY: The entry is on this queue, whose lock also waits out a call of `woken`.
-            unsafe { sys::remove_wait_queue(self.socket.wait_queue(), self.entry()) };
+            unsafe { sys::remove_wait_queue(self.limit.wait_queue(), self.entry()) };
         }
     }
 
@@ -277,7 +277,7 @@ impl<W: Wake> Writer<W> {
         routes: &RouteCache,
         rcu: &rcu::Guard,
     ) -> Result {
-        let longest = batch.size().saturating_add(flow.header_size());
+        let longest = batch.gso_size().saturating_add(flow.header_size());
         let skb = batch.finish(flow, checksum).ok_or(EINVAL)?;
         let (net, route) = routes.get(flow, rcu)?;
         // SAFETY: The skb has no route yet, and takes over the reference.
@@ -287,18 +287,18 @@ impl<W: Wake> Writer<W> {
             return Err(EMSGSIZE);
         }
         // SAFETY: The skb keeps the route alive.
-        let account = unsafe { self.socket.account_for(route, flow) }.ok_or(ENOBUFS)?;
-        self.socket.charge(account, &skb);
+        let account = unsafe { self.limit.socket_for(route, flow) }.ok_or(ENOBUFS)?;
+        self.limit.charge(account, &skb);
         let (sock, skb) = (account.sock(), skb.into_raw().as_ptr());
-        let verdict = match flow.ipv4() {
+        let code = match flow.ipv4() {
             // SAFETY: The skb is a routed IPv4 packet, and the call consumes it.
             Some(_) => unsafe { sys::ip_local_out(net, sock, skb) },
             // SAFETY: The skb is a routed IPv6 packet, and the call consumes it.
             None => unsafe { sys::ip6_local_out(net, sock, skb) },
         };
-        to_result(verdict)?;
+        to_result(code)?;
         // Of the positive verdicts, only a congestion notice leaves the packet queued.
-        match verdict.unsigned_abs() {
+        match code.unsigned_abs() {
             sys::NET_XMIT_SUCCESS | sys::NET_XMIT_CN => Ok(()),
             _ => Err(ENOBUFS),
         }

@@ -29,7 +29,7 @@ use rdma_sys as sys;
 use super::{
     listener::{
         Listener,
-        Port, //
+        ListenerShared, //
     },
     Arrival,
     Datagrams,
@@ -52,8 +52,8 @@ struct Namespace {
     _listener: Listener,
 }
 
-/// The namespaces where the port is open, by their cookies, and the port.
-type Open = (RBTree<u64, Namespace>, Pin<KBox<Port>>);
+/// The namespaces where the port is open, by their cookies, and what their listeners share.
+type Open = (RBTree<u64, Namespace>, Pin<KBox<ListenerShared>>);
 
 #[pin_data]
 struct State {
@@ -83,10 +83,10 @@ pub struct Tunnel(Arc<State>);
 impl Tunnel {
     /// Prepares to pass what arrives at UDP port `number` to `receiver`.
     pub fn new(number: u16, receiver: Arc<dyn Receiver>) -> Result<Self> {
-        let port = Port::new(number, receiver)?;
+        let shared = ListenerShared::new(number, receiver)?;
         let state = Arc::pin_init(
             pin_init!(State {
-                open <- new_mutex!(Some((RBTree::new(), port))),
+                open <- new_mutex!(Some((RBTree::new(), shared))),
                 operations: Opaque::new(sys::pernet_operations {
                     pre_exit: Some(namespace_exits),
                     ..Default::default()
@@ -113,13 +113,13 @@ impl Tunnel {
         let cookie = unsafe { (*net).net_cookie };
 
         let mut open = self.0.open.lock();
-        let (namespaces, port) = open.as_mut().get_mut().as_mut().ok_or(ENODEV)?;
+        let (namespaces, shared) = open.as_mut().get_mut().as_mut().ok_or(ENODEV)?;
         match namespaces.get_mut(&cookie) {
             Some(known) => known.claims = known.claims.saturating_add(1),
             None => {
                 // SAFETY: The namespace cannot exit while it is held, so `namespace_exits` will
-                // find the listener. `drop` frees the port a grace period after all listeners.
-                let _listener = unsafe { Listener::new(net, port) }?;
+                // find the listener. `drop` frees `shared` a grace period after all listeners.
+                let _listener = unsafe { Listener::new(net, shared) }?;
                 let namespace = Namespace {
                     claims: 1,
                     _listener,

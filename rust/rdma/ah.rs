@@ -23,7 +23,7 @@ use super::{
 
 /// An address vector, `struct rdma_ah_attr`. IPv4 addresses are in their IPv6-mapped form.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Address {
+pub struct AddressVector {
     /// The source GID.
     pub source: Ipv6Addr,
     /// The destination GID, of a peer or a multicast group.
@@ -41,7 +41,7 @@ pub struct Address {
     mac: [u8; 6],
 }
 
-impl Address {
+impl AddressVector {
     /// # Safety
     ///
     /// ib_core must have set `raw.grh.sgid_attr`, and hold that GID table entry.
@@ -53,8 +53,8 @@ impl Address {
         let (source, source_index) =
             unsafe { (&(*raw.grh.sgid_attr).gid, (*raw.grh.sgid_attr).index) };
         Ok(Self {
-            source: port::address(source),
-            destination: port::address(&raw.grh.dgid),
+            source: port::gid_to_ip(source),
+            destination: port::gid_to_ip(&raw.grh.dgid),
             flow_label: raw.grh.flow_label & 0xf_ffff,
             source_index,
             hop_limit: raw.grh.hop_limit,
@@ -103,10 +103,10 @@ impl Address {
 /// context.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
-    fn create(pd: &D::Pd, address: Address, udata: Option<&Udata>) -> Result<Self>;
+    fn create(pd: &D::Pd, address: AddressVector, udata: Option<&Udata>) -> Result<Self>;
 
     /// Returns its address. Any context.
-    fn address(&self) -> &Address;
+    fn address(&self) -> &AddressVector;
 }
 
 type Slot<D> = Object<sys::ib_ah, <D as Driver>::Ah>;
@@ -137,7 +137,7 @@ unsafe extern "C" fn create<D: Driver>(
 ) -> c_int {
     errno(|| {
         // SAFETY: ib_core passes valid attributes, with the source resolved.
-        let address = unsafe { Address::parse(&*(*init).ah_attr) }?;
+        let address = unsafe { AddressVector::parse(&*(*init).ah_attr) }?;
         // SAFETY: ib_core has set the PD, which is alive.
         let pd = unsafe { pd::state::<D>((*ah).pd) };
         // SAFETY: It is that of the running command.

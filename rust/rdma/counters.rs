@@ -100,7 +100,7 @@ unsafe fn state<'a, D: Driver>(set: *mut sys::rdma_counter) -> &'a mut Option<D:
 /// # Safety
 ///
 /// `qp` must be alive for `'a`.
-unsafe fn bound<'a>(qp: *mut sys::ib_qp) -> &'a Atomic<*mut sys::rdma_counter> {
+unsafe fn qp_counter_field<'a>(qp: *mut sys::ib_qp) -> &'a Atomic<*mut sys::rdma_counter> {
     // SAFETY: Guaranteed by the caller.
     let field = unsafe { &raw mut (*qp).counter };
     // SAFETY: ib_core only reads the field, and the driver writes it only through this.
@@ -183,7 +183,7 @@ unsafe extern "C" fn bind<D: Driver>(
         // ib_core checks `qp->counter` without a lock, so two binds can race. It would release only
         // one of the two sets, so the second must fail here.
         // SAFETY: ib_core passes a live QP.
-        unsafe { bound(qp) }
+        unsafe { qp_counter_field(qp) }
             .cmpxchg(core::ptr::null_mut(), set, Full)
             .map_err(|_| EINVAL)?;
         *state = state.take().or(new);
@@ -200,7 +200,7 @@ unsafe extern "C" fn unbind<D: Driver>(qp: *mut sys::ib_qp, _: u32) -> c_int {
     // SAFETY: ib_core passes a live QP.
     D::CounterSet::bind(None, unsafe { qp::state::<D>(qp) });
     // SAFETY: As above.
-    unsafe { bound(qp) }.store(core::ptr::null_mut(), Relaxed);
+    unsafe { qp_counter_field(qp) }.store(core::ptr::null_mut(), Relaxed);
     0
 }
 

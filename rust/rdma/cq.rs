@@ -23,8 +23,12 @@ use super::{
         Owner,
         Upcall, //
     },
-    wr::WrId,
+    wr::FinishedWr,
     Driver, //
+};
+use crate::net::{
+    Flow,
+    IpHeader, //
 };
 
 /// The kind of work request that has completed, `enum ib_wc_opcode`.
@@ -37,18 +41,27 @@ pub enum Opcode {
     Read = sys::IB_WC_RDMA_READ,
     CompareSwap = sys::IB_WC_COMP_SWAP,
     FetchAdd = sys::IB_WC_FETCH_ADD,
-    Bind = sys::IB_WC_BIND_MW,
-    Invalidate = sys::IB_WC_LOCAL_INV,
+    BindMw = sys::IB_WC_BIND_MW,
+    LocalInv = sys::IB_WC_LOCAL_INV,
     Flush = sys::IB_WC_FLUSH,
     AtomicWrite = sys::IB_WC_ATOMIC_WRITE,
-    Register = sys::IB_WC_REG_MR,
+    RegMr = sys::IB_WC_REG_MR,
     Receive = sys::IB_WC_RECV,
     ReceiveRdmaWithImm = sys::IB_WC_RECV_RDMA_WITH_IMM,
 }
 
-/// What a UD receive's completion says about the network.
+/// Returns the GRH that starts a UD receive's buffer, for a datagram of `flow` with `payload_len`
+/// bytes. In RoCEv2 that is the IP header, and an IPv4 one follows 20 zero bytes.
+pub fn grh(flow: &Flow, payload_len: u16) -> [u8; 40] {
+    match flow.ip_header(payload_len) {
+        IpHeader::V4(header) => zerocopy::transmute!([[0u8; 20], header]),
+        IpHeader::V6(header) => header,
+    }
+}
+
+/// What the completion of a receive with a GRH says about the packet.
 #[derive(Clone, Copy)]
-pub struct Network {
+pub struct GrhInfo {
     /// Whether the packet came over IPv4.
     pub ipv4: bool,
     /// The VLAN that it came through.
@@ -71,15 +84,15 @@ pub struct Completion {
     /// The key that the message invalidated.
     pub invalidated: Option<u32>,
     /// Set if the receive buffer starts with a GRH (`IB_WC_GRH`).
-    pub network: Option<Network>,
+    pub grh: Option<GrhInfo>,
 }
 
 /// A completion for a kernel consumer.
 pub struct Entry {
     /// The request.
-    pub wr_id: WrId,
+    pub wr: FinishedWr,
     /// Its QP.
-    pub qp: qp::Events,
+    pub qp: qp::IbQpRef,
     /// The rest.
     pub completion: Completion,
 }
@@ -87,7 +100,7 @@ pub struct Entry {
 impl Entry {
     /// Returns `None` unless this completes an outstanding request on `cq`.
     fn emit(self, cq: *mut sys::ib_cq) -> Option<sys::ib_wc> {
-        let (qp, wr_id) = self.qp.poll(cq, self.wr_id)?;
+        let (qp, wr_id) = self.qp.take_wr_id(cq, self.wr)?;
         let completion = self.completion;
         let mut raw = sys::ib_wc {
             status: completion.status.into(),
@@ -108,11 +121,11 @@ impl Entry {
             flags |= sys::IB_WC_WITH_INVALIDATE;
             raw.ex.invalidate_rkey = key;
         }
-        if let Some(network) = completion.network {
+        if let Some(grh) = completion.grh {
             flags |= sys::IB_WC_GRH | sys::IB_WC_WITH_NETWORK_HDR_TYPE;
-            flags |= network.vlan.map_or(0, |_| sys::IB_WC_WITH_VLAN);
-            raw.vlan_id = network.vlan.unwrap_or(0);
-            raw.network_hdr_type = if network.ipv4 {
+            flags |= grh.vlan.map_or(0, |_| sys::IB_WC_WITH_VLAN);
+            raw.vlan_id = grh.vlan.unwrap_or(0);
+            raw.network_hdr_type = if grh.ipv4 {
                 casts::u32_into_u8::<{ sys::RDMA_NETWORK_IPV4 }>()
             } else {
                 casts::u32_into_u8::<{ sys::RDMA_NETWORK_IPV6 }>()
@@ -135,9 +148,9 @@ impl Events {
     pub fn notify(&self) {
         self.0.with(|cq: *mut sys::ib_cq| {
             // SAFETY: The CQ is alive, and was set up before `enable_events`.
-            if let (Some(handler), context) = unsafe { ((*cq).comp_handler, (*cq).cq_context) } {
+            if let (Some(handler), cq_context) = unsafe { ((*cq).comp_handler, (*cq).cq_context) } {
                 // SAFETY: A handler takes any context, and the upcall keeps two from overlapping.
-                unsafe { handler(cq, context) };
+                unsafe { handler(cq, cq_context) };
             }
         });
     }
@@ -234,7 +247,7 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
 unsafe extern "C" fn create<D: Driver>(
     cq: *mut sys::ib_cq,
     init: *const sys::ib_cq_init_attr,
-    bundle: *mut sys::uverbs_attr_bundle,
+    attrs: *mut sys::uverbs_attr_bundle,
 ) -> c_int {
     errno(|| {
         // SAFETY: ib_core passes valid attributes.
@@ -248,7 +261,7 @@ unsafe extern "C" fn create<D: Driver>(
             ignore_overrun: init.flags != 0,
         };
         // SAFETY: A bundle that is not null is valid.
-        let udata = (!bundle.is_null()).then(|| unsafe { sys::rdma_helper_driver_udata(bundle) });
+        let udata = (!attrs.is_null()).then(|| unsafe { sys::rdma_helper_driver_udata(attrs) });
         // SAFETY: It is that of the running command.
         let udata = udata.and_then(|udata| unsafe { Udata::from_raw(udata) });
         let (owner, upcall) = Upcall::new(())?;

@@ -42,7 +42,6 @@ use super::{
     qp,
     srq,
     sysfs,
-    wr,
     Driver, //
 };
 use crate::net::NetDevice;
@@ -59,20 +58,28 @@ pub trait Operations: Send + Sync + Sized + 'static {
     const FIRMWARE: (&'static CStr, [u16; 3]);
     /// The names of its counters.
     const COUNTERS: &'static [&'static CStr];
-    /// Its own sysfs files.
-    const SWITCHES: &'static [Switch<Self>];
+    /// The driver's own files in its sysfs directory.
+    const SYSFS_ATTRS: &'static [SysfsAttr<Self>];
 
     /// Returns the counter at `index` in [`Self::COUNTERS`], without the counts of QPs that are
     /// bound to a counter set. ib_core adds those.
     fn counter(&self, index: usize) -> u64;
 }
 
-/// A file in a device's sysfs folder that holds a boolean, which root can write.
-pub struct Switch<T> {
-    /// The file's name.
-    pub name: &'static CStr,
-    /// Finds the boolean in the driver's device.
-    pub value: fn(&T) -> &Atomic<bool>,
+/// A file in a device's sysfs directory.
+pub enum SysfsAttr<T> {
+    /// A read-only one that holds the name of the device's network interface.
+    NetdevName {
+        /// The file's name.
+        name: &'static CStr,
+    },
+    /// One that holds a boolean, which root can write.
+    Bool {
+        /// The file's name.
+        name: &'static CStr,
+        /// Finds the boolean in the driver's device.
+        value: fn(&T) -> &Atomic<bool>,
+    },
 }
 
 type Slot<D> = Object<sys::ib_device, <D as Driver>::Device>;
@@ -132,7 +139,7 @@ pub(super) unsafe fn register<D: Driver>(
     unsafe { Slot::<D>::fill(raw, state) };
     // SAFETY: Nobody else has the device yet.
     let device = unsafe { &mut *raw };
-    describe::<D>(device, netdev);
+    init_fields::<D>(device, netdev);
     install::<D>(&mut device.ops);
     // SAFETY: Guaranteed by the caller.
     unsafe { tables.counters.install::<D>(&mut device.ops) };
@@ -152,7 +159,7 @@ pub(super) unsafe fn register<D: Driver>(
 
 /// Sets the constant fields of `device`. The node GUID is the EUI-64 form of the interface's MAC
 /// address, or of a random local one if it has none.
-fn describe<D: Driver>(device: &mut sys::ib_device, netdev: &NetDevice) {
+fn init_fields<D: Driver>(device: &mut sys::ib_device, netdev: &NetDevice) {
     let [a, b, c, d, e, f] = netdev
         .mac()
         .filter(|mac| *mac != [0; 6])
@@ -174,7 +181,7 @@ fn describe<D: Driver>(device: &mut sys::ib_device, netdev: &NetDevice) {
     device.node_type = casts::u32_into_u8::<{ sys::RDMA_NODE_IB_CA }>();
     device.phys_port_cnt = 1;
     device.num_comp_vectors = kernel::cpu::nr_cpu_ids().try_into().unwrap_or(1);
-    device.local_dma_lkey = wr::LOCAL_DMA_LKEY;
+    device.local_dma_lkey = D::LOCAL_DMA_LKEY;
     device.name_assign_type = sys::RDMA_NAME_ASSIGN_TYPE_USER;
     device.uverbs_cmd_mask |=
         1 << sys::IB_USER_VERBS_CMD_POST_SEND | 1 << sys::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;

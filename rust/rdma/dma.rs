@@ -26,21 +26,21 @@ use crate::shared_slice::SharedSlice;
 ///
 /// # Invariants
 ///
-/// Until `access` is revoked, a kernel consumer answers for every use of that memory.
+/// Until `dma` is revoked, a kernel consumer answers for every use of that memory.
 pub struct DmaMr(DmaAccess);
 
 impl DmaMr {
     /// # Safety
     ///
-    /// A kernel consumer must have asked for the MR, and its deregistration must revoke `access`.
-    pub(super) unsafe fn new(access: DmaAccess) -> Self {
+    /// A kernel consumer must have asked for the MR, and its deregistration must revoke `dma`.
+    pub(super) unsafe fn new(dma: DmaAccess) -> Self {
         // INVARIANT: Guaranteed by the caller.
-        Self(access)
+        Self(dma)
     }
 
     /// Returns the memory, in which an offset is a DMA address, unless the MR is deregistered.
     #[inline]
-    pub fn access<'a>(&'a self, guard: &'a mut DmaGuard) -> Option<KernelMemory<'a>> {
+    pub fn memory<'a>(&'a self, guard: &'a mut DmaGuard) -> Option<KernelMemory<'a>> {
         // INVARIANT: The guard stays borrowed.
         guard.hold(&self.0).map(|()| KernelMemory(None))
     }
@@ -50,25 +50,25 @@ impl DmaMr {
 ///
 /// # Invariants
 ///
-/// The consumer keeps the memory of `cursor` for the MR whose deregistration revokes `access`.
+/// The consumer keeps the memory of `cursor` for the MR whose deregistration revokes `dma`.
 pub struct Scatterlist<'a> {
     cursor: &'a mut SgCursor,
-    access: &'a DmaAccess,
+    dma: &'a DmaAccess,
 }
 
 impl<'a> Scatterlist<'a> {
     /// # Safety
     ///
     /// The arguments must meet the type's invariant.
-    pub(super) unsafe fn new(cursor: &'a mut SgCursor, access: &'a DmaAccess) -> Self {
+    pub(super) unsafe fn new(cursor: &'a mut SgCursor, dma: &'a DmaAccess) -> Self {
         // INVARIANT: Guaranteed by the caller.
-        Self { cursor, access }
+        Self { cursor, dma }
     }
 }
 
-/// Virtually contiguous memory in a [`PageList`].
+/// Virtually contiguous memory in a [`FastRegRanges`].
 #[derive(Clone, Copy)]
-struct Segment {
+struct MappedRange {
     start: *mut u8,
     /// The offsets in the MR of its first byte, and of the byte after its last.
     from: u64,
@@ -81,52 +81,52 @@ struct Segment {
 ///
 /// # Invariants
 ///
-/// Each segment is `to - from` bytes of a [`Scatterlist`] that had this `access`.
-pub struct PageList {
-    segments: KVec<Segment>,
-    access: Option<DmaAccess>,
+/// Each segment is `to - from` bytes of a [`Scatterlist`] that had this `dma`.
+pub struct FastRegRanges {
+    ranges: KVec<MappedRange>,
+    dma: Option<DmaAccess>,
 }
 
 // SAFETY: The memory belongs to no thread.
-unsafe impl Send for PageList {}
+unsafe impl Send for FastRegRanges {}
 // SAFETY: The memory is reached only through `SharedSlice`, which allows races.
-unsafe impl Sync for PageList {}
+unsafe impl Sync for FastRegRanges {}
 
-impl PageList {
+impl FastRegRanges {
     /// Allocates room for `count` segments. May sleep.
     pub fn new(count: u32) -> Result<Self> {
         // INVARIANT: There is no segment.
         Ok(Self {
-            segments: KVec::with_capacity(count as usize, GFP_KERNEL)?,
-            access: None,
+            ranges: KVec::with_capacity(count as usize, GFP_KERNEL)?,
+            dma: None,
         })
     }
 
-    /// Empties the list, for segments of the MR that has `access`.
-    fn restart(&mut self, access: Option<&DmaAccess>) {
-        self.segments.clear();
+    /// Empties the list, for segments of the MR that has `dma`.
+    fn restart(&mut self, dma: Option<&DmaAccess>) {
+        self.ranges.clear();
         // It is nearly always the same MR, and then the reference count need not change.
-        if !matches!((&self.access, access), (Some(old), Some(new)) if old.is(new)) {
-            self.access = access.cloned();
+        if !matches!((&self.dma, dma), (Some(old), Some(new)) if old.is(new)) {
+            self.dma = dma.cloned();
         }
     }
 
     /// Replaces the segments with as many entries of `list` as there is room for. Entries that are
     /// adjacent in memory share a segment.
     pub fn fill(&mut self, list: Scatterlist<'_>) {
-        self.restart(Some(list.access));
+        self.restart(Some(list.dma));
         while let Some((start, size)) = list.cursor.peek() {
             let from = self.size();
             let to = from.saturating_add(size as u64);
-            let follows = |last: &&mut Segment| {
+            let follows = |last: &&mut MappedRange| {
                 (last.start as u64).wrapping_add(last.to.wrapping_sub(last.from)) == start as u64
             };
             // INVARIANT: The entry extends the last segment, or becomes one.
-            if let Some(last) = self.segments.last_mut().filter(follows) {
+            if let Some(last) = self.ranges.last_mut().filter(follows) {
                 last.to = to;
             } else if self
-                .segments
-                .push_within_capacity(Segment { start, from, to })
+                .ranges
+                .push_within_capacity(MappedRange { start, from, to })
                 .is_err()
             {
                 return;
@@ -137,44 +137,44 @@ impl PageList {
 
     /// Replaces the segments with as many of `other` as there is room for.
     pub fn assign(&mut self, other: &Self) {
-        self.restart(other.access.as_ref());
-        // INVARIANT: The segments and `access` are both those of `other`.
+        self.restart(other.dma.as_ref());
+        // INVARIANT: The segments and `dma` are both those of `other`.
         let _ = other
-            .segments
+            .ranges
             .iter()
-            .try_for_each(|segment| self.segments.push_within_capacity(*segment));
+            .try_for_each(|range| self.ranges.push_within_capacity(*range));
     }
 
     /// Returns the size of all segments together.
     pub fn size(&self) -> u64 {
-        self.segments.last().map_or(0, |last| last.to)
+        self.ranges.last().map_or(0, |last| last.to)
     }
 
     /// Returns the memory, unless its MR is deregistered.
     #[inline]
-    pub fn access<'a>(&'a self, guard: &'a mut DmaGuard) -> Option<KernelMemory<'a>> {
-        if let Some(access) = &self.access {
-            guard.hold(access)?;
+    pub fn memory<'a>(&'a self, guard: &'a mut DmaGuard) -> Option<KernelMemory<'a>> {
+        if let Some(dma) = &self.dma {
+            guard.hold(dma)?;
         }
-        // INVARIANT: The guard stays borrowed. Without `access` there is no segment.
-        Some(KernelMemory(Some(&self.segments)))
+        // INVARIANT: The guard stays borrowed. Without `dma` there is no segment.
+        Some(KernelMemory(Some(&self.ranges)))
     }
 }
 
-/// The memory of a [`PageList`] or a [`DmaMr`], while its MR cannot be deregistered.
+/// The memory of a [`FastRegRanges`] or a [`DmaMr`], while its MR cannot be deregistered.
 ///
 /// # Invariants
 ///
 /// For `'a`, a [`DmaGuard`] holds the MR of the segments or, if this has `None`, a DMA MR.
 #[derive(Clone, Copy)]
-pub struct KernelMemory<'a>(Option<&'a [Segment]>);
+pub struct KernelMemory<'a>(Option<&'a [MappedRange]>);
 
 impl<'a> KernelMemory<'a> {
     /// Returns the memory from `offset` to the end of its segment or, in a DMA MR, of its page.
     #[inline]
     pub fn slice(self, offset: u64) -> Option<SharedSlice<'a>> {
         let (start, size) = match self.0 {
-            Some(segments) => in_segments(segments, offset),
+            Some(ranges) => in_ranges(ranges, offset),
             None => in_direct_map(offset),
         }?;
         // SAFETY: The range is in an MR that stays registered for `'a`, so the consumer keeps it.
@@ -183,19 +183,19 @@ impl<'a> KernelMemory<'a> {
 }
 
 #[inline]
-fn in_segments(mut segments: &[Segment], offset: u64) -> Option<(*mut u8, usize)> {
+fn in_ranges(mut ranges: &[MappedRange], offset: u64) -> Option<(*mut u8, usize)> {
     // A binary search by hand, because `partition_point` links to a panic routine.
-    let segment = loop {
-        let (before, after) = segments.split_at_checked(segments.len() / 2)?;
-        segments = match after.split_first()? {
+    let range = loop {
+        let (before, after) = ranges.split_at_checked(ranges.len() / 2)?;
+        ranges = match after.split_first()? {
             (middle, _) if offset < middle.from => before,
             (middle, _) if offset < middle.to => break middle,
             (_, later) => later,
         };
     };
-    let within = usize::try_from(offset.checked_sub(segment.from)?).ok()?;
-    let size = usize::try_from(segment.to.checked_sub(offset)?).ok()?;
-    Some((segment.start.wrapping_add(within), size))
+    let within = usize::try_from(offset.checked_sub(range.from)?).ok()?;
+    let size = usize::try_from(range.to.checked_sub(offset)?).ok()?;
+    Some((range.start.wrapping_add(within), size))
 }
 
 fn in_direct_map(address: u64) -> Option<(*mut u8, usize)> {

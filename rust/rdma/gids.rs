@@ -15,7 +15,7 @@ use crate::net::NetDevice;
 
 /// Removes the GIDs of the interface `upper` from the device on `netdev`, and returns whether there
 /// is such a device. Takes the GID table's mutex, under which ib_core calls `add_gid` and
-/// `remove_gid`.
+/// `del_gid`.
 pub fn remove<D: Driver>(netdev: &NetDevice, upper: &NetDevice) -> bool {
     with_device::<D, _>(netdev, |device| {
         // SAFETY: The device is registered and has that port, and the interface is alive.

@@ -184,7 +184,7 @@ unsafe extern "C" fn new_link<D: Driver>(
         unsafe { device::register::<D>(device, name, netdev, state.module, &state.tables) }?;
         find::<D>(netdev, |_, device| {
             // The notifier cannot find an unregistered device, so it may have missed a change.
-            device.link_changed(netdev);
+            device.netdev_changed(netdev);
             device.registered();
         });
         Ok(())
@@ -203,13 +203,13 @@ unsafe extern "C" fn notify<D: Driver>(
     let netdev = unsafe { NetDevice::from_raw((*info.cast::<sys::netdev_notifier_info>()).dev) };
     match u32::try_from(event) {
         Ok(sys::NETDEV_UNREGISTER) => find::<D>(netdev, |raw, device| {
-            device.link_gone();
+            device.netdev_unregistering();
             // SAFETY: The device is registered and has `dealloc_driver`.
             unsafe { sys::ib_unregister_device_queued(raw) };
         }),
         Ok(sys::NETDEV_UP | sys::NETDEV_DOWN | sys::NETDEV_CHANGE | sys::NETDEV_CHANGEMTU) => {
             find::<D>(netdev, |raw, device| {
-                device.link_changed(netdev);
+                device.netdev_changed(netdev);
                 // ib_core reports the port state too, but not for bonds. It ignores a repeated
                 // state, so no event is doubled.
                 // SAFETY: Both are alive, and notifiers may sleep.
@@ -257,7 +257,7 @@ unsafe extern "C" fn notify_ipv6<D: Driver>(
 /// TUN. ib_core's `addr_event` makes no GID for those. Any context.
 fn address_event<D: Driver>(event: c_ulong, netdev: &NetDevice) -> c_int {
     if u32::try_from(event) == Ok(sys::NETDEV_UP) && !netdev.is_ethernet() {
-        find::<D>(netdev, |_, device| device.address_missed());
+        find::<D>(netdev, |_, device| device.gid_rescan_needed());
     }
     sys::NOTIFY_DONE as c_int
 }

@@ -46,7 +46,7 @@ pub const RESPONSE: u16 = DRIVER_NS + 2;
 /// One method. It may sleep, and its object is not destroyed meanwhile.
 pub trait Method<D: Driver> {
     /// [`OnDevice`], [`OnPd`] or [`OnQp`].
-    type Subject: Subject<D>;
+    type Object: UverbsObject<D>;
     /// What it takes, or `()`.
     type Request: FromBytes;
     /// What it returns, or `()`.
@@ -56,7 +56,7 @@ pub trait Method<D: Driver> {
 
     /// Carries it out.
     fn call(
-        subject: &<Self::Subject as Subject<D>>::State,
+        object: &<Self::Object as UverbsObject<D>>::State,
         request: Self::Request,
     ) -> Result<Self::Response>;
 }
@@ -66,7 +66,7 @@ pub trait Method<D: Driver> {
 /// # Safety
 ///
 /// [`Self::find`] must return the state of the object that a method of [`Self::OBJECT`] names.
-pub unsafe trait Subject<D: Driver> {
+pub unsafe trait UverbsObject<D: Driver> {
     /// The driver's type for such an object.
     type State;
     /// Its `enum uverbs_default_objects`.
@@ -76,8 +76,8 @@ pub unsafe trait Subject<D: Driver> {
     ///
     /// # Safety
     ///
-    /// `call` must be under way for `'a`, and be of a method that [`Methods::add`] made for `Self`.
-    unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a Self::State>;
+    /// `attrs` must be under way for `'a`, and be of a method that [`Methods::add`] made for `Self`.
+    unsafe fn find<'a>(attrs: *mut sys::uverbs_attr_bundle) -> Result<&'a Self::State>;
 }
 
 /// The device of the calling context.
@@ -88,26 +88,26 @@ pub struct OnPd;
 pub struct OnQp;
 
 // SAFETY: A context's device is the one whose methods it calls.
-unsafe impl<D: Driver> Subject<D> for OnDevice {
+unsafe impl<D: Driver> UverbsObject<D> for OnDevice {
     type State = D::Device;
     const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_DEVICE }>();
 
-    unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Device> {
+    unsafe fn find<'a>(attrs: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Device> {
         // SAFETY: The call is under way.
-        let context = from_err_ptr(unsafe { sys::rdma_helper_ib_uverbs_get_ucontext(call) })?;
+        let ucontext = from_err_ptr(unsafe { sys::rdma_helper_ib_uverbs_get_ucontext(attrs) })?;
         // SAFETY: ib_core does not disassociate a context from its device during a call.
-        Ok(unsafe { device::state::<D>((*context).device) })
+        Ok(unsafe { device::state::<D>((*ucontext).device) })
     }
 }
 
 // SAFETY: ib_core has checked that the handle is a PD of the calling context.
-unsafe impl<D: Driver> Subject<D> for OnPd {
+unsafe impl<D: Driver> UverbsObject<D> for OnPd {
     type State = D::Pd;
     const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_PD }>();
 
-    unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Pd> {
+    unsafe fn find<'a>(attrs: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Pd> {
         // SAFETY: The call is under way.
-        let pd = from_err_ptr(unsafe { sys::rdma_helper_uverbs_attr_get_obj(call, HANDLE) })?;
+        let pd = from_err_ptr(unsafe { sys::rdma_helper_uverbs_attr_get_obj(attrs, HANDLE) })?;
         // SAFETY: ib_core holds the PD until the call ends.
         Ok(unsafe { pd::state::<D>(pd.cast()) })
     }
@@ -115,13 +115,13 @@ unsafe impl<D: Driver> Subject<D> for OnPd {
 
 // SAFETY: ib_core has checked that the handle is a QP of the calling context. Only XRC, which is
 // not supported, has handles to QPs that the driver did not create.
-unsafe impl<D: Driver> Subject<D> for OnQp {
+unsafe impl<D: Driver> UverbsObject<D> for OnQp {
     type State = D::Qp;
     const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_QP }>();
 
-    unsafe fn find<'a>(call: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Qp> {
+    unsafe fn find<'a>(attrs: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Qp> {
         // SAFETY: The call is under way.
-        let qp = from_err_ptr(unsafe { sys::rdma_helper_uverbs_attr_get_obj(call, HANDLE) })?;
+        let qp = from_err_ptr(unsafe { sys::rdma_helper_uverbs_attr_get_obj(attrs, HANDLE) })?;
         // SAFETY: ib_core holds the QP until the call ends.
         Ok(unsafe { qp::state::<D>(qp.cast()) })
     }
@@ -169,7 +169,7 @@ impl<D: Driver> Methods<D> {
 
     /// Adds `M`. May sleep.
     pub fn add<M: Method<D>>(&mut self) -> Result {
-        let object = M::Subject::OBJECT;
+        let object = M::Object::OBJECT;
         let mut places = self.definitions.iter_mut().zip(self.list.iter_mut());
         let (kept, entry) = places.find(|(kept, _)| kept.is_none()).ok_or(E2BIG)?;
 
@@ -185,7 +185,7 @@ impl<D: Driver> Methods<D> {
         let mut response = attribute(RESPONSE, sys::UVERBS_ATTR_TYPE_PTR_OUT)?;
         response.attr.u.ptr = lengths(u16::MAX);
         let wanted = [
-            object != <OnDevice as Subject<D>>::OBJECT,
+            object != <OnDevice as UverbsObject<D>>::OBJECT,
             size_of::<M::Request>() != 0,
             size_of::<M::Response>() != 0,
         ];
@@ -214,7 +214,7 @@ impl<D: Driver> Methods<D> {
                 flags: 0,
                 num_attrs: wanted.len(),
                 attrs: attribute_list.cast(),
-                handler: Some(call::<D, M>),
+                handler: Some(handler::<D, M>),
             },
             method_list: ptr::NonNull::new(method),
             object: sys::uverbs_object_def {
@@ -248,24 +248,28 @@ fn attribute(id: u16, kind: sys::uverbs_attr_type) -> Result<sys::uverbs_attr_de
 /// # Safety
 ///
 /// Only ib_core may call this, as the handler that [`Methods::add`] gave it for `M`.
-unsafe extern "C" fn call<D: Driver, M: Method<D>>(call: *mut sys::uverbs_attr_bundle) -> c_int {
+unsafe extern "C" fn handler<D: Driver, M: Method<D>>(
+    attrs: *mut sys::uverbs_attr_bundle,
+) -> c_int {
     errno(|| {
         let (mut request, size) = (M::Request::new_zeroed(), size_of::<M::Request>());
         if size != 0 {
             let place = (&raw mut request).cast();
             // SAFETY: The function writes `size` bytes, and any bytes are a request.
             to_result(unsafe {
-                sys::rdma_helper_uverbs_copy_from_or_zero(place, call, REQUEST, size)
+                sys::rdma_helper_uverbs_copy_from_or_zero(place, attrs, REQUEST, size)
             })?;
         }
         // SAFETY: This is such a call, and the subject is not used beyond it.
-        let response = M::call(unsafe { M::Subject::find(call) }?, request)?;
+        let response = M::call(unsafe { M::Object::find(attrs) }?, request)?;
         let bytes = response.as_bytes();
         if bytes.is_empty() {
             return Ok(());
         }
         let (start, size) = (bytes.as_ptr().cast(), bytes.len());
         // SAFETY: The function reads at most `size` bytes.
-        to_result(unsafe { sys::uverbs_copy_to_struct_or_zero(call, RESPONSE.into(), start, size) })
+        to_result(unsafe {
+            sys::uverbs_copy_to_struct_or_zero(attrs, RESPONSE.into(), start, size)
+        })
     })
 }

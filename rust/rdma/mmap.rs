@@ -30,7 +30,7 @@ use crate::shared::SharedMemory;
 /// Whether a context still exists. An entry points to its context without holding a reference, and
 /// nothing forces a driver to drop its [`MmapEntry`]s first.
 type Alive = Arc<Mutex<bool>>;
-type Context = Object<sys::ib_ucontext, Alive>;
+type Ucontext = Object<sys::ib_ucontext, Alive>;
 
 /// What a context's `mmap_xa` points to. [`free`] frees it when ib_core drops the last reference.
 #[repr(C)]
@@ -58,20 +58,20 @@ unsafe impl Sync for MmapEntry {}
 impl MmapEntry {
     /// # Safety
     ///
-    /// `context` must be of a device of ours, and stay alive during the call.
+    /// `ucontext` must be of a device of ours, and stay alive during the call.
     pub(super) unsafe fn insert(
-        context: *mut sys::ib_ucontext,
+        ucontext: *mut sys::ib_ucontext,
         memory: Arc<SharedMemory>,
     ) -> Result<Self> {
         // SAFETY: `alloc` filled it.
-        let alive = unsafe { Context::get(context) }.clone();
+        let alive = unsafe { Ucontext::get(ucontext) }.clone();
         let (size, core) = (memory.slice().size(), Opaque::zeroed());
         let raw = KBox::into_raw(KBox::new(Entry { core, memory }, GFP_KERNEL_ACCOUNT)?);
         let entry = raw.cast::<sys::rdma_user_mmap_entry>();
         // Offset zero is never valid, since a response uses it for a queue that has no ring.
         // SAFETY: The context is alive, and the entry stays in place until `free`.
         to_result(unsafe {
-            sys::rdma_user_mmap_entry_insert_range(context, entry, size, 1, u32::MAX)
+            sys::rdma_user_mmap_entry_insert_range(ucontext, entry, size, 1, u32::MAX)
         })
         // SAFETY: After a failure ib_core has no pointer to the entry.
         .inspect_err(|_| drop(unsafe { KBox::from_raw(raw) }))?;
@@ -101,7 +101,7 @@ impl Drop for MmapEntry {
 }
 
 pub(super) fn install(ops: &mut sys::ib_device_ops) {
-    ops.size_ib_ucontext = Context::SIZE;
+    ops.size_ib_ucontext = Ucontext::SIZE;
     ops.alloc_ucontext = Some(alloc);
     ops.dealloc_ucontext = Some(dealloc);
     ops.disassociate_ucontext = Some(disassociate);
@@ -112,11 +112,11 @@ pub(super) fn install(ops: &mut sys::ib_device_ops) {
 /// # Safety
 ///
 /// Only ib_core may call this, as `alloc_ucontext`.
-unsafe extern "C" fn alloc(context: *mut sys::ib_ucontext, _: *mut sys::ib_udata) -> c_int {
+unsafe extern "C" fn alloc(ucontext: *mut sys::ib_ucontext, _: *mut sys::ib_udata) -> c_int {
     errno(|| {
         let alive = Arc::pin_init(new_mutex!(true), GFP_KERNEL_ACCOUNT)?;
         // SAFETY: ib_core allocated the size that `install` gave it.
-        unsafe { Context::fill(context, alive) };
+        unsafe { Ucontext::fill(ucontext, alive) };
         Ok(())
     })
 }
@@ -126,12 +126,12 @@ unsafe extern "C" fn alloc(context: *mut sys::ib_ucontext, _: *mut sys::ib_udata
 /// # Safety
 ///
 /// Only ib_core may call this, as `dealloc_ucontext`.
-unsafe extern "C" fn dealloc(context: *mut sys::ib_ucontext) {
+unsafe extern "C" fn dealloc(ucontext: *mut sys::ib_ucontext) {
     // SAFETY: This is the last call on a context that `alloc` filled.
-    let alive = unsafe { Context::take(context) };
+    let alive = unsafe { Ucontext::take(ucontext) };
     *alive.lock() = false;
     // SAFETY: The context is alive until this returns.
-    let (entries, mut index) = (unsafe { &raw mut (*context).mmap_xa }, 0);
+    let (entries, mut index) = (unsafe { &raw mut (*ucontext).mmap_xa }, 0);
     let mut next = || {
         // SAFETY: ib_core has initialised the array.
         NonNull::new(unsafe {
@@ -152,11 +152,11 @@ extern "C" fn disassociate(_: *mut sys::ib_ucontext) {}
 /// # Safety
 ///
 /// Only ib_core may call this, as `mmap`.
-unsafe extern "C" fn mmap(context: *mut sys::ib_ucontext, vma: *mut sys::vm_area_struct) -> c_int {
+unsafe extern "C" fn mmap(ucontext: *mut sys::ib_ucontext, vma: *mut sys::vm_area_struct) -> c_int {
     errno(|| {
         // `rdma_user_mmap_entry_get` would refuse a mapping of only the start of the memory.
         // SAFETY: ib_core passes a live context, and an area that this task is setting up.
-        let entry = unsafe { sys::rdma_user_mmap_entry_get_pgoff(context, (*vma).vm_pgoff) };
+        let entry = unsafe { sys::rdma_user_mmap_entry_get_pgoff(ucontext, (*vma).vm_pgoff) };
         // SAFETY: Every entry of this context is an `Entry`, and the look-up took a reference.
         let memory = unsafe { entry.cast::<Entry>().as_ref() }
             .ok_or(EINVAL)?

@@ -23,23 +23,23 @@ use super::{
 pub enum UserMemory {
     /// Its pages are pinned.
     Umem(Umem),
-    /// On-demand paging (ODP): its pages are looked up at each access.
+    /// On-demand paging (ODP): its pages are looked up at each dma.
     OnDemand(OnDemand),
 }
 
-/// The verbs of a memory region (MR). Each `access` is a mask of `enum ib_access_flags`.
+/// The verbs of a memory region (MR). `access_flags` is a mask of `enum ib_access_flags`.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
-    /// Registers `length` bytes of userspace memory at the I/O virtual address (iova) `start`.
+    /// Registers `length` bytes of userspace memory at the I/O virtual address `iova`.
     fn reg_user_mr(
         pd: &D::Pd,
         memory: UserMemory,
-        start: u64,
+        iova: u64,
         length: u64,
-        access: u32,
+        access_flags: u32,
     ) -> Result<Self>;
 
     /// Creates a DMA MR, which covers all of the kernel's directly mapped memory.
-    fn get_dma_mr(pd: &D::Pd, memory: DmaMr, access: u32) -> Result<Self>;
+    fn get_dma_mr(pd: &D::Pd, memory: DmaMr, access_flags: u32) -> Result<Self>;
 
     /// Creates one for fast registration of up to `max_num_sg` scatterlist entries.
     fn alloc_mr(pd: &D::Pd, max_num_sg: u32) -> Result<Self>;
@@ -79,12 +79,12 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
 fn wrap<D: Driver>(create: impl FnOnce() -> Result<(D::Mr, Option<DmaAccess>)>) -> *mut sys::ib_mr {
     let build = || {
         let room = KBox::<Slot<D>>::new_uninit(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
-        let (state, access) = create()?;
+        let (state, dma) = create()?;
         let (mr, key) = (KBox::into_raw(room).cast::<sys::ib_mr>(), state.key());
         // SAFETY: Just allocated and zeroed.
         unsafe { ((*mr).lkey, (*mr).rkey) = (key, key) };
         // SAFETY: Just allocated with that size.
-        unsafe { Slot::<D>::fill(mr, (state, access)) };
+        unsafe { Slot::<D>::fill(mr, (state, dma)) };
         Ok(mr)
     };
     build().unwrap_or_else(Error::to_ptr)
@@ -97,25 +97,25 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     pd: *mut sys::ib_pd,
     address: u64,
     length: u64,
-    start: u64,
-    access: c_int,
-    hints: *mut sys::ib_dmah,
+    iova: u64,
+    access_flags: c_int,
+    dmah: *mut sys::ib_dmah,
     _: *mut sys::ib_udata,
 ) -> *mut sys::ib_mr {
     wrap::<D>(|| {
-        if !hints.is_null() || access as u32 & sys::IB_ACCESS_FLUSH_PERSISTENT != 0 {
+        if !dmah.is_null() {
             return Err(EOPNOTSUPP);
         }
         let (address, size) = (address.try_into()?, length.try_into()?);
-        let memory = match access as u32 & sys::IB_ACCESS_ON_DEMAND {
+        let memory = match access_flags as u32 & sys::IB_ACCESS_ON_DEMAND {
             // SAFETY: ib_core passes a live PD, whose device is alive.
-            0 => UserMemory::Umem(unsafe { Umem::new((*pd).device, address, size, access) }?),
+            0 => UserMemory::Umem(unsafe { Umem::new((*pd).device, address, size, access_flags) }?),
             _ => UserMemory::OnDemand(OnDemand::new(address, size)?),
         };
         // SAFETY: ib_core passes a live PD.
         let pd = unsafe { pd::state::<D>(pd) };
         Ok((
-            D::Mr::reg_user_mr(pd, memory, start, length, access as u32)?,
+            D::Mr::reg_user_mr(pd, memory, iova, length, access_flags as u32)?,
             None,
         ))
     })
@@ -124,14 +124,20 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
 /// # Safety
 ///
 /// Only ib_core may call this, as `get_dma_mr`.
-unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut sys::ib_pd, access: c_int) -> *mut sys::ib_mr {
+unsafe extern "C" fn get_dma_mr<D: Driver>(
+    pd: *mut sys::ib_pd,
+    access_flags: c_int,
+) -> *mut sys::ib_mr {
     // SAFETY: ib_core passes a live PD.
     let pd = unsafe { pd::state::<D>(pd) };
     wrap::<D>(|| {
         let dma = DmaAccess::new()?;
         // SAFETY: Only a kernel consumer can ask for this, and `dereg_mr` revokes `dma`.
         let memory = unsafe { DmaMr::new(dma.clone()) };
-        Ok((D::Mr::get_dma_mr(pd, memory, access as u32)?, Some(dma)))
+        Ok((
+            D::Mr::get_dma_mr(pd, memory, access_flags as u32)?,
+            Some(dma),
+        ))
     })
 }
 
@@ -166,15 +172,15 @@ unsafe extern "C" fn map_mr_sg<D: Driver>(
     // SAFETY: The offset is optional, and otherwise valid.
     let offset = unsafe { offset.as_mut() };
     // SAFETY: ib_core passes a live region.
-    let (state, Some(access)) = (unsafe { Slot::<D>::get(mr) }) else {
+    let (state, Some(dma)) = (unsafe { Slot::<D>::get(mr) }) else {
         return EINVAL.to_errno();
     };
     // SAFETY: The consumer passes a list that is mapped during the call.
     let mut cursor =
         unsafe { SgCursor::new(first, count, offset.as_deref().copied().unwrap_or(0)) };
     let start = cursor.start();
-    // SAFETY: The consumer keeps the memory for this region, and `dereg_mr` revokes `access`.
-    if let Err(error) = state.map_mr_sg(unsafe { Scatterlist::new(&mut cursor, access) }) {
+    // SAFETY: The consumer keeps the memory for this region, and `dereg_mr` revokes `dma`.
+    if let Err(error) = state.map_mr_sg(unsafe { Scatterlist::new(&mut cursor, dma) }) {
         return error.to_errno();
     }
     let (entries, length) = cursor.taken();
@@ -195,11 +201,11 @@ unsafe extern "C" fn dereg_mr<D: Driver>(mr: *mut sys::ib_mr, _: *mut sys::ib_ud
         return error.to_errno();
     }
     // SAFETY: This is the last call on a region that `wrap` filled.
-    let (state, access) = unsafe { Slot::<D>::take(mr) };
+    let (state, dma) = unsafe { Slot::<D>::take(mr) };
     // The driver stops first, so that a copy that is under way does not fail halfway.
     drop(state);
-    if let Some(access) = access {
-        access.revoke();
+    if let Some(dma) = dma {
+        dma.revoke();
     }
     // SAFETY: `wrap` allocated it so.
     drop(unsafe { KBox::from_raw(mr.cast::<Slot<D>>()) });

@@ -42,22 +42,22 @@ pub trait Operations {
     fn registered(&self);
 
     /// Called when the state or MTU of the interface may have changed. May run under the RTNL.
-    fn link_changed(&self, netdev: &NetDevice);
+    fn netdev_changed(&self, netdev: &NetDevice);
 
     /// Called when the interface is being unregistered, before the device is. Runs under the RTNL,
     /// perhaps more than once.
-    fn link_gone(&self);
+    fn netdev_unregistering(&self);
 
     /// Called when the interface has a new address for which ib_core adds no GID until
     /// [`super::gids::rescan`] is called. Any context.
-    fn address_missed(&self);
+    fn gid_rescan_needed(&self);
 
     /// Adds a GID, which is an address of `netdev`: the port's interface, or one stacked on it. May
     /// run under the RTNL.
     fn add_gid(&self, index: u16, address: Ipv6Addr, netdev: &NetDevice) -> Result;
 
     /// Removes a GID, and drops any reference to its interface. May run under the RTNL.
-    fn remove_gid(&self, index: u16);
+    fn del_gid(&self, index: u16);
 
     /// Answers a Get of the performance management agent (PMA): fills in the zeroed `data` of
     /// `attribute`, and returns whether that attribute is supported.
@@ -169,7 +169,7 @@ unsafe extern "C" fn pkey(_: *mut sys::ib_device, _: u32, index: u16, out: *mut 
 }
 
 /// Returns the address in `gid`.
-pub(super) fn address(gid: &sys::ib_gid) -> Ipv6Addr {
+pub(super) fn gid_to_ip(gid: &sys::ib_gid) -> Ipv6Addr {
     // SAFETY: Any bytes are a GID.
     unsafe { gid.raw }.into()
 }
@@ -187,7 +187,7 @@ unsafe extern "C" fn add_gid<D: Driver>(
     let device = unsafe { device::state::<D>(gid.device) };
     // SAFETY: On a RoCE port ib_core adds no entry without an interface, and holds that.
     let netdev = unsafe { NetDevice::from_raw(gid.ndev) };
-    errno(|| device.add_gid(gid.index, address(&gid.gid), netdev))
+    errno(|| device.add_gid(gid.index, gid_to_ip(&gid.gid), netdev))
 }
 
 /// # Safety
@@ -200,7 +200,7 @@ unsafe extern "C" fn del_gid<D: Driver>(
     // SAFETY: ib_core passes a valid entry, whose device and index are constant.
     let (device, index) = unsafe { ((*gid).device, (*gid).index) };
     // SAFETY: Its device is alive.
-    unsafe { device::state::<D>(device) }.remove_gid(index);
+    unsafe { device::state::<D>(device) }.del_gid(index);
     0
 }
 

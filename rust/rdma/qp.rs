@@ -9,8 +9,8 @@ use core::net::Ipv6Addr;
 
 pub use attributes::{
     Attributes,
-    Capacity,
     Change,
+    QpCap,
     QpType,
     State, //
 };
@@ -23,8 +23,8 @@ use rdma_sys as sys;
 use self::queues::Queues;
 use super::{
     cq,
-    details::Details,
     device,
+    driver_attrs::DriverAttrs,
     object::{
         errno,
         Object, //
@@ -40,9 +40,9 @@ use super::{
     },
     wr::{
         self,
+        FinishedWr, //
         SendRequest,
         SgList,
-        WrId, //
     },
     Driver, //
 };
@@ -63,9 +63,9 @@ pub enum Event {
 
 /// Calls the event handler of a QP's consumer, with the rules of [`cq::Events`].
 #[derive(Clone)]
-pub struct Events(Arc<Upcall<Queues>>);
+pub struct IbQpRef(Arc<Upcall<Queues>>);
 
-impl Events {
+impl IbQpRef {
     /// Raises `event`.
     pub fn raise(&self, event: Event) {
         // SAFETY: The QP is alive, and these fields are its own.
@@ -80,12 +80,16 @@ impl Events {
         });
     }
 
-    /// Returns the QP and the `wr_id` for a completion of `id` on `cq`. Fails unless that is an
+    /// Returns the QP and the `wr_id` for a completion of `wr` on `cq`. Fails unless that is an
     /// outstanding request of this QP, and `cq` is the CQ of its queue.
     #[inline]
-    pub(super) fn poll(&self, cq: *mut sys::ib_cq, id: WrId) -> Option<(*mut sys::ib_qp, u64)> {
+    pub(super) fn take_wr_id(
+        &self,
+        cq: *mut sys::ib_cq,
+        wr: FinishedWr,
+    ) -> Option<(*mut sys::ib_qp, u64)> {
         let qp = Some(self.0.peek::<sys::ib_qp>()).filter(|qp| !qp.is_null())?;
-        Some((qp, self.0.data.poll(cq, id)?))
+        Some((qp, self.0.data.take_wr_id(cq, wr)?))
     }
 }
 
@@ -102,7 +106,7 @@ pub struct Init<'a, D: Driver> {
     /// Where receives come from, if not from a queue of its own.
     pub srq: Option<&'a D::Srq>,
     /// The least that its queues must hold.
-    pub capacity: Capacity,
+    pub capacity: QpCap,
     /// Whether every send makes a completion.
     pub signal_all: bool,
 }
@@ -110,7 +114,7 @@ pub struct Init<'a, D: Driver> {
 /// The verbs of a queue pair.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
-    fn create(init: Init<'_, D>, events: Events, udata: Option<&Udata>) -> Result<Self>;
+    fn create(init: Init<'_, D>, ib_qp: IbQpRef, udata: Option<&Udata>) -> Result<Self>;
 
     /// Returns its number.
     fn number(&self) -> u32;
@@ -122,7 +126,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     fn query(&self) -> Attributes;
 
     /// Adds the driver's own attributes to `rdma -dd resource show qp`.
-    fn describe(&self, details: &mut Details) -> Result;
+    fn fill_res_entry(&self, attrs: &mut DriverAttrs) -> Result;
 
     /// Called when userspace has put work requests in the send queue's ring. The provider signals
     /// that with a `post_send` command that has no requests.
@@ -160,7 +164,7 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.create_qp = Some(create::<D>);
     ops.modify_qp = Some(modify::<D>);
     ops.query_qp = Some(query::<D>);
-    ops.fill_res_qp_entry = Some(describe::<D>);
+    ops.fill_res_qp_entry = Some(fill_res_entry::<D>);
     ops.post_send = Some(post_send::<D>);
     ops.post_recv = Some(post_recv::<D>);
     ops.attach_mcast = Some(attach_mcast::<D>);
@@ -200,14 +204,14 @@ unsafe extern "C" fn create<D: Driver>(
             // SAFETY: As above.
             receive_cq: unsafe { cq::state::<D>(raw.recv_cq) },
             srq,
-            capacity: Capacity::parse(&raw.cap),
+            capacity: QpCap::parse(&raw.cap),
             signal_all: raw.sq_sig_type == sys::IB_SIGNAL_ALL_WR,
         };
         // SAFETY: ib_core has set the field, and nobody else has the QP yet.
         let queues = if unsafe { (*qp).uobject }.is_null() {
             // SAFETY: ib_core holds the SRQ, which is of this device.
             let shared = srq.and_then(|_| unsafe { srq::queue::<D>(raw.srq) });
-            Queues::new(raw, shared.cloned())?
+            Queues::new::<D>(raw, shared.cloned())?
         } else {
             Queues::default()
         };
@@ -217,7 +221,7 @@ unsafe extern "C" fn create<D: Driver>(
             unsafe { cq::enable_events::<D>(cq) };
         }
         // SAFETY: It is that of the running command.
-        let state = D::Qp::create(init, Events(upcall), unsafe { Udata::from_raw(udata) })?;
+        let state = D::Qp::create(init, IbQpRef(upcall), unsafe { Udata::from_raw(udata) })?;
         state.query().capacity.emit(&mut raw.cap);
         // SAFETY: Nobody else has the QP yet.
         unsafe { (*qp).qp_num = state.number() };
@@ -294,11 +298,14 @@ unsafe extern "C" fn query<D: Driver>(
 /// # Safety
 ///
 /// Only ib_core may call this, as `fill_res_qp_entry`.
-unsafe extern "C" fn describe<D: Driver>(message: *mut sys::sk_buff, qp: *mut sys::ib_qp) -> c_int {
+unsafe extern "C" fn fill_res_entry<D: Driver>(
+    message: *mut sys::sk_buff,
+    qp: *mut sys::ib_qp,
+) -> c_int {
     // SAFETY: ib_core passes a QP whose destruction waits for this call.
     let qp = unsafe { state::<D>(qp) };
     // SAFETY: ib_core passes the message that it is filling.
-    errno(|| unsafe { Details::add_to(message, |details| qp.describe(details)) })
+    errno(|| unsafe { DriverAttrs::add_to(message, |attrs| qp.fill_res_entry(attrs)) })
 }
 
 /// # Safety
@@ -370,7 +377,7 @@ unsafe extern "C" fn attach_mcast<D: Driver>(
         // SAFETY: ib_core passes a live QP.
         let netdev = unsafe { device::netdev((*qp).device) }?;
         // SAFETY: ib_core passes a valid GID.
-        let group = port::address(unsafe { &*group });
+        let group = port::gid_to_ip(unsafe { &*group });
         // SAFETY: ib_core passes a live QP.
         unsafe { state::<D>(qp) }.attach_mcast(group, &netdev)
     })
@@ -385,7 +392,7 @@ unsafe extern "C" fn detach_mcast<D: Driver>(
     _: u16,
 ) -> c_int {
     // SAFETY: ib_core passes a valid GID.
-    let group = port::address(unsafe { &*group });
+    let group = port::gid_to_ip(unsafe { &*group });
     // SAFETY: ib_core passes a live QP.
     errno(|| unsafe { state::<D>(qp) }.detach_mcast(group))
 }

@@ -22,23 +22,15 @@ use super::{
     },
     wr::{
         self,
+        QueueCap,
         SgList,
-        WorkQueue, //
+        WrTracker, //
     },
     Driver, //
 };
 
-/// The size of a work queue.
-#[derive(Clone, Copy, Default)]
-pub struct Capacity {
-    /// The number of requests.
-    pub entries: u32,
-    /// The number of SGEs in each.
-    pub sges: u32,
-}
-
 /// The queue of a kernel consumer's SRQ, or `None` for one of userspace.
-type Queue = Option<Arc<WorkQueue>>;
+type Queue = Option<Arc<WrTracker>>;
 
 /// Calls the event handler of an SRQ's consumer, with the rules of [`super::cq::Events`].
 pub struct Events(Arc<Upcall<Queue>>);
@@ -64,7 +56,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
     fn create(
         pd: &D::Pd,
-        capacity: Capacity,
+        capacity: QueueCap,
         events: Events,
         udata: Option<&Udata>,
     ) -> Result<Self>;
@@ -73,7 +65,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     fn modify(&self, entries: Option<u32>, limit: Option<u32>, udata: Option<&Udata>) -> Result;
 
     /// Returns its size and its limit.
-    fn query(&self) -> (Capacity, u32);
+    fn query(&self) -> (QueueCap, u32);
 
     /// Posts a kernel consumer's receive. Any context.
     fn post(&self, sg_list: SgList<'_>) -> Result;
@@ -94,7 +86,7 @@ pub(super) unsafe fn state<'a, D: Driver>(srq: *mut sys::ib_srq) -> &'a D::Srq {
 ///
 /// As for [`state`].
 #[inline]
-pub(super) unsafe fn queue<'a, D: Driver>(srq: *mut sys::ib_srq) -> Option<&'a Arc<WorkQueue>> {
+pub(super) unsafe fn queue<'a, D: Driver>(srq: *mut sys::ib_srq) -> Option<&'a Arc<WrTracker>> {
     // SAFETY: `create` filled it.
     unsafe { Slot::<D>::get(srq) }.0.data().as_ref()
 }
@@ -108,7 +100,7 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.destroy_srq = Some(destroy::<D>);
 }
 
-fn emit((capacity, srq_limit): (Capacity, u32)) -> sys::ib_srq_attr {
+fn emit((capacity, srq_limit): (QueueCap, u32)) -> sys::ib_srq_attr {
     sys::ib_srq_attr {
         max_wr: capacity.entries,
         max_sge: capacity.sges,
@@ -130,13 +122,13 @@ unsafe extern "C" fn create<D: Driver>(
         if init.srq_type != sys::IB_SRQT_BASIC {
             return Err(EOPNOTSUPP);
         }
-        let capacity = Capacity {
+        let capacity = QueueCap {
             entries: init.attr.max_wr,
             sges: init.attr.max_sge,
         };
         // SAFETY: ib_core has set the field, and nobody else has the SRQ yet.
         let kernel = unsafe { (*srq).uobject }.is_null();
-        let (owner, upcall) = Upcall::new(kernel.then(|| wr::new_queue(false)).transpose()?)?;
+        let (owner, upcall) = Upcall::new(kernel.then(|| wr::new_queue::<D>(false)).transpose()?)?;
         // SAFETY: ib_core has set the PD, which is alive.
         let pd = unsafe { pd::state::<D>((*srq).pd) };
         // SAFETY: It is that of the running command.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The files in a device's sysfs folder: `parent`, which names its interface, and the switches.
+//! The driver's own files in a device's sysfs directory.
 
 use core::ptr;
 
@@ -21,16 +21,17 @@ use rdma_sys as sys;
 use super::{
     device::{
         self,
-        Operations, //
+        Operations,
+        SysfsAttr, //
     },
     Driver, //
 };
 
-/// A sysfs attribute, and its index in [`Operations::SWITCHES`] if it is a switch.
+/// A sysfs attribute, and its index in [`Operations::SYSFS_ATTRS`].
 #[repr(C)]
 struct File {
     attribute: sys::device_attribute,
-    switch: Option<usize>,
+    index: usize,
 }
 
 /// A `struct attribute_group`, with the allocations that it points into. They never change or move.
@@ -42,21 +43,26 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn new<D: Driver>() -> Result<Self> {
-        let file = |name: &'static CStr, mode, show, switch| {
+        let file = |name: &'static CStr, mode, show, index| {
             let mut attribute = sys::device_attribute::default();
             (attribute.attr.name, attribute.attr.mode) = (name.as_char_ptr(), mode);
             attribute.__bindgen_anon_1.show = Some(show);
             // SAFETY: The attribute is valid.
             unsafe { sys::rdma_helper_sysfs_attr_init(&mut attribute.attr) };
-            File { attribute, switch }
+            File { attribute, index }
         };
-        // There is also `parent`, and the list ends with a null.
-        let count = D::Device::SWITCHES.len().saturating_add(2);
+        // The list ends with a null.
+        let count = D::Device::SYSFS_ATTRS.len().saturating_add(1);
         let mut files = KVec::with_capacity(count, GFP_KERNEL)?;
-        files.push_within_capacity(Opaque::new(file(c"parent", 0o444, show_parent, None)))?;
-        for (index, switch) in D::Device::SWITCHES.iter().enumerate() {
-            let mut file = file(switch.name, 0o644, show_switch::<D>, Some(index));
-            file.attribute.__bindgen_anon_2.store = Some(store_switch::<D>);
+        for (index, attr) in D::Device::SYSFS_ATTRS.iter().enumerate() {
+            let file = match attr {
+                SysfsAttr::NetdevName { name } => file(name, 0o444, show_netdev_name, index),
+                SysfsAttr::Bool { name, .. } => {
+                    let mut file = file(name, 0o644, show_bool::<D>, index);
+                    file.attribute.__bindgen_anon_2.store = Some(store_bool::<D>);
+                    file
+                }
+            };
             files.push_within_capacity(Opaque::new(file))?;
         }
 
@@ -84,13 +90,13 @@ impl Files {
 /// # Safety
 ///
 /// Only sysfs may call this, for a file of [`Files`].
-unsafe extern "C" fn show_parent(
-    folder: *mut sys::device,
+unsafe extern "C" fn show_netdev_name(
+    dev: *mut sys::device,
     _: *mut sys::device_attribute,
     out: *mut c_char,
 ) -> isize {
-    // SAFETY: The folder is that of an RDMA device, which is alive during the call.
-    let device = unsafe { sys::rdma_helper_device_to_ibdev(folder) };
+    // SAFETY: `dev` is embedded in an `ib_device`, which is alive during the call.
+    let device = unsafe { sys::rdma_helper_device_to_ibdev(dev) };
     from_result(|| {
         // SAFETY: As above.
         let netdev = unsafe { device::netdev(device) }?;
@@ -103,31 +109,34 @@ unsafe extern "C" fn show_parent(
 
 /// # Safety
 ///
-/// `folder` must be that of a device of `D` that stays alive for `'a`, and `file` one of [`Files`].
-unsafe fn switch<'a, D: Driver>(
-    folder: *mut sys::device,
+/// `dev` must be embedded in a device of `D` that stays alive for `'a`, and `file` one of
+/// [`Files`].
+unsafe fn bool_of<'a, D: Driver>(
+    dev: *mut sys::device,
     file: *mut sys::device_attribute,
 ) -> Result<&'a Atomic<bool>> {
-    // SAFETY: The attribute is the start of a `File`, whose switch never changes.
-    let index = unsafe { (*file.cast::<File>()).switch }.ok_or(EINVAL)?;
-    let switch = D::Device::SWITCHES.get(index).ok_or(EINVAL)?;
+    // SAFETY: The attribute is the start of a `File`, whose index never changes.
+    let index = unsafe { (*file.cast::<File>()).index };
+    let Some(SysfsAttr::Bool { value, .. }) = D::Device::SYSFS_ATTRS.get(index) else {
+        return Err(EINVAL);
+    };
     // SAFETY: Guaranteed by the caller.
-    let device = unsafe { sys::rdma_helper_device_to_ibdev(folder) };
+    let device = unsafe { sys::rdma_helper_device_to_ibdev(dev) };
     // SAFETY: As above.
-    Ok((switch.value)(unsafe { device::state::<D>(device) }))
+    Ok(value(unsafe { device::state::<D>(device) }))
 }
 
 /// # Safety
 ///
 /// Only sysfs may call this, for a file of [`Files`].
-unsafe extern "C" fn show_switch<D: Driver>(
-    folder: *mut sys::device,
+unsafe extern "C" fn show_bool<D: Driver>(
+    dev: *mut sys::device,
     file: *mut sys::device_attribute,
     out: *mut c_char,
 ) -> isize {
     from_result(|| {
         // SAFETY: sysfs keeps the device during the call.
-        let on = unsafe { switch::<D>(folder, file) }?.load(Relaxed);
+        let on = unsafe { bool_of::<D>(dev, file) }?.load(Relaxed);
         // SAFETY: `out` is a sysfs buffer, and the argument suits the format.
         Ok(unsafe { sys::sysfs_emit(out, c"%d\n".as_char_ptr(), c_int::from(on)) } as isize)
     })
@@ -136,8 +145,8 @@ unsafe extern "C" fn show_switch<D: Driver>(
 /// # Safety
 ///
 /// Only sysfs may call this, for a file of [`Files`].
-unsafe extern "C" fn store_switch<D: Driver>(
-    folder: *mut sys::device,
+unsafe extern "C" fn store_bool<D: Driver>(
+    dev: *mut sys::device,
     file: *mut sys::device_attribute,
     text: *const c_char,
     size: usize,
@@ -147,7 +156,7 @@ unsafe extern "C" fn store_switch<D: Driver>(
         // SAFETY: sysfs passes a C string.
         to_result(unsafe { sys::kstrtobool(text, &mut on) })?;
         // SAFETY: sysfs keeps the device during the call.
-        unsafe { switch::<D>(folder, file) }?.store(on, Relaxed);
+        unsafe { bool_of::<D>(dev, file) }?.store(on, Relaxed);
         Ok(size.try_into()?)
     })
 }

@@ -52,11 +52,11 @@ impl Udata {
     /// Lets the calling context `mmap` `memory`, for as long as the result exists.
     pub fn insert_mmap_entry(&self, memory: Arc<SharedMemory>) -> Result<MmapEntry> {
         // SAFETY: A userspace udata is part of its command's bundle.
-        let context = unsafe { sys::rdma_helper_udata_context(self.0.get()) };
-        if context.is_null() {
+        let ucontext = unsafe { sys::rdma_helper_udata_context(self.0.get()) };
+        if ucontext.is_null() {
             return Err(EINVAL);
         }
         // SAFETY: The context is ours, and outlives the command.
-        unsafe { MmapEntry::insert(context, memory) }
+        unsafe { MmapEntry::insert(ucontext, memory) }
     }
 }

@@ -13,8 +13,7 @@ use core::cell::Cell;
 pub use buffers::{
     Buffers,
     SgList,
-    Sge,
-    LOCAL_DMA_LKEY, //
+    Sge, //
 };
 use kernel::{
     prelude::*,
@@ -26,8 +25,8 @@ use kernel::{
         Arc, //
     },
 };
-pub(crate) use queue::WorkQueue;
-pub use queue::WrId;
+pub use queue::FinishedWr;
+pub(crate) use queue::WrTracker;
 use rdma_sys as sys;
 pub use request::{
     Operation,
@@ -42,11 +41,20 @@ use super::{
     Driver, //
 };
 
-/// Creates a queue, whose requests are `ordered` unless it is an SRQ. May sleep.
-pub(super) fn new_queue(ordered: bool) -> Result<Arc<WorkQueue>> {
+/// The size of a send queue, a receive queue or an SRQ.
+#[derive(Clone, Copy, Default)]
+pub struct QueueCap {
+    /// The number of requests.
+    pub entries: u32,
+    /// The number of SGEs in each.
+    pub sges: u32,
+}
+
+/// Creates the tracker of a queue, whose requests are `ordered` unless it is an SRQ. May sleep.
+pub(super) fn new_queue<D: Driver>(ordered: bool) -> Result<Arc<WrTracker>> {
     static NEXT_ID: Atomic<u64> = Atomic::new(0);
     // SAFETY: A counter of 64 bits does not wrap.
-    unsafe { WorkQueue::new(NEXT_ID.fetch_add(1, Relaxed), ordered) }
+    unsafe { WrTracker::new(NEXT_ID.fetch_add(1, Relaxed), ordered, D::LOCAL_DMA_LKEY) }
 }
 
 /// Runs `post` on one request. Ignores its error if it has stored the request, because a consumer
@@ -67,7 +75,7 @@ impl<'a, D: Driver> SendRequest<'a, D> {
     pub(super) unsafe fn parse(
         raw: *const sys::ib_send_wr,
         datagram: bool,
-        queue: &'a Arc<WorkQueue>,
+        queue: &'a Arc<WrTracker>,
         stored: &'a Cell<bool>,
     ) -> Result<Self> {
         // SAFETY: Guaranteed by the caller.
@@ -88,7 +96,7 @@ impl<'a, D: Driver> SendRequest<'a, D> {
                 }
                 // SAFETY: The consumer keeps a handle of this device.
                 let ah = unsafe { ah::state::<D>(ud.ah) };
-                Operation::Datagram {
+                Operation::UdSend {
                     immediate,
                     ah,
                     qpn: ud.remote_qpn,
@@ -128,19 +136,19 @@ impl<'a, D: Driver> SendRequest<'a, D> {
                     },
                 }
             }
-            sys::IB_WR_LOCAL_INV => Operation::Invalidate { key: value },
+            sys::IB_WR_LOCAL_INV => Operation::LocalInv { key: value },
             sys::IB_WR_REG_MR => {
                 // SAFETY: Such a request is the start of this structure.
                 let register = unsafe { raw.cast::<sys::ib_reg_wr>().read_unaligned() };
                 // SAFETY: The consumer keeps a region of this device, and has set its range.
-                let (start, length) = unsafe { ((*register.mr).iova, (*register.mr).length) };
+                let (iova, length) = unsafe { ((*register.mr).iova, (*register.mr).length) };
                 // SAFETY: As above.
                 let mr = unsafe { mr::state::<D>(register.mr) };
-                Operation::Register {
+                Operation::RegMr {
                     mr,
                     key: register.key,
-                    access: register.access as u32,
-                    start,
+                    access_flags: register.access as u32,
+                    iova,
                     length,
                 }
             }
@@ -148,7 +156,7 @@ impl<'a, D: Driver> SendRequest<'a, D> {
         };
         let has = |flag| head.send_flags & flag != 0;
         let (inline, writable, count) = match operation {
-            Operation::Invalidate { .. } | Operation::Register { .. } => (false, false, 0),
+            Operation::LocalInv { .. } | Operation::RegMr { .. } => (false, false, 0),
             Operation::Read { .. } | Operation::CompareSwap { .. } | Operation::FetchAdd { .. } => {
                 (false, true, head.num_sge)
             }
@@ -182,7 +190,7 @@ impl<'a, D: Driver> SendRequest<'a, D> {
 /// kernel consumer's queue that it posts to, if there is one.
 #[inline]
 pub(super) unsafe fn post_receives(
-    queue: Option<&Arc<WorkQueue>>,
+    queue: Option<&Arc<WrTracker>>,
     mut next: *const sys::ib_recv_wr,
     failed: *mut *const sys::ib_recv_wr,
     post: impl Fn(SgList<'_>) -> Result,

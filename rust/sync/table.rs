@@ -66,7 +66,7 @@ impl<T: Send + Sync> Table<T> {
         let (mut index, (min, max)) = (0, range.into_inner());
         // SAFETY: The array is initialised for allocation. A reservation reads as no entry.
         to_result(unsafe {
-            sys::rdma_helper_xa_reserve_free(self.array.get(), &mut index, min, max)
+            sys::rdma_helper_xa_alloc_irq(self.array.get(), &mut index, min, max)
         })?;
         Ok(index)
     }

@@ -109,7 +109,8 @@ pub struct Capabilities {
     pub max_cq_moderation_period: u16,
 }
 
-/// What this crate provides for any driver: `LOCAL_DMA_LKEY`, `PageList` and `rdma link delete`.
+/// What this crate provides for any driver: the local DMA L_Key, `FastRegRanges` and `rdma link
+/// delete`.
 const KERNEL_CAP_FLAGS: u32 =
     sys::IBK_LOCAL_DMA_LKEY | sys::IBK_SG_GAPS_REG | sys::IBK_ALLOW_USER_UNREG;
 

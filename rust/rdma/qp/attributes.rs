@@ -6,9 +6,9 @@ use kernel::prelude::*;
 use rdma_sys as sys;
 
 use crate::rdma::{
-    ah::Address,
+    ah::AddressVector,
     port,
-    srq, //
+    wr::QueueCap, //
 };
 
 /// The type of a QP.
@@ -43,8 +43,8 @@ pub enum State {
     Init = sys::IB_QPS_INIT,
     Rtr = sys::IB_QPS_RTR,
     Rts = sys::IB_QPS_RTS,
-    SendDrain = sys::IB_QPS_SQD,
-    SendError = sys::IB_QPS_SQE,
+    Sqd = sys::IB_QPS_SQD,
+    Sqe = sys::IB_QPS_SQE,
     Error = sys::IB_QPS_ERR,
 }
 
@@ -56,8 +56,8 @@ impl State {
             Self::Init => c"INIT",
             Self::Rtr => c"RTR",
             Self::Rts => c"RTS",
-            Self::SendDrain => c"SQD",
-            Self::SendError => c"SQE",
+            Self::Sqd => c"SQD",
+            Self::Sqe => c"SQE",
             Self::Error => c"ERR",
         }
     }
@@ -70,8 +70,8 @@ impl State {
             sys::IB_QPS_INIT => Self::Init,
             sys::IB_QPS_RTR => Self::Rtr,
             sys::IB_QPS_RTS => Self::Rts,
-            sys::IB_QPS_SQD => Self::SendDrain,
-            sys::IB_QPS_SQE => Self::SendError,
+            sys::IB_QPS_SQD => Self::Sqd,
+            sys::IB_QPS_SQE => Self::Sqe,
             sys::IB_QPS_ERR => Self::Error,
             _ => return None,
         })
@@ -80,23 +80,23 @@ impl State {
 
 /// The sizes of a QP's queues, `struct ib_qp_cap`.
 #[derive(Clone, Copy, Default)]
-pub struct Capacity {
+pub struct QpCap {
     /// The send queue.
-    pub send: srq::Capacity,
+    pub send: QueueCap,
     /// The receive queue.
-    pub receive: srq::Capacity,
+    pub receive: QueueCap,
     /// The most inline data in a send.
     pub inline: u32,
 }
 
-impl Capacity {
+impl QpCap {
     pub(super) fn parse(raw: &sys::ib_qp_cap) -> Self {
         Self {
-            send: srq::Capacity {
+            send: QueueCap {
                 entries: raw.max_send_wr,
                 sges: raw.max_send_sge,
             },
-            receive: srq::Capacity {
+            receive: QueueCap {
                 entries: raw.max_recv_wr,
                 sges: raw.max_recv_sge,
             },
@@ -116,10 +116,10 @@ impl Capacity {
 #[expect(missing_docs, reason = "the attributes of the verbs interface")]
 pub struct Attributes {
     pub state: State,
-    pub capacity: Capacity,
+    pub capacity: QpCap,
     pub signal_all: bool,
     pub sq_draining: bool,
-    pub address: Option<Address>,
+    pub address: Option<AddressVector>,
     pub path_mtu: u32,
     pub qkey: u32,
     pub rq_psn: u32,
@@ -149,7 +149,7 @@ impl Attributes {
             sq_psn: self.sq_psn,
             dest_qp_num: self.dest_qp_num,
             qp_access_flags: self.qp_access_flags as c_int,
-            ah_attr: self.address.as_ref().map_or(unset, Address::emit),
+            ah_attr: self.address.as_ref().map_or(unset, AddressVector::emit),
             sq_draining: self.sq_draining.into(),
             max_rd_atomic: self.max_rd_atomic,
             max_dest_rd_atomic: self.max_dest_rd_atomic,
@@ -239,7 +239,7 @@ impl<'a> Change<'a> {
         }
         if self.has(sys::IB_QP_AV) {
             // SAFETY: By the invariant.
-            new.address = Some(unsafe { Address::parse(&raw.ah_attr) }?);
+            new.address = Some(unsafe { AddressVector::parse(&raw.ah_attr) }?);
         }
         for (bit, place, value) in [
             (sys::IB_QP_PATH_MTU, &mut new.path_mtu, raw.path_mtu),

@@ -8,19 +8,22 @@ use kernel::{
 };
 use rdma_sys as sys;
 
-use crate::rdma::wr::{
-    self,
-    WorkQueue,
-    WrId, //
+use crate::rdma::{
+    wr::{
+        self,
+        FinishedWr, //
+        WrTracker,
+    },
+    Driver, //
 };
 
 /// Has no queue if the QP belongs to userspace.
 #[derive(Default)]
 pub(super) struct Queues {
-    pub(super) send: Option<Arc<WorkQueue>>,
+    pub(super) send: Option<Arc<WrTracker>>,
     /// Is `None` too if the QP has an SRQ.
-    pub(super) receive: Option<Arc<WorkQueue>>,
-    srq: Option<Arc<WorkQueue>>,
+    pub(super) receive: Option<Arc<WrTracker>>,
+    srq: Option<Arc<WrTracker>>,
     /// The addresses of the `ib_cq`s, which outlive the QP. They are only compared.
     send_cq: usize,
     receive_cq: usize,
@@ -28,13 +31,16 @@ pub(super) struct Queues {
 
 impl Queues {
     /// Creates those of a kernel consumer's QP. `srq` is the queue of `init.srq`. May sleep.
-    pub(super) fn new(init: &sys::ib_qp_init_attr, srq: Option<Arc<WorkQueue>>) -> Result<Self> {
+    pub(super) fn new<D: Driver>(
+        init: &sys::ib_qp_init_attr,
+        srq: Option<Arc<WrTracker>>,
+    ) -> Result<Self> {
         Ok(Self {
-            send: Some(wr::new_queue(true)?),
+            send: Some(wr::new_queue::<D>(true)?),
             receive: init
                 .srq
                 .is_null()
-                .then(|| wr::new_queue(true))
+                .then(|| wr::new_queue::<D>(true))
                 .transpose()?,
             srq,
             send_cq: init.send_cq.addr(),
@@ -43,20 +49,20 @@ impl Queues {
     }
 
     /// Returns the queues that are reset and destroyed with the QP.
-    pub(super) fn own(&self) -> impl Iterator<Item = &Arc<WorkQueue>> {
+    pub(super) fn own(&self) -> impl Iterator<Item = &Arc<WrTracker>> {
         Iterator::chain(self.send.iter(), &self.receive)
     }
 
-    /// Returns the `wr_id` of `id`, if that is an outstanding request that completes on `cq`.
+    /// Returns the `wr_id` of `wr`, if that is an outstanding request that completes on `cq`.
     #[inline]
-    pub(super) fn poll(&self, cq: *mut sys::ib_cq, id: WrId) -> Option<u64> {
+    pub(super) fn take_wr_id(&self, cq: *mut sys::ib_cq, wr: FinishedWr) -> Option<u64> {
         let (queue, its_cq) = match &self.send {
-            Some(send) if send.has(&id) => (send, self.send_cq),
+            Some(send) if send.owns(&wr) => (send, self.send_cq),
             _ => (
                 self.receive.as_ref().or(self.srq.as_ref())?,
                 self.receive_cq,
             ),
         };
-        (cq.addr() == its_cq).then(|| queue.poll(id))?
+        (cq.addr() == its_cq).then(|| queue.take_wr_id(wr))?
     }
 }

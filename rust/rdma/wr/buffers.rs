@@ -8,7 +8,7 @@
 //!
 //! - Only [`Buffers`] that were filled by [`SgList::store`] give access to the memory. Once that
 //!   has succeeded the post does too, so a refused request is never accessible.
-//! - There is no completion without a [`WrId`], and [`Buffers::finish`] ends the access to get one.
+//! - There is no completion without a [`FinishedWr`], and [`Buffers::finish`] ends the access to get one.
 //! - Each access borrows a [`DmaGuard`], which fails once the queue has been reset or destroyed.
 
 use core::{
@@ -28,16 +28,13 @@ use zerocopy_derive::{
 };
 
 use super::queue::{
-    WorkQueue,
-    WrId, //
+    FinishedWr, //
+    WrTracker,
 };
 use crate::{
     rdma::dma::DmaGuard,
     shared_slice::SharedSlice, //
 };
-
-/// The device's `local_dma_lkey`: the L_Key with which a kernel consumer's SGE holds a DMA address.
-pub const LOCAL_DMA_LKEY: u32 = 1;
 
 /// A scatter/gather element, `struct ib_sge`.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -86,19 +83,19 @@ enum Room {
 ///
 /// # Invariants
 ///
-/// While `outstanding` is set, this is the only holder of request `number` of `queue`, whose
+/// While `accessible` is set, this is the only holder of request `number` of `queue`, whose
 /// `wr_id` it has. Unless `inline` is set, `used` bytes are then that request's SGEs, and
 /// `writable` says whether the device may write their memory.
 pub struct Buffers {
     room: Room,
     /// It is kept after a request, so that the next one of the same queue need not count it again.
-    queue: Option<Arc<WorkQueue>>,
+    queue: Option<Arc<WrTracker>>,
     number: u64,
     wr_id: u64,
     used: u16,
     inline: bool,
     writable: bool,
-    outstanding: bool,
+    accessible: bool,
 }
 
 impl Buffers {
@@ -117,14 +114,14 @@ impl Buffers {
             used: 0,
             inline: false,
             writable: false,
-            outstanding: false,
+            accessible: false,
         })
     }
 
     /// Forgets the last request, and returns `size` bytes for SGEs or `inline` data from userspace.
     #[inline]
-    pub fn refill(&mut self, size: usize, inline: bool) -> Option<&mut [u8]> {
-        (self.outstanding, self.used, self.inline) = (false, 0, inline);
+    pub fn reset_for(&mut self, size: usize, inline: bool) -> Option<&mut [u8]> {
+        (self.accessible, self.used, self.inline) = (false, 0, inline);
         let bytes = match &mut self.room {
             Room::One(bytes) => bytes.get_mut(..size)?,
             Room::More(bytes) => bytes.get_mut(..size)?,
@@ -166,14 +163,18 @@ impl Buffers {
     }
 
     /// Returns the memory of the SGE at `index`, if a kernel consumer gave it with
-    /// [`LOCAL_DMA_LKEY`] and has not reset or destroyed the queue since.
+    /// the local DMA L_Key and has not reset or destroyed the queue since.
     #[inline]
-    pub fn direct<'a>(&'a self, index: usize, guard: &'a mut DmaGuard) -> Option<SharedSlice<'a>> {
-        let queue = self.queue.as_ref().filter(|_| self.outstanding)?;
+    pub fn local_dma_slice<'a>(
+        &'a self,
+        index: usize,
+        guard: &'a mut DmaGuard,
+    ) -> Option<SharedSlice<'a>> {
+        let queue = self.queue.as_ref().filter(|_| self.accessible)?;
         let sge = self
             .sges()
             .get(index)
-            .filter(|sge| sge.key == LOCAL_DMA_LKEY)?;
+            .filter(|sge| sge.key == queue.local_dma_lkey)?;
         let start = usize::try_from(sge.address).ok()? as *mut u8;
         queue.hold(self.number, guard)?;
         // SAFETY: The consumer keeps the memory while the request is outstanding. That lasts for
@@ -186,10 +187,10 @@ impl Buffers {
     /// Every request of a QP's queue must be finished, signaled or not, and in the order of
     /// posting. If one is left out, the later ones get `None` until the QP is reset.
     #[inline]
-    pub fn finish(&mut self) -> Option<WrId> {
+    pub fn finish(&mut self) -> Option<FinishedWr> {
         self.used = 0;
-        let outstanding = core::mem::take(&mut self.outstanding);
-        let queue = self.queue.as_ref().filter(|_| outstanding)?;
+        let accessible = core::mem::take(&mut self.accessible);
+        let queue = self.queue.as_ref().filter(|_| accessible)?;
         // SAFETY: `self` was the only holder of the request, and is borrowed by no slice.
         unsafe { queue.finish(self.number, self.wr_id) }
     }
@@ -202,7 +203,7 @@ impl Buffers {
 /// The fields describe a request that is being posted to `queue`. The post succeeds if `stored` is
 /// set afterwards.
 pub struct SgList<'a> {
-    pub(crate) queue: &'a Arc<WorkQueue>,
+    pub(crate) queue: &'a Arc<WrTracker>,
     pub(crate) stored: &'a Cell<bool>,
     pub(crate) wr_id: u64,
     pub(crate) sges: &'a [Sge],
@@ -224,7 +225,7 @@ impl SgList<'_> {
     pub fn store(self, buffers: &mut Buffers) -> Result {
         if self.inline {
             let size = self.length().try_into()?;
-            let mut room = buffers.refill(size, true).ok_or(EINVAL)?;
+            let mut room = buffers.reset_for(size, true).ok_or(EINVAL)?;
             for sge in self.sges {
                 // SAFETY: The addresses of an inline send are pointers, valid during the post.
                 let data = unsafe {
@@ -239,7 +240,7 @@ impl SgList<'_> {
             }
         } else {
             let room = buffers
-                .refill(size_of_val(self.sges), false)
+                .reset_for(size_of_val(self.sges), false)
                 .ok_or(EINVAL)?;
             self.sges.write_to(room).map_err(|_| EINVAL)?;
         }
@@ -248,7 +249,7 @@ impl SgList<'_> {
         }
         // INVARIANT: The SGEs were just copied from this request, which `self` no longer holds.
         (buffers.number, buffers.wr_id) = (self.queue.post(), self.wr_id);
-        (buffers.writable, buffers.outstanding) = (self.writable, true);
+        (buffers.writable, buffers.accessible) = (self.writable, true);
         self.stored.set(true);
         Ok(())
     }

@@ -34,7 +34,7 @@ use crate::rdma::dma::{
 /// A request's number. Posting, finishing and polling run on different CPUs, so each counter has a
 /// cache line to itself.
 #[repr(align(64))]
-struct Counter(Atomic<u64>);
+struct PaddedNumber(Atomic<u64>);
 
 /// A send queue, a receive queue or an SRQ of a kernel consumer.
 ///
@@ -42,46 +42,48 @@ struct Counter(Atomic<u64>);
 ///
 /// `first` changes only while `access` is suspended. If `ordered`, the buffers of all requests
 /// below `finished` are out of the driver's reach.
-pub(crate) struct WorkQueue {
+pub(crate) struct WrTracker {
     id: u64,
     /// Whether requests complete in the order of posting. Those of an SRQ need not.
     ordered: bool,
+    pub(super) local_dma_lkey: u32,
     access: DmaAccess,
     /// The first request since the last reset.
     first: Atomic<u64>,
     /// The next request to be posted.
-    posted: Counter,
+    posted: PaddedNumber,
     /// The next request that may be finished.
-    finished: Counter,
+    finished: PaddedNumber,
     /// The lowest request whose completion may still be polled.
-    polled: Counter,
+    polled: PaddedNumber,
 }
 
 /// A request's `wr_id`, and the proof that its buffers are no longer in use.
 ///
 /// It makes a completion only for its own queue's QP and CQ. In any other it is ignored.
-pub struct WrId {
-    value: u64,
-    queue: u64,
+pub struct FinishedWr {
+    wr_id: u64,
+    queue_id: u64,
     number: u64,
 }
 
-impl WorkQueue {
+impl WrTracker {
     /// May sleep.
     ///
     /// # Safety
     ///
     /// No other queue may ever have the same `id`.
-    pub(crate) unsafe fn new(id: u64, ordered: bool) -> Result<Arc<Self>> {
+    pub(crate) unsafe fn new(id: u64, ordered: bool, local_dma_lkey: u32) -> Result<Arc<Self>> {
         // INVARIANT: There is no request yet.
         let queue = Self {
             id,
             ordered,
+            local_dma_lkey,
             access: DmaAccess::new()?,
             first: Atomic::new(0),
-            posted: Counter(Atomic::new(0)),
-            finished: Counter(Atomic::new(0)),
-            polled: Counter(Atomic::new(0)),
+            posted: PaddedNumber(Atomic::new(0)),
+            finished: PaddedNumber(Atomic::new(0)),
+            polled: PaddedNumber(Atomic::new(0)),
         };
         Ok(Arc::new(queue, GFP_KERNEL_ACCOUNT)?)
     }
@@ -104,10 +106,10 @@ impl WorkQueue {
     ///
     /// # Safety
     ///
-    /// The request's buffers must be out of the driver's reach from now on, and `value` must be its
+    /// The request's buffers must be out of the driver's reach from now on, and `wr_id` must be its
     /// `wr_id`. It may be finished only once.
     #[inline]
-    pub(super) unsafe fn finish(&self, number: u64, value: u64) -> Option<WrId> {
+    pub(super) unsafe fn finish(&self, number: u64, wr_id: u64) -> Option<FinishedWr> {
         if self.ordered {
             // Only one request has this number, so a load and a store need not be one operation.
             if self.finished.0.load(Acquire) != number {
@@ -116,33 +118,33 @@ impl WorkQueue {
             // INVARIANT: It held for all earlier requests, and the caller guarantees it for this.
             self.finished.0.store(number.wrapping_add(1), Release);
         }
-        Some(WrId {
-            value,
-            queue: self.id,
+        Some(FinishedWr {
+            wr_id,
+            queue_id: self.id,
             number,
         })
     }
 
     /// Returns whether `id` is of a request of this queue.
     #[inline]
-    pub(crate) fn has(&self, id: &WrId) -> bool {
-        id.queue == self.id
+    pub(crate) fn owns(&self, wr: &FinishedWr) -> bool {
+        wr.queue_id == self.id
     }
 
     /// Returns the `wr_id` to give to the consumer, unless that may have freed the request.
     #[inline]
-    pub(crate) fn poll(&self, id: WrId) -> Option<u64> {
-        if !self.has(&id) || id.number < self.first.load(Relaxed) {
+    pub(crate) fn take_wr_id(&self, wr: FinishedWr) -> Option<u64> {
+        if !self.owns(&wr) || wr.number < self.first.load(Relaxed) {
             return None;
         }
         if self.ordered {
             // A consumer that relies on the order cannot poll one CQ from two CPUs at once.
-            if id.number < self.polled.0.load(Relaxed) {
+            if wr.number < self.polled.0.load(Relaxed) {
                 return None;
             }
-            self.polled.0.store(id.number.wrapping_add(1), Relaxed);
+            self.polled.0.store(wr.number.wrapping_add(1), Relaxed);
         }
-        Some(id.value)
+        Some(wr.wr_id)
     }
 
     /// Takes back all requests that have been posted. Sleeps while their buffers are in use.

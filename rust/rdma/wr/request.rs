@@ -25,7 +25,7 @@ pub enum Operation<'a, D: Driver> {
     SendWithInvalidate {
         key: u32,
     },
-    Datagram {
+    UdSend {
         immediate: Option<[u8; 4]>,
         ah: &'a D::Ah,
         qpn: u32,
@@ -47,14 +47,14 @@ pub enum Operation<'a, D: Driver> {
         remote: Remote,
         add: u64,
     },
-    Invalidate {
+    LocalInv {
         key: u32,
     },
-    Register {
+    RegMr {
         mr: &'a D::Mr,
         key: u32,
-        access: u32,
-        start: u64,
+        access_flags: u32,
+        iova: u64,
         length: u64,
     },
 }

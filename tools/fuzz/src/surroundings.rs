@@ -4,7 +4,7 @@
 
 pub(crate) mod device {
     use kernel::sync::rcu::Guard;
-    use rdma_kernel::rdma::ah::Address;
+    use rdma_kernel::rdma::ah::AddressVector;
     use roce::{
         access::PdId,
         qp::Mtu, //
@@ -12,11 +12,11 @@ pub(crate) mod device {
 
     pub(crate) mod limits {
         use kernel::prelude::*;
-        use rdma_kernel::rdma::srq::Capacity;
+        use rdma_kernel::rdma::wr::QueueCap;
 
         pub(crate) const MAX_INLINE: u32 = 512;
 
-        pub(crate) fn check_queue(capacity: Capacity) -> Result {
+        pub(crate) fn check_queue(capacity: QueueCap) -> Result {
             (capacity.sges <= 32).then_some(()).ok_or(EINVAL)
         }
     }
@@ -26,10 +26,10 @@ pub(crate) mod device {
         pub(crate) port: Port,
     }
 
-    pub(crate) struct AhTable(pub(crate) Vec<(PdId, Address)>);
+    pub(crate) struct AhTable(pub(crate) Vec<(PdId, AddressVector)>);
 
     impl AhTable {
-        pub(crate) fn get(&self, number: u32, _: &Guard) -> Option<&(PdId, Address)> {
+        pub(crate) fn get(&self, number: u32, _: &Guard) -> Option<&(PdId, AddressVector)> {
             self.0.get(number as usize)
         }
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's own `RunLock`, `Drainable`, `WorkQueue` and `Ring` under loom, which tries the
+//! The module's own `RunLock`, `Drainable`, `WrTracker` and `Ring` under loom, which tries the
 //! orders in which threads can run and see each other's writes. It fails on a data race, and on a
 //! sleep that never ends.
 //!

@@ -19,8 +19,14 @@ pub mod wr {
     mod request;
 
     pub use buffers::*;
-    pub use queue::WrId;
+    pub use queue::FinishedWr;
     pub use request::*;
+
+    #[derive(Clone, Copy)]
+    pub struct QueueCap {
+        pub entries: u32,
+        pub sges: u32,
+    }
 }
 
 pub trait Driver {
@@ -30,22 +36,22 @@ pub trait Driver {
 
 pub mod ah {
     #[derive(Clone, Copy, Debug, PartialEq)]
-    pub struct Address(pub u32);
+    pub struct AddressVector(pub u32);
 
     pub trait Operations {
-        fn address(&self) -> &Address;
+        fn address(&self) -> &AddressVector;
     }
 
-    impl Operations for Address {
-        fn address(&self) -> &Address {
+    impl Operations for AddressVector {
+        fn address(&self) -> &AddressVector {
             self
         }
     }
 }
 
 pub mod qp {
-    pub struct Capacity {
-        pub send: super::srq::Capacity,
+    pub struct QpCap {
+        pub send: super::wr::QueueCap,
         pub inline: u32,
     }
 }
@@ -55,12 +61,6 @@ pub mod srq {
         cell::Cell,
         rc::Rc, //
     };
-
-    #[derive(Clone, Copy)]
-    pub struct Capacity {
-        pub entries: u32,
-        pub sges: u32,
-    }
 
     /// Counts the events.
     #[derive(Clone, Default)]

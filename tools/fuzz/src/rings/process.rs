@@ -60,8 +60,9 @@ pub(super) fn total(sges: &[u8]) -> u64 {
 
 /// Returns the driver's copy of SGEs or inline data, in which no address may count as the kernel's.
 pub(super) fn contents(buffers: &Buffers) -> &[u8] {
-    assert!((0..buffers.sges().len())
-        .all(|index| buffers.direct(index, &mut Default::default()).is_none()));
+    assert!((0..buffers.sges().len()).all(|index| buffers
+        .local_dma_slice(index, &mut Default::default())
+        .is_none()));
     buffers.inline().unwrap_or(buffers.sges().as_bytes())
 }
 

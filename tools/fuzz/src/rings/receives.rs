@@ -4,11 +4,9 @@
 
 use arbitrary::Arbitrary;
 use rdma_kernel::rdma::{
-    srq::{
-        Capacity,
-        Events, //
-    },
+    srq::Events,
     udata::Udata,
+    wr::QueueCap, //
 };
 use roce::{
     access::PdId,
@@ -49,7 +47,7 @@ enum Step {
 fn create(entries: u8, sges: u32) -> (RqStorage, Process) {
     let (udata, entries) = (Udata::default(), u32::from(entries % 20));
     let store =
-        RqStorage::new(Capacity { entries, sges }, None, Some(&udata)).expect("it is small");
+        RqStorage::new(QueueCap { entries, sges }, None, Some(&udata)).expect("it is small");
     let size = SGES + 16 * sges as usize;
     (store, Process::map(&udata, CONSUMER, entries, size))
 }

@@ -6,10 +6,10 @@ use std::collections::VecDeque;
 
 use arbitrary::Arbitrary;
 use rdma_kernel::rdma::{
-    ah::Address,
-    qp::Capacity,
-    srq,
-    udata::Udata, //
+    ah::AddressVector,
+    qp::QpCap,
+    udata::Udata,
+    wr::QueueCap, //
 };
 use roce::{
     access::{
@@ -209,7 +209,7 @@ fn verify_operand(entry: &[u8], request: &Request, operand: &Operand) {
     match (request.operation, operand) {
         (Operation::Invalid(_), _) => {}
         (Operation::Datagram { .. }, Operand::Datagram(address)) => {
-            assert_eq!(*address, Address(word(entry, AH)))
+            assert_eq!(*address, AddressVector(word(entry, AH)))
         }
         (Operation::Datagram { .. }, _) => panic!("its detail is wrong"),
         (_, operand) => assert!(matches!(operand, Operand::None)),
@@ -229,7 +229,7 @@ fn params(setup: &Setup) -> SqParams {
 }
 
 fn device() -> Device {
-    let handles = HANDLES.into_iter().map(PdId).zip((0..).map(Address));
+    let handles = HANDLES.into_iter().map(PdId).zip((0..).map(AddressVector));
     Device {
         ahs: AhTable(handles.collect()),
         port: Port(Mtu::fitting(MTU)),
@@ -239,8 +239,8 @@ fn device() -> Device {
 pub(super) fn check(mut script: Script<'_>) {
     let setup: Setup = script.take();
     let (entries, sges) = (u32::from(setup.entries % 20), u32::from(setup.sges % 33));
-    let mut capacity = Capacity {
-        send: srq::Capacity { entries, sges },
+    let mut capacity = QpCap {
+        send: QueueCap { entries, sges },
         inline: u32::from(setup.inline % 513),
     };
     let (device, udata) = (device(), Udata::default());

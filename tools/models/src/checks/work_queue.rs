@@ -13,14 +13,15 @@ use crate::{
             buffers::{
                 Buffers,
                 SgList,
-                Sge,
-                LOCAL_DMA_LKEY, //
+                Sge, //
             },
-            queue::WorkQueue,
+            queue::WrTracker,
         },
     },
     sync::Arc,
 };
+
+const LOCAL_DMA_LKEY: u32 = 1;
 
 /// Stands for the consumer's buffer, and says whether that is still allocated.
 struct Memory(Cell<bool>);
@@ -33,16 +34,16 @@ fn memory() -> Arc<Memory> {
 }
 
 /// Passes one request through the queue, so that each atomic is used before there are threads.
-fn queue(id: u64, ordered: bool) -> Arc<WorkQueue> {
+fn queue(id: u64, ordered: bool) -> Arc<WrTracker> {
     // SAFETY: No model has two queues with one ID.
-    let queue = unsafe { WorkQueue::new(id, ordered) }.expect("there is memory");
+    let queue = unsafe { WrTracker::new(id, ordered, LOCAL_DMA_LKEY) }.expect("there is memory");
     let mut first = post(&queue, 0);
-    assert!(first.direct(0, &mut DmaGuard::default()).is_some());
+    assert!(first.local_dma_slice(0, &mut DmaGuard::default()).is_some());
     assert_eq!(complete(&queue, &mut first), Some(0));
     queue
 }
 
-fn post(queue: &Arc<WorkQueue>, wr_id: u64) -> Buffers {
+fn post(queue: &Arc<WrTracker>, wr_id: u64) -> Buffers {
     let mut buffers = Buffers::new(16).expect("there is memory");
     let stored = std::cell::Cell::new(false);
     let list = SgList {
@@ -65,18 +66,18 @@ fn post(queue: &Arc<WorkQueue>, wr_id: u64) -> Buffers {
 /// Uses the request's buffer, and returns whether that was allowed.
 fn copy(buffers: &Buffers, memory: &Memory) -> bool {
     let mut guard = DmaGuard::default();
-    let slice = buffers.direct(0, &mut guard);
+    let slice = buffers.local_dma_slice(0, &mut guard);
     slice
         .map(|_| assert!(memory.0.get(), "it has been freed"))
         .is_some()
 }
 
-fn complete(queue: &WorkQueue, buffers: &mut Buffers) -> Option<u64> {
-    queue.poll(buffers.finish()?)
+fn complete(queue: &WrTracker, buffers: &mut Buffers) -> Option<u64> {
+    queue.take_wr_id(buffers.finish()?)
 }
 
 /// The consumer frees its buffer after `take_back`, while the driver copies and completes.
-fn race_with(take_back: fn(&WorkQueue)) {
+fn race_with(take_back: fn(&WrTracker)) {
     let (queue, memory) = (queue(1, true), memory());
     let (buffers, theirs) = (post(&queue, 1), memory.clone());
     let driver = loom::thread::spawn(move || {
@@ -90,12 +91,12 @@ fn race_with(take_back: fn(&WorkQueue)) {
 
 #[test]
 fn no_copy_outlives_a_reset() {
-    explore(3, || race_with(WorkQueue::reset));
+    explore(3, || race_with(WrTracker::reset));
 }
 
 #[test]
 fn no_copy_outlives_a_destruction() {
-    explore(3, || race_with(WorkQueue::destroy));
+    explore(3, || race_with(WrTracker::destroy));
 }
 
 #[test]
@@ -124,7 +125,7 @@ fn a_reset_takes_back_only_the_earlier_requests() {
         queue.reset();
         let mut later = post(&queue, 3);
         assert!(!copy(&unfinished, &memory) && copy(&later, &memory));
-        assert_eq!(queue.poll(finished.expect("it was the oldest")), None);
+        assert_eq!(queue.take_wr_id(finished.expect("it was the oldest")), None);
         assert_eq!(complete(&queue, &mut unfinished), None);
         assert_eq!(complete(&queue, &mut later), Some(3));
     });
@@ -136,8 +137,8 @@ fn only_an_srq_completes_out_of_order() {
         for (id, ordered) in [(1, true), (2, false)] {
             let queue = queue(id, ordered);
             let [first, second] = [1, 2].map(|id| post(&queue, id).finish().expect("in order"));
-            assert_eq!(queue.poll(second), Some(2));
-            assert_eq!(queue.poll(first), (!ordered).then_some(1));
+            assert_eq!(queue.take_wr_id(second), Some(2));
+            assert_eq!(queue.take_wr_id(first), (!ordered).then_some(1));
         }
     });
 }
@@ -156,7 +157,9 @@ fn a_request_completes_once_and_only_on_its_own_queue() {
 fn the_buffer_of_a_send_is_read_only() {
     explore(0, || {
         let (buffers, mut guard) = (post(&queue(1, true), 1), DmaGuard::default());
-        let slice = buffers.direct(0, &mut guard).expect("it is outstanding");
+        let slice = buffers
+            .local_dma_slice(0, &mut guard)
+            .expect("it is outstanding");
         assert_eq!(slice.write(&[]), None);
     });
 }
@@ -165,7 +168,7 @@ fn the_buffer_of_a_send_is_read_only() {
 fn an_sge_from_userspace_is_no_pointer() {
     explore(0, || {
         let mut buffers = post(&queue(1, true), 1);
-        buffers.refill(16, false).expect("it has room");
+        buffers.reset_for(16, false).expect("it has room");
         assert_eq!({ buffers.sges()[0].key }, LOCAL_DMA_LKEY);
         assert!(!copy(&buffers, &memory()) && buffers.finish().is_none());
     });

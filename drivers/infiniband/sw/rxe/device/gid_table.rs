@@ -17,11 +17,11 @@ use kernel::{
 use rdma_kernel::{
     net::{
         Arrival,
-        Interface,
         NetDevice,
+        NetDeviceId,
         RouteCache, //
     },
-    rdma::ah::Address,
+    rdma::ah::AddressVector,
     sync::Table,
 };
 
@@ -30,14 +30,14 @@ pub(crate) struct GidEntry {
     pub(crate) address: Ipv6Addr,
     /// The cached routes from this address.
     pub(crate) routes: RouteCache,
-    pub(crate) interface: Interface,
+    pub(crate) interface: NetDeviceId,
     index: u16,
 }
 
 impl GidEntry {
     /// May sleep.
     pub(crate) fn new(index: u16, address: Ipv6Addr, netdev: &NetDevice) -> Result<Self> {
-        let interface = netdev.interface(&rcu::read_lock());
+        let interface = netdev.id(&rcu::read_lock());
         Ok(Self {
             address,
             routes: RouteCache::new(netdev)?,
@@ -50,7 +50,7 @@ impl GidEntry {
     #[inline]
     pub(crate) fn is_on(&self, arrival: Arrival) -> bool {
         match arrival {
-            Arrival::Network(interface) | Arrival::Direct(interface) => interface == self.interface,
+            Arrival::Network(interface) | Arrival::Local(interface) => interface == self.interface,
             Arrival::Loopback(namespace) => {
                 namespace == self.interface.namespace && self.routes.device().is_loopback()
             }
@@ -75,12 +75,13 @@ impl GidEntry {
             Arrival::Loopback(namespace) => {
                 namespace == self.interface.namespace && (link_local || own.vrf(rcu).is_none())
             }
-            Arrival::Network(interface) | Arrival::Direct(interface) => {
+            Arrival::Network(interface) | Arrival::Local(interface) => {
                 let Some(other) = own.find(interface, rcu) else {
                     return false;
                 };
                 let vrf = own.vrf(rcu);
-                let vlans = |netdev| NetDevice::stack(netdev, rcu).filter_map(NetDevice::vlan);
+                let vlans =
+                    |netdev| NetDevice::self_and_lowers(netdev, rcu).filter_map(NetDevice::vlan);
                 // The VRF's own interface belongs to none of the VLANs in it.
                 let on_vrf = vrf == Some(interface.index) || vrf == Some(self.interface.index);
                 !link_local && other.vrf(rcu) == vrf && (on_vrf || vlans(own).eq(vlans(other)))
@@ -91,7 +92,7 @@ impl GidEntry {
     /// Returns the VLAN ID for a UD completion. ib_core finds the GID entry again by that ID, which
     /// it takes from the interface or its lower interface (`rdma_read_gid_l2_fields`).
     pub(crate) fn vlan(&self, rcu: &rcu::Guard) -> Option<u16> {
-        let mut stack = self.routes.device().stack(rcu);
+        let mut stack = self.routes.device().self_and_lowers(rcu);
         stack.next()?.vlan().or_else(|| stack.next()?.vlan())
     }
 }
@@ -99,7 +100,7 @@ impl GidEntry {
 /// The address and the interface that a GID index has, or last had. It outlives the entry.
 pub(super) struct IndexRecord {
     address: Ipv6Addr,
-    interface: Interface,
+    interface: NetDeviceId,
     /// The index at which that address was last found, to spare each packet a search.
     found_at: Atomic<u32>,
 }
@@ -148,7 +149,7 @@ impl GidTable {
     #[inline]
     pub(super) fn get<'a>(
         &'a self,
-        address: &Address,
+        address: &AddressVector,
         rcu: &'a rcu::Guard,
     ) -> Option<&'a GidEntry> {
         self.current
@@ -159,7 +160,7 @@ impl GidTable {
     /// Returns what the source index of `address` stood for when `address` was made.
     pub(super) fn record<'a>(
         &'a self,
-        address: &Address,
+        address: &AddressVector,
         rcu: &'a rcu::Guard,
     ) -> Option<&'a IndexRecord> {
         self.records

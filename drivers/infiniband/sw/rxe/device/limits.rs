@@ -14,7 +14,7 @@ use kernel::{
 };
 use rdma_kernel::rdma::{
     device::Limits,
-    srq::Capacity, //
+    wr::QueueCap, //
 };
 
 use super::Device;
@@ -47,7 +47,7 @@ pub(crate) const LIMITS: Limits = Limits {
 };
 
 /// Checks the size that is asked of a send or receive queue.
-pub(crate) fn check_queue(capacity: Capacity) -> Result {
+pub(crate) fn check_queue(capacity: QueueCap) -> Result {
     (capacity.entries <= LIMITS.max_qp_wr && capacity.sges <= LIMITS.max_sge)
         .then_some(())
         .ok_or(EINVAL)

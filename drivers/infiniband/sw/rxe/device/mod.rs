@@ -30,7 +30,7 @@ use rdma_kernel::{
         NetDevice,
         Pool, //
     },
-    rdma::ah::Address,
+    rdma::ah::AddressVector,
     sync::Table,
 };
 use roce::access::PdId;
@@ -88,7 +88,7 @@ pub(crate) struct Device {
     pub(crate) doorbell_batching: Atomic<bool>,
     /// The address handles of userspace, each with its PD, by the number that WQEs name them by.
     #[pin]
-    pub(crate) ahs: Table<(PdId, Address)>,
+    pub(crate) ahs: Table<(PdId, AddressVector)>,
     /// The memory in the out-of-order queues of all its QPs.
     pub(crate) ooo_bytes: Atomic<usize>,
     object_counts: ObjectCounts,
@@ -121,7 +121,7 @@ impl Device {
     #[inline]
     pub(crate) fn source_gid<'a>(
         &'a self,
-        address: &Address,
+        address: &AddressVector,
         rcu: &'a rcu::Guard,
     ) -> Option<&'a GidEntry> {
         let entry = self.port.gids.get(address, rcu);
@@ -132,7 +132,7 @@ impl Device {
     #[inline(never)]
     fn moved_source_gid<'a>(
         &'a self,
-        address: &Address,
+        address: &AddressVector,
         rcu: &'a rcu::Guard,
     ) -> Option<&'a GidEntry> {
         let old = self.port.gids.record(address, rcu)?;

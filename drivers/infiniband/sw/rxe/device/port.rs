@@ -13,8 +13,8 @@ use kernel::{
     },
 };
 use rdma_kernel::net::{
-    Interface,
     NetDevice, //
+    NetDeviceId,
 };
 use roce::{
     qp::Mtu,
@@ -29,7 +29,7 @@ use super::{
 #[pin_data]
 pub(crate) struct Port {
     /// The network interface that the device was added to.
-    pub(crate) interface: Interface,
+    pub(crate) interface: NetDeviceId,
     #[pin]
     pub(crate) gids: GidTable,
     #[pin]
@@ -40,7 +40,7 @@ pub(crate) struct Port {
 
 impl Port {
     pub(super) fn new(netdev: &NetDevice) -> impl PinInit<Self> + '_ {
-        let interface = netdev.interface(&rcu::read_lock());
+        let interface = netdev.id(&rcu::read_lock());
         pin_init!(Self {
             interface,
             gids <- GidTable::new(),

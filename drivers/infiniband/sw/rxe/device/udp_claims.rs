@@ -30,7 +30,7 @@ pub(crate) struct UdpClaims {
 
 impl UdpClaims {
     pub(crate) fn new(tunnel: &Arc<Tunnel>, netdev: &NetDevice) -> Result<Self> {
-        let namespace = netdev.interface(&rcu::read_lock()).namespace;
+        let namespace = netdev.id(&rcu::read_lock()).namespace;
         Ok(Self {
             tunnel: tunnel.clone(),
             own: Some((namespace, tunnel.claim(netdev)?)),
@@ -40,7 +40,7 @@ impl UdpClaims {
 
     /// Opens the port for the GID at `index`, if its `netdev` is in another namespace.
     pub(crate) fn add_gid(&mut self, index: u16, netdev: &NetDevice) -> Result {
-        let namespace = netdev.interface(&rcu::read_lock()).namespace;
+        let namespace = netdev.id(&rcu::read_lock()).namespace;
         if self.own.as_ref().is_some_and(|(own, _)| *own != namespace) {
             let claim = self.tunnel.claim(netdev)?;
             self.foreign
@@ -49,7 +49,7 @@ impl UdpClaims {
         Ok(())
     }
 
-    pub(crate) fn remove_gid(&mut self, index: u16) {
+    pub(crate) fn del_gid(&mut self, index: u16) {
         self.foreign.remove(&index);
     }
 

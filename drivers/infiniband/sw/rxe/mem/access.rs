@@ -13,10 +13,7 @@ use kernel::{
 use rdma_kernel::{
     rdma::{
         dma::DmaGuard,
-        wr::{
-            Buffers,
-            LOCAL_DMA_LKEY, //
-        },
+        wr::Buffers, //
     },
     sync::{
         DrainGuard,
@@ -51,7 +48,8 @@ use super::{
     },
     keys::{
         KeyEntry,
-        Mkey, //
+        Mkey,
+        LOCAL_DMA_LKEY, //
     },
     odp::PageFaults,
     Backing, KeyTable,
@@ -185,8 +183,8 @@ impl<'a> MemoryAccess<'a> {
         let kernel = |memory: Option<_>| Ok((Mapping::KernelMr(memory.ok_or(BadAccess)?), offset));
         let memory = match backing {
             Backing::Umem(memory) => return Ok((Mapping::Umem(memory), offset)),
-            Backing::FastReg(pages) => return kernel(pages.access(&mut self.mr_guard)),
-            Backing::Dma(memory) => return kernel(memory.access(&mut self.mr_guard)),
+            Backing::FastReg(pages) => return kernel(pages.memory(&mut self.mr_guard)),
+            Backing::Dma(memory) => return kernel(memory.memory(&mut self.mr_guard)),
             Backing::OnDemand(memory) => memory,
             Backing::Gone | Backing::Window(..) => return Err(BadAccess),
         };
@@ -229,7 +227,7 @@ impl<'a> MemoryAccess<'a> {
             let (mapping, start) = match sge.key {
                 // This fails for userspace, which cannot use the local DMA key.
                 LOCAL_DMA_LKEY => {
-                    let slice = buffers.direct(index, &mut self.queue_guard);
+                    let slice = buffers.local_dma_slice(index, &mut self.queue_guard);
                     (Mapping::LocalDmaLkey(slice.ok_or(BadAccess)?), 0)
                 }
                 _ => self.translate(pd_id, Key(sge.key), sge.address, sge.length.into(), access)?,

@@ -13,7 +13,7 @@ use kernel::{
     },
 };
 use rdma_kernel::rdma::dma::{
-    PageList,
+    FastRegRanges,
     Scatterlist, //
 };
 
@@ -27,13 +27,13 @@ use super::{
 pub(crate) struct StagedPages {
     pub(super) entry: KeyEntry,
     #[pin]
-    pub(super) pages: SpinLockIrq<PageList>,
+    pub(super) pages: SpinLockIrq<FastRegRanges>,
 }
 
 impl StagedPages {
     /// Makes room for `count` contiguous ranges of the MR that `owner` owns. May sleep.
     pub(crate) fn new(owner: &KeyOwner, count: u32) -> Result<Arc<Self>> {
-        let (entry, pages) = (owner.entry.clone(), PageList::new(count)?);
+        let (entry, pages) = (owner.entry.clone(), FastRegRanges::new(count)?);
         let staged = pin_init!(Self { entry, pages <- new_spinlock_irq!(pages) });
         Arc::pin_init(staged, GFP_KERNEL)
     }

@@ -21,7 +21,7 @@ use rdma_kernel::{
     rdma::{
         dma::{
             DmaMr,
-            PageList, //
+            FastRegRanges, //
         },
         odp::OnDemand,
         umem::Umem,
@@ -45,6 +45,9 @@ use roce::{
 
 use crate::device::limits::ObjectQuota;
 
+/// The L_Key with which a kernel consumer's SGE holds a DMA address. No MR or MW has its index.
+pub(crate) const LOCAL_DMA_LKEY: u32 = 1;
+
 /// The memory behind a key.
 pub(crate) enum Backing {
     /// The MR or MW has been destroyed.
@@ -56,7 +59,7 @@ pub(crate) enum Backing {
     /// All of the kernel's memory, by address.
     Dma(DmaMr),
     /// The pages of a kernel consumer's last fast registration.
-    FastReg(PageList),
+    FastReg(FastRegRanges),
     /// An MW, and what it is bound to.
     Window(Option<Binding>),
 }

@@ -21,7 +21,8 @@ pub(crate) use self::{
     keys::{
         Backing,
         KeyOwner,
-        KeyTable, //
+        KeyTable,
+        LOCAL_DMA_LKEY, //
     },
     odp::prefetch,
 };

@@ -8,13 +8,13 @@ use core::net::{
 };
 
 use kernel::prelude::*;
-use rdma_kernel::rdma::ah::Address;
+use rdma_kernel::rdma::ah::AddressVector;
 use roce::qp::Qpn;
 
 /// An address vector, and the UDP source port to use with it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Path {
-    pub(crate) address: Address,
+    pub(crate) address: AddressVector,
     pub(crate) source_port: u16,
 }
 
@@ -22,7 +22,7 @@ impl Path {
     /// Returns the path from the `local` QP to the `remote` one at `address`. Their numbers decide
     /// the source port, so that switches and NICs can spread QPs over their links and queues.
     #[inline]
-    pub(crate) fn new(address: Address, local: Qpn, remote: Qpn) -> Self {
+    pub(crate) fn new(address: AddressVector, local: Qpn, remote: Qpn) -> Self {
         Self {
             address,
             source_port: address.source_port(local.get(), remote.get()),
@@ -44,7 +44,7 @@ pub(crate) fn canonical_gid(gid: Ipv6Addr) -> Ipv6Addr {
 }
 
 /// Returns `address` with a canonical destination, if both its ends have the same IP version.
-pub(crate) fn check_address(mut address: Address) -> Result<Address> {
+pub(crate) fn check_address(mut address: AddressVector) -> Result<AddressVector> {
     address.destination = canonical_gid(address.destination);
     let ipv4 = |address: Ipv6Addr| address.to_ipv4_mapped().is_some();
     (ipv4(address.source) == ipv4(address.destination))

@@ -19,7 +19,7 @@ use rdma_kernel::{
         Batch,
         Datagrams,
         Flow,
-        Socket,
+        TxQueueLimit,
         Wake,
         Writer, //
     },
@@ -60,11 +60,11 @@ pub(crate) struct TxState<W: Wake> {
 }
 
 impl<W: Wake> TxState<W> {
-    /// `waker` is called when `socket` has room again. May sleep.
-    pub(crate) fn new(socket: Arc<Socket>, waker: W) -> Result<Self> {
+    /// `waker` is called when `tx_limit` has room again. May sleep.
+    pub(crate) fn new(tx_limit: Arc<TxQueueLimit>, waker: W) -> Result<Self> {
         let [low, high, ..] = random::next_u32().to_ne_bytes();
         Ok(Self {
-            writer: Writer::new(socket, waker)?,
+            writer: Writer::new(tx_limit, waker)?,
             next_id: u16::from_ne_bytes([low, high]),
             seeds: SeedCache::default(),
         })
@@ -232,7 +232,7 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
                 writer.send(batch, &flow, checksum, &gid.routes, &rcu).ok()
             }
             None => batch
-                .loop_back(&flow, gid.interface)
+                .into_local_datagrams(&flow, gid.interface)
                 .map(|datagrams| self.loopback.deliver(datagrams, &rcu)),
         });
         if sent.is_none() {

@@ -78,7 +78,7 @@ impl Backlog {
         self.footprint = 0;
         let dropped = core::iter::from_fn(|| self.searched.pop_front());
         Some(dropped.fold(index.into(), |count: u64, datagrams| {
-            count.wrapping_add(datagrams.number().into())
+            count.wrapping_add(datagrams.count().into())
         }))
     }
 }

@@ -73,7 +73,7 @@ impl QpTable {
         let head = payloads.peek(&mut list).unwrap_or_default().first;
         let (mut start, mut bth_prefix, mut current) =
             (0, wire::bth_prefix(head), wire::peek(head));
-        for index in 1..datagrams.number() {
+        for index in 1..datagrams.count() {
             payloads.advance();
             let head = payloads.peek(&mut list).unwrap_or_default().first;
             if wire::bth_prefix(head) == bth_prefix {
@@ -110,7 +110,7 @@ impl QpTable {
         context: Context,
         rcu: &rcu::Guard,
     ) {
-        let (arrival, number) = (datagrams.arrival(), datagrams.number());
+        let (arrival, number) = (datagrams.arrival(), datagrams.count());
         let delivered = destination.and_then(|(qpn, half)| {
             let flow = || datagrams.flow().ok_or(Counter::DropIpHeader);
             let qp = match qpn {
@@ -243,7 +243,7 @@ impl Qp {
             }
         };
         if let Err(datagrams) = rx_queue.push(datagrams) {
-            return this.count(Counter::DropBacklog, datagrams.number().into());
+            return this.count(Counter::DropBacklog, datagrams.count().into());
         }
         // Completions on two CQs have no order, so with two the halves stay independent.
         if half == Half::Requester && Arc::ptr_eq(&this.send_cq, &this.receive_cq) {

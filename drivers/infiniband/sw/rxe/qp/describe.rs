@@ -6,7 +6,7 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use rdma_kernel::rdma::details::Details;
+use rdma_kernel::rdma::driver_attrs::DriverAttrs;
 use roce::qp::Transport;
 
 use super::{
@@ -16,13 +16,13 @@ use super::{
 use crate::sched::affinity::RingPlacement;
 
 impl QpHandle {
-    pub(crate) fn fill_details(&self, details: &mut Details) -> Result {
+    pub(crate) fn fill_details(&self, details: &mut DriverAttrs) -> Result {
         let _attributes = self.attributes.lock();
         describe(&self.qp, details)
     }
 }
 
-fn describe(qp: &Arc<Qp>, details: &mut Details) -> Result {
+fn describe(qp: &Arc<Qp>, details: &mut DriverAttrs) -> Result {
     if let Some(cause) = qp.cause.name() {
         details.text(c"error", cause)?;
     }
@@ -52,7 +52,7 @@ fn describe(qp: &Arc<Qp>, details: &mut Details) -> Result {
 }
 
 fn ring_placement(
-    details: &mut Details,
+    details: &mut DriverAttrs,
     (flags, node): (&CStr, &CStr),
     ring_placement: &RingPlacement,
 ) -> Result {

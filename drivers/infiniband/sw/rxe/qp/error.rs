@@ -23,12 +23,12 @@ use super::Qp;
 use crate::trace;
 
 impl Qp {
-    /// Moves the QP to `Error` or `SendError`, and has both tasks run to flush their queues. Returns
+    /// Moves the QP to `Error` or `Sqe`, and has both tasks run to flush their queues. Returns
     /// false if its state did not allow that, or was as bad already.
     pub(super) fn enter_error(this: &Arc<Self>, new: State) -> bool {
         let changes = |old| match old {
             State::Reset | State::Error => false,
-            State::Rts | State::SendDrain => true,
+            State::Rts | State::Sqd => true,
             _ => new == State::Error,
         };
         let mut old = this.state();

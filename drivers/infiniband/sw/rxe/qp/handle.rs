@@ -20,13 +20,13 @@ use kernel::{
 use rdma_kernel::{
     net::{
         NetDevice,
-        Socket, //
+        TxQueueLimit, //
     },
     rdma::{
         qp::{
             Attributes,
-            Capacity,
-            Events,
+            IbQpRef,
+            QpCap,
             QpType,
             State, //
         },
@@ -87,7 +87,7 @@ pub(crate) struct QpInit<'a> {
     pub(crate) pd_id: PdId,
     pub(crate) preferences: &'a Mutex<Preferences>,
     pub(crate) qp_type: QpType,
-    pub(crate) capacity: Capacity,
+    pub(crate) capacity: QpCap,
     pub(crate) signal_all: bool,
     pub(crate) send_cq: &'a Arc<Cq>,
     pub(crate) receive_cq: &'a Arc<Cq>,
@@ -155,7 +155,7 @@ pub(crate) struct QpHandle {
 
 impl QpHandle {
     /// Creates a QP in the reset state. It belongs to userspace if there is `udata`.
-    pub(crate) fn new(mut init: QpInit<'_>, events: Events, udata: Option<&Udata>) -> Result<Self> {
+    pub(crate) fn new(mut init: QpInit<'_>, ib_qp: IbQpRef, udata: Option<&Udata>) -> Result<Self> {
         let device = &init.device_qps.device;
         let number = QpnOwner::reserve(init.device_qps, matches!(init.qp_type, QpType::Gsi))?;
         let mut placement = init.preferences.lock().plan(init.srq.is_none())?;
@@ -172,7 +172,7 @@ impl QpHandle {
             number: qpn,
             transport: init.transport(),
             user: udata.is_some(),
-            events,
+            ib_qp,
             placement,
             counters: QpCounters::new(device.clone(), qpn),
             state: Atomic::new(State::Reset as u32),
@@ -201,15 +201,15 @@ impl QpHandle {
         };
 
         let qp = &handle.qp;
-        let socket = Socket::new(qp.transport == Transport::Ud)?;
-        let socket = Arc::new(socket, GFP_KERNEL_ACCOUNT)?;
+        let tx_limit = TxQueueLimit::new(qp.transport == Transport::Ud)?;
+        let tx_limit = Arc::new(tx_limit, GFP_KERNEL_ACCOUNT)?;
         let settings = modify::protocol_attributes(qp, &attributes);
         let slots = array::new(sq.max_outstanding(), || sq.new_wqe().map(roce::Slot::new))?;
         let requester = roce::Requester::new(settings, slots);
-        let state = TaskState::new(qp, requester, SendState::new(sq), socket.clone())?;
+        let state = TaskState::new(qp, requester, SendState::new(sq), tx_limit.clone())?;
         qp.requester.open(state);
         let responder = roce::Responder::new(settings, KVec::new());
-        let state = TaskState::new(qp, responder, recv_wqe, socket)?;
+        let state = TaskState::new(qp, responder, recv_wqe, tx_limit)?;
         qp.responder.open(state);
         handle.number.publish(qp.clone())?;
         Ok(handle)

@@ -40,7 +40,7 @@ use kernel::{
     workqueue::Work,
 };
 use rdma_kernel::rdma::qp::{
-    Events,
+    IbQpRef,
     State, //
 };
 use roce::{
@@ -92,7 +92,7 @@ pub(crate) struct Qp {
     /// Whether it belongs to userspace, and not to a kernel consumer.
     user: bool,
     /// Raises its asynchronous events.
-    events: Events,
+    ib_qp: IbQpRef,
     pub(crate) placement: Placement,
     pub(crate) counters: QpCounters,
     /// A [`State`]. It changes only while the run lock of one of the tasks is held, except

@@ -92,9 +92,8 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
         let mut new = change.apply(&old)?;
         let address = new.address.map(check_address).transpose()?;
         // In the SQD state, attributes may change only once the send queue has drained.
-        let draining = old.state == State::SendDrain
-            && new.state == State::SendDrain
-            && requester.machine.is_busy();
+        let draining =
+            old.state == State::Sqd && new.state == State::Sqd && requester.machine.is_busy();
         if new.max_rd_atomic.max(new.max_dest_rd_atomic) > LIMITS.max_qp_rd_atom || draining {
             return Err(EINVAL);
         }
@@ -132,7 +131,7 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
             }
             (State::Init, State::Rtr) => responder.machine.restart(Psn::new(new.rq_psn)),
             (State::Rtr, State::Rts) => requester.machine.restart(Psn::new(new.sq_psn)),
-            (State::Rts, State::SendDrain) => requester
+            (State::Rts, State::Sqd) => requester
                 .machine
                 .announce_drain(change.wants_sq_drained_event()),
             _ => {}
@@ -142,7 +141,7 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
         }
         match new.state {
             State::Error => qp.cause.note(Cause::Requested),
-            State::SendError => {}
+            State::Sqe => {}
             _ => qp.cause.forget(),
         }
         if new.path_mtu != old.path_mtu && new.path_mtu > qp.device.port.mtu().code().into() {
@@ -154,8 +153,8 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
         Ok(old.state)
     });
     // The tasks have work to resume after SQD, to drain in SQD, and to flush in the error state.
-    if changed.ok_or(EINVAL)?? == State::SendDrain
-        || matches!(attributes.state, State::SendDrain | State::Error)
+    if changed.ok_or(EINVAL)?? == State::Sqd
+        || matches!(attributes.state, State::Sqd | State::Error)
     {
         Qp::schedule(qp, Half::Requester);
         Qp::schedule(qp, Half::Responder);
@@ -167,7 +166,7 @@ fn query(qp: &Arc<Qp>, attributes: &Attributes) -> Attributes {
     let mut now = *attributes;
     Qp::with_tasks_locked(qp, |requester, responder| {
         now.state = qp.state();
-        now.sq_draining = now.state == State::SendDrain && requester.machine.is_busy();
+        now.sq_draining = now.state == State::Sqd && requester.machine.is_busy();
         now.sq_psn = requester.machine.psn().get();
         now.rq_psn = responder.machine.psn().get();
     });

@@ -212,9 +212,9 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
             Operation::Atomic(_, Atomic::FetchAdd(_)) => Opcode::FetchAdd,
             Operation::Atomic(_, Atomic::Write(_)) => Opcode::AtomicWrite,
             Operation::Flush { .. } => Opcode::Flush,
-            Operation::Local(Local::Register(_)) => Opcode::Register,
-            Operation::Local(Local::Invalidate(_)) => Opcode::Invalidate,
-            Operation::Local(Local::Bind(_)) => Opcode::Bind,
+            Operation::Local(Local::Register(_)) => Opcode::RegMr,
+            Operation::Local(Local::Invalidate(_)) => Opcode::LocalInv,
+            Operation::Local(Local::Bind(_)) => Opcode::BindMw,
         };
         if opcode == Opcode::Send && status == Status::Success {
             self.count(Counter::Sends);
@@ -228,7 +228,7 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
                 src_qp: 0,
                 immediate: None,
                 invalidated: None,
-                network: None,
+                grh: None,
             };
             self.report(wr_id, completion, false);
         }

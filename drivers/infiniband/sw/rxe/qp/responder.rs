@@ -8,8 +8,9 @@ use kernel::{
     sync::Arc, //
 };
 use rdma_kernel::rdma::cq::{
+    self,
     Completion,
-    Network,
+    GrhInfo,
     Opcode, //
 };
 use roce::{
@@ -99,7 +100,7 @@ impl ResponderOps for TaskContext<'_, Responding> {
 
     fn network_header(&self) -> [u8; 40] {
         self.origin.map_or([0; 40], |origin| {
-            origin.flow.ip_header(origin.size.try_into().unwrap_or(0))
+            cq::grh(&origin.flow, origin.size.try_into().unwrap_or(0))
         })
     }
 
@@ -125,7 +126,7 @@ impl ResponderOps for TaskContext<'_, Responding> {
             src_qp: received.source.get(),
             immediate: None,
             invalidated: None,
-            network: origin.map(|origin| Network {
+            grh: origin.map(|origin| GrhInfo {
                 ipv4: origin.flow.ipv4().is_some(),
                 vlan: origin.vlan,
             }),

@@ -208,12 +208,12 @@ impl<R: Role> TaskContext<'_, R> {
     fn batch_header(&mut self, batch: &RxBatch<'_>, flow: &Flow) -> BatchHeader {
         // Packets between two QPs with the same address have no ICRC.
         let trusted =
-            batch.from_ooo_queue || matches!(batch.datagrams.arrival(), Arrival::Direct(_));
+            batch.from_ooo_queue || matches!(batch.datagrams.arrival(), Arrival::Local(_));
         BatchHeader {
             traffic_class: flow.traffic_class,
             first: IpIdHint {
                 id: flow.id,
-                index: batch.datagrams.offset(),
+                index: batch.datagrams.first_index(),
             },
             seed: (!trusted).then(|| self.seeds.get(flow)),
         }
@@ -234,7 +234,7 @@ impl<R: Role> TaskContext<'_, R> {
         let flow = match self.check_addresses(datagrams) {
             Ok(origin) => self.origin.insert(origin).flow,
             Err(reason) => {
-                qp.count(reason, datagrams.number().into());
+                qp.count(reason, datagrams.count().into());
                 return None;
             }
         };

@@ -11,7 +11,7 @@ use kernel::{
     sync::Arc, //
 };
 use rdma_kernel::{
-    net::Socket,
+    net::TxQueueLimit,
     sync::{
         RunLock,
         RunLockGuard, //
@@ -77,13 +77,13 @@ impl<R: Role> TaskState<R> {
         qp: &Arc<Qp>,
         machine: R::Machine,
         queue: R::Queue,
-        socket: Arc<Socket>,
+        tx_limit: Arc<TxQueueLimit>,
     ) -> Result<KBox<Self>> {
         let state = Self {
             machine,
             queue,
             path: None,
-            tx: TxState::new(socket, Waker(qp.clone(), R::HALF))?,
+            tx: TxState::new(tx_limit, Waker(qp.clone(), R::HALF))?,
             backlog: Backlog::default(),
             ooo_queue: OooQueue::new(qp.device.clone()),
             seeds: SeedCache::default(),

@@ -7,7 +7,7 @@ use rdma_kernel::{
     rdma::{
         cq::Completion,
         qp,
-        wr::WrId, //
+        wr::FinishedWr, //
     },
     time,
 };
@@ -231,19 +231,19 @@ impl<R: Role> TaskContext<'_, R> {
     #[inline]
     pub(super) fn report(
         &mut self,
-        wr_id: (u64, Option<WrId>),
+        wr_id: (u64, Option<FinishedWr>),
         completion: Completion,
         solicited: bool,
     ) {
         trace::completion(&self.qp.number, wr_id.0, &completion);
-        let qp = (self.qp.number, &self.qp.events);
+        let qp = (self.qp.number, &self.qp.ib_qp);
         match Cq::push(R::cq(self.qp), qp, wr_id, completion, solicited) {
             Outcome::Quiet => {}
             Outcome::Notify => self.notify = true,
             Outcome::Overflow => {
                 self.qp.cause.note(Cause::CqOverflow);
                 if Qp::enter_error(self.qp, qp::State::Error) {
-                    self.qp.events.raise(qp::Event::Fatal);
+                    self.qp.ib_qp.raise(qp::Event::Fatal);
                 }
             }
         }
@@ -263,8 +263,8 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
             qp::State::Init => State::Init,
             qp::State::Rtr => State::Rtr,
             qp::State::Rts => State::Rts,
-            qp::State::SendDrain => State::SendDrain,
-            qp::State::SendError => State::SendError,
+            qp::State::Sqd => State::SendDrain,
+            qp::State::Sqe => State::SendError,
             qp::State::Error => State::Error,
         }
     }
@@ -280,7 +280,7 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
         Qp::enter_error(
             self.qp,
             if state == State::SendError {
-                qp::State::SendError
+                qp::State::Sqe
             } else {
                 qp::State::Error
             },
@@ -293,7 +293,7 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
             Event::AccessError => self.qp.cause.note(Cause::PeerAccess),
             _ => {}
         }
-        self.qp.events.raise(match event {
+        self.qp.ib_qp.raise(match event {
             Event::Established => qp::Event::CommEst,
             Event::Drained => qp::Event::SqDrained,
             Event::RequestError => qp::Event::RequestError,

@@ -43,7 +43,7 @@ impl DeviceQps {
         let mut unnoticed = false;
         for qp in self.kernel_rc_qps(&rcu::read_lock()) {
             if Qp::enter_error(qp, State::Error) {
-                qp.events.raise(Event::Fatal);
+                qp.ib_qp.raise(Event::Fatal);
                 unnoticed = true;
             }
         }

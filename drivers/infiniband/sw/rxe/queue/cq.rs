@@ -42,7 +42,7 @@ use rdma_kernel::{
         },
         qp,
         udata::Udata,
-        wr::WrId,
+        wr::FinishedWr,
     },
 };
 use roce::qp::Qpn;
@@ -172,12 +172,12 @@ impl Cq {
     }
 
     /// Adds the completion of a work request, which userspace knows by `id` and a kernel consumer
-    /// by `wr_id`. Likewise userspace is told the `qpn`, and a kernel consumer the `qp` itself.
+    /// by `wr`. Likewise userspace is told the `qpn`, and a kernel consumer the `qp` itself.
     #[inline]
     pub(crate) fn push(
         this: &Arc<Self>,
-        (qpn, qp): (Qpn, &qp::Events),
-        (id, wr_id): (u64, Option<WrId>),
+        (qpn, qp): (Qpn, &qp::IbQpRef),
+        (id, wr): (u64, Option<FinishedWr>),
         completion: Completion,
         solicited: bool,
     ) -> Outcome {
@@ -191,8 +191,8 @@ impl Cq {
                 stored.map(|_| ring.advance(1)).is_some()
             }
             CqStorage::Kernel(fifo) => {
-                let entry = wr_id.map(|wr_id| Entry {
-                    wr_id,
+                let entry = wr.map(|wr| Entry {
+                    wr,
                     qp: qp.clone(),
                     completion,
                 });
@@ -356,9 +356,9 @@ fn ring_entry(id: u64, qpn: Qpn, completion: &Completion) -> abi::Completion {
     if let Some(key) = completion.invalidated {
         (raw.flags, raw.ex) = (abi::Completion::WITH_INVALIDATE, key.to_ne_bytes());
     }
-    if let Some(network) = completion.network {
+    if let Some(grh) = completion.grh {
         raw.flags |= abi::Completion::GRH;
-        raw.service_level = if network.ipv4 {
+        raw.service_level = if grh.ipv4 {
             abi::Completion::SL_IPV4
         } else {
             abi::Completion::SL_IPV6

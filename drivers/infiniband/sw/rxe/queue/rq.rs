@@ -14,13 +14,11 @@ use kernel::{
 use rdma_kernel::{
     cpu::Node,
     rdma::{
-        srq::{
-            Capacity,
-            Events, //
-        },
+        srq::Events,
         udata::Udata,
         wr::{
             Buffers,
+            QueueCap,
             SgList,
             Sge, //
         },
@@ -75,7 +73,7 @@ fn buffers(sges: u32) -> Result<Buffers> {
 impl RqStorage {
     /// May sleep.
     pub(crate) fn new(
-        capacity: Capacity,
+        capacity: QueueCap,
         node: Option<Node>,
         udata: Option<&Udata>,
     ) -> Result<Self> {
@@ -164,10 +162,10 @@ impl RecvQueue {
     }
 
     /// Returns its size and its limit.
-    pub(crate) fn query(&self) -> (Capacity, u32) {
+    pub(crate) fn query(&self) -> (QueueCap, u32) {
         let queue = self.queue.lock();
         (
-            Capacity {
+            QueueCap {
                 entries: queue.store.occupancy().1,
                 sges: self.sges,
             },
@@ -201,7 +199,7 @@ impl RecvQueue {
                 let mut entry = ReceiveEntry::new_zeroed();
                 slot.read(entry.as_mut_bytes());
                 receive.id = entry.id;
-                let room = receive.buffers.refill(sge_bytes(entry.sges), false);
+                let room = receive.buffers.reset_for(sge_bytes(entry.sges), false);
                 let well_formed = room.map(|room| {
                     slot.skip(size_of::<ReceiveEntry>())
                         .map(|sges| sges.read(room))

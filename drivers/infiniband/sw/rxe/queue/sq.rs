@@ -12,12 +12,12 @@ use ::kernel::{
 use rdma_kernel::{
     cpu::Node,
     rdma::{
-        ah::Address,
-        qp::Capacity,
-        srq,
+        ah::AddressVector,
+        qp::QpCap,
         udata::Udata,
         wr::{
             Buffers,
+            QueueCap,
             Sge, //
         },
     },
@@ -66,7 +66,7 @@ pub(crate) struct SqParams {
 /// a fast registration.
 pub(crate) enum Operand {
     None,
-    Datagram(Address),
+    Datagram(AddressVector),
     Register(Arc<StagedPages>),
 }
 
@@ -127,7 +127,7 @@ impl SendQueue {
     /// Creates a queue that holds at least `capacity`, and raises that to what it does hold.
     pub(crate) fn new(
         params: SqParams,
-        capacity: &mut Capacity,
+        capacity: &mut QpCap,
         node: Option<Node>,
         udata: Option<&Udata>,
     ) -> Result<Self> {
@@ -157,7 +157,7 @@ impl SendQueue {
             .min(MAX_OUTSTANDING)
             .checked_next_power_of_two()
             .ok_or(EINVAL)?;
-        (capacity.send, capacity.inline) = (srq::Capacity { entries, sges }, size);
+        (capacity.send, capacity.inline) = (QueueCap { entries, sges }, size);
         Ok(Self {
             store,
             max_outstanding,

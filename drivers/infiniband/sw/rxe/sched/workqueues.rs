@@ -57,11 +57,11 @@ impl Workqueues {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
         let queues = || {
             Ok::<_, Error>(Queues {
-                engines: Workqueue::any_cpu(c"rxe")?,
+                engines: Workqueue::unbound_highpri(c"rxe")?,
                 bound_engines: Workqueue::per_cpu(c"rxe_bound")?,
                 notifications: Workqueue::softirq(c"rxe_cq")?,
                 blocking: Workqueue::unbound(c"rxe_pager")?,
-                rnr_retries: Workqueue::single(c"rxe_rnr")?,
+                rnr_retries: Workqueue::ordered(c"rxe_rnr")?,
             })
         };
         try_pin_init!(Self { queues <- Revocable::new::<Error>(queues()) })

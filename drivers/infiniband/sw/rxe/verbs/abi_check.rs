@@ -212,8 +212,8 @@ same_values! {
     Opcode::Read => IB_UVERBS_WC_RDMA_READ,
     Opcode::CompareSwap => IB_UVERBS_WC_COMP_SWAP,
     Opcode::FetchAdd => IB_UVERBS_WC_FETCH_ADD,
-    Opcode::Bind => IB_UVERBS_WC_BIND_MW,
-    Opcode::Invalidate => IB_UVERBS_WC_LOCAL_INV,
+    Opcode::BindMw => IB_UVERBS_WC_BIND_MW,
+    Opcode::LocalInv => IB_UVERBS_WC_LOCAL_INV,
     Opcode::Flush => IB_UVERBS_WC_FLUSH,
     Opcode::AtomicWrite => IB_UVERBS_WC_ATOMIC_WRITE,
 

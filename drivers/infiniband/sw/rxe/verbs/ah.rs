@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 use rdma_kernel::rdma::{
     ah::{
-        Address,
+        AddressVector,
         Operations, //
     },
     udata::Udata,
@@ -25,14 +25,14 @@ use crate::{
 };
 
 pub(crate) struct Ah {
-    address: Address,
+    address: AddressVector,
     /// For a handle of userspace, its index in the device's table. WQEs name it by that.
     number: Option<u32>,
     quota: ObjectQuota,
 }
 
 impl Operations<Rxe> for Ah {
-    fn create(pd: &Pd, address: Address, udata: Option<&Udata>) -> Result<Self> {
+    fn create(pd: &Pd, address: AddressVector, udata: Option<&Udata>) -> Result<Self> {
         let mut ah = Self {
             address: check_address(address)?,
             number: None,
@@ -50,7 +50,7 @@ impl Operations<Rxe> for Ah {
         Ok(ah)
     }
 
-    fn address(&self) -> &Address {
+    fn address(&self) -> &AddressVector {
         &self.address
     }
 }

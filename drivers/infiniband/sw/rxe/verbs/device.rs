@@ -16,7 +16,7 @@ use rdma_kernel::{
         Capabilities,
         Limits,
         Operations,
-        Switch, //
+        SysfsAttr, //
     },
 };
 use roce::counter::Counter;
@@ -80,12 +80,13 @@ impl Operations for RxeDevice {
     const DESCRIPTION: &'static CStr = c"rxe";
     const FIRMWARE: (&'static CStr, [u16; 3]) = (c"rust", [0, 1, 0]);
     const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
-    const SWITCHES: &'static [Switch<Self>] = &[
-        Switch {
+    const SYSFS_ATTRS: &'static [SysfsAttr<Self>] = &[
+        SysfsAttr::NetdevName { name: c"parent" },
+        SysfsAttr::Bool {
             name: c"tx_batching",
             value: |rxe| &rxe.device.tx_batching,
         },
-        Switch {
+        SysfsAttr::Bool {
             name: c"doorbell_batching",
             value: |rxe| &rxe.device.doorbell_batching,
         },

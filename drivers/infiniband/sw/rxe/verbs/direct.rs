@@ -49,7 +49,7 @@ pub(super) struct QueryDevice {
 }
 
 impl Method<Rxe> for QueryDevice {
-    type Subject = OnDevice;
+    type Object = OnDevice;
     type Request = ();
     type Response = Self;
     const NUMBER: u16 = 0;
@@ -77,7 +77,7 @@ pub(super) struct QueryPd {
 }
 
 impl Method<Rxe> for QueryPd {
-    type Subject = OnPd;
+    type Object = OnPd;
     type Request = ();
     type Response = Self;
     const NUMBER: u16 = 0;
@@ -95,7 +95,7 @@ impl Method<Rxe> for QueryPd {
 pub(super) struct SetEngines;
 
 impl Method<Rxe> for SetEngines {
-    type Subject = OnPd;
+    type Object = OnPd;
     type Request = EngineMask;
     type Response = ();
     const NUMBER: u16 = 1;
@@ -119,7 +119,7 @@ impl SetPlacement {
 }
 
 impl Method<Rxe> for SetPlacement {
-    type Subject = OnPd;
+    type Object = OnPd;
     type Request = Self;
     type Response = ();
     const NUMBER: u16 = 2;
@@ -147,7 +147,7 @@ pub(super) struct QueryQp {
 }
 
 impl Method<Rxe> for QueryQp {
-    type Subject = OnQp;
+    type Object = OnQp;
     type Request = ();
     type Response = Self;
     const NUMBER: u16 = 0;

@@ -39,6 +39,7 @@ use crate::{
         gid_ownership::GidUpdater,
         CounterSet, //
     },
+    mem::LOCAL_DMA_LKEY,
     qp::{
         QpHandle,
         QpTable, //
@@ -70,6 +71,7 @@ impl Driver for Rxe {
     const ID: u32 = 14;
     const ABI_VERSION: u32 = 2;
     const LINK_TYPE: &'static CStr = c"rxe";
+    const LOCAL_DMA_LKEY: u32 = LOCAL_DMA_LKEY;
 
     type Device = device::RxeDevice;
     type Pd = pd::Pd;

@@ -9,7 +9,7 @@ use kernel::{
 use rdma_kernel::rdma::{
     dma::{
         DmaMr,
-        PageList,
+        FastRegRanges,
         Scatterlist, //
     },
     mr::{
@@ -82,10 +82,14 @@ impl Operations<Rxe> for Mr {
     fn reg_user_mr(
         pd: &Pd,
         memory: UserMemory,
-        start: u64,
+        iova: u64,
         length: u64,
         access: u32,
     ) -> Result<Self> {
+        if Access(access).allows(Access::FLUSH_PERSISTENT) {
+            // Nothing here writes caches back to persistent memory.
+            return Err(EOPNOTSUPP);
+        }
         let backing = match memory {
             UserMemory::Umem(memory) => Backing::Umem(memory),
             UserMemory::OnDemand(memory) => Backing::OnDemand(memory),
@@ -93,7 +97,7 @@ impl Operations<Rxe> for Mr {
         let start = if Access(access).allows(Access::ZERO_BASED) {
             0
         } else {
-            start
+            iova
         };
         start.checked_add(length.saturating_sub(1)).ok_or(EINVAL)?;
         Self::new(pd, KeyType::UserMr, backing, start, length, Access(access))
@@ -114,7 +118,7 @@ impl Operations<Rxe> for Mr {
         if max_num_sg > LIMITS.max_fast_reg_page_list_len {
             return Err(EINVAL);
         }
-        let backing = Backing::FastReg(PageList::new(max_num_sg)?);
+        let backing = Backing::FastReg(FastRegRanges::new(max_num_sg)?);
         let mut mr = Self::new(pd, KeyType::FastMr, backing, 0, 0, Access::NONE)?;
         mr.staged = Some(StagedPages::new(&mr.owner, max_num_sg)?);
         Ok(mr)

@@ -36,19 +36,19 @@ impl Operations for RxeDevice {
         GidUpdater::schedule(&self.gid_updater);
     }
 
-    fn link_changed(&self, netdev: &NetDevice) {
+    fn netdev_changed(&self, netdev: &NetDevice) {
         if self.device.port.update(netdev) {
             self.device.counters.port.add(Counter::LinkDowned, 1);
         }
     }
 
-    fn link_gone(&self) {
+    fn netdev_unregistering(&self) {
         self.udp_claims.lock().remove_own();
         self.device.port.gid_update.release_netdev();
         self.qps.fail_kernel_qps();
     }
 
-    fn address_missed(&self) {
+    fn gid_rescan_needed(&self) {
         GidUpdater::schedule_rescan(&self.gid_updater, &self.device);
     }
 
@@ -57,14 +57,14 @@ impl Operations for RxeDevice {
         let mut claims = self.udp_claims.lock();
         claims.add_gid(index, netdev)?;
         let added = self.device.port.gids.add(entry);
-        added.inspect_err(|_| claims.remove_gid(index))?;
+        added.inspect_err(|_| claims.del_gid(index))?;
         GidUpdater::schedule(&self.gid_updater);
         Ok(())
     }
 
-    fn remove_gid(&self, index: u16) {
+    fn del_gid(&self, index: u16) {
         self.device.port.gids.remove(index);
-        self.udp_claims.lock().remove_gid(index);
+        self.udp_claims.lock().del_gid(index);
     }
 
     fn get_pma_attribute(&self, attribute: u16, data: &mut [u8; 192]) -> bool {

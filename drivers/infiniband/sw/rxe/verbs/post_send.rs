@@ -77,7 +77,7 @@ fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Operand)> {
         wr::Operation::FetchAdd { remote, add } => {
             plain(Operation::Atomic(target(remote), Atomic::FetchAdd(add)))
         }
-        wr::Operation::Datagram {
+        wr::Operation::UdSend {
             immediate,
             ah,
             qpn,
@@ -90,18 +90,18 @@ fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Operand)> {
             },
             Operand::Datagram(*ah.address()),
         ),
-        wr::Operation::Invalidate { key } => plain(Operation::Local(Local::Invalidate(Key(key)))),
-        wr::Operation::Register {
+        wr::Operation::LocalInv { key } => plain(Operation::Local(Local::Invalidate(Key(key)))),
+        wr::Operation::RegMr {
             mr,
             key,
-            access,
-            start,
+            access_flags,
+            iova,
             length,
         } => (
             Operation::Local(Local::Register(FastReg {
                 key: Key(key),
-                access: Access(access),
-                start,
+                access: Access(access_flags),
+                start: iova,
                 length,
             })),
             Operand::Register(mr.staged()?),

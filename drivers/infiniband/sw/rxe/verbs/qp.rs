@@ -8,11 +8,11 @@ use kernel::prelude::*;
 use rdma_kernel::{
     net::NetDevice,
     rdma::{
-        details::Details,
+        driver_attrs::DriverAttrs,
         qp::{
             Attributes,
             Change,
-            Events,
+            IbQpRef,
             Init,
             Operations, //
         },
@@ -34,7 +34,7 @@ use crate::qp::{
 };
 
 impl Operations<Rxe> for QpHandle {
-    fn create(init: Init<'_, Rxe>, events: Events, udata: Option<&Udata>) -> Result<Self> {
+    fn create(init: Init<'_, Rxe>, ib_qp: IbQpRef, udata: Option<&Udata>) -> Result<Self> {
         // The queues of a kernel consumer hold kernel pointers, which userspace must never see.
         let user = udata.is_some();
         if init.send_cq.user != user
@@ -55,7 +55,7 @@ impl Operations<Rxe> for QpHandle {
             receive_cq: &init.receive_cq.cq,
             srq: init.srq.map(|srq| &srq.rq),
         };
-        Self::new(init, events, udata)
+        Self::new(init, ib_qp, udata)
     }
 
     fn number(&self) -> u32 {
@@ -70,7 +70,7 @@ impl Operations<Rxe> for QpHandle {
         self.query_attributes()
     }
 
-    fn describe(&self, details: &mut Details) -> Result {
+    fn fill_res_entry(&self, details: &mut DriverAttrs) -> Result {
         self.fill_details(details)
     }
 

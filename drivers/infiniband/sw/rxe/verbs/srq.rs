@@ -12,12 +12,14 @@ use kernel::{
 };
 use rdma_kernel::rdma::{
     srq::{
-        Capacity,
         Events,
         Operations, //
     },
     udata::Udata,
-    wr::SgList,
+    wr::{
+        QueueCap,
+        SgList, //
+    },
 };
 
 use super::{
@@ -46,12 +48,12 @@ pub(crate) struct Srq {
 fn new_store(entries: u32, sges: u32, udata: Option<&Udata>) -> Result<RqStorage> {
     match entries {
         0 => Err(EINVAL),
-        _ => RqStorage::new(Capacity { entries, sges }, None, udata),
+        _ => RqStorage::new(QueueCap { entries, sges }, None, udata),
     }
 }
 
 impl Operations<Rxe> for Srq {
-    fn create(pd: &Pd, capacity: Capacity, events: Events, udata: Option<&Udata>) -> Result<Self> {
+    fn create(pd: &Pd, capacity: QueueCap, events: Events, udata: Option<&Udata>) -> Result<Self> {
         let _quota = ObjectQuota::take(pd.device(), Object::Srq)?;
         let sges = capacity.sges.max(1);
         let store = new_store(capacity.entries, sges, udata)?;
@@ -85,7 +87,7 @@ impl Operations<Rxe> for Srq {
         self.rq.modify(store, limit)
     }
 
-    fn query(&self) -> (Capacity, u32) {
+    fn query(&self) -> (QueueCap, u32) {
         self.rq.query()
     }
 

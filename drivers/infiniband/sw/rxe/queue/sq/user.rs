@@ -94,7 +94,7 @@ pub(super) fn parse(
             } else {
                 size_of::<Sge>().saturating_mul(sizes.sges as usize)
             };
-            data.read(wqe.buffers.refill(size, inline).ok_or(MALFORMED)?);
+            data.read(wqe.buffers.reset_for(size, inline).ok_or(MALFORMED)?);
             wqe.buffers
                 .length()
                 .try_into()

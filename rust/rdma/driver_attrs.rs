@@ -14,9 +14,9 @@ use rdma_sys as sys;
 /// # Invariants
 ///
 /// The message is being filled by this task.
-pub struct Details(*mut sys::sk_buff);
+pub struct DriverAttrs(*mut sys::sk_buff);
 
-impl Details {
+impl DriverAttrs {
     /// Adds what `describe` lists to `message`. On failure ib_core cancels the object's whole
     /// entry, so the nest need not be closed.
     ///
