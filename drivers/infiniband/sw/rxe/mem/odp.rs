@@ -42,8 +42,8 @@ use super::{
     KeyTable, //
 };
 
-/// Up to this many bytes are faulted in at once, if they are sure to be accessed. They fill a batch,
-/// so that fresh memory does not cost a run and a batch for each page.
+/// Up to this many bytes are faulted in at once, if they are sure to be accessed. They fill a
+/// batch, so that fresh memory does not cost a run and a batch for each page.
 const FAULT_AHEAD: u64 = 64 << 10;
 
 /// Identifies a page of a process: its `mm_struct` and its address.
@@ -78,8 +78,8 @@ impl PageFaults {
         pin_init!(Self { state <- new_spinlock!(State::default()) })
     }
 
-    /// Records that a task lacks the first page of `range`. Returns `Again`, or `BadAccess` if faulting
-    /// that page in has just failed.
+    /// Records that a task lacks the first page of `range`. Returns `Again`, or `BadAccess` if
+    /// faulting that page in has just failed.
     #[cold]
     pub(super) fn request(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> OpError {
         let page = memory.page_id(range.start).map(|id| (id, write));

@@ -7,7 +7,7 @@
 pub struct Access(pub u32);
 
 impl Access {
-    /// Local reads, which every region allows.
+    /// No flags. Local reads need none.
     pub const NONE: Self = Self(0);
     /// Local writes: to receive buffers, and of the results of READs and atomics.
     pub const LOCAL_WRITE: Self = Self(1);
@@ -27,7 +27,8 @@ impl Access {
     pub const FLUSH_PERSISTENT: Self = Self(1 << 9);
     /// The rights with which a peer changes memory.
     pub const REMOTE_CHANGE: Self = Self::REMOTE_WRITE.with(Self::REMOTE_ATOMIC);
-    /// All the rights that a memory window can have.
+    /// All the remote rights that the driver supports. It has no FLUSH to persistence, and refuses
+    /// to register an MR with that right.
     pub const REMOTE: Self = Self::REMOTE_CHANGE
         .with(Self::REMOTE_READ)
         .with(Self::FLUSH_GLOBAL);
@@ -51,7 +52,7 @@ impl Access {
     }
 }
 
-/// An L_Key or R_Key: a 24-bit index, then a byte that the owner may change (IBTA).
+/// An L_Key or R_Key: a 24-bit index, then a byte that the consumer may change (IBTA).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Key(pub u32);
 
@@ -92,7 +93,7 @@ impl RemoteAddr {
     }
 }
 
-/// The range of addresses that a key covers, and the rights that it gives there.
+/// The attributes of an MR or memory window: its key and PD, its range and its rights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyAttributes {
     /// The key.

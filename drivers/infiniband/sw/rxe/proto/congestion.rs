@@ -3,8 +3,8 @@
 //! Congestion control: how much may be in flight, and how fast it may leave.
 //!
 //! The IBTA has no congestion window; this one is the driver's own. It limits RC requests, and
-//! their ACKs clock it. READ responses and UC and UD messages get no ACKs, so a rate limits them.
-//! `Documentation/congestion.rst` explains both.
+//! their ACKs clock it. READ responses and UC messages get no ACKs, so a rate limits them, which
+//! CNPs lower. A UD QP sends no CNPs. `Documentation/congestion.rst` explains all this.
 
 mod cubic;
 mod ecn;
@@ -17,7 +17,7 @@ pub(crate) use cubic::{
 };
 pub(crate) use ecn::{
     Alpha, //
-    Notifier,
+    NotificationPoint,
     Rate,
 };
 pub(crate) use pacer::Pacer;

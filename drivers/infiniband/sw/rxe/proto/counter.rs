@@ -40,6 +40,7 @@ counters! {
     SentSequenceNak c"out_of_seq_request",
     ReceivedRnr c"rcvd_rnr_err",
     SentRnr c"send_rnr_err",
+    // `PacketSequenceError` counts the same NAKs. This is the C driver's name, and that is mlx5's.
     ReceivedSequenceNak c"rcvd_seq_err",
     DeferredToEngine c"ack_deferred",
     RetryExceeded c"retry_exceeded_err",

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What can go wrong, in the terms of each party that is told: completion statuses for the
-//! consumer, NAKs for the peer, events for the QP's owner and counters for the operator.
+//! What can go wrong, in the terms of each party that is told: completion statuses and events for
+//! the consumer, and NAKs for the peer.
 
 /// The outcome of a work request, with the values of the verbs interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,8 @@ pub enum Status {
     LocalProtection = 4,
     /// The WQE was flushed, because the QP is in an error state.
     Flushed = 5,
-    /// A memory window could not be bound, or a key could not be invalidated.
+    /// A memory window could not be bound, or a local invalidate of any key has failed. The latter
+    /// is for programs that were written for NICs; the C driver gives [`Self::LocalOperation`].
     MwBind = 6,
     /// The response does not suit the request.
     BadResponse = 7,
@@ -108,15 +109,15 @@ pub(crate) enum ResponderError {
     BadReceive(Status),
 }
 
-/// How the owner of a QP learns of a [`ResponderError`].
+/// How the consumer learns of a [`ResponderError`].
 pub(crate) enum LocalNotice {
     Event(Event),
     Receive(Status),
 }
 
 impl ResponderError {
-    /// Returns the NAK for the peer, and the report for the owner (IBTA, responder errors).
-    pub(crate) fn reports(self) -> (Syndrome, LocalNotice) {
+    /// Returns the NAK for the peer, and the notice for the consumer (IBTA, responder errors).
+    pub(crate) fn nak_and_notice(self) -> (Syndrome, LocalNotice) {
         let (remote, local) = match self {
             Self::Invalid => (
                 Status::RemoteInvalidRequest,

@@ -43,7 +43,7 @@ pub enum KeyType {
 
 /// The arguments of a WQE that binds a memory window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-// Without padding, `Local` can add its tag and still be no larger than the other operations.
+// Packed, so that `wqe::Local` with its discriminant does not enlarge `wqe::Operation`.
 #[repr(C, packed(4))]
 pub struct Bind {
     /// The address in the MR at which the window starts.
@@ -74,7 +74,7 @@ pub struct FastReg {
 /// Who asks for an invalidation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Invalidator {
-    /// The QP's owner, with a local invalidate WQE.
+    /// The consumer, with a local invalidate WQE.
     Consumer,
     /// The peer, with a SEND with invalidate.
     Peer,
@@ -135,8 +135,9 @@ impl KeyState {
     pub fn invalidate(&self, qp: QpIdentity, key: Key, by: Invalidator) -> Option<Self> {
         let matches = self.attributes.key == key;
         let key_type = match self.key_type {
-            // Kernel consumers change the low byte of the key either before or after they
-            // invalidate it, so the owner need only get the index right.
+            // `ib_update_fast_reg_key()` changes the low byte in the consumer's `ib_mr` before any
+            // WQE gives that byte to the MR. So a local invalidate need only have the right index.
+            // This leniency is our own: the C driver compares the whole key.
             KeyType::FastMr if matches || by == Invalidator::Consumer => KeyType::FastMr,
             KeyType::Type2Mw(Some(serial)) if matches && serial == qp.serial => {
                 KeyType::Type2Mw(None)
@@ -157,8 +158,8 @@ impl KeyState {
             && self.matches_pd_and_index(qp, request.mw_key)
     }
 
-    /// Returns the state of this memory window after `request`, if that is allowed. `mr` is what
-    /// has the index of [`Bind::mr_key`], if anything.
+    /// Returns the state of this memory window after `request`, if that is allowed. `mr` is the key
+    /// table's entry at the index of [`Bind::mr_key`], if there is one.
     ///
     /// If the window is then bound, its offset in the MR is returned too.
     pub fn bind(
@@ -228,6 +229,8 @@ impl KeyState {
             pd_id: qp.pd_id,
             access: request.access,
             start: if zero_based { 0 } else { request.start },
+            // Our own rule: a request that is longer than its pages succeeds, but the key covers
+            // only those pages.
             length: request.length.min(mapped),
         };
         (self.key_type == KeyType::FastMr

@@ -10,8 +10,14 @@
 //! Comments name the source of each rule:
 //! - *IBTA* is the InfiniBand Architecture Specification, volume 1, with its annexes. A clause
 //!   number is given only where the comments of Linux's RDMA drivers confirm it.
-//! - *The C driver* is Linux's rxe driver in C, as a peer.
-//! - *The owner* of a QP is the userspace program or kernel consumer that posts to it.
+//! - *The C driver* is Linux's rxe driver in C, as of Linux 7.3. Each workaround for it names the C
+//!   function that makes it necessary.
+//! - *A NIC* is a peer that follows the IBTA, as the simulator models one. The driver has not yet
+//!   been run against hardware.
+//!
+//! The *consumer* is the userspace program or kernel module that posts to a QP. *Atomics* are
+//! compare-and-swap, fetch-and-add and ATOMIC_WRITE. The glossary in
+//! `Documentation/architecture.rst` has the other terms.
 
 #![forbid(unsafe_code)]
 

@@ -19,11 +19,13 @@ use crate::{
 pub enum Verdict {
     /// Free it.
     Done,
-    /// It cannot be handled in this run. Pass it in again at the next, before any other, unless it
-    /// is superseded: see [`StateMachine::read_in_progress`].
+    /// It cannot be handled in this run. Pass it in again at the next, before any other. It may be
+    /// dropped instead if a later duplicate READ or atomic request shows that the peer will
+    /// retransmit it: see [`StateMachine::read_in_progress`].
     Again,
-    /// Its PSN, which is this, is beyond the expected one. Queue it if there is room, and pass it
-    /// in again when [`StateMachine::expected`] equals that PSN. Free it once that has passed.
+    /// Its PSN, given here, is beyond the expected one. Queue it if there is room, and pass it in
+    /// again when [`StateMachine::expected`] equals that PSN. Free it if the expected PSN moves
+    /// beyond it.
     OutOfOrder(Seq),
 }
 

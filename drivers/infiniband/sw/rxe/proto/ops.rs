@@ -66,12 +66,13 @@ pub trait QpOps {
     fn state(&self) -> State;
     /// Moves the QP to one of the two error states, and schedules a run of both halves.
     fn enter(&mut self, state: State);
-    /// Returns whether this half may flush its WQEs. It may not while the other half has stopped
-    /// the QP and has yet to report the cause, which must come first. Another run then follows.
+    /// Returns whether this half may flush its WQEs. It may not while the other half has moved the
+    /// QP to an error state but has not yet written the error completion or raised the event, which
+    /// must precede the flushes. Another run then follows.
     fn may_flush(&self) -> bool {
         true
     }
-    /// Reports an asynchronous event to the QP's owner.
+    /// Reports an asynchronous event to the consumer.
     fn raise(&mut self, event: Event);
     /// Adds one to `counter`.
     fn count(&mut self, counter: Counter);
@@ -88,21 +89,25 @@ pub trait QpOps {
 /// `W` is the part of a send WQE that only the ops understand, such as its ID and its SGEs. The
 /// requester keeps it in a [`crate::Slot`] until the WQE completes.
 pub trait RequesterOps<W>: QpOps {
-    /// Takes the next WQE off the send queue. Stores its own part in `wqe`, and returns the rest.
+    /// Takes the next WQE off the send queue. Stores its ID and SGEs in `wqe`, and returns what the
+    /// transport needs.
     fn next_send_wqe(&mut self, wqe: &mut W) -> Option<Request>;
     /// Sends the packets that `packet` stands for, with their payload from `offset` in the buffers
-    /// of `wqe`. Returns how many it has sent, which is at least one. Any of them may still be lost.
+    /// of `wqe`. Returns how many it has sent, which is at least one. Any of them may still be
+    /// lost.
     fn transmit_request(&mut self, packet: &Outgoing, wqe: &W, offset: u32)
         -> Result<u32, OpError>;
     /// Writes a response's data at `offset` in the buffers of `wqe`.
     fn scatter(&mut self, wqe: &W, offset: u32, data: Pieces<'_>) -> Result<(), OpError>;
-    /// Returns a cursor at `offset` in the buffers of the READ `wqe`, if the fast path can use them.
+    /// Returns a cursor at `offset` in the buffers of the READ `wqe`, if the fast path can use
+    /// them.
     fn write_cursor<'a>(&'a mut self, wqe: &'a W, offset: u32) -> Option<impl WriteCursor>;
     /// Executes `local`, the operation of `wqe`.
     fn execute(&mut self, wqe: &W, local: &Local) -> Result<(), OpError>;
     /// Retires the oldest WQE, with a completion if it has failed or is signalled.
     fn complete(&mut self, wqe: &mut W, request: &Request, status: Status);
-    /// Passes a CNP on to the responder, since it may be about the READ responses that that sends.
+    /// Passes a CNP on to this QP's responder, whose READ responses may be the packets that were
+    /// marked.
     fn forward_cnp(&mut self);
     /// Takes the ACK that [`ResponderOps::share_ack`] has left, unless that has been withdrawn.
     fn take_ack(&mut self) -> Option<Ack>;
@@ -114,8 +119,11 @@ pub trait RequesterOps<W>: QpOps {
 
 /// What a [`crate::Responder`] needs.
 pub trait ResponderOps: QpOps {
-    /// Returns the size of the next receive WQE, or its status if it is malformed. It becomes the
-    /// *current* one, unless its size is below `min_size`: then it stays in the queue.
+    /// Takes the next receive WQE off its queue as the *current* one, and returns its size. A
+    /// malformed WQE is taken too, and its error status is returned.
+    ///
+    /// A WQE that is smaller than `min_size` stays in the queue, and only its size is returned. UD
+    /// uses that, so that a datagram which is too long consumes no WQE.
     fn next_recv_wqe(&mut self, min_size: u32) -> Option<Result<u32, Status>>;
     /// Writes at `offset` in the buffers of the current receive WQE.
     fn scatter(&mut self, offset: u32, data: Pieces<'_>) -> Result<(), OpError>;
@@ -123,7 +131,8 @@ pub trait ResponderOps: QpOps {
     fn network_header(&self) -> [u8; 40];
     /// Completes the current receive WQE.
     fn complete(&mut self, received: &Received);
-    /// Checks that the peer may use `length` bytes at `target` or, without a length, its whole MR.
+    /// Checks that the peer may use `length` bytes at `target`. `None` checks only the R_Key and
+    /// its rights, for a FLUSH whose selectivity level is the whole MR.
     fn check(
         &mut self,
         target: RemoteAddr,
@@ -146,7 +155,8 @@ pub trait ResponderOps: QpOps {
     /// Leaves `ack` for the requester to send ahead of its next WQE, in place of any earlier ACK.
     /// It must not overtake a packet that this half has transmitted.
     fn share_ack(&mut self, ack: Ack);
-    /// Takes that ACK back, once all that this half transmits in this run has left.
+    /// Arranges for the shared ACK to be withdrawn once this run's packets have been sent,
+    /// including any that are transmitted after this call.
     fn withdraw_ack(&mut self);
     /// Sends at once any packets of this half that the ops are gathering into a batch.
     fn send_batch(&mut self) {}

@@ -26,7 +26,7 @@ use crate::{
     congestion::{
         Alpha,
         Cubic,
-        Notifier,
+        NotificationPoint,
         Pacer,
         Rate,
         Rtt, //
@@ -73,15 +73,16 @@ struct Progress {
     acked: Seq,
     /// The peer has executed all before this, though responses to READs or atomics may be missing.
     executed: Seq,
-    /// The next packet to send, which is before `sent` during a retransmission.
+    /// The next packet to send, which is before `first_unsent` during a retransmission.
     next: Seq,
-    /// The first packet that was never sent.
-    sent: Seq,
-    /// The last packet that had AckReq set.
+    /// The first packet that was never sent, like TCP's `snd_max`.
+    first_unsent: Seq,
+    /// The PSN from which the interval to the next AckReq is counted: that of the last packet with
+    /// AckReq set, or the one at which a retransmission has begun since.
     ack_requested: Seq,
-    /// The last packet of a later message that had AckReq clear, because the next WQE was about to
-    /// ask for an ACK of both.
-    ack_deferred: Option<Seq>,
+    /// The newest LAST or ONLY packet that was sent without AckReq because another WQE was to
+    /// follow. `None` once a later packet has had AckReq set.
+    ackreq_omitted_at: Option<Seq>,
 }
 
 /// The state of congestion control.
@@ -94,11 +95,11 @@ struct CongestionState {
     alpha: Alpha,
     /// The congestion window held back a packet while those before this PSN were in flight. Only
     /// their ACKs may grow it, since an unused window has not been tested (RFC 9438).
-    limited_until: Seq,
+    cwnd_limited_end: Seq,
     /// A loss or ECN mark before this PSN belongs to the congestion that was last reacted to.
-    reduced_until: Seq,
+    recovery_point: Seq,
     /// The PSN that ends the round trip over which `alpha` averages ECN marks.
-    round_until: Seq,
+    alpha_round_end: Seq,
 }
 
 /// The requester's state machine. `S` is the storage for its outstanding WQEs.
@@ -113,8 +114,10 @@ pub struct Requester<S> {
     recovery: Recovery,
     /// The gap in the responses.
     gap: Gap,
-    notifier: Notifier,
-    /// Whether the peer has shown that it is not the C driver, which never sets MigReq.
+    /// Sends CNPs for READ responses that have an ECN mark.
+    notification_point: NotificationPoint,
+    /// Whether the peer has shown that it is not the C driver: see
+    /// [`crate::wire::Header::migreq_clear`].
     peer_sets_migreq: bool,
     /// Whether to raise an event once the send queue has drained.
     announce_drain: bool,
@@ -133,7 +136,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             congestion: CongestionState::default(),
             recovery: Recovery::default(),
             gap: Gap::default(),
-            notifier: Notifier::default(),
+            notification_point: NotificationPoint::default(),
             peer_sets_migreq: false,
             announce_drain: false,
         }
@@ -153,9 +156,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             acked: start,
             executed: start,
             next: start,
-            sent: start,
+            first_unsent: start,
             ack_requested: start,
-            ack_deferred: None,
+            ackreq_omitted_at: None,
         };
         self.polled = start;
         self.congestion = CongestionState::default();
@@ -167,7 +170,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
 
     /// Returns the PSN of the next new packet.
     pub fn psn(&self) -> Psn {
-        self.progress.sent.psn()
+        self.progress.first_unsent.psn()
     }
 
     /// Returns the oldest PSN that is not acknowledged.
@@ -223,7 +226,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     }
 
     /// Enters the error state, or SQE for UC and UD (IBTA), and completes all outstanding WQEs. The
-    /// state changes first, so that an owner who sees the failed completion also sees the new
+    /// state changes first, so that a consumer that sees the failed completion also sees the new
     /// state.
     fn stop(&mut self, ops: &mut impl RequesterOps<W>) {
         ops.enter(match self.attributes.transport {
@@ -275,7 +278,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>, O: RequesterOps<W>> StateMachi
     fn poll(&mut self, ops: &mut O) -> Option<Time> {
         if ops.state().sends() {
             let now = ops.now();
-            self.notifier.poll(now, &self.attributes, ops);
+            self.notification_point.poll(now, &self.attributes, ops);
             self.process_acks(now, ops);
             self.poll_recovery(now, ops);
             self.transmit(now, ops);

@@ -21,7 +21,7 @@ use self::{
 };
 use crate::{
     congestion::{
-        Notifier,
+        NotificationPoint,
         Pacer,
         Rate, //
     },
@@ -59,8 +59,11 @@ use crate::{
     wqe::Received,
 };
 
-/// The PSN and result of an atomic. A duplicate request gets this result again, because an atomic
-/// must not be executed twice (IBTA).
+/// The PSN and result of a compare-and-swap or fetch-and-add. A duplicate request gets this result
+/// again, because it must not be executed twice (IBTA).
+///
+/// These are the only responder resources here. A duplicate READ is executed from its own RETH, so
+/// READs keep no state, and the number that the peer has outstanding is not checked.
 #[derive(Clone, Copy, Default)]
 pub struct SavedAtomicResult(Option<(Seq, u64)>);
 
@@ -87,13 +90,14 @@ struct Stream {
     /// The SEND or WRITE of which more packets are due.
     message: Option<Message>,
     /// The size of the receive WQE that has been taken and not completed.
-    receive: Option<u32>,
+    recv_wqe_size: Option<u32>,
     response: Option<Response>,
     /// Whether a packet got [`Verdict::Again`] in this run, because `response` has not
     /// been sent in full.
     stalled: bool,
     /// The latest SEND or WRITE packet that was executed. An ACK never has the PSN of another kind
-    /// of request, because some requesters would take it for the response to that READ or atomic.
+    /// of request, because the C driver would complete that READ or atomic without its data
+    /// (`check_ack()`).
     last_send_or_write: Seq,
     /// The PSN of the next ACK, if one is owed. ACKs are coalesced until the next poll.
     ack: Option<Seq>,
@@ -106,36 +110,36 @@ struct Stream {
     gap: Gap,
     /// Whether loss recovery is under way: a PSN sequence error NAK has been sent, and the
     /// out-of-order queue has not emptied since. The peer expects either a NAK for the next gap or
-    /// an ACK of all that it has sent. If it gets an ACK that stops short, it concludes that we
-    /// have dropped the rest, and goes back N.
+    /// an ACK of all that it has sent. If it gets a partial ACK, it concludes that we have dropped
+    /// the rest, and goes back N.
     recovering: bool,
     /// Whether the expected packet has had an RNR NAK, so that all after it will come again.
     rnr_nak_sent: bool,
-    /// The index of the responder resource that the next atomic will use.
-    next_resource: usize,
+    /// The index at which the next atomic's result will be saved.
+    next_result: usize,
     /// Whether [`Event::Established`] has been raised.
     established: bool,
     /// Whether [`Event::LastWqeReached`] has been raised.
-    flushed: bool,
-    notifier: Notifier,
+    last_wqe_event_raised: bool,
+    notification_point: NotificationPoint,
     rate: Rate,
     pacer: Pacer,
 }
 
-/// The responder's state machine. `S` is the storage for its responder resources.
+/// The responder's state machine. `S` is the storage for the saved results of atomics.
 pub struct Responder<S> {
     attributes: Attributes,
-    resources: S,
+    atomic_results: S,
     stream: Stream,
 }
 
 impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
-    /// Creates a responder whose peer may have one READ or atomic outstanding for each of
-    /// `resources`.
-    pub fn new(attributes: Attributes, resources: S) -> Self {
+    /// Creates a responder that saves as many results as `atomic_results` holds: see
+    /// [`SavedAtomicResult::count_for`]. With none, it refuses READs, atomics and FLUSHes.
+    pub fn new(attributes: Attributes, atomic_results: S) -> Self {
         Self {
             attributes,
-            resources,
+            atomic_results,
             stream: Stream::default(),
         }
     }
@@ -146,19 +150,19 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     }
 
     /// Replaces the storage given to [`Self::new`], and keeps the newest results that fit.
-    pub fn set_atomic_results(&mut self, mut resources: S) {
+    pub fn set_atomic_results(&mut self, mut atomic_results: S) {
         let (newer, older) = self
-            .resources
-            .split_at_checked(self.stream.next_resource)
+            .atomic_results
+            .split_at_checked(self.stream.next_result)
             .unwrap_or_default();
-        for (entry, result) in resources
+        for (entry, result) in atomic_results
             .iter_mut()
             .rev()
             .zip(older.iter().chain(newer).rev())
         {
             *entry = *result;
         }
-        (self.resources, self.stream.next_resource) = (resources, 0);
+        (self.atomic_results, self.stream.next_result) = (atomic_results, 0);
     }
 
     /// Forgets all requests, and the current receive, and expects `psn` next.
@@ -167,7 +171,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             expected: Seq::start(psn),
             ..Stream::default()
         };
-        self.resources.fill(SavedAtomicResult::default());
+        self.atomic_results.fill(SavedAtomicResult::default());
     }
 
     /// Returns the expected PSN.
@@ -191,24 +195,24 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         if stream.gap.poll(ops.now(), stream.expected) {
             stream.recovering = true;
             ops.count(Counter::SentSequenceNak);
-            self.acknowledge(self.stream.expected, Syndrome::PsnSeqError, ops);
+            self.send_ack_or_nak(self.stream.expected, Syndrome::PsnSeqError, ops);
         }
     }
 
     /// Flushes the receive queue in the error state. An SRQ's WQEs are left for its other QPs, and
-    /// the owner gets an event instead (IBTA).
+    /// the consumer gets an event instead (IBTA).
     fn flush_wqes(&mut self, ops: &mut impl ResponderOps) {
         let flushed = Received::failed(Status::Flushed);
         ops.discard_out_of_order();
         self.stream.response = None;
-        if self.stream.receive.take().is_some() {
+        if self.stream.recv_wqe_size.take().is_some() {
             ops.complete(&flushed);
         }
         if !self.attributes.shared_receives {
             while ops.next_recv_wqe(0).is_some() {
                 ops.complete(&flushed);
             }
-        } else if !core::mem::replace(&mut self.stream.flushed, true) {
+        } else if !core::mem::replace(&mut self.stream.last_wqe_event_raised, true) {
             ops.raise(Event::LastWqeReached);
         }
     }
@@ -229,15 +233,15 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>, O: ResponderOps> StateMachine<O>
     }
 
     fn poll(&mut self, ops: &mut O) -> Option<Time> {
-        // If a packet is waiting for the response, leave that to the next run. Were the response to
-        // finish here, nothing would schedule a run to handle the packet.
+        // If a request got `Verdict::Again` because READ responses are unfinished, do not finish
+        // them here: nothing would then schedule a run for that request.
         let stalled = core::mem::take(&mut self.stream.stalled);
         if ops.state().receives() && !stalled && self.send_response(ops) {
             self.poll_gap(ops);
-            // While the next gap has yet to be reported, an ACK would stop short: see `recovering`.
+            // Until the next gap has had its NAK, any ACK would be a partial one: see `recovering`.
             let withheld = self.stream.recovering && self.stream.gap.deadline().is_some();
             if let Some(seq) = self.stream.ack.filter(|_| !withheld) {
-                self.acknowledge(seq, Syndrome::Ack, ops);
+                self.send_ack_or_nak(seq, Syndrome::Ack, ops);
             }
         }
         if ops.state() == State::Error {
@@ -246,8 +250,10 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>, O: ResponderOps> StateMachine<O>
             }
             return None;
         }
-        if self.stream.notifier.is_owed() {
-            self.stream.notifier.poll(ops.now(), &self.attributes, ops);
+        if self.stream.notification_point.is_owed() {
+            self.stream
+                .notification_point
+                .poll(ops.now(), &self.attributes, ops);
         }
         match self.stream.response {
             Some(_) => self.stream.pacer.deadline(),
@@ -262,9 +268,11 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>, O: ResponderOps> StateMachine<O>
         let (stream, mtu) = (&self.stream, self.attributes.mtu);
         let in_order = |_: &Message| stream.gap.is_closed() && ops.state().receives();
         let (kind, length, offset) = match stream.message.filter(in_order)? {
-            Message::Send { offset } => {
-                (PacketKind::Send, stream.receive?.min(MAX_MESSAGE), offset)
-            }
+            Message::Send { offset } => (
+                PacketKind::Send,
+                stream.recv_wqe_size?.min(MAX_MESSAGE),
+                offset,
+            ),
             Message::Write { length, offset, .. } => (PacketKind::Write, length, offset),
         };
         let count = mtu.packets(length.checked_sub(offset)?).saturating_sub(1);

@@ -40,7 +40,7 @@ pub trait BatchCursor<'a> {
     fn peek<'b>(&self, scratch: &'b mut Self::Scratch) -> Option<Pieces<'b>>
     where
         'a: 'b;
-    /// As [`Self::peek`], but may give up at a packet in several pieces.
+    /// As [`Self::peek`], but may also return `None` if the packet is not contiguous.
     fn peek_contiguous(&self) -> Option<&'a [u8]>;
     /// Moves to the next packet.
     fn advance(&mut self);
@@ -86,7 +86,7 @@ pub trait RxOps<B>: QpOps {
     /// Announces the packet that the state machine handles next, with its IPv4 ID and the size of
     /// its UDP payload.
     fn note_packet(&mut self, batch: &B, packet: &Packet<'_>, id: u16, size: usize);
-    /// Reports that the fast path has copied the last `count` packets that `middles` has moved past.
+    /// Reports that the fast path has copied the `count` packets before `middles.next()`.
     fn note_fast_path(&mut self, batch: &B, middles: &ExpectedMiddles, count: u16);
 }
 
@@ -175,8 +175,8 @@ pub fn receive<'a, B: BatchCursor<'a>, O: RxOps<B>>(
     tally
 }
 
-/// The fast path. Copies the payloads of as many packets as match `middles`, have the right ICRC and
-/// fit the cursor, and returns how many. Whatever is wrong with the next is for the slow path.
+/// The fast path. Copies the payloads of as many packets as match `middles`, have the right ICRC
+/// and fit the cursor, and returns how many. Whatever is wrong with the next is for the slow path.
 ///
 /// Unless packets may be `SCATTERED`, it stops at one in several pieces. That keeps the usual loop
 /// short.

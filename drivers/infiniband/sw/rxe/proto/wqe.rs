@@ -31,7 +31,7 @@ pub enum ImmOrIeth {
     Invalidate(Key),
 }
 
-/// An atomic operation on eight aligned bytes.
+/// An atomic operation on eight aligned bytes. All but ATOMIC_WRITE return the original value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Atomic {
     /// Stores `swap` if the word equals `compare`.
@@ -76,7 +76,7 @@ pub enum Operation {
     Write(RemoteAddr, ImmOrIeth),
     /// READ.
     Read(RemoteAddr),
-    /// An atomic, or ATOMIC_WRITE.
+    /// Compare-and-swap, fetch-and-add or ATOMIC_WRITE.
     Atomic(RemoteAddr, Atomic),
     /// FLUSH of [`Request::length`] bytes of the peer's memory (IBTA annex A19).
     Flush {
@@ -156,6 +156,8 @@ impl Request {
         match self.operation {
             Operation::Invalid(status) => Some(status),
             operation if !operation.suits(transport) => Some(Status::LocalOperation),
+            // The buffers must hold the 64-bit result, as those of a receive must hold its message.
+            // Accepting longer ones is our own choice: the rest is left as it is.
             Operation::Atomic(..) if self.length < 8 => Some(Status::LocalLength),
             _ => (self.length > MAX_MESSAGE).then_some(Status::LocalLength),
         }

@@ -17,8 +17,9 @@ const MIN: u32 = 4;
 /// A window up to this is not paced. It is less than TCP hands to a NIC at once, and spreading it
 /// would only delay the few messages that fit in it.
 const LARGEST_BURST: u32 = 32;
-/// Slow start can fill a queue before any sample shows it. Up to this window, which the C driver
-/// has on every path, that costs too little to matter.
+/// Up to this window, a loss in slow start with no sign of a queue keeps 0.9 instead of half. Slow
+/// start can fill a queue before any sample shows it, but this is no more than the C driver's fixed
+/// window puts on every path.
 const HARMLESS_OVERSHOOT: u32 = 128;
 /// The constant C of RFC 9438, 0.4 packets per second cubed, as milliseconds cubed per packet.
 const MS_CUBED_PER_PACKET: u64 = 2_500_000_000;
@@ -27,9 +28,14 @@ const ONE: u64 = 1 << 16;
 /// What the Reno-friendly estimate of RFC 9438 gains in a round trip: 3 (1 - 0.7) / (1 + 0.7).
 const RENO_GAIN: u64 = ONE * 9 / 17;
 /// It gains more while there is no queue, as in TCP-Illinois (Liu et al., 2006). Under random loss
-/// the window goes by the square root of the gain. This much makes up for packets of 1024 bytes
-/// against TCP's 1448, and for the round trip that a READ loses with each lost response.
+/// the window is proportional to the square root of the gain, so this makes it 2.4 times that of
+/// [`RENO_GAIN`]. A factor of 1.4 makes up for packets of 1024 bytes against TCP's 1448. The rest
+/// is for the round trip that a READ loses with each lost response.
 const NO_QUEUE_GAIN: u64 = 3 * ONE;
+/// How many 1024ths of the window a loss leaves: see [`Cubic::handle_loss`].
+const BETA: u32 = 717;
+const BETA_SLOW_START: u32 = 512;
+const BETA_NO_QUEUE: u32 = 922;
 
 /// The curve that the window follows between two reductions.
 struct Epoch {
@@ -82,15 +88,16 @@ impl Cubic {
         self.window <= MIN
     }
 
-    /// Returns the time between packets that spreads a window over a little less than `rtt`.
+    /// Returns the time between packets that paces at 2 windows per `rtt` in slow start, and 1.25
+    /// after it. Linux's TCP has 2 and 1.2. Zero means no pacing.
     #[inline]
     pub(crate) fn spacing(&self, rtt: u64) -> u64 {
         if self.window <= LARGEST_BURST {
             return 0;
         }
-        let quarters = if self.window < self.threshold { 8 } else { 5 };
+        let quarter_windows_per_rtt = if self.window < self.threshold { 8 } else { 5 };
         rtt.saturating_mul(4)
-            .checked_div(u64::from(self.window).wrapping_mul(quarters))
+            .checked_div(u64::from(self.window).wrapping_mul(quarter_windows_per_rtt))
             .unwrap_or(0)
     }
 
@@ -136,16 +143,18 @@ impl Cubic {
         self.window = u32::try_from(grown).unwrap_or(MAX_WINDOW).min(MAX_WINDOW);
     }
 
-    /// Reduces the window for a loss, to 0.7 of it (RFC 9438).
+    /// Reduces the window for a loss. The first case that applies decides how much is kept:
     ///
-    /// In slow start, which overshoots by up to twice, half is kept. A loss while the round trip
-    /// shows no queue is probably not congestion, and 0.9 is kept, as in TCP Veno (Fu and Liew,
-    /// 2003).
+    /// - Half in slow start, which overshoots by up to twice, if the round trip shows a queue or
+    ///   the window is above [`HARMLESS_OVERSHOOT`].
+    /// - 0.9 if it shows no queue, since the loss is then probably not congestion, as in TCP Veno
+    ///   (Fu and Liew, 2003).
+    /// - Otherwise 0.7 (RFC 9438).
     pub(crate) fn handle_loss(&mut self, no_queue: bool) {
         self.reduce(match self.window < self.threshold {
-            true if !no_queue || self.window > HARMLESS_OVERSHOOT => 512,
-            _ if no_queue => 922,
-            _ => 717,
+            true if !no_queue || self.window > HARMLESS_OVERSHOOT => BETA_SLOW_START,
+            _ if no_queue => BETA_NO_QUEUE,
+            _ => BETA,
         });
     }
 
@@ -162,8 +171,8 @@ impl Cubic {
         self.epoch = None;
     }
 
-    /// Slow-starts again from the initial window, up to the present one. This is for after a pause,
-    /// when no ACKs are on their way that would spread a full window over the round trip.
+    /// Slow-starts again from the initial window, up to the present one. This is for after an RNR
+    /// wait, when no ACKs are on their way that would spread a full window over the round trip.
     pub(crate) fn restart(&mut self) {
         self.start_slowly(self.window.min(INITIAL));
     }

@@ -32,21 +32,23 @@ const PERIOD: u64 = 4 * MILLISECOND;
 const RECOVERY_PERIODS: u64 = 5;
 /// After this many periods without a CNP, the rate is no longer limited.
 const CALM_PERIODS: u64 = 250;
-/// The step of a rate's growth, in bytes a millisecond: 1 Mbit/s.
-const STEP: u64 = 125;
+/// 1 Mbit/s, in the unit of rates: bytes a millisecond.
+const MBIT_PER_SECOND: u64 = 125;
+/// The step of a rate's growth.
+const STEP: u64 = MBIT_PER_SECOND;
 /// At the lowest rate the largest packet takes half of the shortest ACK timeout.
-const MIN_RATE: u64 = 4 * STEP;
+const MIN_RATE: u64 = 4 * MBIT_PER_SECOND;
 /// What Ethernet, IPv4 and UDP add to each packet.
 const FRAMING: u64 = 46;
 
 /// DCQCN's notification point, which answers ECN marks with CNPs.
 #[derive(Default)]
-pub(crate) struct Notifier {
+pub(crate) struct NotificationPoint {
     owed: bool,
     next: Time,
 }
 
-impl Notifier {
+impl NotificationPoint {
     pub(crate) fn handle_mark(&mut self, ops: &mut impl QpOps) {
         ops.count(Counter::EcnMarked);
         self.owed = true;
@@ -59,6 +61,7 @@ impl Notifier {
 
     #[inline]
     pub(crate) fn poll(&mut self, now: Time, attributes: &Attributes, ops: &mut impl QpOps) {
+        // A CNP goes to the connected QP, and a UD QP has none.
         if !core::mem::take(&mut self.owed)
             || now < self.next
             || attributes.transport == Transport::Ud
@@ -79,7 +82,8 @@ impl Notifier {
     }
 }
 
-/// DCQCN's alpha, in 1024ths: a moving average of the share of periods that brought a CNP.
+/// DCQCN's alpha, in 1024ths: a moving average of the share of periods that brought a CNP. Its
+/// period is [`PERIOD`] for a [`Rate`], and a round trip for the congestion window.
 pub(crate) struct Alpha(u32);
 
 impl Default for Alpha {
@@ -91,13 +95,13 @@ impl Default for Alpha {
 impl Alpha {
     /// Ends a period with no CNP.
     #[inline]
-    pub(crate) fn relax(&mut self) {
+    pub(crate) fn update_without_cnp(&mut self) {
         self.0 = self.0.saturating_mul(15) / 16;
     }
 
     /// Ends a period with a CNP, and returns how many 1024ths of its rate or window the QP keeps.
-    pub(crate) fn tighten(&mut self) -> u32 {
-        self.relax();
+    pub(crate) fn update_with_cnp(&mut self) -> u32 {
+        self.update_without_cnp();
         self.0 = self.0.saturating_add(64);
         1024u32.saturating_sub(self.0 / 2)
     }
@@ -127,7 +131,7 @@ impl Rate {
     /// Returns the time that a packet of `size` bytes takes under this and the static rate.
     #[inline]
     pub(crate) fn cost(&self, size: usize, attributes: &Attributes) -> u64 {
-        let fixed = u64::from(attributes.static_rate).wrapping_mul(STEP);
+        let fixed = u64::from(attributes.static_rate).wrapping_mul(MBIT_PER_SECOND);
         let rate = match self.limit {
             Some((rate, _)) if fixed == 0 || rate < fixed => rate,
             _ => fixed,
@@ -162,7 +166,7 @@ impl Rate {
         if core::mem::take(&mut self.notified) && sent != 0 {
             let measured = sent.checked_div(elapsed).unwrap_or(0);
             let before = self.limit.map_or(measured, |(rate, _)| rate);
-            let after = before.saturating_mul(self.alpha.tighten().into()) / 1024;
+            let after = before.saturating_mul(self.alpha.update_with_cnp().into()) / 1024;
             // Cuts in consecutive periods are for the same congestion, so they keep the target of
             // the first.
             let target = self
@@ -171,7 +175,7 @@ impl Rate {
                 .map_or(before, |(_, target)| target);
             (self.limit, self.calm) = (Some((after.max(MIN_RATE), target.max(MIN_RATE))), 0);
         } else if let Some((rate, target)) = self.limit {
-            self.alpha.relax();
+            self.alpha.update_without_cnp();
             self.calm = self.calm.saturating_add(elapsed / PERIOD);
             let growth = self
                 .calm

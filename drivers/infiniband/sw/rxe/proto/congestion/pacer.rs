@@ -18,15 +18,15 @@ pub(crate) struct Pacer {
 }
 
 impl Pacer {
-    /// How much unused time can be spent in one burst.
-    pub(crate) const BURST: u64 = MILLISECOND;
+    /// The size of the bucket, in nanoseconds: how much unused time can be spent in one burst.
+    pub(crate) const BUCKET_TIME: u64 = MILLISECOND;
 
     /// Returns whether a packet may leave. If not, there is a [`Self::deadline`].
     #[inline]
     pub(crate) fn admits(&mut self, now: Time) -> bool {
         if now < self.ready {
             // Wait for longer than one packet needs, so that several can leave as one batch.
-            self.resume = self.resume.max(self.ready.plus(Self::BURST / 2));
+            self.resume = self.resume.max(self.ready.plus(Self::BUCKET_TIME / 2));
         }
         self.waiting = now < self.resume;
         !self.waiting
@@ -35,7 +35,10 @@ impl Pacer {
     /// Returns how many packets that each take `cost` can leave at once.
     #[inline]
     pub(crate) fn allowance(&self, cost: u64, now: Time) -> u32 {
-        let packets = now.since(self.ready).min(Self::BURST).checked_div(cost);
+        let packets = now
+            .since(self.ready)
+            .min(Self::BUCKET_TIME)
+            .checked_div(cost);
         packets
             .and_then(|packets| packets.try_into().ok())
             .unwrap_or(u32::MAX)
@@ -47,13 +50,14 @@ impl Pacer {
         if cost != 0 {
             self.ready = self
                 .ready
-                .max(Time(now.0.saturating_sub(Self::BURST)))
+                .max(Time(now.0.saturating_sub(Self::BUCKET_TIME)))
                 .plus(cost);
         }
     }
 
-    /// Lets no packet leave before `until`, unless one is waiting already.
-    pub(crate) fn pause(&mut self, until: Time) {
+    /// Lets no packet leave before `until`. Does nothing if the pacer is already holding back a
+    /// packet, so that further calls cannot put that off again and again.
+    pub(crate) fn delay_until(&mut self, until: Time) {
         if !self.waiting {
             self.resume = self.resume.max(until);
         }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Handling ACKs, NAKs, responses and CNPs.
+//! Handling ACKs, NAKs, the responses to READs and atomics, and CNPs.
 
 use core::ops::DerefMut;
 
@@ -53,12 +53,12 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             return Err(Counter::DropState);
         }
         if packet.congested && kind == PacketKind::ReadResponse {
-            self.notifier.handle_mark(ops);
+            self.notification_point.handle_mark(ops);
             self.slow_down();
         }
         let seq = packet.header.psn.near(self.progress.acked);
-        // A response whose PSN is not outstanding is dropped (IBTA).
-        if !(self.progress.acked..self.progress.sent).contains(&seq) {
+        // An ACK, NAK or response whose PSN is not outstanding is dropped (IBTA).
+        if !(self.progress.acked..self.progress.first_unsent).contains(&seq) {
             if kind != PacketKind::Ack {
                 self.gap.handle_duplicate(seq);
             }
@@ -68,7 +68,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         self.peer_sets_migreq = !packet.header.migreq_clear;
         match (kind, Syndrome::parse(packet.header.syndrome)) {
             (PacketKind::Ack, Some(syndrome)) => self.handle_ack(seq, syndrome, ops),
-            (_, Some(Syndrome::Ack)) => return self.handle_response(seq, packet, ops),
+            (_, Some(Syndrome::Ack)) => {
+                return self.handle_read_or_atomic_response(seq, packet, ops)
+            }
             _ => return Err(Counter::DropOpcode),
         }
         Ok(Verdict::Done)
@@ -86,11 +88,14 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     /// Reduces the congestion window for an ECN mark, at most once in a round trip (RFC 3168).
     fn slow_down(&mut self) {
         let congestion = &mut self.congestion;
-        if self.progress.acked >= congestion.reduced_until {
+        if self.progress.acked >= congestion.recovery_point {
             self.recovery.forget_undo();
-            congestion.cubic.reduce(congestion.alpha.tighten());
-            congestion.reduced_until = self.progress.sent.plus(1);
-            congestion.round_until = congestion.reduced_until;
+            congestion.cubic.reduce(congestion.alpha.update_with_cnp());
+            // A loss is at the PSN `acked`, but a CNP names no PSN, and may still come for an old
+            // packet when all of those are acknowledged. Hence one more than for a loss: a packet
+            // that is sent from now on must be acknowledged first.
+            congestion.recovery_point = self.progress.first_unsent.plus(1);
+            congestion.alpha_round_end = congestion.recovery_point;
         }
     }
 
@@ -102,14 +107,14 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         } else {
             seq
         };
-        self.acknowledge(executed, ops);
+        self.advance_acked(executed, ops);
         match syndrome {
             _ if !ops.state().sends() => {}
             Syndrome::FatalNak(status) => self.fail(seq, status, ops),
-            // It passes a READ or atomic whose responses are missing, which makes it an implied NAK
-            // for those (IBTA). They are retransmitted first.
+            // This ACK or NAK has a PSN beyond a READ or atomic whose responses are missing, which
+            // makes it an implied NAK for those (IBTA). They are retransmitted first.
             _ if self.progress.acked < executed => {
-                if !self.is_replaying() {
+                if !self.is_retransmit_unacked() {
                     self.gap.open(ops.now());
                 }
             }
@@ -122,7 +127,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     /// Notes that the peer has executed all before `executed`, and completes the WQEs up to the
     /// first READ or atomic that still lacks a response.
     #[inline]
-    fn acknowledge(&mut self, executed: Seq, ops: &mut impl RequesterOps<W>) {
+    fn advance_acked(&mut self, executed: Seq, ops: &mut impl RequesterOps<W>) {
         let progress = &mut self.progress;
         progress.executed = progress.executed.max(executed);
         let mut limit = progress.executed;
@@ -138,14 +143,14 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     }
 
     #[inline]
-    fn handle_response(
+    fn handle_read_or_atomic_response(
         &mut self,
         seq: Seq,
         packet: &Packet<'_>,
         ops: &mut impl RequesterOps<W>,
     ) -> Result<Verdict, Counter> {
         if seq != self.progress.acked {
-            self.acknowledge(seq, ops);
+            self.advance_acked(seq, ops);
         }
         if seq != self.progress.acked {
             return self.handle_out_of_order(seq, ops);
@@ -153,8 +158,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         let (entry, wqe) = self.wqes.oldest().ok_or(Counter::DropStale)?;
         let (mtu, end) = (self.attributes.mtu, entry.end());
         let offset = mtu.payload_of(seq.since(entry.first));
-        // The responses to a resumed READ begin with FIRST from a NIC and with MIDDLE from the C
-        // driver. So only the size is checked, and not the position in the opcode.
+        // A READ request may be retransmitted from the middle of its PSN range. A NIC begins the
+        // responses to that with FIRST, as for any READ request, but the C driver with MIDDLE
+        // (`read_reply()`). So only the size is checked, and not the position in the opcode.
         let due = entry.request.length.wrapping_sub(offset).min(mtu.bytes());
         let placed = match (entry.request.operation, packet.opcode.kind) {
             (Operation::Read(_), PacketKind::ReadResponse) if packet.length() == due => {
@@ -168,6 +174,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
                 (kind == PacketKind::ReadResponse && packet.payload.is_empty()).then_some(Ok(()))
             }
             (Operation::Atomic(..), PacketKind::AtomicAck) => {
+                // The consumer gets the value in host byte order, as from the C driver.
                 Some(ops.scatter(wqe, 0, (&packet.header.value.to_ne_bytes()).into()))
             }
             _ => None,
@@ -178,12 +185,12 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             Some(Err(OpError::Again)) => return Ok(Verdict::Again),
             Some(Ok(())) => {
                 self.progress.acked = seq.plus(1);
-                self.rd_atomics.handle_response(seq.plus(1));
+                self.rd_atomics.pop_if_complete(seq.plus(1));
                 if !self.gap.is_closed() {
                     self.gap.close(ops.now());
                 }
                 if seq.plus(1) == end {
-                    self.acknowledge(end, ops);
+                    self.advance_acked(end, ops);
                 }
             }
         }
@@ -199,11 +206,11 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         ops: &mut impl RequesterOps<W>,
     ) -> Result<Verdict, Counter> {
         ops.count(Counter::OutOfOrderPackets);
-        if !self.is_replaying() {
+        if !self.is_retransmit_unacked() {
             self.gap.open(ops.now());
             return Ok(Verdict::OutOfOrder(seq));
         }
-        if self.replay_has_begun() {
+        if self.retransmit_was_answered() {
             self.gap.open(ops.now());
         }
         Err(Counter::DropOutOfOrder)
@@ -225,19 +232,19 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         self.congestion.rtt.handle_ack(acked, now);
         self.handle_progress(now);
         let congestion = &mut self.congestion;
-        if before < congestion.limited_until && before >= congestion.reduced_until {
+        if before < congestion.cwnd_limited_end && before >= congestion.recovery_point {
             let (packets, rtt) = (acked.since(before), &congestion.rtt);
             congestion
                 .cubic
                 .grow(packets, now, rtt.smoothed, rtt.shows_no_queue());
         }
-        if acked > congestion.round_until {
-            congestion.alpha.relax();
-            congestion.round_until = self.progress.sent;
+        if acked > congestion.alpha_round_end {
+            congestion.alpha.update_without_cnp();
+            congestion.alpha_round_end = self.progress.first_unsent;
         }
-        self.pause_at_random(now, ops);
+        self.add_send_jitter(now, ops);
         let missing = acked < self.progress.executed && ops.first_out_of_order() != Some(acked);
-        if missing && !self.is_replaying() {
+        if missing && !self.is_retransmit_unacked() {
             self.gap.open(now);
         }
     }

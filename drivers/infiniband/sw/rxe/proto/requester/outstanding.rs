@@ -71,7 +71,8 @@ impl Entry {
 
 /// The WQEs that have been fetched from the send queue and not completed, in a circular array.
 ///
-/// The counters are never reduced to an index, and `head <= cursor <= begun <= tail`.
+/// The positions `head <= cursor <= first_unstarted <= tail` run freely, and are masked only to
+/// access a slot.
 pub(super) struct Outstanding<S> {
     slots: S,
     /// The oldest WQE.
@@ -79,7 +80,7 @@ pub(super) struct Outstanding<S> {
     /// The *current* WQE: the one that is being transmitted. A retransmission moves this back.
     cursor: usize,
     /// The first WQE of which nothing has been transmitted or executed.
-    begun: usize,
+    first_unstarted: usize,
     /// The first free slot.
     tail: usize,
     /// The first PSN of the oldest WQE, and of the current one. Each WQE's PSNs follow those of the
@@ -94,7 +95,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Outstanding<S> {
             slots,
             head: 0,
             cursor: 0,
-            begun: 0,
+            first_unstarted: 0,
             tail: 0,
             head_seq: Seq::default(),
             cursor_seq: Seq::default(),
@@ -104,24 +105,24 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Outstanding<S> {
     /// Forgets all WQEs. The next will have the PSN `start`.
     pub(super) fn clear(&mut self, start: Seq) {
         (self.head_seq, self.cursor_seq) = (start, start);
-        (self.head, self.cursor, self.begun, self.tail) = (0, 0, 0, 0);
+        (self.head, self.cursor, self.first_unstarted, self.tail) = (0, 0, 0, 0);
     }
 
     #[inline]
-    fn index(&self, counter: usize) -> usize {
-        counter & self.slots.len().wrapping_sub(1)
+    fn index(&self, position: usize) -> usize {
+        position & self.slots.len().wrapping_sub(1)
     }
 
     #[inline]
-    fn at(&self, counter: usize) -> Option<&Slot<W>> {
+    fn at(&self, position: usize) -> Option<&Slot<W>> {
         self.slots
-            .get(self.index(counter))
-            .filter(|_| counter < self.tail)
+            .get(self.index(position))
+            .filter(|_| position < self.tail)
     }
 
     #[inline]
-    fn at_mut(&mut self, counter: usize) -> Option<&mut Slot<W>> {
-        let (index, used) = (self.index(counter), counter < self.tail);
+    fn at_mut(&mut self, position: usize) -> Option<&mut Slot<W>> {
+        let (index, used) = (self.index(position), position < self.tail);
         self.slots.get_mut(index).filter(|_| used)
     }
 
@@ -175,8 +176,8 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Outstanding<S> {
     #[inline]
     pub(super) fn iter(&self) -> impl Iterator<Item = Entry> + use<'_, W, S> {
         let mut first = self.head_seq;
-        (self.head..self.tail).map_while(move |counter| {
-            let entry = self.at(counter)?.entry(first);
+        (self.head..self.tail).map_while(move |position| {
+            let entry = self.at(position)?.entry(first);
             first = entry.end();
             Some(entry)
         })
@@ -199,17 +200,17 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Outstanding<S> {
     /// Returns whether any WQE has begun.
     #[inline]
     pub(super) fn has_begun(&self) -> bool {
-        self.head < self.begun
+        self.head < self.first_unstarted
     }
 
     #[inline]
     pub(super) fn current_has_begun(&self) -> bool {
-        self.cursor < self.begun
+        self.cursor < self.first_unstarted
     }
 
     #[inline]
     pub(super) fn begin_current(&mut self) {
-        self.begun = self.begun.max(self.cursor.wrapping_add(1));
+        self.first_unstarted = self.first_unstarted.max(self.cursor.wrapping_add(1));
     }
 
     /// Moves the cursor to the next WQE, whose first PSN is `end`.
@@ -244,7 +245,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Outstanding<S> {
         if self.cursor < self.head {
             (self.cursor, self.cursor_seq) = (self.head, self.head_seq);
         }
-        self.begun = self.begun.max(self.head);
+        self.first_unstarted = self.first_unstarted.max(self.head);
     }
 }
 
@@ -257,8 +258,10 @@ pub(super) struct RdAtomics {
     ends: [Psn; MAX_RD_ATOMIC as usize],
     first: u8,
     count: u8,
-    /// Whether the READs among them have a length of zero. `None` if there is no READ among them.
-    empty: Option<bool>,
+    /// Whether the newest READ has a length of zero, or `None` if no READ was added since there
+    /// were no requests. For the C driver, [`Self::conflicts_with`] keeps all outstanding READs
+    /// alike in this.
+    last_read_is_zero_length: Option<bool>,
 }
 
 impl Default for RdAtomics {
@@ -267,7 +270,7 @@ impl Default for RdAtomics {
             ends: [Psn::default(); MAX_RD_ATOMIC as usize],
             first: 0,
             count: 0,
-            empty: None,
+            last_read_is_zero_length: None,
         }
     }
 }
@@ -290,10 +293,11 @@ impl RdAtomics {
     /// Returns whether `request` must wait for the outstanding READs, if the peer is the C driver.
     ///
     /// The C driver's responder replays a duplicate READ by the length in the last RETH that it
-    /// executed. It fails the QP if one of the two lengths is zero and the other is not.
+    /// executed (`read_reply()`). It fails the QP if one of the two lengths is zero and the other
+    /// is not.
     #[inline]
     pub(super) fn conflicts_with(&self, request: &Request) -> bool {
-        let empty = match request.operation {
+        let zero_length = match request.operation {
             _ if self.count == 0 => return false,
             Operation::Read(_) | Operation::Write(..) | Operation::Flush { .. } => {
                 request.length == 0
@@ -301,14 +305,14 @@ impl RdAtomics {
             Operation::Atomic(_, Atomic::Write(_)) => false,
             _ => return false,
         };
-        self.empty == Some(!empty)
+        self.last_read_is_zero_length == Some(!zero_length)
     }
 
     #[inline]
     pub(super) fn push(&mut self, end: Seq, request: &Request) {
-        self.empty = match request.operation {
+        self.last_read_is_zero_length = match request.operation {
             Operation::Read(_) => Some(request.length == 0),
-            _ => self.empty.filter(|_| self.count != 0),
+            _ => self.last_read_is_zero_length.filter(|_| self.count != 0),
         };
         let index = self.index(self.count);
         if let Some(stored) = self.ends.get_mut(index) {
@@ -325,7 +329,7 @@ impl RdAtomics {
 
     /// Forgets the oldest request if it ends at `acked`.
     #[inline]
-    pub(super) fn handle_response(&mut self, acked: Seq) {
+    pub(super) fn pop_if_complete(&mut self, acked: Seq) {
         if self.count != 0 && self.ends.get(self.index(0)) == Some(&acked.psn()) {
             self.first = self.first.wrapping_add(1);
             self.count = self.count.wrapping_sub(1);

@@ -5,7 +5,8 @@
 //! Two retransmission timers run while packets are unacknowledged. The *probe timer* follows the
 //! round trip, as QUIC's does (RFC 9002, section 6.2), and has the oldest packet retransmitted. The
 //! *ACK timeout* is the IBTA's local ACK timeout, and decides with `retry_cnt` when to give up.
-//! Both double while the peer is silent. Every wait but the first has jitter, so that QPs which
+//! While the peer is silent the probe timer doubles, and the ACK timeout grows as
+//! [`Timers::handle_timeout`] describes. Every wait but the first has jitter, so that QPs which
 //! lost packets together do not retransmit together.
 
 use crate::{
@@ -24,21 +25,21 @@ use crate::{
 /// QP not to give up easily.
 const MAX_RETRIES: u8 = 7;
 /// The most that backing off adds to the time until a dead peer is reported. Storage waits for that
-/// report before it fails over.
-const MAX_ADDED: u64 = 10 * SECOND;
+/// report before it fails over. It also bounds the RTO that is assumed after a late response.
+const MAX_TOTAL_BACKOFF: u64 = 10 * SECOND;
 /// The most that backing off adds to one ACK timeout, if `retry_cnt` is below the highest.
-const MAX_ADDED_TO_ONE: u64 = MAX_ADDED / 7;
-/// The probe timer stops doubling at the time to give up divided by this. So about this many copies
-/// of a packet must be lost in a row to end a connection.
-const COPIES: u64 = 64;
+const MAX_BACKOFF_PER_TIMEOUT: u64 = MAX_TOTAL_BACKOFF / 7;
+/// The probe timer doubles up to [`time_to_give_up`] divided by this. So about this many probes
+/// must be lost in a row to end a connection.
+const PROBES_BEFORE_FAILURE: u64 = 64;
 /// The least wait before a probe. It is long on a clean path, to keep the timer quiet, and short
 /// for [`LOSSY_FOR`] after a loss.
 const CLEAN_PROBE_WAIT: u64 = 10 * MILLISECOND;
 const LOSSY_PROBE_WAIT: u64 = 100 * MICROSECOND;
 const LOSSY_FOR: u64 = SECOND;
 /// The wait after an RNR NAK is at least what the NAK asks for, and backs off while NAKs keep
-/// coming. First it doubles, up to this, which is less than the clock tick that the C driver waits
-/// for.
+/// coming. First it doubles, up to this, which is less than the C driver's shortest RNR wait at
+/// HZ=250: one jiffy, or 4 ms (`rnrnak_jiffies()`).
 const RNR_DOUBLES_UNTIL: u64 = 2 * MILLISECOND;
 /// Beyond that, it is the time waited so far divided by this. So backing off delays a message by at
 /// most that fraction.
@@ -57,7 +58,8 @@ fn doubled(wait: u64, times: u8) -> u64 {
     wait.saturating_mul(1u64.wrapping_shl(times.min(32).into()))
 }
 
-/// Returns how long to wait after an RNR NAK with `code`, `waited` after the first for a packet.
+/// Returns how long to wait after an RNR NAK with `code`. `waited` is the time since this packet's
+/// first RNR NAK.
 pub(super) fn rnr_wait(code: u8, waited: u64, jitter: u8) -> u64 {
     let backoff = (waited / RNR_FRACTION)
         .min(MAX_RNR_BACKOFF)
@@ -72,10 +74,10 @@ fn time_to_give_up(attributes: &Attributes, rtt: &Rtt) -> Option<u64> {
     let plain = time::ack_timeout(attributes.timeout)?.saturating_mul(waits);
     // The IBTA lets a timeout take up to four times its nominal value.
     let added = match attributes.retries < MAX_RETRIES {
-        true => plain.saturating_mul(3).max(rtt.measured_limit()),
-        false => MAX_ADDED,
+        true => plain.saturating_mul(3).max(rtt.computed_rto()),
+        false => MAX_TOTAL_BACKOFF,
     };
-    Some(plain.saturating_add(added.min(MAX_ADDED)))
+    Some(plain.saturating_add(added.min(MAX_TOTAL_BACKOFF)))
 }
 
 /// The state of both timers since the last progress.
@@ -107,7 +109,7 @@ impl Timers {
         self.waiting_since
     }
 
-    /// Returns how often a timer has gone off since the peer was last heard.
+    /// Returns how often a timer has gone off since the last progress or RNR NAK.
     pub(super) fn expiries(&self) -> u8 {
         self.backoff.expiries
     }
@@ -130,26 +132,26 @@ impl Timers {
 
     /// Restarts both timers, since the peer has responded to the oldest packet.
     #[inline]
-    pub(super) fn handle_response(&mut self, now: Time, attributes: &Attributes, rtt: &mut Rtt) {
+    pub(super) fn restart(&mut self, now: Time, attributes: &Attributes, rtt: &mut Rtt) {
         if core::mem::take(&mut self.backoff).expiries != 0 {
-            // Karn's algorithm (RFC 6298): the response may be to any copy, so it is no sample of
-            // the round trip, and the backoff has to last until there is one.
-            let since_copy = now.since(self.last_activity);
-            let least = if since_copy <= rtt.measured_limit() {
-                // It is on time for the last copy, so the others were probably lost.
+            // Karn's algorithm (RFC 6298): the response may be to any transmission of the packet,
+            // so it is no sample of the round trip, and the backoff has to last until there is one.
+            let since_last_send = now.since(self.last_activity);
+            let least = if since_last_send <= rtt.computed_rto() {
+                // It is on time for the last transmission, so the others were probably lost.
                 self.handle_loss(now);
                 0
             } else {
-                // The round trip has grown: to `since_copy` if this responds to the last copy, and
-                // else to more.
-                since_copy.saturating_mul(3).min(MAX_ADDED)
+                // The round trip has grown to at least `since_last_send`. Assume an RTO of three
+                // times that, as RFC 6298 does from a first sample.
+                since_last_send.saturating_mul(3).min(MAX_TOTAL_BACKOFF)
             };
-            let ceiling = time_to_give_up(attributes, rtt).unwrap_or(0) / COPIES;
+            let ceiling = time_to_give_up(attributes, rtt).unwrap_or(0) / PROBES_BEFORE_FAILURE;
             let doubled = self
                 .first_probe_wait(attributes, rtt)
                 .saturating_mul(2)
                 .min(ceiling);
-            rtt.assume(doubled.max(least));
+            rtt.set_backed_off_rto(doubled.max(least));
         }
         (self.waiting_since, self.last_activity) = (Some(now), now);
     }
@@ -158,13 +160,14 @@ impl Timers {
     fn first_probe_wait(&self, attributes: &Attributes, rtt: &Rtt) -> u64 {
         let least = if rtt.smoothed == 0 {
             // The timeout is the only hint at how slow the peer is.
-            CLEAN_PROBE_WAIT.max(time::ack_timeout(attributes.timeout).unwrap_or(0) / COPIES)
+            CLEAN_PROBE_WAIT
+                .max(time::ack_timeout(attributes.timeout).unwrap_or(0) / PROBES_BEFORE_FAILURE)
         } else if self.last_activity < self.lossy_until {
             LOSSY_PROBE_WAIT
         } else {
             CLEAN_PROBE_WAIT
         };
-        rtt.limit().max(least)
+        rtt.rto().max(least)
     }
 
     /// Returns when the oldest packet is to be retransmitted as a probe.
@@ -175,7 +178,8 @@ impl Timers {
         let wait = match self.backoff.expiries {
             0 => first,
             expiries => {
-                let wait = doubled(first, expiries).min(time_to_give_up(attributes, rtt)? / COPIES);
+                let wait = doubled(first, expiries)
+                    .min(time_to_give_up(attributes, rtt)? / PROBES_BEFORE_FAILURE);
                 // The jitter must not take the wait below the round trip, nor vanish there.
                 let least = first.saturating_add(first / 3);
                 shorten(wait.max(least), self.backoff.jitter)
@@ -194,7 +198,7 @@ impl Timers {
     pub(super) fn ack_deadline(&self, attributes: &Attributes, rtt: &Rtt) -> Option<Time> {
         let wait = time::ack_timeout(attributes.timeout)?
             .saturating_add(self.backoff.added)
-            .max(rtt.limit());
+            .max(rtt.rto());
         let total = self.backoff.spent.saturating_add(wait);
         Some(
             self.waiting_since?
@@ -203,6 +207,10 @@ impl Timers {
     }
 
     /// Begins the next ACK timeout. Returns false if the retries are used up.
+    ///
+    /// With a `retry_cnt` below 7, the second timeout is twice as long as the first and all later
+    /// ones four times. With 7, the second is 78 ms longer than the first, and that addition
+    /// doubles each time.
     pub(super) fn handle_timeout(
         &mut self,
         now: Time,
@@ -225,9 +233,9 @@ impl Timers {
             // Twice the timeout, and then four times.
             true => doubled(timeout, backoff.timeouts.min(2))
                 .saturating_sub(timeout)
-                .min(MAX_ADDED_TO_ONE),
+                .min(MAX_BACKOFF_PER_TIMEOUT),
             // Seven doublings that add up to just under the limit, whatever the timeout.
-            false => doubled(MAX_ADDED / 256, backoff.timeouts),
+            false => doubled(MAX_TOTAL_BACKOFF / 256, backoff.timeouts),
         };
         (backoff.added, backoff.spent) = (shorten(added, jitter), spent);
         // If this timer was served late, that delay is ours and must not count against the peer.

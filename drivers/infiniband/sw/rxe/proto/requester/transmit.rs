@@ -46,7 +46,7 @@ impl From<OpError> for Stop {
 }
 
 /// What stays the same throughout one call of [`Requester::transmit`].
-struct Round {
+struct TransmitPass {
     now: Time,
     /// The time between packets that spreads the congestion window over the round trip.
     spacing: u64,
@@ -57,22 +57,22 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         let congestion = &mut self.congestion;
         congestion.pacer.stop_waiting();
         congestion.rate.poll(now);
-        if self.recovery.is_paused() {
+        if self.recovery.is_in_rnr_wait() {
             return;
         }
-        // Pace only if the round trip is longer than the pacer's burst. Otherwise it would never
-        // wait.
-        let long = congestion.rtt.least > Pacer::BURST;
+        // Pace only if the round trip is longer than the time that the pacer's bucket holds.
+        // Otherwise a whole window would fit in one burst.
+        let long = congestion.rtt.min_rtt > Pacer::BUCKET_TIME;
         let spacing = if long {
-            congestion.cubic.spacing(congestion.rtt.least)
+            congestion.cubic.spacing(congestion.rtt.min_rtt)
         } else {
             0
         };
-        let (round, mut sent) = (Round { now, spacing }, false);
+        let (pass, mut sent) = (TransmitPass { now, spacing }, false);
         loop {
-            self.end_repair();
+            self.end_selective();
             let before = self.progress.next;
-            let outcome = self.send_current(&round, ops);
+            let outcome = self.send_current(&pass, ops);
             sent |= self.progress.next != before;
             if self.attributes.transport != Transport::Rc {
                 // UC and UD have no ACKs: a WQE completes once it has been sent (IBTA).
@@ -82,7 +82,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
                 self.wqes.fail_current(status);
             }
             self.retire(ops);
-            if outcome.is_err() && !self.request_deferred_ack(ops) {
+            if outcome.is_err() && !self.send_omitted_ackreq(ops) {
                 break;
             }
         }
@@ -91,22 +91,23 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         }
     }
 
-    /// If a message left its AckReq to the next WQE, and that will not be sent after all, goes back
-    /// to retransmit the message's last packet with AckReq. Returns whether it has gone back.
+    /// A message's last packet is sent without AckReq if another WQE is to follow. If that WQE will
+    /// not be sent after all, this goes back to retransmit the packet with AckReq. Returns whether
+    /// it has gone back.
     #[inline]
-    fn request_deferred_ack(&mut self, ops: &impl RequesterOps<W>) -> bool {
+    fn send_omitted_ackreq(&mut self, ops: &impl RequesterOps<W>) -> bool {
         let blocked = |(entry, _): (Entry, &W)| {
             entry.failure.is_some()
                 || ops.state() == State::SendDrain && !self.wqes.current_has_begun()
         };
         let Some(seq) = self
             .progress
-            .ack_deferred
+            .ackreq_omitted_at
             .filter(|_| self.wqes.current().is_some_and(blocked))
         else {
             return false;
         };
-        self.progress.ack_deferred = None;
+        self.progress.ackreq_omitted_at = None;
         if seq >= self.progress.acked {
             self.progress.next = seq;
             self.wqes.seek(seq);
@@ -117,7 +118,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     /// Returns whether the next WQE can be transmitted at once, so that one ACK can serve both.
     #[inline]
     fn next_wqe_can_follow(&mut self, ops: &mut impl RequesterOps<W>) -> bool {
-        if self.cwnd_room() < 2 || self.recovery.repair_end().is_some() || ops.state() != State::Rts
+        if self.cwnd_room() < 2
+            || self.recovery.selective_end().is_some()
+            || ops.state() != State::Rts
         {
             return false;
         }
@@ -133,7 +136,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     #[inline]
     fn fetch_wqe(&mut self, ops: &mut impl RequesterOps<W>) -> Option<()> {
         let request = ops.next_send_wqe(self.wqes.free_wqe()?)?;
-        // This WQE may be the owner's reply to a message, whose ACK must leave first.
+        // This WQE may be the consumer's reply to a message, whose ACK must leave first.
         if let Some(ack) = ops
             .take_ack()
             .and_then(|ack| ack.packet(self.attributes.peer))
@@ -157,7 +160,11 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
 
     /// Transmits some of the current WQE. Success means that there may be more to do.
     #[inline]
-    fn send_current(&mut self, round: &Round, ops: &mut impl RequesterOps<W>) -> Result<(), Stop> {
+    fn send_current(
+        &mut self,
+        pass: &TransmitPass,
+        ops: &mut impl RequesterOps<W>,
+    ) -> Result<(), Stop> {
         let fresh = !self.wqes.current_has_begun();
         if !ops.state().sends() || fresh && ops.state() != State::Rts {
             return Err(Stop::Wait);
@@ -176,8 +183,8 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         match entry.request.operation {
             Operation::Local(local) if fresh => self.execute(&entry, local, ops)?,
             Operation::Local(_) => {}
-            operation if operation.is_rd_atomic() => self.send_rd_atomic(&entry, round, ops)?,
-            _ => self.send_data(&entry, round, ops)?,
+            operation if operation.is_rd_atomic() => self.send_rd_atomic(&entry, pass, ops)?,
+            _ => self.send_data(&entry, pass, ops)?,
         }
         if self.progress.next >= entry.end() {
             self.wqes.step(entry.end());
@@ -197,8 +204,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         local: Local,
         ops: &mut impl RequesterOps<W>,
     ) -> Result<(), Stop> {
-        // An invalidation waits for earlier READs, which may still have to write through its key. A
-        // fenced local operation waits for all earlier WQEs (IBTA 10.6.5.1).
+        // By our own rule, an invalidation waits for earlier READs and atomics even without a
+        // fence: their responses may still have to be written through its key. FLUSHes are counted
+        // with those. A fenced local operation waits for all earlier WQEs (IBTA 10.6.5.1).
         let reading = matches!(local, Local::Invalidate(_)) && self.rd_atomics.count() != 0;
         if reading || entry.request.fence && self.wqes.has_begun() {
             return Err(Stop::Wait);
@@ -209,6 +217,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
                 (OpError::BadAccess, Local::Bind(_) | Local::Invalidate(_)) => {
                     Stop::Fail(Status::MwBind)
                 }
+                // As in the C driver.
                 (OpError::BadAccess, Local::Register(_)) => Stop::Fail(Status::LocalOperation),
             })
     }
@@ -227,7 +236,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
 
     #[inline]
     fn note_cwnd_limited(&mut self) {
-        self.congestion.limited_until = self.progress.next;
+        self.congestion.cwnd_limited_end = self.progress.next;
     }
 
     /// Moves past the `packets` PSNs that have just been transmitted.
@@ -235,15 +244,15 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     fn advance(&mut self, packets: u32, ack_requested: bool, now: Time) {
         let progress = &mut self.progress;
         if ack_requested {
-            (progress.ack_requested, progress.ack_deferred) = (progress.next, None);
-            if progress.next == progress.sent {
+            (progress.ack_requested, progress.ackreq_omitted_at) = (progress.next, None);
+            if progress.next == progress.first_unsent {
                 self.congestion.rtt.start(progress.next, now);
             } else if self.recovery.timers.expiries() == 0 {
-                self.congestion.rtt.start_copy(progress.next, now);
+                self.congestion.rtt.start_retransmit(progress.next, now);
             }
         }
         progress.next = progress.next.plus(packets);
-        progress.sent = progress.sent.max(progress.next);
+        progress.first_unsent = progress.first_unsent.max(progress.next);
         self.wqes.begin_current();
     }
 }

@@ -155,7 +155,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     }
 
     /// Checks the QP's access flags. An operation that they do not allow is an invalid request
-    /// rather than an access error, whatever its R_Key.
+    /// rather than an access error, whatever its R_Key, as in the C driver (`check_op_valid()`).
     #[inline]
     fn allow(&self, access: Access) -> Result<(), Halt> {
         require(self.attributes.access.allows(access))
@@ -164,27 +164,31 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     /// Returns the size of the current receive WQE. If there is none, it looks at the next in the
     /// queue, and takes that unless it is shorter than `min_size`.
     #[inline]
-    fn receive(&mut self, min_size: u32, ops: &mut impl ResponderOps) -> Result<u32, Halt> {
-        if let Some(size) = self.stream.receive {
+    fn current_recv_wqe_size(
+        &mut self,
+        min_size: u32,
+        ops: &mut impl ResponderOps,
+    ) -> Result<u32, Halt> {
+        if let Some(size) = self.stream.recv_wqe_size {
             return Ok(size);
         }
         let size = ops
             .next_recv_wqe(min_size)
             .ok_or(Halt::NoReceive)?
             .map_err(|status| Halt::ResponderError(ResponderError::BadReceive(status)))?;
-        self.stream.receive = (size >= min_size).then_some(size);
+        self.stream.recv_wqe_size = (size >= min_size).then_some(size);
         Ok(size)
     }
 
     #[inline]
     fn complete(&mut self, length: u32, packet: &Packet<'_>, ops: &mut impl ResponderOps) {
         let datagram = self.attributes.transport == Transport::Ud;
-        // Once the owner sees the completion it may post a reply, which must not overtake this
-        // message's ACK. During loss recovery that ACK would stop short: see `recovering`.
+        // Once the consumer sees the completion it may post a reply, which must not overtake this
+        // message's ACK. During loss recovery that would be a partial ACK: see `recovering`.
         if self.attributes.transport == Transport::Rc && !self.stream.recovering {
             self.ack_before_completion(packet, ops);
         }
-        self.stream.receive = None;
+        self.stream.recv_wqe_size = None;
         ops.complete(&Received {
             status: Status::Success,
             length,
@@ -211,10 +215,10 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         if self.attributes.transport == Transport::Ud {
             // A datagram must fit the receive buffer (IBTA C9-92). Anyone can send one, so one that
             // is too long must not use up the WQE.
-            require(end <= self.receive(end, ops)?)?;
+            require(end <= self.current_recv_wqe_size(end, ops)?)?;
             ops.scatter(0, (&ops.network_header()).into())
                 .map_err(local)?;
-        } else if end > self.receive(0, ops)?.min(MAX_MESSAGE) {
+        } else if end > self.current_recv_wqe_size(0, ops)?.min(MAX_MESSAGE) {
             return Err(Halt::ResponderError(ResponderError::ShortReceive));
         }
         ops.scatter(offset, packet.payload).map_err(local)?;
@@ -222,6 +226,8 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             return Ok(Some(Message::Send { offset: end }));
         }
         if let ImmOrIeth::Invalidate(key) = packet.header.imm_or_ieth {
+            // Our own choice: a bad key in the IETH is an access error like any other bad R_Key,
+            // and the receive is flushed. The C driver fails the receive instead.
             ops.invalidate(key).map_err(remote)?;
         }
         self.complete(end, packet, ops);
@@ -245,11 +251,12 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         require(if last { end == length } else { end < length })?;
         let notifies = packet.header.imm_or_ieth != ImmOrIeth::None;
         if notifies {
-            self.receive(0, ops)?;
+            self.current_recv_wqe_size(0, ops)?;
         }
         // The R_Key of a zero-length WRITE is not checked (IBTA C9-88).
         if !packet.payload.is_empty() {
-            // UC drops the message, and keeps the receive for the next.
+            // UC drops the message, and keeps the receive for the next. So does the C driver,
+            // unless the receive is from an SRQ.
             let consumes = notifies && self.attributes.transport == Transport::Rc;
             ops.write(target.plus(offset), packet.payload)
                 .map_err(|error| match error {
@@ -275,7 +282,9 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         packet: &Packet<'_>,
         ops: &mut impl ResponderOps,
     ) -> Result<u32, Halt> {
-        require(!self.resources.is_empty())?;
+        // With a `max_dest_rd_atomic` of zero these are invalid requests, as in the C driver
+        // (`check_resource()`). Here that includes FLUSH, which our requester counts with them.
+        require(!self.atomic_results.is_empty())?;
         let (header, seq) = (&packet.header, self.stream.expected);
         let mut change = |atomic, access| {
             self.allow(access)?;
@@ -348,6 +357,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     fn check_flush(&self, header: &Header, ops: &mut impl ResponderOps) -> Result<(), Halt> {
         let (level, placement) = ((header.flush >> 4) & 3, header.flush & 15);
         require(level <= 1 && (1..=3).contains(&placement))?;
+        // Shifts the placement bits 0 and 1 to `FLUSH_GLOBAL` and `FLUSH_PERSISTENT`.
         let access = Access(u32::from(placement).wrapping_mul(Access::FLUSH_GLOBAL.0));
         self.allow(access)?;
         ops.check(header.target, (level == 0).then_some(header.length), access)
@@ -355,13 +365,13 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     }
 
     fn save(&mut self, result: SavedAtomicResult) {
-        let index = self.stream.next_resource;
-        if let Some(entry) = self.resources.get_mut(index) {
+        let index = self.stream.next_result;
+        if let Some(entry) = self.atomic_results.get_mut(index) {
             *entry = result;
         }
-        self.stream.next_resource = index
+        self.stream.next_result = index
             .wrapping_add(1)
-            .checked_rem(self.resources.len())
+            .checked_rem(self.atomic_results.len())
             .unwrap_or(0);
     }
 }

@@ -1,19 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Workarounds for two faults of the C driver's requester, and the record of recent PSNs that they
-//! need. They apply only to a peer that clears MigReq, as the C driver does.
+//! Workarounds for two bugs of the C driver's requester, and the record of recent PSNs that they
+//! need. Those in this file apply only to a peer that clears MigReq, as the C driver does. The two
+//! rules in `sequence` that hold back ACKs from a peer that goes back N apply to every peer.
 //!
 //! **Renumbering.** If the ACK of a message's last packet reaches the C driver while it is
-//! retransmitting that message, it moves past the message without completing it. Should it go back
-//! once more, it sends the rest of that message, which is empty, under the next PSN, and all later
-//! packets under PSNs that are one higher than before. Taken at face value, those would be
-//! delivered twice. A second copy of the ACK makes it complete the message, so such an ACK is sent
-//! twice. In case that copy is lost, each duplicate request is compared with the original: one that
-//! differs shows the renumbering, and stops the QP.
+//! retransmitting that message, it moves past the message without completing it
+//! (`rxe_completer()`). Should it go back once more (`req_retry()`), it sends a spurious
+//! zero-length packet for that WQE, which takes the next PSN. After a message at PSNs 10 and 11
+//! that packet has 12, and all later packets have PSNs that are one higher than before. Taken at
+//! face value, those would be delivered twice. A second ACK makes it complete the message, so such
+//! an ACK is sent twice. In case one is lost, each duplicate request is compared with the original:
+//! one that differs shows the renumbering, and stops the QP.
 //!
 //! **An ACK among READ responses.** The C driver takes any ACK for the end of the READ responses
-//! that it is receiving, and fails at the next of them. So it gets no ACK for a duplicate that
-//! precedes a READ of several packets.
+//! that it is receiving, and fails at the next of them (`check_ack()`). So it gets no ACK for a
+//! duplicate that precedes a READ of several packets.
 
 use crate::{
     psn::Seq,
@@ -28,7 +30,8 @@ use crate::{
 const DEPTH: u32 = 256;
 /// The bits that an RC opcode takes.
 const OPCODE_BITS: u32 = 5;
-/// How many sizes besides zero the other bits of a [`Shape`] tell apart.
+/// A [`Shape`] has the payload size in the 11 bits above the opcode. Zero is kept apart, and other
+/// sizes are stored modulo this.
 const SIZES: u32 = (1 << (u16::BITS - OPCODE_BITS)) - 1;
 
 /// The opcode and the payload size of a packet. The payload itself is not compared, since the
@@ -50,7 +53,7 @@ impl Shape {
 
     /// Returns the shape of the PSNs that can follow `packet` without being recorded. These are the
     /// MIDDLE packets of its message, which take the fast path, or the later PSNs of a READ, from
-    /// which the peer may resume that READ.
+    /// which the peer may retransmit that READ.
     fn after(packet: &Packet<'_>) -> Self {
         let opcode = packet.opcode;
         // The MIDDLE opcode is the FIRST opcode plus one.
@@ -67,7 +70,7 @@ pub(super) struct History {
     /// The first PSN that was recorded, and the one after the last.
     known: Option<(Seq, Seq)>,
     /// The shape of all PSNs after the last that was recorded.
-    since: Shape,
+    unrecorded_shape: Shape,
     shapes: [Shape; DEPTH as usize],
     /// The PSN of the last READ that has several response packets.
     long_read: Option<Seq>,
@@ -77,7 +80,7 @@ impl Default for History {
     fn default() -> Self {
         Self {
             known: None,
-            since: Shape::default(),
+            unrecorded_shape: Shape::default(),
             shapes: [Shape::default(); DEPTH as usize],
             long_read: None,
         }
@@ -112,10 +115,10 @@ impl History {
     fn append(&mut self, seq: Seq, packet: &Packet<'_>) {
         let (start, end) = self.known.unwrap_or((seq, seq));
         for skipped in 0..seq.since(end).min(DEPTH) {
-            self.set(end.plus(skipped), self.since);
+            self.set(end.plus(skipped), self.unrecorded_shape);
         }
         self.set(seq, Shape::of(packet));
-        (self.known, self.since) = (Some((start, seq.plus(1))), Shape::after(packet));
+        (self.known, self.unrecorded_shape) = (Some((start, seq.plus(1))), Shape::after(packet));
     }
 
     fn set(&mut self, seq: Seq, shape: Shape) {
@@ -129,7 +132,7 @@ impl History {
     fn get(&self, seq: Seq) -> Option<Shape> {
         let (start, end) = self.known?;
         if seq >= end {
-            return Some(self.since);
+            return Some(self.unrecorded_shape);
         }
         let kept = seq >= start && end.since(seq) <= DEPTH;
         self.shapes.get(index(seq)).copied().filter(|_| kept)

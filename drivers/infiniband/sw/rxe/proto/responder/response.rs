@@ -50,7 +50,7 @@ pub(super) struct ReadResponses {
 #[derive(Clone, Copy)]
 pub(super) enum Response {
     Read(ReadResponses),
-    /// The PSN of an atomic, and the original value of its word.
+    /// The PSN of a compare-and-swap or fetch-and-add, and the original value of its word.
     AtomicAck(Seq, u64),
 }
 
@@ -86,7 +86,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
 
     /// Sends an ACK or a NAK. If the ops cannot send it, it is treated like one that the network
     /// lost.
-    pub(super) fn acknowledge(
+    pub(super) fn send_ack_or_nak(
         &mut self,
         seq: Seq,
         syndrome: Syndrome,
@@ -103,7 +103,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     }
 
     /// Ensures that the ACK of the message that `packet` ends leaves before any request that the
-    /// owner posts on seeing its completion. Programs expect their send to complete before the
+    /// consumer posts on seeing its completion. Programs expect their send to complete before the
     /// reply to it arrives, as it does on a NIC.
     #[inline]
     pub(super) fn ack_before_completion(
@@ -115,7 +115,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         if !packet.header.migreq_clear {
             return ops.share_ack(ack);
         }
-        // For the C driver the ACK cannot be left to our requester, which would send only one copy,
+        // For the C driver the ACK cannot be left to our requester, which would send it only once,
         // and perhaps among READ responses: see `history`.
         if let Some(ack) = ack.packet(self.attributes.peer) {
             let _ = ops.transmit_control(&ack);
@@ -214,25 +214,32 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         Some(data)
     }
 
-    /// Sends a NAK for a READ that fails its checks. A stale duplicate may name memory that the
-    /// owner has rightly deregistered since, so a duplicate must not stop the QP. A requester acts
-    /// on its NAK only if it still waits for that data.
+    /// Sends a NAK for a READ that fails its checks.
+    ///
+    /// For a duplicate the QP stays out of the error state, which is our own exception to the rule
+    /// for fatal NAKs. A stale duplicate may name memory that the consumer has rightly deregistered
+    /// since. The requester drops the NAK unless that PSN is still outstanding.
     fn nak_read(
         &mut self,
         seq: Seq,
-        fault: ResponderError,
+        error: ResponderError,
         duplicate: bool,
         ops: &mut impl ResponderOps,
     ) {
         if duplicate {
-            self.acknowledge(seq, fault.reports().0, ops);
+            self.send_ack_or_nak(seq, error.nak_and_notice().0, ops);
         } else {
-            let _ = self.handle_fault(seq, fault, ops);
+            let _ = self.handle_error(seq, error, ops);
         }
     }
 
-    /// Replays the response to a duplicate request (IBTA). A READ reads memory again. An atomic
-    /// gets its saved result, and a FLUSH or ATOMIC_WRITE only its empty response.
+    /// Replays the response to a duplicate request (IBTA). A READ reads memory again. A
+    /// compare-and-swap or fetch-and-add gets its saved result, and a FLUSH or ATOMIC_WRITE only
+    /// its empty response.
+    ///
+    /// A READ that runs beyond the expected PSN cannot be part of one that was executed, and an
+    /// atomic whose result is gone cannot be answered. Both are dropped silently, as in the C
+    /// driver (`duplicate_request()`).
     pub(super) fn replay(
         &mut self,
         seq: Seq,
@@ -248,15 +255,15 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             }
             PacketKind::Read => match self.check_read(header, ops) {
                 Ok(()) => Response::read(seq, header, true),
-                Err(Halt::ResponderError(fault)) => {
-                    self.nak_read(seq, fault, true, ops);
+                Err(Halt::ResponderError(error)) => {
+                    self.nak_read(seq, error, true, ops);
                     return Ok(Verdict::Done);
                 }
                 Err(Halt::Again | Halt::NoReceive) => return Ok(Verdict::Again),
             },
             PacketKind::Flush | PacketKind::AtomicWrite => Response::empty(seq),
             _ => {
-                let mut results = self.resources.iter().filter_map(|resource| resource.0);
+                let mut results = self.atomic_results.iter().filter_map(|saved| saved.0);
                 let (_, value) = results
                     .find(|(atomic, _)| *atomic == seq)
                     .ok_or(Counter::DropStale)?;

@@ -62,7 +62,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             ops.raise(Event::Established);
         }
         if packet.congested {
-            self.stream.notifier.handle_mark(ops);
+            self.stream.notification_point.handle_mark(ops);
         }
         let seq = packet.header.psn.near(self.stream.expected);
         match transport {
@@ -92,18 +92,22 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
                     stream.history.record(seq, packets, packet);
                 }
                 if !stream.gap.is_closed() {
-                    // Our requester sets AckReq when it retransmits selectively. This packet fills
-                    // a reported gap without it, so the peer is going back N and will retransmit
-                    // the queued packets too. They must not be acknowledged before that, or the C
-                    // driver skips a message: see `history`.
-                    let going_back = stream.gap.is_reported() && !packet.header.ack_request;
+                    // By our own convention, a selective retransmission has AckReq set. If a packet
+                    // that we have NAKed comes without it, the peer is going back N and will
+                    // retransmit the queued packets too. They must not be acknowledged before that,
+                    // or the C driver skips a message: see `history`. The rule applies to every
+                    // peer.
+                    //
+                    // A peer may also go back N from a packet that has AckReq. The queue is then
+                    // executed and acknowledged, and its retransmissions are duplicates.
+                    let going_back = stream.gap.is_declared_lost() && !packet.header.ack_request;
                     if going_back || history::may_start_renumbering(packet) {
                         ops.discard_out_of_order();
                     }
                     // With AckReq this is probably a retransmission rather than the late original,
                     // so a duplicate of it would not prove reordering.
-                    if stream.gap.is_reported() && packet.header.ack_request {
-                        stream.gap.forget_report();
+                    if stream.gap.is_declared_lost() && packet.header.ack_request {
+                        stream.gap.forget_loss();
                     }
                     stream.gap.close(ops.now());
                 }
@@ -111,7 +115,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             }
             Err(Halt::Again) => Ok(Verdict::Again),
             Err(Halt::NoReceive) => self.handle_no_receive(ops),
-            Err(Halt::ResponderError(fault)) => self.handle_fault(seq, fault, ops),
+            Err(Halt::ResponderError(error)) => self.handle_error(seq, error, ops),
         }
     }
 
@@ -145,7 +149,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     ) -> Result<Verdict, Counter> {
         if self.stream.history.contradicts(seq, packet) {
             ops.count(Counter::DuplicateMismatch);
-            return self.handle_fault(seq, ResponderError::Invalid, ops);
+            return self.handle_error(seq, ResponderError::Invalid, ops);
         }
         self.stream.gap.handle_duplicate(seq);
         ops.count(Counter::DuplicateRequest);
@@ -158,12 +162,12 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             return Ok(Verdict::Done);
         }
         if going_back {
-            // Acknowledge no more than this duplicate. The C driver skips a message if it gets an
-            // ACK for packets that it is about to retransmit: see `history`.
+            // Acknowledge no more than this duplicate, whoever the peer is. The C driver skips a
+            // message if it gets an ACK for packets that it is about to retransmit: see `history`.
             stream.ack = stream.ack.max(Some(seq));
-        } else if stream.gap.is_reported() && ops.first_out_of_order().is_some() {
+        } else if stream.gap.is_declared_lost() && ops.first_out_of_order().is_some() {
             // The peer is probing, so our NAK for the gap was probably lost.
-            self.acknowledge(self.stream.expected, Syndrome::PsnSeqError, ops);
+            self.send_ack_or_nak(self.stream.expected, Syndrome::PsnSeqError, ops);
         } else {
             stream.ack = Some(stream.last_send_or_write.max(seq));
         }
@@ -181,7 +185,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         ops.discard_out_of_order();
         self.stream.rnr_nak_sent = true;
         self.stream.gap.close(ops.now());
-        self.acknowledge(
+        self.send_ack_or_nak(
             self.stream.expected,
             Syndrome::RnrNak(self.attributes.rnr_timer),
             ops,
@@ -190,17 +194,21 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     }
 
     /// Handles a request that cannot be executed. An RC QP sends a NAK and enters the error state
-    /// (IBTA). A UC or UD QP does so only for a bad receive WQE, without the NAK: otherwise anyone
-    /// who can send it a packet could stop it.
-    pub(super) fn handle_fault(
+    /// (IBTA).
+    ///
+    /// A UC or UD QP sends no NAK. As in the C driver, it enters the error state only for its
+    /// consumer's mistake, [`ResponderError::BadReceive`]: otherwise anyone who can send it a
+    /// packet could stop it. On UC a receive that is merely too short fails just that WQE, by our
+    /// own choice.
+    pub(super) fn handle_error(
         &mut self,
         seq: Seq,
-        fault: ResponderError,
+        error: ResponderError,
         ops: &mut impl ResponderOps,
     ) -> Result<Verdict, Counter> {
-        let (syndrome, report) = fault.reports();
+        let (syndrome, notice) = error.nak_and_notice();
         let reliable = self.attributes.transport == Transport::Rc;
-        match fault {
+        match error {
             ResponderError::Access | ResponderError::AccessWithReceive => {
                 ops.count(Counter::ResponderAccessError)
             }
@@ -210,19 +218,19 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             ResponderError::BadReceive(_) => {}
         }
         self.stream.message = None;
-        if reliable || matches!(fault, ResponderError::BadReceive(_)) {
+        if reliable || matches!(error, ResponderError::BadReceive(_)) {
             ops.enter(State::Error);
         }
-        match report {
+        match notice {
             LocalNotice::Receive(status) => {
-                self.stream.receive = None;
+                self.stream.recv_wqe_size = None;
                 ops.complete(&Received::failed(status));
             }
             LocalNotice::Event(event) if reliable => ops.raise(event),
             LocalNotice::Event(_) => return Err(Counter::DropUnreliable),
         }
         if reliable {
-            self.acknowledge(seq, syndrome, ops);
+            self.send_ack_or_nak(seq, syndrome, ops);
         }
         Ok(Verdict::Done)
     }

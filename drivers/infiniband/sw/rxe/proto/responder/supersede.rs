@@ -3,10 +3,10 @@
 //! Abandoning READ responses that the requester no longer waits for.
 //!
 //! A requester that has missed a response goes back to that PSN, ignores all later responses, and
-//! retransmits each later request (IBTA). A NIC does not split its READs, so it may have asked for
-//! more data than we can send before it runs out of retries. So its duplicate request *supersedes*
-//! what came before: the responses that are being sent are abandoned, and the requests that wait
-//! behind them are dropped.
+//! retransmits each later request (IBTA). One that has no congestion window, like a NIC, does not
+//! split its READs. It may have asked for more data than we can send before it runs out of retries.
+//! So we choose to let its duplicate request *supersede* what came before: the responses that are
+//! being sent are abandoned, and the requests that wait behind them are dropped.
 
 use core::ops::DerefMut;
 

@@ -28,7 +28,7 @@ pub enum PacketKind {
     ReadResponse,
     /// An ACK or a NAK.
     Ack,
-    /// The response to an atomic.
+    /// The response to a compare-and-swap or fetch-and-add.
     AtomicAck,
     /// A congestion notification packet (IBTA annex A17).
     Cnp,
@@ -51,7 +51,7 @@ impl Position {
     };
 }
 
-/// The extra header that the last packet of a message may have. It precedes the payload.
+/// Which of ImmDt and IETH the last packet of a message has. It precedes the payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImmOrIethKind {
     /// None.

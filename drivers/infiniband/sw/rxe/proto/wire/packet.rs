@@ -40,6 +40,8 @@ const MIGRATED: u8 = 0x40;
 const VERSION: u8 = 0x0f;
 const BECN: u8 = 0x40;
 const ACK_REQUEST: u8 = 0x80;
+/// The size of a packet that has only a BTH and an ICRC.
+const SHORTEST_PACKET: usize = BTH as usize + ICRC;
 
 /// The fields of all transport headers. Those that the opcode lacks are zero, or are ignored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,8 +52,10 @@ pub struct Header {
     pub psn: Psn,
     /// BTH: the receiver is to get a solicited event.
     pub solicited: bool,
-    /// BTH: MigReq is clear. NICs set the bit, as we do, and the C driver never does. So this is
-    /// how the workarounds for the C driver recognise it.
+    /// BTH: MigReq is clear, by which the workarounds for the C driver recognise it: it never sets
+    /// the bit. We do, as the IBTA has any QP do in the migrated state. A NIC whose QP has an
+    /// alternate path and is in the armed or rearm state clears it too, and so gets the
+    /// workarounds.
     pub migreq_clear: bool,
     /// BTH: AckReq, which asks the responder for an ACK.
     pub ack_request: bool,
@@ -139,6 +143,7 @@ impl Header {
         }
         match opcode.kind {
             PacketKind::Cnp => put(bytes, NonZeroU8::new(BTH), 0, [0; 16]),
+            // These eight bytes are payload, which is not byte-swapped.
             PacketKind::AtomicWrite => put(bytes, opcode.reth, 16, self.value.to_ne_bytes()),
             _ => {}
         }
@@ -148,7 +153,9 @@ impl Header {
 /// Returns the QP and the half that a packet is for, or the counter of why it must be dropped.
 #[inline]
 pub fn peek(bytes: &[u8]) -> Result<(Qpn, Half), Counter> {
-    let &[code, _, _, _, _, a, b, c, ..] = bytes.first_chunk::<16>().ok_or(Counter::DropLength)?;
+    let &[code, _, _, _, _, a, b, c, ..] = bytes
+        .first_chunk::<SHORTEST_PACKET>()
+        .ok_or(Counter::DropLength)?;
     let opcode = Opcode::parse(code).ok_or(Counter::DropOpcode)?;
     Ok((Qpn::new(u32::from_be_bytes([0, a, b, c])), opcode.half()))
 }
@@ -157,7 +164,10 @@ pub fn peek(bytes: &[u8]) -> Result<(Qpn, Half), Counter> {
 /// which these are equal get the same result from [`peek`], so comparing them saves that call.
 #[inline(always)]
 pub fn bth_prefix(bytes: &[u8]) -> Option<[u8; 8]> {
-    bytes.first_chunk::<16>()?.first_chunk().copied()
+    bytes
+        .first_chunk::<SHORTEST_PACKET>()?
+        .first_chunk()
+        .copied()
 }
 
 /// Returns whether the ECN bits of `traffic_class` say "congestion experienced" (RFC 3168).
@@ -191,8 +201,8 @@ impl<'a> Packet<'a> {
         if flags & VERSION != 0 {
             return Err(Counter::DropVersion);
         }
-        // Two P_Keys match unless both are limited members (IBTA). Ours is a full member, so the
-        // membership bit of the packet's does not matter.
+        // Two P_Keys match if their low 15 bits are equal and at least one is a full member (IBTA).
+        // Ours is a full member, so the membership bit of the packet's does not matter.
         if u16::from_be_bytes([k0, k1]) | 0x8000 != DEFAULT_PKEY {
             return Err(Counter::DropPkey);
         }
@@ -205,6 +215,7 @@ impl<'a> Packet<'a> {
             qpn: Qpn::new(u32::from_be_bytes([0, q0, q1, q2])),
             psn: Psn::new(u32::from_be_bytes([0, p0, p1, p2])),
             solicited: flags & SOLICITED != 0,
+            // A CNP has MigReq clear whoever sends it.
             migreq_clear: flags & MIGRATED == 0 && opcode.kind != PacketKind::Cnp,
             ack_request: request & ACK_REQUEST != 0,
             ..Header::default()
@@ -315,6 +326,7 @@ impl Outgoing {
         let (header, opcode) = (&self.header, self.opcode);
         let migrated = if header.migreq_clear { 0 } else { MIGRATED };
         let flags = migrated | (self.padding() << 4) | if header.solicited { SOLICITED } else { 0 };
+        // A CNP has BECN set and MigReq clear (IBTA annex A17), as Scapy's `cnp()` builds it.
         let (flags, marks) = if opcode.kind == PacketKind::Cnp {
             (0, BECN)
         } else {

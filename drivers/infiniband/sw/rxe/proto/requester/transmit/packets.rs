@@ -7,9 +7,9 @@ use core::ops::DerefMut;
 use super::{
     Entry,
     Requester,
-    Round,
     Slot,
     Stop, //
+    TransmitPass,
 };
 use crate::{
     access::Key,
@@ -42,12 +42,12 @@ const OWN_QKEY: u32 = 1 << 31;
 impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     /// Returns how many packets are sent for each that has AckReq set.
     #[inline]
-    fn ack_interval(&self, round: &Round) -> u32 {
+    fn ack_interval(&self, pass: &TransmitPass) -> u32 {
         let window = self.congestion.cubic.window();
-        // With pacing, the ACK of an interval's first packet is delayed until its last has been
-        // sent, which leaves that much of the congestion window unused. That costs throughput only
-        // where no queue keeps the link busy meanwhile, so ask more often there.
-        match round.spacing != 0 && self.congestion.rtt.shows_no_queue() {
+        // A packet without AckReq takes up room in the congestion window until the next one with
+        // AckReq is acknowledged, and pacing delays that one. Where no standing queue keeps the
+        // link busy meanwhile this costs throughput, so AckReq is set more often.
+        match pass.spacing != 0 && self.congestion.rtt.shows_no_queue() {
             true => window / 8,
             false => window / 2,
         }
@@ -58,7 +58,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     pub(super) fn send_data(
         &mut self,
         entry: &Entry,
-        round: &Round,
+        pass: &TransmitPass,
         ops: &mut impl RequesterOps<W>,
     ) -> Result<(), Stop> {
         let (request, attributes) = (&entry.request, self.attributes);
@@ -118,7 +118,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         let reliable = attributes.transport == Transport::Rc;
         let mut stop = self
             .recovery
-            .repair_end()
+            .selective_end()
             .unwrap_or(entry.end())
             .min(entry.end());
         let limited = reliable && self.cwnd_room() < stop.since(self.progress.next);
@@ -126,11 +126,11 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             stop = self.progress.next.plus(self.cwnd_room());
         }
         let mtu = attributes.mtu;
-        let interval = match self.recovery.repair_end() {
-            // Each packet of a repair has AckReq set, by which our responder tells it from going
-            // back N.
+        let interval = match self.recovery.selective_end() {
+            // Each packet of a selective retransmission has AckReq set, by which our responder
+            // tells it from going back N.
             Some(_) => 0,
-            None => self.ack_interval(round).min(mtu.packets(MAX_ACK_INTERVAL)),
+            None => self.ack_interval(pass).min(mtu.packets(MAX_ACK_INTERVAL)),
         };
         let mut packet = Outgoing {
             opcode: opcode(true, true)?,
@@ -139,7 +139,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             count: 1,
         };
         while self.progress.next < stop {
-            if !self.congestion.pacer.admits(round.now) {
+            if !self.congestion.pacer.admits(pass.now) {
                 if limited {
                     self.note_cwnd_limited();
                 }
@@ -158,7 +158,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
                 .congestion
                 .rate
                 .cost(packet.size(), &attributes)
-                .max(round.spacing);
+                .max(pass.spacing);
 
             // How many packets can leave before one that must have AckReq set.
             let since_request = seq.since(self.progress.ack_requested);
@@ -167,13 +167,15 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             } else {
                 u32::MAX
             };
-            // The last packet before a pause has AckReq set. The end of a message may leave that to
-            // the next WQE, as long as such messages fill less than a quarter of the slots.
-            let few = since_request < entry.packets.saturating_mul(self.wqes.capacity() / 4);
-            if !(last && reliable && few && self.next_wqe_can_follow(ops)) {
+            // The last packet that can be sent now has AckReq set. At the end of a message it is
+            // omitted if another WQE follows, until about a quarter of the WQE slots hold messages
+            // that await an AckReq. That estimate takes them all to be of this one's size.
+            let slots_to_spare =
+                since_request < entry.packets.saturating_mul(self.wqes.capacity() / 4);
+            if !(last && reliable && slots_to_spare && self.next_wqe_can_follow(ops)) {
                 without_ack = without_ack.min(stop.since(seq.plus(1)));
             }
-            let burst = without_ack.min(self.congestion.pacer.allowance(cost, round.now));
+            let burst = without_ack.min(self.congestion.pacer.allowance(cost, pass.now));
             packet.count = if offset == 0 || last { 1 } else { burst.max(1) };
             packet.header.psn = seq.psn();
             packet.header.solicited = last && solicits;
@@ -182,12 +184,12 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             let count = ops.transmit_request(&packet, self.current_wqe()?, offset)?;
             self.congestion
                 .pacer
-                .charge(cost.saturating_mul(count.into()), round.now);
+                .charge(cost.saturating_mul(count.into()), pass.now);
             self.congestion.rate.record(packet.size(), count);
             if last && reliable {
-                self.progress.ack_deferred = Some(seq);
+                self.progress.ackreq_omitted_at = Some(seq);
             }
-            self.advance(count, packet.header.ack_request, round.now);
+            self.advance(count, packet.header.ack_request, pass.now);
         }
         if limited {
             self.note_cwnd_limited();
@@ -201,16 +203,16 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     pub(super) fn send_rd_atomic(
         &mut self,
         entry: &Entry,
-        round: &Round,
+        pass: &TransmitPass,
         ops: &mut impl RequesterOps<W>,
     ) -> Result<(), Stop> {
         let (seq, mtu) = (self.progress.next, self.attributes.mtu);
         let depth = self.attributes.max_rd_atomic.clamp(1, MAX_RD_ATOMIC);
-        let repeat = self
+        let retransmit_end = self
             .rd_atomics
             .end_of(seq)
-            .filter(|_| seq < self.progress.sent);
-        let end = repeat.unwrap_or_else(|| {
+            .filter(|_| seq < self.progress.first_unsent);
+        let end = retransmit_end.unwrap_or_else(|| {
             // Ask for half a window at a time, so that one half is requested while the other
             // arrives.
             let part = self
@@ -223,14 +225,14 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             entry.end().min(seq.plus(part.max(1)))
         });
         let packets = end.since(seq);
-        if repeat.is_none() && self.rd_atomics.count() >= depth {
+        if retransmit_end.is_none() && self.rd_atomics.count() >= depth {
             return Err(Stop::Wait);
         }
         if seq != self.progress.acked && packets > self.cwnd_room() {
             self.note_cwnd_limited();
             return Err(Stop::Wait);
         }
-        if !self.congestion.pacer.admits(round.now) {
+        if !self.congestion.pacer.admits(pass.now) {
             return Err(Stop::Wait);
         }
 
@@ -250,8 +252,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
                     .wrapping_sub(offset)
                     .min(mtu.payload_of(packets));
                 // The R_Key of a zero-length READ is not checked (IBTA C9-88). The C driver saves
-                // zero in its place, and ignores a duplicate that has any other key.
-                if header.length == 0 && repeat.is_some() && !self.peer_sets_migreq {
+                // zero in its place, and ignores a duplicate that has any other key
+                // (`duplicate_request()`).
+                if header.length == 0 && retransmit_end.is_some() && !self.peer_sets_migreq {
                     header.target.key = Key(0);
                 }
                 PacketKind::Read
@@ -284,13 +287,13 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         ops.transmit_request(&packet, self.current_wqe()?, 0)?;
         let cost = self.congestion.rate.cost(packet.size(), &self.attributes);
         self.congestion.pacer.charge(
-            round.spacing.saturating_mul(packets.into()).max(cost),
-            round.now,
+            pass.spacing.saturating_mul(packets.into()).max(cost),
+            pass.now,
         );
-        if repeat.is_none() {
+        if retransmit_end.is_none() {
             self.rd_atomics.push(end, &entry.request);
         }
-        self.advance(packets, true, round.now);
+        self.advance(packets, true, pass.now);
         if end < entry.end() {
             self.note_cwnd_limited();
         }
