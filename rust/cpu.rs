@@ -19,7 +19,9 @@ pub fn is_online(cpu: CpuId) -> bool {
 /// Returns the NUMA node of `cpu`, if that is online.
 pub fn node(cpu: CpuId) -> Option<Node> {
     // SAFETY: The CPU has been online, so it has its per-CPU data.
-    is_online(cpu).then(|| Node::new(unsafe { sys::rdma_helper_cpu_to_node(cpu.into()) }))?
+    let number = is_online(cpu).then(|| unsafe { sys::rdma_helper_cpu_to_node(cpu.into()) })?;
+    // SAFETY: It came from `cpu_to_node`.
+    unsafe { Node::new(number) }
 }
 
 /// Returns the `index`th online CPU, wrapping around.
@@ -43,8 +45,11 @@ pub fn spread(index: u32) -> Option<CpuId> {
 pub struct Node(i32);
 
 impl Node {
-    pub(crate) fn new(number: i32) -> Option<Self> {
-        // INVARIANT: Both callers pass what the kernel has returned.
+    /// # Safety
+    ///
+    /// `number` must meet the type's invariant.
+    pub(crate) unsafe fn new(number: i32) -> Option<Self> {
+        // INVARIANT: Guaranteed by the caller.
         (number >= 0).then_some(Self(number))
     }
 

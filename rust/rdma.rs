@@ -40,8 +40,8 @@ use crate::net::NetDevice;
 
 /// A driver, and the state that all its devices share.
 pub trait Driver: Send + Sync + Sized + 'static {
-    /// Its `enum rdma_driver_id`, by which rdma-core picks the provider. Unloading unregisters
-    /// every device with this ID, so no other loaded driver may share it.
+    /// Its `enum rdma_driver_id`, by which rdma-core picks the provider. If another loaded driver
+    /// has the same ID, its devices are never taken for ours, but unloading unregisters them too.
     const ID: u32;
     /// The version of its ABI with that provider, `uverbs_abi_ver`.
     const ABI_VERSION: u32;

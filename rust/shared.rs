@@ -74,7 +74,9 @@ impl SharedMemory {
     pub fn node(&self) -> Option<Node> {
         let mut nodes = self.pages().map(|page| page.nid());
         let first = nodes.next()?;
-        nodes.all(|node| node == first).then(|| Node::new(first))?
+        let same = nodes.all(|node| node == first);
+        // SAFETY: The number came from `page_to_nid`.
+        same.then(|| unsafe { Node::new(first) })?
     }
 
     fn pages(&self) -> impl Iterator<Item = BorrowedPage<'_>> {

@@ -2,9 +2,9 @@
 
 //! A slice of memory that userspace or another CPU may write at any time. Any context.
 //!
-//! A Rust reference promises that nobody else writes, so none is ever made to these bytes. They are
-//! only copied in and out, by code that is opaque to the compiler. `kernel::io::SysMem` does the
-//! same, and the kernel's memory model allows such copies to race.
+//! A Rust reference promises that nobody else writes, so none is made to these bytes, except to an
+//! `Atomic`. Otherwise they are only copied in and out, by code that is opaque to the compiler.
+//! `kernel::io::SysMem` does the same, and the kernel's memory model allows such copies to race.
 
 use core::marker::PhantomData;
 
@@ -52,7 +52,8 @@ unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
 ///
 /// # Invariants
 ///
-/// For `'a`, `start` is readable for `len` bytes, and writable too if `writable` is set.
+/// For `'a`, `start` is readable for `len` bytes, and writable too if `writable` is set. No Rust
+/// reference points to those bytes, except to an `Atomic`.
 #[derive(Clone, Copy)]
 pub struct SharedSlice<'a> {
     start: *mut u8,
@@ -97,7 +98,8 @@ impl<'a> SharedSlice<'a> {
     #[inline]
     pub fn read(&self, out: &mut [u8]) -> usize {
         let len = out.len().min(self.len);
-        // SAFETY: Both sides have `len` bytes, and `out`, being exclusive, is not shared memory.
+        // SAFETY: Both sides have `len` bytes, and by the invariant `out` does not overlap the
+        // slice.
         unsafe { copy(out.as_mut_ptr(), self.start, len) };
         len
     }
@@ -114,7 +116,8 @@ impl<'a> SharedSlice<'a> {
         }
         let len = data.len().min(self.len);
         if let Some((last, body)) = data.get(..len)?.split_last() {
-            // SAFETY: The slice is writable and longer than `body`, which is not shared memory.
+            // SAFETY: The slice is writable and longer than `body`, which by the invariant it does
+            // not overlap.
             unsafe { copy(self.start, body.as_ptr(), body.len()) };
             smp_mb(Write);
             // SAFETY: The slice has one more byte than `body`.

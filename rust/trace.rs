@@ -20,7 +20,7 @@ pub unsafe trait Argument {
     fn raw(self) -> Self::Raw;
 }
 
-// SAFETY: The string is borrowed for as long.
+// SAFETY: The pointer is valid for the lifetime of the `&CStr`.
 unsafe impl Argument for &CStr {
     type Raw = *const c_char;
 
@@ -44,7 +44,9 @@ macro_rules! numbers {
 
 numbers!(u8, u32, u64);
 
-/// Declares tracepoints that `rust/helpers/trace.c` defines, as `system: name(arguments); ...`.
+/// Declares tracepoints, as `system: name(arguments); ...`. By this crate's convention, a driver
+/// includes its trace header in `rust/helpers/trace.c`, which defines them, and in
+/// `rust/bindings/bindings.h`.
 ///
 /// Each becomes a module `name` for the C tracepoint `system_name`, with the functions `is_on` and
 /// `emit`. The arguments are checked against the C prototype. As any `TRACE_EVENT` must, that

@@ -64,8 +64,9 @@ impl Workqueue {
         Self::new(name, sys::WQ_UNBOUND, DEFAULT_ACTIVE)
     }
 
-    /// Creates a queue that runs one item at a time, at normal priority and on any CPU, and makes
-    /// progress when memory is short. Its work must not wait for reclaim. May sleep.
+    /// Creates a queue that runs one item at a time, in the order of queueing, at normal priority
+    /// and on any CPU, and makes progress when memory is short. Its work must not wait for reclaim.
+    /// May sleep.
     pub fn ordered(name: &CStr) -> Result<Self> {
         let (name, flags) = (name.as_char_ptr(), sys::WQ_MEM_RECLAIM);
         // SAFETY: `name` is a C string, and the queue keeps a copy of it.

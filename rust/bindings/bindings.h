@@ -11,9 +11,13 @@
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 #include <rdma/rdma_netlink.h>
-#include <trace/events/rxe.h>
 
-/* The ABI with userspace, against which the driver asserts its own structures. */
+/*
+ * By convention a driver adds its own headers here, so that bindgen runs once:
+ * its tracepoints, and the ABI with userspace, against which it asserts its
+ * structures. The code of rdma_kernel names nothing from them.
+ */
+#include <trace/events/rxe.h>
 #include <uapi/rdma/rdma_user_rxe.h>
 #include <uapi/rdma/rxedv_user_ioctl.h>
 

@@ -34,7 +34,8 @@ const HEADROOM: u16 = (sys::RDMA_HELPER_LINK_HEADROOM + HEADERS) as u16;
 const MAX_PAYLOAD: usize = u16::MAX as usize - HEADROOM as usize;
 /// A first datagram up to this size goes in the skb's linear data, which saves a page fragment.
 const MAX_LINEAR: usize = 256;
-/// Spare linear room after it, so that a datagram of only headers can follow.
+/// Spare linear room after it, so that a very short datagram can follow without a page fragment.
+/// RoCE's ACK, of 20 bytes, is one.
 const LINEAR_EXTRA: usize = 32;
 
 /// A UDP GSO packet that is being built: datagrams laid end to end.
@@ -44,16 +45,16 @@ const LINEAR_EXTRA: usize = 32;
 ///
 /// # Invariants
 ///
-/// `skb` has `HEADROOM` bytes before its data. `tailroom` is zero unless `skb` has that much room
-/// after it and `chunks` is zero. `chunks` counts its fragments and `chunk`, and is at most
-/// `MAX_SKB_FRAGS`. `bytes` counts the data of both, and is at most `MAX_PAYLOAD`.
+/// `skb` has `HEADROOM` bytes before its data. `tailroom` is at most the free room after its linear
+/// data, and is zero once `chunks` is not. `chunks` counts its fragments and `chunk`, and is at
+/// most `MAX_SKB_FRAGS`. `bytes` counts the data of both, and is at most `MAX_PAYLOAD`.
 pub struct Batch<'a> {
     pool: &'a Pool,
     skb: Option<Skb>,
     chunk: Option<Chunk>,
     chunks: u32,
     tailroom: usize,
-    /// The size of the first datagram.
+    /// The size of each datagram but the last, which may be shorter.
     gso_size: usize,
     count: u16,
     bytes: usize,
@@ -188,7 +189,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Returns the size of the longest datagram.
+    /// Returns the size of each datagram but the last, which may be shorter.
     #[inline]
     pub(super) fn gso_size(&self) -> usize {
         self.gso_size

@@ -19,6 +19,9 @@ use super::{
     Payloads, //
 };
 
+/// The `gso_size` of an skb that holds a single datagram. No datagram is longer.
+pub(super) const NOT_GSO: u16 = u16::MAX;
+
 /// Where datagrams came from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Arrival {
@@ -26,7 +29,8 @@ pub enum Arrival {
     Network(NetDeviceId),
     /// Through the loopback interface of the namespace with this cookie.
     Loopback(u64),
-    /// From [`super::Batch::into_local_datagrams`], without passing the stack, as if on this interface.
+    /// From [`super::Batch::into_local_datagrams`], without passing the stack, as if on this
+    /// interface.
     Local(NetDeviceId),
 }
 
@@ -39,12 +43,12 @@ struct Control {
     /// The start of the IP header and of the payload, as offsets from the skb's `data`.
     network_offset: i8,
     payload_offset: u8,
-    /// The size of each datagram but the last.
+    /// The size of each datagram but the last, or [`NOT_GSO`].
     gso_size: u16,
     /// The range of the skb's datagrams that this value covers.
     first: u16,
     end: u16,
-    /// Whether any datagram of the skb spans several fragments.
+    /// Whether any datagram of the skb spans several pieces.
     scattered: bool,
 }
 
@@ -55,8 +59,8 @@ static_assert!(core::mem::offset_of!(sys::sk_buff, cb) % 8 == 0);
 ///
 /// # Invariants
 ///
-/// The control block holds a [`Control`], and the bytes from its `network_offset` to its `payload_offset` are in
-/// the skb's linear memory.
+/// The control block holds a [`Control`], and the bytes from its `network_offset` to its
+/// `payload_offset` are in the skb's linear memory.
 pub struct Datagrams(Skb);
 
 impl Datagrams {
@@ -64,7 +68,8 @@ impl Datagrams {
     ///
     /// # Safety
     ///
-    /// The bytes from `network_offset` to `payload_offset`, as offsets from the data, must be linear.
+    /// The bytes from `network_offset` to `payload_offset`, as offsets from the data, must be
+    /// linear.
     pub(super) unsafe fn new(
         skb: Skb,
         network_offset: i8,
@@ -169,7 +174,8 @@ impl Datagrams {
             .fields()
             .data
             .wrapping_offset(control.network_offset.into());
-        // SAFETY: By the invariant, and because the stack never writes data that is shared.
+        // SAFETY: By the invariant, and because we own the skb and the stack does not write the
+        // data of a cloned one.
         Flow::parse(unsafe { slice::from_raw_parts(start, len) })
     }
 

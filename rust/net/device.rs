@@ -107,7 +107,7 @@ impl NetDevice {
         let net = self.hold_net()?;
         // SAFETY: The namespace is held.
         let loopback = unsafe { (*net.as_raw()).loopback_dev };
-        // SAFETY: It keeps that interface for as long.
+        // SAFETY: A namespace keeps its loopback interface for as long as it is held.
         Ok(unsafe { Self::from_raw(loopback) }.into())
     }
 
@@ -168,7 +168,7 @@ impl NetDevice {
         (index != 0).then_some(index)
     }
 
-    /// Returns `id`, if that is in the same namespace as this one.
+    /// Returns the interface with `id`, if that is in the same namespace as this one.
     pub fn find<'a>(&self, id: NetDeviceId, rcu: &'a rcu::Guard) -> Option<&'a Self> {
         let net = self.net(rcu);
         // SAFETY: The namespace is valid under RCU, and its cookie never changes.
@@ -188,7 +188,7 @@ impl NetDevice {
     }
 
     /// Returns this interface, and then each lower one that it is stacked on. Below a bond or a
-    /// bridge it follows only the first port.
+    /// bridge it follows only the first slave.
     pub fn self_and_lowers<'a>(&'a self, _rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a Self> {
         let below = |upper: &&'a Self| {
             // SAFETY: The interface is alive.

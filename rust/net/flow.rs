@@ -182,8 +182,8 @@ impl Flow {
         sum(sum(rest, &self.source.octets()), &self.destination.octets())
     }
 
-    /// Returns false if `headers` are 28 bytes that start an IPv4 header with options, so that
-    /// their end is not the UDP header.
+    /// Returns true for the 48 bytes of IPv6 and UDP headers, and for 28 bytes that start with an
+    /// IPv4 header whose IHL is 5. With options, those would not end in the UDP header.
     #[inline]
     pub(super) fn has_no_ipv4_options(headers: &[u8]) -> bool {
         headers.len() != size_of::<(Ipv4Header, UdpHeader)>()

@@ -28,6 +28,7 @@ use kernel::{
 use rdma_sys as sys;
 
 use super::{
+    datagrams::NOT_GSO,
     flow::{
         UdpHeader,
         UDP, //
@@ -41,7 +42,7 @@ use super::{
     Receiver, //
 };
 
-/// The context of the hooks and the sockets, which all namespaces share.
+/// The private data of the hooks and the sockets, which all namespaces share.
 pub(super) struct ListenerShared {
     port: u16,
     receiver: Arc<dyn Receiver>,
@@ -76,7 +77,7 @@ impl ListenerShared {
             priority: c_int::MAX,
             ..Default::default()
         });
-        // SAFETY: Nobody else has the port yet.
+        // SAFETY: Nobody else has `shared` yet.
         unsafe { shared.hooks.get().write(hooks) };
         Ok(shared)
     }
@@ -121,9 +122,9 @@ impl TunnelSocket {
                 casts::u32_into_u8::<{ sys::AF_INET }>()
             },
             local_udp_port: shared.port.to_be(),
+            // `use_udp6_rx_checksums` stays 0, since RoCE senders leave checksums out even on IPv6.
             ..Default::default()
         };
-        // Checksums stay optional, since RoCE senders leave them out even on IPv6.
         address.set_ipv6_v6only(ipv6.into());
         let create = if ipv6 {
             sys::udp_sock_create6
@@ -234,7 +235,7 @@ unsafe extern "C" fn encap_rcv(sock: *mut sys::sock, skb: *mut sys::sk_buff) -> 
     let skb = unsafe { Skb::from_raw(NonNull::new_unchecked(skb)) };
     // SAFETY: The socket is valid under RCU.
     let shared = unsafe { sys::rdma_helper_sk_user_data(sock) }.cast::<ListenerShared>();
-    // SAFETY: The user data is null or a port, which outlives this RCU section.
+    // SAFETY: The user data is null or a `ListenerShared`, which outlives this RCU section.
     let Some(shared) = (unsafe { shared.as_ref() }) else {
         return 0;
     };
@@ -242,13 +243,14 @@ unsafe extern "C" fn encap_rcv(sock: *mut sys::sock, skb: *mut sys::sk_buff) -> 
     let arrival = unsafe { arrival(&skb, &rcu) };
     // SAFETY: The skb is valid.
     let network = unsafe { sys::rdma_helper_skb_network_offset(skb.as_raw()) };
-    // An offset that does not fit means that there are extension headers. Zero leaves out the IP
-    // header, so `Datagrams::flow` rejects the packet, as it would have anyway.
+    // The data starts at the UDP header, so the IP header's offset is negative. One below -128
+    // means that there are extension headers. With zero instead, the headers that are kept lack the
+    // IP header, so `Datagrams::flow` rejects the packet, as it would have anyway.
     let network = i8::try_from(network).unwrap_or(0);
     // SAFETY: UDP has made the headers linear, and the data starts at the UDP header.
-    let in_place = |skb| unsafe { Datagrams::new(skb, network, 8, u16::MAX, arrival) };
+    let in_place = |skb| unsafe { Datagrams::new(skb, network, 8, NOT_GSO, arrival) };
     let datagrams = in_place(skb).or_else(|skb| {
-        // SAFETY: The skb is ours. If this fails, so does the second view.
+        // SAFETY: The skb is ours. If this fails, `Datagrams::new` fails again below.
         unsafe { sys::rdma_helper_skb_linearize(skb.as_raw()) };
         in_place(skb)
     });
@@ -267,7 +269,7 @@ unsafe extern "C" fn local_in_hook(
     skb: *mut sys::sk_buff,
     state: *const sys::nf_hook_state,
 ) -> c_uint {
-    // SAFETY: The context is the port, which outlives this RCU section.
+    // SAFETY: The private data is a `ListenerShared`, which outlives this RCU section.
     let shared = unsafe { &*shared.cast::<ListenerShared>() };
     // SAFETY: The skb is not shared, and is ours until the verdict gives it back.
     let skb = ManuallyDrop::new(unsafe { Skb::from_raw(NonNull::new_unchecked(skb)) });
@@ -301,7 +303,7 @@ unsafe extern "C" fn local_in_hook(
     }
     // SAFETY: The skb is on the receive path.
     let arrival = unsafe { arrival(&skb, &rcu) };
-    // SAFETY: `headers` pulled them in, and the data starts with them.
+    // SAFETY: `pull_headers` made the first `header_len` bytes of the data linear.
     match unsafe { Datagrams::new(ManuallyDrop::into_inner(skb), 0, header_len, size, arrival) } {
         Ok(datagrams) => {
             shared.deliver(datagrams, &rcu);
@@ -314,8 +316,8 @@ unsafe extern "C" fn local_in_hook(
     }
 }
 
-/// Returns the size of the IP and UDP headers, and the UDP header, if the packet is for `shared` and
-/// has no IP options or extension headers.
+/// Makes the IP and UDP headers linear, and returns their size and the UDP header, if the packet is
+/// for `port` and has no IP options or extension headers.
 #[inline]
 fn pull_headers(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, UdpHeader)> {
     let (size, protocol_at) = if ipv4 { (28u8, 9) } else { (48, 6) };
@@ -332,8 +334,9 @@ fn pull_headers(skb: &Skb, ipv4: bool, port: u16) -> Option<(u8, UdpHeader)> {
     (udp.destination.get() == port && Flow::has_no_ipv4_options(bytes)).then_some((size, udp))
 }
 
-/// Returns the size of each datagram, if the hook may steal `skb` without skipping a check that UDP
-/// would make. `header_len` is the size of its IP and UDP headers.
+/// Returns the `gso_size`, or [`NOT_GSO`] for a single datagram, if the hook may steal `skb`
+/// without skipping a check that UDP would make. `header_len` is the size of its IP and UDP
+/// headers.
 #[inline]
 fn stealable_size(skb: &Skb, ipv4: bool, header_len: u8, udp: &UdpHeader) -> Option<u16> {
     // SAFETY: The skb is valid, and these fields do not change while it is ours.
@@ -367,5 +370,5 @@ fn stealable_size(skb: &Skb, ipv4: bool, header_len: u8, udp: &UdpHeader) -> Opt
     };
     // SAFETY: The skb is a routed packet of this family.
     let allowed = unsafe { sys::rdma_helper_xfrm_accepts(skb.as_raw(), family) };
-    allowed.then_some(if size == 0 { u16::MAX } else { size })
+    allowed.then_some(if size == 0 { NOT_GSO } else { size })
 }

@@ -10,8 +10,9 @@ use super::skb::{
     Skb, //
 };
 
-/// The most pieces of a payload that is read in place. A page of data with its headers takes four
-/// of the 1.5 KiB buffers that are the smallest in common use.
+/// The most pieces of a payload that is read in place. The smallest buffers in common use have 1.5
+/// KiB. 4 KiB of data with their headers fill three, or four if they start within one. Eight leaves
+/// a margin for buffers of half that size.
 pub(super) const MAX_PIECES: usize = 8;
 
 /// The UDP payload of one datagram.

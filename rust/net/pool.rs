@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A per-CPU cache of pages for outgoing datagrams, which are reused once the stack has dropped its
-//! references. Any context.
+//! references. Any context, unless noted.
 //!
 //! Fresh pages would have to be zeroed before safe code may see them, which costs a tenth of a bulk
 //! transfer's time.
@@ -42,7 +42,7 @@ const CHUNKS_PER_CPU: usize = 16;
 /// # Invariants
 ///
 /// `page` is a reference to `size` initialised bytes at `start`, and `attached <= used <= size`.
-/// Other references are only used for the first `attached` bytes.
+/// The skbs that hold the page read only its first `attached` bytes.
 pub(super) struct Chunk {
     page: NonNull<sys::page>,
     start: *mut u8,
@@ -141,7 +141,7 @@ struct CpuCache {
     victim: usize,
 }
 
-/// The chunks that each CPU has used last: at most 512 KiB for each.
+/// The chunks that each CPU has used last: at most `CHUNKS_PER_CPU` for each.
 pub struct Pool(KVec<Pin<KBox<SpinLockIrq<CpuCache>>>>);
 
 impl Pool {

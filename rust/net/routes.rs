@@ -125,8 +125,9 @@ impl RouteCache {
                 }));
             }
         }
-        let entry =
-            NonNull::new(look_up(net, self.device.id(rcu).index, flow)?).ok_or(ENETUNREACH)?;
+        let index = self.device.id(rcu).index;
+        // SAFETY: `net` was found under `rcu`.
+        let entry = NonNull::new(unsafe { look_up(net, index, flow) }?).ok_or(ENETUNREACH)?;
         let cookie = match flow.ipv4() {
             Some(_) => 0,
             // SAFETY: The route is held, and is an IPv6 one.
@@ -146,9 +147,13 @@ pub(super) fn in6_addr(address: Ipv6Addr) -> sys::in6_addr {
     raw
 }
 
-/// Returns a counted route for `flow`. The caller is in the RCU section in which it found `net`.
+/// Returns a counted route for `flow`.
+///
+/// # Safety
+///
+/// The caller must be in the RCU section in which it found `net`.
 #[cold]
-fn look_up(net: *mut sys::net, index: c_int, flow: &Flow) -> Result<*mut sys::dst_entry> {
+unsafe fn look_up(net: *mut sys::net, index: c_int, flow: &Flow) -> Result<*mut sys::dst_entry> {
     let (from, to) = (flow.source_port.to_be(), flow.destination_port.to_be());
     from_err_ptr(match flow.ipv4() {
         Some((source, destination)) => {

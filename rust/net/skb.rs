@@ -79,8 +79,9 @@ impl Skb {
         unsafe { linear(self.as_raw()) }
     }
 
-    /// Returns the contiguous pieces of the data, in order. They end early at fragments that
-    /// someone else may write (zero-copy, `sendfile`), or that the CPU cannot read (device memory).
+    /// Returns the contiguous pieces of the data, in order. They end early, even before its linear
+    /// data, at an skb with fragments that someone else may write (zero-copy, `sendfile`), or that
+    /// the CPU cannot read (device memory).
     #[inline]
     pub(super) fn pieces(&self) -> Pieces<'_> {
         // INVARIANT: The skb is borrowed, and owns its fragment list.
@@ -96,7 +97,7 @@ impl Skb {
     pub(super) fn later_pieces(&self) -> Pieces<'_> {
         let mut pieces = self.pieces();
         if self.fields().data_len == 0 || pieces.next().is_none() {
-            // INVARIANT: It may be null.
+            // INVARIANT: A null `current` ends the iteration.
             pieces.current = core::ptr::null_mut();
         }
         pieces
@@ -118,7 +119,8 @@ impl Drop for Skb {
 unsafe fn linear<'a>(skb: *const sys::sk_buff) -> &'a [u8] {
     // SAFETY: Guaranteed by the caller.
     let (data, len) = unsafe { ((*skb).data, (*skb).len.saturating_sub((*skb).data_len)) };
-    // SAFETY: That many bytes are initialised, and the stack never writes data that is shared.
+    // SAFETY: That many bytes are initialised, we own the skb, and the stack does not write the
+    // data of a cloned one.
     unsafe { slice::from_raw_parts(data, len as usize) }
 }
 
@@ -158,7 +160,8 @@ impl<'a> Iterator for Pieces<'a> {
             let (count, fragments) = unsafe { ((*info).nr_frags, &(*info).frags) };
             if let Some(fragment) = fragments.get(usize::from(index)).filter(|_| index < count) {
                 self.fragment = Some(index.wrapping_add(1));
-                // SAFETY: The fragment is in use and readable, and there is no high memory.
+                // SAFETY: The fragment is in use and readable, and the crate refuses
+                // `CONFIG_HIGHMEM`.
                 let start = unsafe { sys::rdma_helper_skb_frag_address(fragment) };
                 // SAFETY: It holds `len` initialised bytes that nobody writes.
                 return Some(unsafe { slice::from_raw_parts(start.cast(), fragment.len as usize) });

@@ -59,15 +59,16 @@ impl WmemSocket {
     fn new() -> Result<Self> {
         let mut socket = ptr::null_mut();
         let (family, kind) = (sys::AF_INET as c_int, sys::SOCK_DGRAM as c_int);
-        // SAFETY: The initial namespace lives for ever. Packets take theirs from their interface.
+        // SAFETY: The initial namespace lives for ever. Which one the socket has is irrelevant,
+        // since a packet is sent in the namespace of its route.
         to_result(unsafe {
             sys::sock_create_kern(&raw mut sys::init_net, family, kind, 0, &mut socket)
         })?;
         // INVARIANT: Just created.
-        let account = Self(NonNull::new(socket).ok_or(ENOMEM)?);
+        let wmem = Self(NonNull::new(socket).ok_or(ENOMEM)?);
         // SAFETY: Nobody else has the socket yet.
-        unsafe { (*account.sock()).sk_sndbuf = SEND_BUFFER };
-        Ok(account)
+        unsafe { (*wmem.sock()).sk_sndbuf = SEND_BUFFER };
+        Ok(wmem)
     }
 
     #[inline]
@@ -91,11 +92,11 @@ impl Drop for WmemSocket {
     }
 }
 
-/// Accounts for one sender's packets in the qdisc and NIC queues. Dropping it may sleep.
+/// Limits one sender's packets in the qdisc and NIC queues. Dropping it may sleep.
 pub struct TxQueueLimit {
-    account: WmemSocket,
+    socket: WmemSocket,
     /// With many peers, packets that wait for ARP or neighbour discovery are charged here, so that
-    /// a dead peer cannot fill `account`.
+    /// a dead peer cannot fill `socket`.
     unresolved: Option<WmemSocket>,
     /// The low 32 bits are the CPU whose transmit queue is in use. The high 32 bits count packets,
     /// so that a `cmpxchg` of the CPU fails if a packet has used the old one meanwhile.
@@ -103,11 +104,11 @@ pub struct TxQueueLimit {
 }
 
 impl TxQueueLimit {
-    /// Creates a socket for one peer, or for `many_peers`, none of which may hold up the others.
+    /// Creates one for a single peer, or for `many_peers`, none of which may hold up the others.
     /// May sleep.
     pub fn new(many_peers: bool) -> Result<Self> {
         Ok(Self {
-            account: WmemSocket::new()?,
+            socket: WmemSocket::new()?,
             unresolved: many_peers.then(WmemSocket::new).transpose()?,
             sender_cpu: Atomic::new(CpuId::current().as_u32().into()),
         })
@@ -115,30 +116,30 @@ impl TxQueueLimit {
 
     fn wait_queue(&self) -> *mut sys::wait_queue_head {
         // SAFETY: The socket is alive.
-        unsafe { &raw mut (*self.account.0.as_ptr()).wq.wait }
+        unsafe { &raw mut (*self.socket.0.as_ptr()).wq.wait }
     }
 
     #[inline]
     fn is_full(&self) -> bool {
-        self.account.charged() >= SEND_BUFFER
+        self.socket.charged() >= SEND_BUFFER
     }
 
-    /// Returns the account for a packet of `flow`, or `None` if it must be dropped.
+    /// Returns the socket to charge for a packet of `flow`, or `None` if it must be dropped.
     ///
     /// # Safety
     ///
     /// `route` must be alive, and be the route of `flow`.
     #[inline]
     unsafe fn socket_for(&self, route: *mut sys::dst_entry, flow: &Flow) -> Option<&WmemSocket> {
-        // While `account` is empty, skip the neighbour look-up: a single batch cannot fill it, even
+        // While `socket` is empty, skip the neighbour look-up: a single batch cannot fill it, even
         // if it has to wait.
-        let busy = |_: &&WmemSocket| self.account.charged() != 0;
+        let busy = |_: &&WmemSocket| self.socket.charged() != 0;
         let Some(unresolved) = self.unresolved.as_ref().filter(busy) else {
-            return Some(&self.account);
+            return Some(&self.socket);
         };
         // SAFETY: Guaranteed by the caller.
         let limit = match unsafe { neighbour::backlog(route, flow) } {
-            None => return Some(&self.account),
+            None => return Some(&self.socket),
             // The first packet to a neighbour starts its resolution, so it may use a reserve beyond
             // the send buffer.
             Some(0) => 2 * SEND_BUFFER,
@@ -149,18 +150,18 @@ impl TxQueueLimit {
         (unresolved.charged() < limit).then_some(unresolved)
     }
 
-    /// Charges `skb` to `account`, and sees to it that it cannot overtake an earlier packet.
+    /// Charges `skb` to `socket`, and sees to it that it cannot overtake an earlier packet.
     ///
     /// XPS chooses a transmit queue by the sending CPU, and one sender runs on many CPUs. So every
     /// packet gets the same `skb->sender_cpu`, which changes only when no other packet is queued.
     /// TCP's `ooo_okay` follows the same rule.
     #[inline]
-    fn charge(&self, account: &WmemSocket, skb: &Skb) {
+    fn charge(&self, socket: &WmemSocket, skb: &Skb) {
         const PACKET: u64 = 1 << 32;
         let cpu_of = |word: u64| (word & 0xffff_ffff) as u32;
         let (seen, here) = (self.sender_cpu.load(Acquire), CpuId::current().as_u32());
         // SAFETY: Both are valid.
-        unsafe { sys::skb_set_owner_w(skb.as_raw(), account.sock()) };
+        unsafe { sys::skb_set_owner_w(skb.as_raw(), socket.sock()) };
         if cpu_of(seen) != here && self.holds_only(skb) {
             let moved = (seen & !(PACKET - 1)) | u64::from(here);
             // This fails if another writer's packet has taken the old CPU meanwhile.
@@ -174,12 +175,12 @@ impl TxQueueLimit {
     /// Returns whether `skb`, which has been charged, is the only packet that is still queued.
     fn holds_only(&self, skb: &Skb) -> bool {
         let unresolved = self.unresolved.as_ref().map_or(0, WmemSocket::charged);
-        let queued = self.account.charged().wrapping_add(unresolved);
+        let queued = self.socket.charged().wrapping_add(unresolved);
         queued.unsigned_abs() == skb.fields().truesize
     }
 }
 
-/// Is called when the socket of a [`Writer`] has room again.
+/// Is called when the [`TxQueueLimit`] of a [`Writer`] has room again.
 pub trait Wake: Send + Sync + 'static {
     /// Runs with interrupts off, and must not use the writer.
     fn wake(&self);
@@ -287,9 +288,9 @@ impl<W: Wake> Writer<W> {
             return Err(EMSGSIZE);
         }
         // SAFETY: The skb keeps the route alive.
-        let account = unsafe { self.limit.socket_for(route, flow) }.ok_or(ENOBUFS)?;
-        self.limit.charge(account, &skb);
-        let (sock, skb) = (account.sock(), skb.into_raw().as_ptr());
+        let socket = unsafe { self.limit.socket_for(route, flow) }.ok_or(ENOBUFS)?;
+        self.limit.charge(socket, &skb);
+        let (sock, skb) = (socket.sock(), skb.into_raw().as_ptr());
         let code = match flow.ipv4() {
             // SAFETY: The skb is a routed IPv4 packet, and the call consumes it.
             Some(_) => unsafe { sys::ip_local_out(net, sock, skb) },
@@ -297,7 +298,7 @@ impl<W: Wake> Writer<W> {
             None => unsafe { sys::ip6_local_out(net, sock, skb) },
         };
         to_result(code)?;
-        // Of the positive verdicts, only a congestion notice leaves the packet queued.
+        // Of the `NET_XMIT` codes for a failure, only `NET_XMIT_CN` leaves the packet queued.
         match code.unsigned_abs() {
             sys::NET_XMIT_SUCCESS | sys::NET_XMIT_CN => Ok(()),
             _ => Err(ENOBUFS),

@@ -140,7 +140,7 @@ unsafe extern "C" fn create<D: Driver>(
         let address = unsafe { AddressVector::parse(&*(*init).ah_attr) }?;
         // SAFETY: ib_core has set the PD, which is alive.
         let pd = unsafe { pd::state::<D>((*ah).pd) };
-        // SAFETY: It is that of the running command.
+        // SAFETY: `udata` is null or belongs to the uverbs command that this thread is running.
         let state = D::Ah::create(pd, address, unsafe { Udata::from_raw(udata) })?;
         // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(ah, state) };

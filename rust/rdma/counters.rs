@@ -47,8 +47,8 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
 /// The names of a driver's counters.
 pub(super) struct Descriptions(KVec<sys::rdma_stat_desc>);
 
-/// The descriptions in use. They are global because the callbacks have no argument that leads to
-/// them.
+/// The descriptions in use. They are global because the callbacks reach only the device's state,
+/// which is the driver's type and has no pointer to the `Tables`.
 static DESCRIPTIONS: Atomic<*const sys::rdma_stat_desc> = Atomic::new(core::ptr::null());
 
 impl Descriptions {
@@ -97,6 +97,8 @@ unsafe fn state<'a, D: Driver>(set: *mut sys::rdma_counter) -> &'a mut Option<D:
     unsafe { &mut *Slot::<D>::get(set).0.get() }
 }
 
+/// Returns the field `qp->counter`: the set that the QP is bound to.
+///
 /// # Safety
 ///
 /// `qp` must be alive for `'a`.
@@ -111,7 +113,10 @@ fn count<D: Driver>() -> c_int {
     D::Device::COUNTERS.len().try_into().unwrap_or(0)
 }
 
-fn alloc<D: Driver>() -> *mut sys::rdma_hw_stats {
+/// # Safety
+///
+/// A device of `D` must be alive.
+unsafe fn alloc<D: Driver>() -> *mut sys::rdma_hw_stats {
     // A lifespan of zero stops ib_core from caching the values.
     // SAFETY: `install` stored that many descriptions, which outlive the device.
     unsafe { sys::rdma_alloc_hw_stats_struct(DESCRIPTIONS.load(Relaxed), count::<D>(), 0) }
@@ -129,12 +134,23 @@ unsafe fn fill<D: Driver>(stats: *mut sys::rdma_hw_stats, counter: impl Fn(usize
     }
 }
 
-extern "C" fn alloc_port<D: Driver>(_: *mut sys::ib_device, _: u32) -> *mut sys::rdma_hw_stats {
-    alloc::<D>()
+/// # Safety
+///
+/// Only ib_core may call this, as `alloc_hw_port_stats`.
+unsafe extern "C" fn alloc_port<D: Driver>(
+    _: *mut sys::ib_device,
+    _: u32,
+) -> *mut sys::rdma_hw_stats {
+    // SAFETY: ib_core calls this for a live device.
+    unsafe { alloc::<D>() }
 }
 
-extern "C" fn alloc_set<D: Driver>(_: *mut sys::rdma_counter) -> *mut sys::rdma_hw_stats {
-    alloc::<D>()
+/// # Safety
+///
+/// Only ib_core may call this, as `counter_alloc_stats`.
+unsafe extern "C" fn alloc_set<D: Driver>(_: *mut sys::rdma_counter) -> *mut sys::rdma_hw_stats {
+    // SAFETY: ib_core calls this for a live device.
+    unsafe { alloc::<D>() }
 }
 
 /// # Safety

@@ -75,7 +75,8 @@ pub struct Completion {
     pub status: u8,
     /// The kind of request.
     pub opcode: Opcode,
-    /// The size of the message.
+    /// The size of the message. A kernel consumer is told at most the size of the request's
+    /// buffers, except with [`Opcode::ReceiveRdmaWithImm`], whose data goes elsewhere.
     pub length: u32,
     /// The sending QP of a receive.
     pub src_qp: u32,
@@ -100,12 +101,18 @@ pub struct Entry {
 impl Entry {
     /// Returns `None` unless this completes an outstanding request on `cq`.
     fn emit(self, cq: *mut sys::ib_cq) -> Option<sys::ib_wc> {
+        let posted_length = self.wr.length();
         let (qp, wr_id) = self.qp.take_wr_id(cq, self.wr)?;
         let completion = self.completion;
+        // Consumers index their buffers by this.
+        let byte_len = match completion.opcode {
+            Opcode::ReceiveRdmaWithImm => completion.length,
+            _ => completion.length.min(posted_length),
+        };
         let mut raw = sys::ib_wc {
             status: completion.status.into(),
             opcode: completion.opcode as u32,
-            byte_len: completion.length,
+            byte_len,
             qp,
             src_qp: completion.src_qp,
             port_num: port::NUMBER,
@@ -149,7 +156,8 @@ impl Events {
         self.0.with(|cq: *mut sys::ib_cq| {
             // SAFETY: The CQ is alive, and was set up before `enable_events`.
             if let (Some(handler), cq_context) = unsafe { ((*cq).comp_handler, (*cq).cq_context) } {
-                // SAFETY: A handler takes any context, and the upcall keeps two from overlapping.
+                // SAFETY: A handler may be called in atomic context, and the upcall keeps two from
+                // overlapping.
                 unsafe { handler(cq, cq_context) };
             }
         });
@@ -216,8 +224,8 @@ pub(super) unsafe fn state<'a, D: Driver>(cq: *mut sys::ib_cq) -> &'a D::Cq {
     &unsafe { Slot::<D>::get(cq) }.1
 }
 
-/// Allows calls to the consumer of `cq`. `ib_alloc_cq` sets the handler and what that uses only
-/// after `create_cq` has returned, so this waits until the CQ is given to a QP.
+/// Allows calls to the consumer of `cq`. `ib_alloc_cq` sets `comp_handler` and its polling work
+/// only after `create_cq` has returned, so it is `create_qp` that calls this.
 ///
 /// # Safety
 ///
@@ -262,7 +270,7 @@ unsafe extern "C" fn create<D: Driver>(
         };
         // SAFETY: A bundle that is not null is valid.
         let udata = (!attrs.is_null()).then(|| unsafe { sys::rdma_helper_driver_udata(attrs) });
-        // SAFETY: It is that of the running command.
+        // SAFETY: `udata` is null or belongs to the uverbs command that this thread is running.
         let udata = udata.and_then(|udata| unsafe { Udata::from_raw(udata) });
         let (owner, upcall) = Upcall::new(())?;
         // SAFETY: ib_core has set the device, which is alive.
@@ -285,7 +293,7 @@ unsafe extern "C" fn resize<D: Driver>(
     udata: *mut sys::ib_udata,
 ) -> c_int {
     errno(|| {
-        // SAFETY: It is that of the running command.
+        // SAFETY: `udata` is null or belongs to the uverbs command that this thread is running.
         let udata = unsafe { Udata::from_raw(udata) }.ok_or(EINVAL)?;
         // SAFETY: ib_core passes a live CQ.
         let entries = unsafe { state::<D>(cq) }

@@ -183,6 +183,7 @@ fn init_fields<D: Driver>(device: &mut sys::ib_device, netdev: &NetDevice) {
     device.num_comp_vectors = kernel::cpu::nr_cpu_ids().try_into().unwrap_or(1);
     device.local_dma_lkey = D::LOCAL_DMA_LKEY;
     device.name_assign_type = sys::RDMA_NAME_ASSIGN_TYPE_USER;
+    // `POST_SEND` is for `qp::Operations::ring_doorbell`.
     device.uverbs_cmd_mask |=
         1 << sys::IB_USER_VERBS_CMD_POST_SEND | 1 << sys::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;
 }

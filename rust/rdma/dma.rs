@@ -6,7 +6,8 @@
 //! every RDMA driver, the consumer is trusted to keep the memory alive while it is registered. The
 //! driver reaches it only through a [`DmaGuard`], which fails once the MR is deregistered.
 //!
-//! Checking keys and honouring their invalidation is left to the driver, as it is to a NIC.
+//! Checking keys and addresses, and honouring the invalidation of a key, is left to the driver, as
+//! it is to a NIC. Memory safety rests on that: see [`KernelMemory::slice`].
 
 mod guard;
 mod scatterlist;
@@ -26,23 +27,26 @@ use crate::shared_slice::SharedSlice;
 ///
 /// # Invariants
 ///
-/// Until `dma` is revoked, a kernel consumer answers for every use of that memory.
+/// A kernel consumer has asked for the MR, and its deregistration revokes the [`DmaAccess`].
 pub struct DmaMr(DmaAccess);
 
 impl DmaMr {
     /// # Safety
     ///
-    /// A kernel consumer must have asked for the MR, and its deregistration must revoke `dma`.
+    /// The argument must meet the type's invariant.
     pub(super) unsafe fn new(dma: DmaAccess) -> Self {
         // INVARIANT: Guaranteed by the caller.
         Self(dma)
     }
 
-    /// Returns the memory, in which an offset is a DMA address, unless the MR is deregistered.
+    /// Returns the memory, in which an offset is a DMA address, unless the MR is deregistered. The
+    /// caller has the duties that [`KernelMemory::slice`] lists.
     #[inline]
     pub fn memory<'a>(&'a self, guard: &'a mut DmaGuard) -> Option<KernelMemory<'a>> {
         // INVARIANT: The guard stays borrowed.
-        guard.hold(&self.0).map(|()| KernelMemory(None))
+        guard
+            .hold(&self.0)
+            .map(|()| KernelMemory(Extent::DirectMap))
     }
 }
 
@@ -75,13 +79,13 @@ struct MappedRange {
     to: u64,
 }
 
-/// The page list of a fast-registration MR: segments of memory, laid end to end.
+/// The memory of a fast-registration MR: ranges of bytes, laid end to end.
 ///
-/// A segment may have any size and alignment, which is what `IB_MR_TYPE_SG_GAPS` asks for.
+/// A range may have any size and alignment, which is what `IB_MR_TYPE_SG_GAPS` asks for.
 ///
 /// # Invariants
 ///
-/// Each segment is `to - from` bytes of a [`Scatterlist`] that had this `dma`.
+/// Each range is `to - from` bytes of a [`Scatterlist`] that had this `dma`.
 pub struct FastRegRanges {
     ranges: KVec<MappedRange>,
     dma: Option<DmaAccess>,
@@ -93,16 +97,16 @@ unsafe impl Send for FastRegRanges {}
 unsafe impl Sync for FastRegRanges {}
 
 impl FastRegRanges {
-    /// Allocates room for `count` segments. May sleep.
+    /// Allocates room for `count` ranges. May sleep.
     pub fn new(count: u32) -> Result<Self> {
-        // INVARIANT: There is no segment.
+        // INVARIANT: There is no range.
         Ok(Self {
             ranges: KVec::with_capacity(count as usize, GFP_KERNEL)?,
             dma: None,
         })
     }
 
-    /// Empties the list, for segments of the MR that has `dma`.
+    /// Empties the list, for ranges of the MR that has `dma`.
     fn restart(&mut self, dma: Option<&DmaAccess>) {
         self.ranges.clear();
         // It is nearly always the same MR, and then the reference count need not change.
@@ -111,8 +115,8 @@ impl FastRegRanges {
         }
     }
 
-    /// Replaces the segments with as many entries of `list` as there is room for. Entries that are
-    /// adjacent in memory share a segment.
+    /// Replaces the ranges with as many entries of `list` as there is room for. Entries that are
+    /// adjacent in memory share a range.
     pub fn fill(&mut self, list: Scatterlist<'_>) {
         self.restart(Some(list.dma));
         while let Some((start, size)) = list.cursor.peek() {
@@ -121,7 +125,7 @@ impl FastRegRanges {
             let follows = |last: &&mut MappedRange| {
                 (last.start as u64).wrapping_add(last.to.wrapping_sub(last.from)) == start as u64
             };
-            // INVARIANT: The entry extends the last segment, or becomes one.
+            // INVARIANT: The entry extends the last range, or becomes one.
             if let Some(last) = self.ranges.last_mut().filter(follows) {
                 last.to = to;
             } else if self
@@ -135,29 +139,30 @@ impl FastRegRanges {
         }
     }
 
-    /// Replaces the segments with as many of `other` as there is room for.
+    /// Replaces the ranges with as many of `other` as there is room for.
     pub fn assign(&mut self, other: &Self) {
         self.restart(other.dma.as_ref());
-        // INVARIANT: The segments and `dma` are both those of `other`.
+        // INVARIANT: The ranges and `dma` are both those of `other`.
         let _ = other
             .ranges
             .iter()
             .try_for_each(|range| self.ranges.push_within_capacity(*range));
     }
 
-    /// Returns the size of all segments together.
+    /// Returns the size of all ranges together.
     pub fn size(&self) -> u64 {
         self.ranges.last().map_or(0, |last| last.to)
     }
 
-    /// Returns the memory, unless its MR is deregistered.
+    /// Returns the memory, unless its MR is deregistered. That holds even after its key has been
+    /// invalidated, when the consumer may have freed the pages: see [`KernelMemory::slice`].
     #[inline]
     pub fn memory<'a>(&'a self, guard: &'a mut DmaGuard) -> Option<KernelMemory<'a>> {
         if let Some(dma) = &self.dma {
             guard.hold(dma)?;
         }
-        // INVARIANT: The guard stays borrowed. Without `dma` there is no segment.
-        Some(KernelMemory(Some(&self.ranges)))
+        // INVARIANT: The guard stays borrowed. Without `dma` there is no range.
+        Some(KernelMemory(Extent::Ranges(&self.ranges)))
     }
 }
 
@@ -165,19 +170,39 @@ impl FastRegRanges {
 ///
 /// # Invariants
 ///
-/// For `'a`, a [`DmaGuard`] holds the MR of the segments or, if this has `None`, a DMA MR.
+/// For `'a`, a [`DmaGuard`] holds the MR that has this extent.
 #[derive(Clone, Copy)]
-pub struct KernelMemory<'a>(Option<&'a [MappedRange]>);
+pub struct KernelMemory<'a>(Extent<'a>);
+
+/// What an MR covers.
+#[derive(Clone, Copy)]
+enum Extent<'a> {
+    /// The ranges of a fast registration.
+    Ranges(&'a [MappedRange]),
+    /// All of the direct map, for a DMA MR.
+    DirectMap,
+}
 
 impl<'a> KernelMemory<'a> {
-    /// Returns the memory from `offset` to the end of its segment or, in a DMA MR, of its page.
+    /// Returns the memory from `offset` to the end of its range or, in a DMA MR, of its page.
+    ///
+    /// Memory safety rests on checks that the driver makes, as a NIC does, and no type enforces:
+    ///
+    /// - The access must come with the MR's current key and be one that its access flags allow. The
+    ///   slice is writable whatever they are.
+    /// - The key must not have been invalidated, and an invalidation must not complete while the
+    ///   slice exists. The consumer may then free the pages and keep the MR.
+    /// - In a DMA MR, `offset` must lie in an SGE of an outstanding request, or in what a peer has
+    ///   named with the MR's R_Key. Any other address of the direct map gives a slice too.
     #[inline]
     pub fn slice(self, offset: u64) -> Option<SharedSlice<'a>> {
         let (start, size) = match self.0 {
-            Some(ranges) => in_ranges(ranges, offset),
-            None => in_direct_map(offset),
+            Extent::Ranges(ranges) => in_ranges(ranges, offset),
+            Extent::DirectMap => in_direct_map(offset),
         }?;
-        // SAFETY: The range is in an MR that stays registered for `'a`, so the consumer keeps it.
+        // SAFETY: The MR stays registered for `'a`. That the consumer has given these bytes to the
+        // device, and still keeps them, rests on the driver's checks that are listed above. So does
+        // that no Rust reference points to them. The crate's documentation names this exception.
         Some(unsafe { SharedSlice::new(start, size, true) })
     }
 }

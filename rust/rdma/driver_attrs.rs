@@ -13,19 +13,19 @@ use rdma_sys as sys;
 ///
 /// # Invariants
 ///
-/// The message is being filled by this task.
+/// The message is being filled by this thread.
 pub struct DriverAttrs(*mut sys::sk_buff);
 
 impl DriverAttrs {
-    /// Adds what `describe` lists to `message`. On failure ib_core cancels the object's whole
+    /// Adds what `fill` lists to `message`. On failure ib_core cancels the object's whole
     /// entry, so the nest need not be closed.
     ///
     /// # Safety
     ///
-    /// `message` must be a netlink message that this task is filling.
+    /// `message` must be a netlink message that this thread is filling.
     pub(super) unsafe fn add_to(
         message: *mut sys::sk_buff,
-        describe: impl FnOnce(&mut Self) -> Result,
+        fill: impl FnOnce(&mut Self) -> Result,
     ) -> Result {
         // SAFETY: Guaranteed by the caller.
         let start = unsafe { sys::rdma_helper_start_driver_attrs(message) };
@@ -33,7 +33,7 @@ impl DriverAttrs {
             return Err(EMSGSIZE);
         }
         // INVARIANT: Guaranteed by the caller.
-        describe(&mut Self(message))?;
+        fill(&mut Self(message))?;
         // SAFETY: `start` is in this message.
         unsafe { sys::rdma_helper_nla_nest_end(message, start) };
         Ok(())

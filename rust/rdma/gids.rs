@@ -2,7 +2,8 @@
 
 //! Changing which addresses ib_core lists in a device's GID table. Process context.
 //!
-//! These functions find the RDMA device by its network interface, and do nothing if that has none.
+//! These functions find the RDMA device by its network interface, and do nothing if that has none
+//! of ours.
 
 use rdma_sys as sys;
 

@@ -15,6 +15,7 @@ use kernel::{
             Full,
             Release, //
         },
+        rcu,
         Mutex, //
     },
     types::Opaque,
@@ -50,15 +51,33 @@ struct State<D> {
     ipv6_notifier: Opaque<sys::notifier_block>,
 }
 
-/// The state of the only [`Registration`]. It is global because `newlink` has no context argument.
+/// The state of the only [`Registration`]. It is global because `newlink` has no argument for
+/// private data.
 static CURRENT: Atomic<*const c_void> = Atomic::new(ptr::null());
 
-/// Makes a driver's link type available. Dropping it removes all the driver's devices.
+/// The `struct module` that this crate is linked into, once a driver has been registered. It is
+/// only compared.
+static OWNER: Atomic<*const c_void> = Atomic::new(ptr::null());
+
+/// Waits for the pending RCU callbacks when it is dropped.
+struct RcuBarrier;
+
+impl Drop for RcuBarrier {
+    fn drop(&mut self) {
+        rcu::rcu_barrier();
+    }
+}
+
+/// Makes a driver's link type available. Dropping it removes all the driver's devices, drops the
+/// driver, and then waits for the RCU callbacks that those have queued.
 ///
 /// # Invariants
 ///
 /// `CURRENT` points at the state, whose link operations and notifiers are registered.
-pub struct Registration<D: Driver>(Pin<KBox<State<D>>>);
+pub struct Registration<D: Driver> {
+    state: Pin<KBox<State<D>>>,
+    _barrier: RcuBarrier,
+}
 
 // SAFETY: Only C code uses the C structures, under its own locks, and `D` is `Send`.
 unsafe impl<D: Driver> Send for Registration<D> {}
@@ -94,6 +113,7 @@ impl<D: Driver> Registration<D> {
         CURRENT
             .cmpxchg(ptr::null(), address, Full)
             .map_err(|_| EBUSY)?;
+        OWNER.store(module.as_ptr().cast_const().cast(), Release);
         // SAFETY: The block is pinned, and `drop` unregisters it.
         to_result(unsafe { sys::register_netdevice_notifier(state.notifier.get()) })
             .inspect_err(|_| CURRENT.store(ptr::null(), Release))?;
@@ -105,27 +125,31 @@ impl<D: Driver> Registration<D> {
         // SAFETY: As above.
         unsafe { sys::rdma_link_register(state.link.get()) };
         // INVARIANT: Established above.
-        Ok(Self(state))
+        Ok(Self {
+            state,
+            _barrier: RcuBarrier,
+        })
     }
 }
 
 impl<D: Driver> Drop for Registration<D> {
     fn drop(&mut self) {
         // SAFETY: The operations are registered. The call waits for `new_link` to return.
-        unsafe { sys::rdma_link_unregister(self.0.link.get()) };
+        unsafe { sys::rdma_link_unregister(self.state.link.get()) };
         // SAFETY: Our devices have `dealloc_driver`, and no more can be added.
         unsafe { sys::ib_unregister_driver(D::ID) };
         // SAFETY: The notifier is registered.
-        unsafe { sys::unregister_netdevice_notifier(self.0.notifier.get()) };
+        unsafe { sys::unregister_netdevice_notifier(self.state.notifier.get()) };
         // SAFETY: As above.
-        unsafe { sys::unregister_inetaddr_notifier(self.0.ipv4_notifier.get()) };
+        unsafe { sys::unregister_inetaddr_notifier(self.state.ipv4_notifier.get()) };
         // SAFETY: As above.
-        unsafe { sys::unregister_inet6addr_notifier(self.0.ipv6_notifier.get()) };
+        unsafe { sys::unregister_inet6addr_notifier(self.state.ipv6_notifier.get()) };
         CURRENT.store(ptr::null(), Release);
     }
 }
 
-/// Calls `with` on the device of `netdev` that has `D`'s ID, which stays registered meanwhile.
+/// Calls `with` on the device of `netdev` that has `D`'s ID and is this module's, which stays
+/// registered meanwhile.
 pub(super) fn with_device<D: Driver, T>(
     netdev: &NetDevice,
     with: impl FnOnce(*mut sys::ib_device) -> T,
@@ -135,27 +159,26 @@ pub(super) fn with_device<D: Driver, T>(
     if raw.is_null() {
         return None;
     }
-    let result = with(raw);
+    // SAFETY: The device is registered, and its owner is constant.
+    let owner = unsafe { (*raw).ops.owner }.cast_const().cast();
+    // Another driver may have the same ID.
+    let result = (owner == OWNER.load(Acquire)).then(|| with(raw));
     // SAFETY: The reference was taken above.
     unsafe { sys::ib_device_put(raw) };
-    Some(result)
+    result
 }
 
 /// Calls `with` on the device of `netdev`, if it has one of ours.
-fn find<D: Driver>(netdev: &NetDevice, with: impl FnOnce(*mut sys::ib_device, &D::Device)) -> bool {
-    // SAFETY: The callers are callbacks, which run only while `CURRENT` points at the state.
-    let module = unsafe { &*CURRENT.load(Acquire).cast::<State<D>>() }.module;
-    let if_ours = |raw: *mut sys::ib_device| {
-        // Another driver may use the same ID.
-        // SAFETY: The device is registered, and its owner is constant.
-        let ours = unsafe { (*raw).ops.owner } == module.as_ptr().cast();
-        if ours {
-            // SAFETY: The device is registered, and it is this module's.
-            with(raw, unsafe { device::state::<D>(raw) });
-        }
-        ours
-    };
-    with_device::<D, _>(netdev, if_ours).unwrap_or(false)
+///
+/// # Safety
+///
+/// `D` must be the driver that is registered.
+unsafe fn find<D: Driver>(
+    netdev: &NetDevice,
+    with: impl FnOnce(*mut sys::ib_device, &D::Device),
+) -> bool {
+    // SAFETY: The device is registered, and it is this module's, whose driver is `D`.
+    with_device::<D, _>(netdev, |raw| with(raw, unsafe { device::state::<D>(raw) })).is_some()
 }
 
 /// # Safety
@@ -176,17 +199,20 @@ unsafe extern "C" fn new_link<D: Driver>(
             return Err(EPERM);
         }
         let _adding = state.adding.lock();
-        if find::<D>(netdev, |_, _| ()) {
+        // SAFETY: This is a callback of `D`.
+        if unsafe { find::<D>(netdev, |_, _| ()) } {
             return Err(EEXIST);
         }
         let device = state.driver.new_link(netdev)?;
         // SAFETY: The name is a C string, and the registration's tables outlive its devices.
         unsafe { device::register::<D>(device, name, netdev, state.module, &state.tables) }?;
-        find::<D>(netdev, |_, device| {
+        let announce = |_, device: &D::Device| {
             // The notifier cannot find an unregistered device, so it may have missed a change.
             device.netdev_changed(netdev);
             device.registered();
-        });
+        };
+        // SAFETY: This is a callback of `D`.
+        unsafe { find::<D>(netdev, announce) };
         Ok(())
     })
 }
@@ -201,20 +227,24 @@ unsafe extern "C" fn notify<D: Driver>(
 ) -> c_int {
     // SAFETY: Each netdev notification has this information, and a live interface.
     let netdev = unsafe { NetDevice::from_raw((*info.cast::<sys::netdev_notifier_info>()).dev) };
+    let unregistering = |raw, device: &D::Device| {
+        device.netdev_unregistering();
+        // SAFETY: The device is registered and has `dealloc_driver`.
+        unsafe { sys::ib_unregister_device_queued(raw) };
+    };
+    let changed = |raw, device: &D::Device| {
+        device.netdev_changed(netdev);
+        // ib_core reports the port state too, but not for bonds. It ignores a repeated state, so no
+        // event is doubled.
+        // SAFETY: Both are alive, and notifiers may sleep.
+        unsafe { sys::ib_dispatch_port_state_event(raw, netdev.as_raw()) };
+    };
     match u32::try_from(event) {
-        Ok(sys::NETDEV_UNREGISTER) => find::<D>(netdev, |raw, device| {
-            device.netdev_unregistering();
-            // SAFETY: The device is registered and has `dealloc_driver`.
-            unsafe { sys::ib_unregister_device_queued(raw) };
-        }),
+        // SAFETY: This is a callback of `D`.
+        Ok(sys::NETDEV_UNREGISTER) => unsafe { find::<D>(netdev, unregistering) },
         Ok(sys::NETDEV_UP | sys::NETDEV_DOWN | sys::NETDEV_CHANGE | sys::NETDEV_CHANGEMTU) => {
-            find::<D>(netdev, |raw, device| {
-                device.netdev_changed(netdev);
-                // ib_core reports the port state too, but not for bonds. It ignores a repeated
-                // state, so no event is doubled.
-                // SAFETY: Both are alive, and notifiers may sleep.
-                unsafe { sys::ib_dispatch_port_state_event(raw, netdev.as_raw()) };
-            })
+            // SAFETY: As above.
+            unsafe { find::<D>(netdev, changed) }
         }
         _ => false,
     };
@@ -234,7 +264,9 @@ unsafe extern "C" fn notify_ipv4<D: Driver>(
     // SAFETY: That holds the interface.
     let netdev = unsafe { (*inet).dev };
     // SAFETY: As above.
-    address_event::<D>(event, unsafe { NetDevice::from_raw(netdev) })
+    let netdev = unsafe { NetDevice::from_raw(netdev) };
+    // SAFETY: This is a callback of `D`.
+    unsafe { address_event::<D>(event, netdev) }
 }
 
 /// # Safety
@@ -250,14 +282,21 @@ unsafe extern "C" fn notify_ipv6<D: Driver>(
     // SAFETY: That holds the interface.
     let netdev = unsafe { (*inet).dev };
     // SAFETY: As above.
-    address_event::<D>(event, unsafe { NetDevice::from_raw(netdev) })
+    let netdev = unsafe { NetDevice::from_raw(netdev) };
+    // SAFETY: This is a callback of `D`.
+    unsafe { address_event::<D>(event, netdev) }
 }
 
 /// Tells the driver of a new address on an interface that is not Ethernet, such as WireGuard or
 /// TUN. ib_core's `addr_event` makes no GID for those. Any context.
-fn address_event<D: Driver>(event: c_ulong, netdev: &NetDevice) -> c_int {
+///
+/// # Safety
+///
+/// As for [`find`].
+unsafe fn address_event<D: Driver>(event: c_ulong, netdev: &NetDevice) -> c_int {
     if u32::try_from(event) == Ok(sys::NETDEV_UP) && !netdev.is_ethernet() {
-        find::<D>(netdev, |_, device| device.gid_rescan_needed());
+        // SAFETY: Guaranteed by the caller.
+        unsafe { find::<D>(netdev, |_, device| device.gid_rescan_needed()) };
     }
     sys::NOTIFY_DONE as c_int
 }

@@ -2,9 +2,10 @@
 
 //! The methods that a driver adds to the objects of the uverbs ioctl.
 //!
-//! Each takes up to three attributes: its object's handle, a request and a response. Later versions
-//! can extend both structures, because a short request and the rest of a long response buffer are
-//! filled with zeros.
+//! Each takes up to three attributes: its object's handle, a request and a response. That, and
+//! their IDs, is no rule of uverbs but a convention which this crate offers to drivers, and which
+//! becomes part of their ABI. Later versions can extend both structures, because a short request
+//! and the rest of a long response buffer are filled with zeros.
 
 use core::{
     marker::PhantomData,
@@ -51,7 +52,8 @@ pub trait Method<D: Driver> {
     type Request: FromBytes;
     /// What it returns, or `()`.
     type Response: IntoBytes + Immutable;
-    /// Its ID less `UVERBS_ID_DRIVER_NS`, from 0 to 7. Each kind of object counts separately.
+    /// Its ID less `UVERBS_ID_DRIVER_NS`, which ib_core requires to be below
+    /// `UVERBS_API_METHOD_KEY_NUM_DRIVER`, 8. Each kind of object numbers its methods separately.
     const NUMBER: u16;
 
     /// Carries it out.
@@ -76,18 +78,19 @@ pub unsafe trait UverbsObject<D: Driver> {
     ///
     /// # Safety
     ///
-    /// `attrs` must be under way for `'a`, and be of a method that [`Methods::add`] made for `Self`.
+    /// `attrs` must belong to a call that is under way for `'a`, of a method that [`Methods::add`]
+    /// made for `Self`.
     unsafe fn find<'a>(attrs: *mut sys::uverbs_attr_bundle) -> Result<&'a Self::State>;
 }
 
-/// The device of the calling context.
+/// The device of the caller's ucontext.
 pub struct OnDevice;
 /// A protection domain.
 pub struct OnPd;
 /// A queue pair.
 pub struct OnQp;
 
-// SAFETY: A context's device is the one whose methods it calls.
+// SAFETY: A ucontext's device is the one whose methods it calls.
 unsafe impl<D: Driver> UverbsObject<D> for OnDevice {
     type State = D::Device;
     const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_DEVICE }>();
@@ -95,12 +98,12 @@ unsafe impl<D: Driver> UverbsObject<D> for OnDevice {
     unsafe fn find<'a>(attrs: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Device> {
         // SAFETY: The call is under way.
         let ucontext = from_err_ptr(unsafe { sys::rdma_helper_ib_uverbs_get_ucontext(attrs) })?;
-        // SAFETY: ib_core does not disassociate a context from its device during a call.
+        // SAFETY: ib_core does not disassociate a ucontext from its device during a call.
         Ok(unsafe { device::state::<D>((*ucontext).device) })
     }
 }
 
-// SAFETY: ib_core has checked that the handle is a PD of the calling context.
+// SAFETY: ib_core has checked that the handle is a PD of the caller's ucontext.
 unsafe impl<D: Driver> UverbsObject<D> for OnPd {
     type State = D::Pd;
     const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_PD }>();
@@ -113,7 +116,7 @@ unsafe impl<D: Driver> UverbsObject<D> for OnPd {
     }
 }
 
-// SAFETY: ib_core has checked that the handle is a QP of the calling context. Only XRC, which is
+// SAFETY: ib_core has checked that the handle is a QP of the caller's ucontext. Only XRC, which is
 // not supported, has handles to QPs that the driver did not create.
 unsafe impl<D: Driver> UverbsObject<D> for OnQp {
     type State = D::Qp;
@@ -136,7 +139,8 @@ struct Definition {
     object: sys::uverbs_object_def,
 }
 
-/// The most methods that a driver can have.
+/// The most methods that a driver can have, on all kinds of object together. This is the size of an
+/// array here, not a limit of ib_core.
 const MAX_METHODS: usize = 8;
 
 /// A driver's methods.
@@ -260,7 +264,7 @@ unsafe extern "C" fn handler<D: Driver, M: Method<D>>(
                 sys::rdma_helper_uverbs_copy_from_or_zero(place, attrs, REQUEST, size)
             })?;
         }
-        // SAFETY: This is such a call, and the subject is not used beyond it.
+        // SAFETY: This is such a call, and the object is not used beyond it.
         let response = M::call(unsafe { M::Object::find(attrs) }?, request)?;
         let bytes = response.as_bytes();
         if bytes.is_empty() {

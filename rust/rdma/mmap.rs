@@ -27,19 +27,19 @@ use super::object::{
 };
 use crate::shared::SharedMemory;
 
-/// Whether a context still exists. An entry points to its context without holding a reference, and
-/// nothing forces a driver to drop its [`MmapEntry`]s first.
+/// Whether a ucontext still exists. An entry points to its ucontext without holding a reference,
+/// and nothing forces a driver to drop its [`MmapEntry`]s first.
 type Alive = Arc<Mutex<bool>>;
 type Ucontext = Object<sys::ib_ucontext, Alive>;
 
-/// What a context's `mmap_xa` points to. [`free`] frees it when ib_core drops the last reference.
+/// What a ucontext's `mmap_xa` points to. [`free`] frees it when ib_core drops the last reference.
 #[repr(C)]
 struct Entry {
     core: Opaque<sys::rdma_user_mmap_entry>,
     memory: Arc<SharedMemory>,
 }
 
-/// Lets one context map some memory. Dropping it may sleep, and leaves existing mappings alone.
+/// Lets one ucontext map some memory. Dropping it may sleep, and leaves existing mappings alone.
 ///
 /// # Invariants
 ///
@@ -68,8 +68,9 @@ impl MmapEntry {
         let (size, core) = (memory.slice().size(), Opaque::zeroed());
         let raw = KBox::into_raw(KBox::new(Entry { core, memory }, GFP_KERNEL_ACCOUNT)?);
         let entry = raw.cast::<sys::rdma_user_mmap_entry>();
-        // Offset zero is never valid, since a response uses it for a queue that has no ring.
-        // SAFETY: The context is alive, and the entry stays in place until `free`.
+        // Offsets start at one page. That is a convention which this crate offers to drivers, so
+        // that their ABI can use zero for "nothing to map".
+        // SAFETY: The ucontext is alive, and the entry stays in place until `free`.
         to_result(unsafe {
             sys::rdma_user_mmap_entry_insert_range(ucontext, entry, size, 1, u32::MAX)
         })
@@ -127,10 +128,10 @@ unsafe extern "C" fn alloc(ucontext: *mut sys::ib_ucontext, _: *mut sys::ib_udat
 ///
 /// Only ib_core may call this, as `dealloc_ucontext`.
 unsafe extern "C" fn dealloc(ucontext: *mut sys::ib_ucontext) {
-    // SAFETY: This is the last call on a context that `alloc` filled.
+    // SAFETY: This is the last call on a ucontext that `alloc` filled.
     let alive = unsafe { Ucontext::take(ucontext) };
     *alive.lock() = false;
-    // SAFETY: The context is alive until this returns.
+    // SAFETY: The ucontext is alive until this returns.
     let (entries, mut index) = (unsafe { &raw mut (*ucontext).mmap_xa }, 0);
     let mut next = || {
         // SAFETY: ib_core has initialised the array.
@@ -155,9 +156,9 @@ extern "C" fn disassociate(_: *mut sys::ib_ucontext) {}
 unsafe extern "C" fn mmap(ucontext: *mut sys::ib_ucontext, vma: *mut sys::vm_area_struct) -> c_int {
     errno(|| {
         // `rdma_user_mmap_entry_get` would refuse a mapping of only the start of the memory.
-        // SAFETY: ib_core passes a live context, and an area that this task is setting up.
+        // SAFETY: ib_core passes a live ucontext, and an area that this task is setting up.
         let entry = unsafe { sys::rdma_user_mmap_entry_get_pgoff(ucontext, (*vma).vm_pgoff) };
-        // SAFETY: Every entry of this context is an `Entry`, and the look-up took a reference.
+        // SAFETY: Every entry of this ucontext is an `Entry`, and the look-up took a reference.
         let memory = unsafe { entry.cast::<Entry>().as_ref() }
             .ok_or(EINVAL)?
             .memory

@@ -44,7 +44,8 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one for fast registration of up to `max_num_sg` scatterlist entries.
     fn alloc_mr(pd: &D::Pd, max_num_sg: u32) -> Result<Self>;
 
-    /// Returns its key, which is both its L_Key and its R_Key.
+    /// Returns its key, which is both its L_Key and its R_Key. It must not be
+    /// [`Driver::LOCAL_DMA_LKEY`].
     fn key(&self) -> u32;
 
     /// Stores as much of `list` as fits, for the next `IB_WR_REG_MR`. Any context.

@@ -32,7 +32,8 @@ use crate::shared_slice::SharedSlice;
 pub enum Unavailable {
     /// It is outside the range, or the process has ended.
     Never,
-    /// It is not present, or the mmap lock is contended. Call [`OnDemand::fault_in`] and try again.
+    /// It could not be pinned without a fault, or the mmap lock is contended.
+    /// [`OnDemand::fault_in`] tells whether it ever can be; if so, try again.
     NotYet,
 }
 
@@ -104,7 +105,7 @@ impl OnDemand {
         let page = unsafe { pin(&mm, address, write, sys::FOLL_NOFAULT, None) };
         drop(lock);
         let mut page = page.ok_or(Unavailable::NotYet)?;
-        // SAFETY: The page is pinned, and there is no high memory.
+        // SAFETY: The page is pinned, and the crate refuses `CONFIG_HIGHMEM`.
         let start = unsafe { sys::rdma_helper_page_address(page) }
             .cast::<u8>()
             .wrapping_add(address % PAGE_SIZE);
@@ -159,8 +160,8 @@ fn fault(mm: &MmWithUser, address: usize, write: bool) -> bool {
 
 /// # Safety
 ///
-/// The caller must hold the address space's lock for reading. With `locked`, which must be 1, the
-/// lock is given up during a long wait, and `locked` is then 0 unless it is held again.
+/// The caller must hold the address space's lock for reading. If `locked` is given, it must be 1.
+/// The call may then drop the lock, and on return `locked` says whether it is held.
 unsafe fn pin(
     mm: &MmWithUser,
     address: usize,

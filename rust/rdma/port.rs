@@ -225,6 +225,7 @@ unsafe extern "C" fn process_mad<D: Driver>(
     {
         return sys::IB_MAD_RESULT_SUCCESS as c_int;
     }
+    // The MAD's data. In `struct ib_pma_mad` the attribute's 192 bytes follow 40 reserved ones.
     let mut data = [0; 232];
     // SAFETY: ib_core passes a live device.
     let device = unsafe { device::state::<D>(device) };

@@ -61,7 +61,8 @@ pub enum Event {
     LastWqeReached = sys::IB_EVENT_QP_LAST_WQE_REACHED,
 }
 
-/// Calls the event handler of a QP's consumer, with the rules of [`cq::Events`].
+/// A revocable pointer to a QP's `struct ib_qp`. It names the QP in a completion, and calls its
+/// consumer's event handler, with the rules of [`cq::Events`].
 #[derive(Clone)]
 pub struct IbQpRef(Arc<Upcall<Queues>>);
 
@@ -128,8 +129,9 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Adds the driver's own attributes to `rdma -dd resource show qp`.
     fn fill_res_entry(&self, attrs: &mut DriverAttrs) -> Result;
 
-    /// Called when userspace has put work requests in the send queue's ring. The provider signals
-    /// that with a `post_send` command that has no requests.
+    /// Called for a `post_send` command of userspace that has no requests. ib_core gives that no
+    /// meaning. This crate offers it to drivers as a doorbell, with which a provider says that it
+    /// has put work requests in the send queue's ring. A driver without one returns an error.
     fn ring_doorbell(&self) -> Result;
 
     /// Queues a kernel consumer's send. Any context.
@@ -220,7 +222,7 @@ unsafe extern "C" fn create<D: Driver>(
             // SAFETY: The CQ is of this device, and its consumer has passed it in.
             unsafe { cq::enable_events::<D>(cq) };
         }
-        // SAFETY: It is that of the running command.
+        // SAFETY: `udata` is null or belongs to the uverbs command that this thread is running.
         let state = D::Qp::create(init, IbQpRef(upcall), unsafe { Udata::from_raw(udata) })?;
         state.query().capacity.emit(&mut raw.cap);
         // SAFETY: Nobody else has the QP yet.
@@ -241,8 +243,8 @@ unsafe extern "C" fn modify<D: Driver>(
     _: *mut sys::ib_udata,
 ) -> c_int {
     errno(|| {
-        // SAFETY: ib_core passes a live QP, and has resolved any address. Fields outside `mask` may
-        // be unset: they are integers that C owns, and their values are discarded.
+        // SAFETY: ib_core passes a live QP, and has resolved any address. The fields that `mask`
+        // names are set.
         let change = unsafe { Change::new((*qp).qp_type, &*raw, mask as u32) };
         // SAFETY: As above.
         let (state, owner) = unsafe { Slot::<D>::get(qp) };
@@ -403,7 +405,9 @@ unsafe extern "C" fn detach_mcast<D: Driver>(
 unsafe extern "C" fn destroy<D: Driver>(qp: *mut sys::ib_qp, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: This is the last call on a QP that `create` filled.
     let (state, owner) = unsafe { Slot::<D>::take(qp) };
-    // The driver stops first, while it can still raise events and finish its copies.
+    // The driver stops before the queues are destroyed, so that a copy that is under way does not
+    // fail halfway. It needs no event meanwhile, but may still raise one: `owner` revokes the
+    // upcall when this returns, which is before ib_core frees the QP.
     drop(state);
     owner.data().own().for_each(|queue| queue.destroy());
     0

@@ -131,7 +131,7 @@ unsafe extern "C" fn create<D: Driver>(
         let (owner, upcall) = Upcall::new(kernel.then(|| wr::new_queue::<D>(false)).transpose()?)?;
         // SAFETY: ib_core has set the PD, which is alive.
         let pd = unsafe { pd::state::<D>((*srq).pd) };
-        // SAFETY: It is that of the running command.
+        // SAFETY: `udata` is null or belongs to the uverbs command that this thread is running.
         let state = D::Srq::create(pd, capacity, Events(upcall), unsafe {
             Udata::from_raw(udata)
         })?;
@@ -158,12 +158,19 @@ unsafe extern "C" fn modify<D: Driver>(
         }
         // SAFETY: ib_core passes valid attributes.
         let change = unsafe { &*change };
-        let given = |bit: Mask, value| (mask.0 & bit.0 != 0).then_some(value);
-        let (entries, limit) = (
-            given(Mask::IB_SRQ_MAX_WR, change.max_wr),
-            given(Mask::IB_SRQ_LIMIT, change.srq_limit),
-        );
-        // SAFETY: It is that of the running command.
+        // A field that the mask does not name may be uninitialised.
+        let has = |bit: Mask| mask.0 & bit.0 != 0;
+        let entries = if has(Mask::IB_SRQ_MAX_WR) {
+            Some(change.max_wr)
+        } else {
+            None
+        };
+        let limit = if has(Mask::IB_SRQ_LIMIT) {
+            Some(change.srq_limit)
+        } else {
+            None
+        };
+        // SAFETY: `udata` is null or belongs to the uverbs command that this thread is running.
         let udata = unsafe { Udata::from_raw(udata) };
         // SAFETY: ib_core passes a live SRQ.
         let (owner, state) = unsafe { Slot::<D>::get(srq) };

@@ -20,7 +20,7 @@ pub struct Udata(kernel::types::Opaque<sys::ib_udata>);
 impl Udata {
     /// # Safety
     ///
-    /// `udata` must be null, or belong for `'a` to a command of this task on a device of ours.
+    /// `udata` must be null, or belong for `'a` to a command of this thread on a device of ours.
     pub(super) unsafe fn from_raw<'a>(udata: *mut sys::ib_udata) -> Option<&'a Self> {
         // SAFETY: `Self` is transparent, and the caller guarantees the rest.
         unsafe { udata.cast::<Self>().as_ref() }
@@ -49,14 +49,14 @@ impl Udata {
         })
     }
 
-    /// Lets the calling context `mmap` `memory`, for as long as the result exists.
+    /// Lets the caller's ucontext `mmap` `memory`, for as long as the result exists.
     pub fn insert_mmap_entry(&self, memory: Arc<SharedMemory>) -> Result<MmapEntry> {
         // SAFETY: A userspace udata is part of its command's bundle.
         let ucontext = unsafe { sys::rdma_helper_udata_context(self.0.get()) };
         if ucontext.is_null() {
             return Err(EINVAL);
         }
-        // SAFETY: The context is ours, and outlives the command.
+        // SAFETY: The ucontext is ours, and outlives the command.
         unsafe { MmapEntry::insert(ucontext, memory) }
     }
 }

@@ -26,7 +26,7 @@ use rdma_sys as sys;
 /// `object` is null or alive, and changes only under `calls`.
 #[pin_data]
 pub(super) struct Upcall<T = ()> {
-    /// What else the driver's handle needs to know of the object.
+    /// The work queues of a kernel consumer's QP or SRQ, or `()` for a CQ.
     pub(super) data: T,
     object: Atomic<*mut c_void>,
     #[pin]
@@ -88,7 +88,7 @@ impl<T> Owner<T> {
         }
     }
 
-    /// Waits for a call that is running, and allows no more.
+    /// Waits for a call that is running, and allows none until the next [`Self::enable`].
     pub(super) fn revoke(&self) {
         let _calls = self.0.calls.lock();
         self.0.object.store(ptr::null_mut(), Relaxed);
@@ -103,12 +103,12 @@ impl<T> Drop for Owner<T> {
 
 /// # Safety
 ///
-/// `handler` and `context` must belong to `object`, a live CQ, QP or SRQ of `device`.
+/// `handler` and `private` must belong to `object`, a live CQ, QP or SRQ of `device`.
 pub(super) unsafe fn raise<C>(
     device: *mut sys::ib_device,
     object: *mut C,
     handler: Handler,
-    context: *mut c_void,
+    private: *mut c_void,
     event: sys::ib_event_type,
 ) {
     let mut event = sys::ib_event {
@@ -119,7 +119,7 @@ pub(super) unsafe fn raise<C>(
     // All three are pointers in one union.
     event.element.qp = object.cast();
     if let Some(handler) = handler {
-        // SAFETY: Guaranteed by the caller. A handler takes any context.
-        unsafe { handler(&mut event, context) };
+        // SAFETY: Guaranteed by the caller. A handler may be called in atomic context.
+        unsafe { handler(&mut event, private) };
     }
 }

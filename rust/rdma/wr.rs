@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The work requests of kernel consumers. All of this works in any context.
+//! The work requests of kernel consumers. Any context, unless noted.
 //!
 //! Requests are read unaligned, because the iSER target keeps its own in a packed structure.
 
@@ -94,7 +94,7 @@ impl<'a, D: Driver> SendRequest<'a, D> {
                 if ud.ah.is_null() {
                     return Err(EINVAL);
                 }
-                // SAFETY: The consumer keeps a handle of this device.
+                // SAFETY: `ud.ah` is an AH of this device, and is alive during the post.
                 let ah = unsafe { ah::state::<D>(ud.ah) };
                 Operation::UdSend {
                     immediate,
@@ -140,7 +140,8 @@ impl<'a, D: Driver> SendRequest<'a, D> {
             sys::IB_WR_REG_MR => {
                 // SAFETY: Such a request is the start of this structure.
                 let register = unsafe { raw.cast::<sys::ib_reg_wr>().read_unaligned() };
-                // SAFETY: The consumer keeps a region of this device, and has set its range.
+                // SAFETY: `register.mr` is an MR of this device, and is alive during the post. The
+                // consumer has set its range.
                 let (iova, length) = unsafe { ((*register.mr).iova, (*register.mr).length) };
                 // SAFETY: As above.
                 let mr = unsafe { mr::state::<D>(register.mr) };

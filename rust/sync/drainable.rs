@@ -77,8 +77,8 @@ impl<T> Drainable<T> {
                 None => self.state.wait_until_clear(DRAINING),
             }
         };
-        // Waiting orders nothing. This `cmpxchg` of the same value does, so the caller's accesses
-        // come after those of the last reference.
+        // `wait_until_clear` is no memory barrier, so read the state with a fully ordered `cmpxchg`
+        // of the same value. The caller's accesses then come after those of the last reference.
         let emptied = |state| (state & REFS == 0).then_some(state);
         while self.state.update(emptied).is_none() {
             self.state.wait_until_clear(REFS);

@@ -18,7 +18,7 @@ use super::word::Word;
 const HELD: i32 = 1;
 /// The rerun flag: a `try_lock` has failed, so its caller's work is still to be done.
 const RERUN: i32 = 2;
-/// The remaining bits count the tasks that sleep in [`RunLock::lock`].
+/// The remaining bits count the threads that sleep in [`RunLock::lock`].
 const WAITER: i32 = 4;
 
 /// Guards a state machine that is run by whichever context has work for it.
@@ -87,13 +87,14 @@ impl<T> RunLock<T> {
 /// Holds a [`RunLock`]. Dropping it unlocks without reading the rerun flag.
 pub struct RunLockGuard<'a, T>(&'a RunLock<T>);
 
-// SAFETY: A shared guard gives only `&T`. This narrows the automatic `T: Send`.
+// SAFETY: A shared guard gives only `&T`. Without this impl the guard would be `Sync` whenever `T`
+// is `Send`.
 unsafe impl<T: Sync> Sync for RunLockGuard<'_, T> {}
 
 impl<T> RunLockGuard<'_, T> {
     /// Unlocks, and returns whether the rerun flag is set, in which case the caller must run again
-    /// or schedule a run. If a task sleeps in [`RunLock::lock`], that task inherits the flag and
-    /// this returns false. Any context.
+    /// or schedule a run. If a thread sleeps in [`RunLock::lock`], that thread inherits the flag
+    /// and this returns false. Any context.
     #[inline]
     #[must_use = "work is lost if the rerun flag is ignored"]
     pub fn unlock(self) -> bool {

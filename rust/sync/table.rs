@@ -25,11 +25,12 @@ struct Entry<T> {
     value: T,
 }
 
-/// Values by number. Any context may read or drop it; changes need process context and
-/// may sleep.
+/// Values by number. [`Self::reserve`], [`Self::publish`] and [`Self::remove`] need process context
+/// and may sleep. All else works in any context.
 ///
-/// A removed value is dropped in a softirq after a grace period, so the module must call
-/// [`rcu::rcu_barrier`] before it goes.
+/// A removed value is dropped in a softirq after a grace period, by the module's code. Dropping the
+/// driver's `rdma::Registration` waits for that. A module that changes a table even later must call
+/// [`rcu::rcu_barrier`] itself before it goes.
 ///
 /// # Invariants
 ///

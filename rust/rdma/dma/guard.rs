@@ -55,7 +55,8 @@ impl DmaAccess {
 pub struct DmaGuard(Option<DrainableRef<()>>);
 
 impl DmaGuard {
-    /// Holds `access` for as long as `self` stays borrowed, unless it is suspended or revoked.
+    /// Holds `access` until `self` is dropped or used for another. Fails if it does not hold
+    /// `access` yet, and that is being drained or has been revoked.
     #[inline]
     pub(crate) fn hold(&mut self, access: &DmaAccess) -> Option<()> {
         if !self

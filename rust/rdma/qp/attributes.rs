@@ -120,6 +120,7 @@ pub struct Attributes {
     pub signal_all: bool,
     pub sq_draining: bool,
     pub address: Option<AddressVector>,
+    /// An `enum ib_mtu`.
     pub path_mtu: u32,
     pub qkey: u32,
     pub rq_psn: u32,
@@ -169,7 +170,8 @@ impl Attributes {
 ///
 /// # Invariants
 ///
-/// If `mask` has `IB_QP_AV`, ib_core has set and holds `raw.ah_attr.grh.sgid_attr`.
+/// The fields of `raw` that `mask` names are set. The others may be uninitialised, and are not
+/// read. If `mask` has `IB_QP_AV`, ib_core has set and holds `raw.ah_attr.grh.sgid_attr`.
 pub struct Change<'a> {
     kind: sys::ib_qp_type,
     raw: &'a sys::ib_qp_attr,
@@ -213,69 +215,59 @@ impl<'a> Change<'a> {
         let allowed = unsafe {
             sys::ib_modify_qp_is_ok(current.state as u32, new.state as u32, self.kind, self.mask)
         };
-        let wrong = [
-            (
-                sys::IB_QP_CUR_STATE,
-                raw.cur_qp_state != current.state as u32,
-            ),
-            (sys::IB_QP_PORT, raw.port_num != port::NUMBER),
-            (sys::IB_QP_PKEY_INDEX, raw.pkey_index != 0),
-            (
-                sys::IB_QP_PATH_MIG_STATE,
-                raw.path_mig_state != sys::IB_MIG_MIGRATED,
-            ),
-            (
-                sys::IB_QP_PATH_MTU,
-                !(sys::IB_MTU_256..=sys::IB_MTU_4096).contains(&raw.path_mtu),
-            ),
-            (sys::IB_QP_DEST_QPN, raw.dest_qp_num > 0xff_ffff),
-            (sys::IB_QP_MIN_RNR_TIMER, raw.min_rnr_timer > 31),
-            (sys::IB_QP_TIMEOUT, raw.timeout > 31),
-            (sys::IB_QP_RETRY_CNT, raw.retry_cnt > 7),
-            (sys::IB_QP_RNR_RETRY, raw.rnr_retry > 7),
-        ];
-        if !allowed || wrong.into_iter().any(|(bit, wrong)| wrong && self.has(bit)) {
+        let mtus = sys::IB_MTU_256..=sys::IB_MTU_4096;
+        let wrong = (self.has(sys::IB_QP_CUR_STATE) && raw.cur_qp_state != current.state as u32)
+            || (self.has(sys::IB_QP_PORT) && raw.port_num != port::NUMBER)
+            || (self.has(sys::IB_QP_PKEY_INDEX) && raw.pkey_index != 0)
+            || (self.has(sys::IB_QP_PATH_MIG_STATE) && raw.path_mig_state != sys::IB_MIG_MIGRATED)
+            || (self.has(sys::IB_QP_PATH_MTU) && !mtus.contains(&raw.path_mtu))
+            || (self.has(sys::IB_QP_DEST_QPN) && raw.dest_qp_num > 0xff_ffff)
+            || (self.has(sys::IB_QP_MIN_RNR_TIMER) && raw.min_rnr_timer > 31)
+            || (self.has(sys::IB_QP_TIMEOUT) && raw.timeout > 31)
+            || (self.has(sys::IB_QP_RETRY_CNT) && raw.retry_cnt > 7)
+            || (self.has(sys::IB_QP_RNR_RETRY) && raw.rnr_retry > 7);
+        if !allowed || wrong {
             return Err(EINVAL);
         }
         if self.has(sys::IB_QP_AV) {
             // SAFETY: By the invariant.
             new.address = Some(unsafe { AddressVector::parse(&raw.ah_attr) }?);
         }
-        for (bit, place, value) in [
-            (sys::IB_QP_PATH_MTU, &mut new.path_mtu, raw.path_mtu),
-            (sys::IB_QP_QKEY, &mut new.qkey, raw.qkey),
-            (sys::IB_QP_RQ_PSN, &mut new.rq_psn, raw.rq_psn & 0xff_ffff),
-            (sys::IB_QP_SQ_PSN, &mut new.sq_psn, raw.sq_psn & 0xff_ffff),
-            (sys::IB_QP_DEST_QPN, &mut new.dest_qp_num, raw.dest_qp_num),
-            (
-                sys::IB_QP_ACCESS_FLAGS,
-                &mut new.qp_access_flags,
-                raw.qp_access_flags as u32,
-            ),
-        ] {
-            *place = if self.has(bit) { value } else { *place };
+        if self.has(sys::IB_QP_PATH_MTU) {
+            new.path_mtu = raw.path_mtu;
         }
-        for (bit, place, value) in [
-            (
-                sys::IB_QP_MAX_QP_RD_ATOMIC,
-                &mut new.max_rd_atomic,
-                raw.max_rd_atomic,
-            ),
-            (
-                sys::IB_QP_MAX_DEST_RD_ATOMIC,
-                &mut new.max_dest_rd_atomic,
-                raw.max_dest_rd_atomic,
-            ),
-            (
-                sys::IB_QP_MIN_RNR_TIMER,
-                &mut new.min_rnr_timer,
-                raw.min_rnr_timer,
-            ),
-            (sys::IB_QP_TIMEOUT, &mut new.timeout, raw.timeout),
-            (sys::IB_QP_RETRY_CNT, &mut new.retry_cnt, raw.retry_cnt),
-            (sys::IB_QP_RNR_RETRY, &mut new.rnr_retry, raw.rnr_retry),
-        ] {
-            *place = if self.has(bit) { value } else { *place };
+        if self.has(sys::IB_QP_QKEY) {
+            new.qkey = raw.qkey;
+        }
+        if self.has(sys::IB_QP_RQ_PSN) {
+            new.rq_psn = raw.rq_psn & 0xff_ffff;
+        }
+        if self.has(sys::IB_QP_SQ_PSN) {
+            new.sq_psn = raw.sq_psn & 0xff_ffff;
+        }
+        if self.has(sys::IB_QP_DEST_QPN) {
+            new.dest_qp_num = raw.dest_qp_num;
+        }
+        if self.has(sys::IB_QP_ACCESS_FLAGS) {
+            new.qp_access_flags = raw.qp_access_flags as u32;
+        }
+        if self.has(sys::IB_QP_MAX_QP_RD_ATOMIC) {
+            new.max_rd_atomic = raw.max_rd_atomic;
+        }
+        if self.has(sys::IB_QP_MAX_DEST_RD_ATOMIC) {
+            new.max_dest_rd_atomic = raw.max_dest_rd_atomic;
+        }
+        if self.has(sys::IB_QP_MIN_RNR_TIMER) {
+            new.min_rnr_timer = raw.min_rnr_timer;
+        }
+        if self.has(sys::IB_QP_TIMEOUT) {
+            new.timeout = raw.timeout;
+        }
+        if self.has(sys::IB_QP_RETRY_CNT) {
+            new.retry_cnt = raw.retry_cnt;
+        }
+        if self.has(sys::IB_QP_RNR_RETRY) {
+            new.rnr_retry = raw.rnr_retry;
         }
         Ok(new)
     }

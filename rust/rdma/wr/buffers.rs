@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The SGEs or inline data of a work request, and access to the memory that they name. Any context.
+//! The SGEs or inline data of a work request, and access to the memory that they name. Any context,
+//! unless noted.
 //!
 //! With virtual DMA, a kernel consumer's SGE holds a kernel pointer. As by every RDMA driver, the
 //! consumer is trusted to keep that memory alive while the request is outstanding. The types keep
@@ -8,8 +9,10 @@
 //!
 //! - Only [`Buffers`] that were filled by [`SgList::store`] give access to the memory. Once that
 //!   has succeeded the post does too, so a refused request is never accessible.
-//! - There is no completion without a [`FinishedWr`], and [`Buffers::finish`] ends the access to get one.
-//! - Each access borrows a [`DmaGuard`], which fails once the queue has been reset or destroyed.
+//! - There is no completion without a [`FinishedWr`], and [`Buffers::finish`] ends the access to
+//!   get one.
+//! - Each access borrows a [`DmaGuard`], and is refused if the request is from before a reset or
+//!   the queue has been destroyed.
 
 use core::{
     cell::Cell,
@@ -88,7 +91,8 @@ enum Room {
 /// `writable` says whether the device may write their memory.
 pub struct Buffers {
     room: Room,
-    /// It is kept after a request, so that the next one of the same queue need not count it again.
+    /// It is kept after a request, so that the next one of the same queue need not clone the `Arc`
+    /// again.
     queue: Option<Arc<WrTracker>>,
     number: u64,
     wr_id: u64,
@@ -99,7 +103,7 @@ pub struct Buffers {
 }
 
 impl Buffers {
-    /// Allocates room for `size` bytes of either. May sleep.
+    /// Allocates room for `size` bytes of SGEs or inline data. May sleep.
     pub fn new(size: u16) -> Result<Self> {
         let room = if usize::from(size) == size_of::<Sge>() {
             Room::One(Default::default())
@@ -177,22 +181,24 @@ impl Buffers {
             .filter(|sge| sge.key == queue.local_dma_lkey)?;
         let start = usize::try_from(sge.address).ok()? as *mut u8;
         queue.hold(self.number, guard)?;
-        // SAFETY: The consumer keeps the memory while the request is outstanding. That lasts for
-        // `'a`, since `finish` needs `&mut self` and a reset or destruction waits for `guard`.
+        // SAFETY: The consumer keeps the memory while the request is outstanding, which it is at
+        // least until `finish`. That lasts for `'a`, since `finish` needs `&mut self` and a reset
+        // or destruction waits for `guard`.
         Some(unsafe { SharedSlice::new(start, sge.length as usize, self.writable) })
     }
 
-    /// Ends the request. Returns what its completion needs, if it was a kernel consumer's.
+    /// Ends the access to the request's buffers. Returns what its completion needs, if it was a
+    /// kernel consumer's.
     ///
     /// Every request of a QP's queue must be finished, signaled or not, and in the order of
     /// posting. If one is left out, the later ones get `None` until the QP is reset.
     #[inline]
     pub fn finish(&mut self) -> Option<FinishedWr> {
+        let length = core::mem::take(&mut self.accessible).then(|| self.length());
         self.used = 0;
-        let accessible = core::mem::take(&mut self.accessible);
-        let queue = self.queue.as_ref().filter(|_| accessible)?;
+        let (queue, length) = (self.queue.as_ref()?, length?.try_into().unwrap_or(u32::MAX));
         // SAFETY: `self` was the only holder of the request, and is borrowed by no slice.
-        unsafe { queue.finish(self.number, self.wr_id) }
+        unsafe { queue.finish(self.number, self.wr_id, length) }
     }
 }
 

@@ -31,12 +31,12 @@ use crate::rdma::dma::{
     DmaGuard, //
 };
 
-/// A request's number. Posting, finishing and polling run on different CPUs, so each counter has a
-/// cache line to itself.
+/// A request's number. Posting, finishing and polling run on different CPUs, so each of their
+/// numbers has a cache line to itself.
 #[repr(align(64))]
 struct PaddedNumber(Atomic<u64>);
 
-/// A send queue, a receive queue or an SRQ of a kernel consumer.
+/// Tracks the requests of a kernel consumer's send queue, receive queue or SRQ.
 ///
 /// # Invariants
 ///
@@ -65,6 +65,15 @@ pub struct FinishedWr {
     wr_id: u64,
     queue_id: u64,
     number: u64,
+    length: u32,
+}
+
+impl FinishedWr {
+    /// Returns the size of the buffers that the request was posted with.
+    #[inline]
+    pub(crate) fn length(&self) -> u32 {
+        self.length
+    }
 }
 
 impl WrTracker {
@@ -94,8 +103,8 @@ impl WrTracker {
         self.posted.0.fetch_add(1, Relaxed)
     }
 
-    /// Keeps request `number` from being taken back while `guard` stays borrowed, or fails if it
-    /// has been.
+    /// Keeps request `number` from being discarded by a reset or a destruction while `guard` stays
+    /// borrowed, or fails if it has been.
     #[inline]
     pub(super) fn hold(&self, number: u64, guard: &mut DmaGuard) -> Option<()> {
         guard.hold(&self.access)?;
@@ -106,10 +115,10 @@ impl WrTracker {
     ///
     /// # Safety
     ///
-    /// The request's buffers must be out of the driver's reach from now on, and `wr_id` must be its
-    /// `wr_id`. It may be finished only once.
+    /// The request's buffers must be out of the driver's reach from now on, and `wr_id` and
+    /// `length` must be those that it was posted with. It may be finished only once.
     #[inline]
-    pub(super) unsafe fn finish(&self, number: u64, wr_id: u64) -> Option<FinishedWr> {
+    pub(super) unsafe fn finish(&self, number: u64, wr_id: u64, length: u32) -> Option<FinishedWr> {
         if self.ordered {
             // Only one request has this number, so a load and a store need not be one operation.
             if self.finished.0.load(Acquire) != number {
@@ -122,23 +131,27 @@ impl WrTracker {
             wr_id,
             queue_id: self.id,
             number,
+            length,
         })
     }
 
-    /// Returns whether `id` is of a request of this queue.
+    /// Returns whether `wr` is a request of this queue.
     #[inline]
     pub(crate) fn owns(&self, wr: &FinishedWr) -> bool {
         wr.queue_id == self.id
     }
 
-    /// Returns the `wr_id` to give to the consumer, unless that may have freed the request.
+    /// Returns the `wr_id` to give to the consumer, unless the consumer may already have freed the
+    /// request.
     #[inline]
     pub(crate) fn take_wr_id(&self, wr: FinishedWr) -> Option<u64> {
         if !self.owns(&wr) || wr.number < self.first.load(Relaxed) {
             return None;
         }
         if self.ordered {
-            // A consumer that relies on the order cannot poll one CQ from two CPUs at once.
+            // The load and the store need not be one operation: a consumer that polls a CQ from two
+            // CPUs at once gets no order anyway, so it cannot free a request on the completion of a
+            // later one.
             if wr.number < self.polled.0.load(Relaxed) {
                 return None;
             }
@@ -147,7 +160,7 @@ impl WrTracker {
         Some(wr.wr_id)
     }
 
-    /// Takes back all requests that have been posted. Sleeps while their buffers are in use.
+    /// Discards all requests that have been posted. Sleeps while their buffers are in use.
     pub(crate) fn reset(&self) {
         self.access.suspend(|| {
             let next = self.posted.0.load(Relaxed);
@@ -157,7 +170,7 @@ impl WrTracker {
         });
     }
 
-    /// Takes back all requests for good. Sleeps while their buffers are in use.
+    /// Discards all requests for good. Sleeps while their buffers are in use.
     pub(crate) fn destroy(&self) {
         self.access.revoke();
     }

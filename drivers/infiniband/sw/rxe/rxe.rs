@@ -61,6 +61,7 @@ impl Drop for UnloadBarrier {
     fn drop(&mut self) {
         self.0.stop_sweep();
         self.0.globals.workqueues.stop();
+        // The registration has waited for the earlier callbacks, but not for those of that work.
         rcu::rcu_barrier();
     }
 }
