@@ -13,7 +13,8 @@ use core::{
 };
 
 use kernel::{
-    bindings, current,
+    bindings,
+    current,
     mm::{
         Mm,
         MmWithUser,
@@ -21,7 +22,7 @@ use kernel::{
     },
     page::PAGE_SIZE,
     prelude::*,
-    sync::aref::ARef,
+    sync::aref::ARef, //
 };
 use rdma_sys as sys;
 

@@ -11,7 +11,8 @@ use loom::sync::{
         AtomicUsize,
         Ordering, //
     },
-    Condvar, Mutex,
+    Condvar,
+    Mutex, //
 };
 pub use Ordering::{
     Acquire,

@@ -31,7 +31,12 @@ use roce::{
         Operation,
         Request, //
     },
-    ReadInProgress, Requester, Responder, SavedAtomicResult, Slot, StateMachine,
+    ReadInProgress,
+    Requester,
+    Responder,
+    SavedAtomicResult,
+    Slot,
+    StateMachine, //
 };
 
 use crate::{

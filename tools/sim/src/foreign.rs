@@ -91,7 +91,8 @@ impl Peer {
         }
     }
 
-    /// Lets `half` take from `rx_queue` until it has sent a packet, and returns when to run it again.
+    /// Lets `half` take from `rx_queue` until it has sent a packet, and returns when to run it
+    /// again.
     pub(crate) fn run(
         &mut self,
         half: Half,

@@ -62,7 +62,8 @@ impl Default for Gro {
 }
 
 impl Gro {
-    /// Gives `frame` an IPv4 ID and its ICRC, and adds it to the last batch of `queue` or a new one.
+    /// Gives `frame` an IPv4 ID and its ICRC, and adds it to the last batch of `queue` or a new
+    /// one.
     pub(crate) fn push(&self, queue: &mut VecDeque<RxBatch>, mut frame: Frame) {
         let joins = |batch: &RxBatch| {
             // Only the last packet of a batch may be shorter than the others.

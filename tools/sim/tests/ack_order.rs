@@ -17,7 +17,8 @@ use roce::{
         ImmOrIeth,
         Operation, //
     },
-    StateMachine, Verdict,
+    StateMachine,
+    Verdict, //
 };
 use sim::{
     Frame,

@@ -10,7 +10,8 @@ use roce::{
         PdId, //
     },
     key::{
-        Bind, FastReg,
+        Bind,
+        FastReg,
         Invalidator::{
             Consumer,
             Peer, //
@@ -20,8 +21,8 @@ use roce::{
             self,
             *, //
         },
-        QpIdentity,
-    },
+        QpIdentity, //
+    }, //
 };
 
 const QP: QpIdentity = QpIdentity {

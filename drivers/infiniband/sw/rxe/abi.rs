@@ -86,8 +86,8 @@ pub(crate) struct SendEntry {
 }
 
 impl SendEntry {
-    /// The offset of its [`SendSizes`]. Before those come the address vector that old providers copy
-    /// into each UD WQE, and fields in which the C driver keeps its own state of the WQE.
+    /// The offset of its [`SendSizes`]. Before those come the address vector that old providers
+    /// copy into each UD WQE, and fields in which the C driver keeps its own state of the WQE.
     pub(crate) const SIZES: usize = 184;
     /// Where its SGEs or inline data begin.
     pub(crate) const DATA: usize = 208;

@@ -96,7 +96,8 @@ pub(super) struct Keys {
     size: usize,
 }
 
-/// Returns one of two keys for each index, which differ in the low byte. Each starts with the first.
+/// Returns one of two keys for each index, which differ in the low byte. Each starts with the
+/// first.
 pub(super) fn key(number: u8) -> Key {
     let (number, count) = (u32::from(number), TYPES.len() as u32);
     Key(((1 + number % count) << 8) | (number / count % 2))

@@ -5,11 +5,13 @@
 use loom::cell::Cell;
 
 use crate::{
-    explore, join, spawn,
+    explore,
+    join,
+    spawn,
     sync::{
         drainable::Drainable,
         Arc, //
-    },
+    }, //
 };
 
 /// What a key gives access to. It is zero while the key is invalid.

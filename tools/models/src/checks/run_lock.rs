@@ -11,11 +11,13 @@ use loom::{
 };
 
 use crate::{
-    explore, join, spawn,
+    explore,
+    join,
+    spawn,
     sync::{
         run_lock::RunLock,
         Arc, //
-    },
+    }, //
 };
 
 /// A QP's requester or responder. Its queue has no ordering, so all must come from the lock.

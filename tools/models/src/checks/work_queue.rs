@@ -6,7 +6,8 @@
 use loom::cell::Cell;
 
 use crate::{
-    explore, join,
+    explore,
+    join,
     rdma::{
         dma::DmaGuard,
         wr::{
@@ -15,10 +16,10 @@ use crate::{
                 SgList,
                 Sge, //
             },
-            queue::WrTracker,
-        },
+            queue::WrTracker, //
+        }, //
     },
-    sync::Arc,
+    sync::Arc, //
 };
 
 const LOCAL_DMA_LKEY: u32 = 1;

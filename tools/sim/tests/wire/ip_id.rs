@@ -40,7 +40,8 @@ impl Receiver {
         }
     }
 
-    /// Returns whether a packet that was `sent` with an ID is taken at `index` under the header `id`.
+    /// Returns whether a packet that was `sent` with an ID is taken at `index` under the header
+    /// `id`.
     fn takes(&mut self, sent: u16, id: u16, index: u16) -> bool {
         self.seed.write_icrc(sent, &mut self.packet, crc);
         let counted = |state, data: &[u8]| {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The driver's copy of a GID table, and which packets each entry accepts. Any context, unless noted.
+//! The driver's copy of a GID table, and which packets each entry accepts. Any context, unless
+//! noted.
 
 use core::net::Ipv6Addr;
 
@@ -70,8 +71,8 @@ impl GidEntry {
     fn accepts_from_other_interface(&self, arrival: Arrival, rcu: &rcu::Guard) -> bool {
         let (own, link_local) = (self.routes.device(), self.address.is_unicast_link_local());
         match arrival {
-            // Local traffic in a VRF arrives on the VRF's own interface, unless it is link-local. So `lo`
-            // carries nothing else for an address in a VRF.
+            // Local traffic in a VRF arrives on the VRF's own interface, unless it is link-local.
+            // So `lo` carries nothing else for an address in a VRF.
             Arrival::Loopback(namespace) => {
                 namespace == self.interface.namespace && (link_local || own.vrf(rcu).is_none())
             }

@@ -3,8 +3,8 @@
 //! Which management datagrams (MADs) reach ib_core through the GSI QP, QP 1. Any context.
 //!
 //! On Ethernet any host can send them, and ib_core does not expect bad ones. It loses a receive
-//! buffer for good to each MAD that is too long, takes a short MAD for a whole one, and logs several
-//! errors without a rate limit.
+//! buffer for good to each MAD that is too long, takes a short MAD for a whole one, and logs
+//! several errors without a rate limit.
 
 use kernel::sync::atomic::{
     Atomic,

@@ -52,11 +52,13 @@ use super::{
         LOCAL_DMA_LKEY, //
     },
     odp::PageFaults,
-    Backing, KeyTable,
+    Backing,
+    KeyTable, //
 };
 use crate::sched::Context;
 
-/// What a QP keeps for its access to memory: what decides which keys it can use, and its page faults.
+/// What a QP keeps for its access to memory: what decides which keys it can use, and its page
+/// faults.
 #[pin_data]
 pub(crate) struct QpMemory {
     pub(super) keys: Arc<KeyTable>,
@@ -209,8 +211,8 @@ impl<'a> MemoryAccess<'a> {
         ))
     }
 
-    /// Returns a cursor from `offset` in `buffers` to the end of that SGE. Their keys must be in the
-    /// PD `pd_id`, which for an SRQ need not be the QP's.
+    /// Returns a cursor from `offset` in `buffers` to the end of that SGE. Their keys must be in
+    /// the PD `pd_id`, which for an SRQ need not be the QP's.
     #[inline(always)]
     pub(crate) fn local<'b>(
         &'b mut self,

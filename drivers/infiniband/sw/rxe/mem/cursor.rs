@@ -42,7 +42,8 @@ pub(super) enum Mapping<'a> {
 }
 
 impl Mapping<'_> {
-    /// Calls `work` with the contiguous memory at `offset`, which may end at the next page boundary.
+    /// Calls `work` with the contiguous memory at `offset`, which may end at the next page
+    /// boundary.
     #[inline(always)]
     pub(super) fn with_slice<R>(
         &self,

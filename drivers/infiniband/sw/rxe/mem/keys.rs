@@ -13,8 +13,9 @@ use kernel::{
             Full,
             Relaxed, //
         },
-        rcu, Arc,
-    },
+        rcu,
+        Arc, //
+    }, //
 };
 use rdma_kernel::{
     random,
@@ -166,8 +167,8 @@ impl KeyOwner {
         backing: Backing,
     ) -> Result<Self> {
         let key = match key_type {
-            // The provider does not update `mw->rkey` on a bind of type 2. So programs bind with a low
-            // byte of zero and go on using `mw->rkey`, which must then have that byte too.
+            // The provider does not update `mw->rkey` on a bind of type 2. So programs bind with a
+            // low byte of zero and go on using `mw->rkey`, which must then have that byte too.
             KeyType::Type2Mw(_) => keys.reserve()?.with_byte_of(Key(0)),
             _ => keys.reserve()?,
         };

@@ -119,8 +119,8 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
     /// Adds the first `count` of the packets that `packet` describes, or as many as fit the batch,
     /// and returns how many. `fill` copies the payload of each.
     ///
-    /// If the packets `may_wait`, they are refused while the socket is full. `path` is compared with
-    /// that of the open batch only if it `varies`, as a UD QP's does.
+    /// If the packets `may_wait`, they are refused while the socket is full. `path` is compared
+    /// with that of the open batch only if it `varies`, as a UD QP's does.
     #[inline(always)]
     pub(crate) fn push(
         &mut self,
@@ -221,8 +221,9 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
             .wrapping_mul(count.into())
             .wrapping_add(batch.bytes());
         self.state.next_id = flow.id.wrapping_add(count);
-        // GSO gives the packets of a batch UDP checksums. While batching is on, a single packet needs
-        // one too: without it, it would bypass the receiver's GRO and overtake a batch that is held there.
+        // GSO gives the packets of a batch UDP checksums. While batching is on, a single packet
+        // needs one too: without it, it would bypass the receiver's GRO and overtake a batch that
+        // is held there.
         let checksum = self.device.tx_batching.load(Relaxed);
         let rcu = rcu::read_lock();
         let gid = self.device.source_gid(&path.address, &rcu);

@@ -2,9 +2,9 @@
 
 //! The batches that a task has taken from its RX queue, and has yet to process. Any context.
 //!
-//! They are private to the task, so it takes the RX queue's lock once for many of them. They can wait
-//! here for long behind the responses to a large READ. The task then *searches* them for a sign that
-//! the peer has retransmitted that READ, and looks at each batch only once.
+//! They are private to the task, so it takes the RX queue's lock once for many of them. They can
+//! wait here for long behind the responses to a large READ. The task then *searches* them for a
+//! sign that the peer has retransmitted that READ, and looks at each batch only once.
 
 use rdma_kernel::net::{
     DatagramQueue,

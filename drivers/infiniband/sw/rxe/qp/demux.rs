@@ -147,7 +147,8 @@ impl QpTable {
     }
 
     /// Gives a copy to each member of the group, on every device that has an address on the
-    /// interface. The members run on engines, so that one packet cannot cause many runs in a softirq.
+    /// interface. The members run on engines, so that one packet cannot cause many runs in a
+    /// softirq.
     fn multicast(
         &self,
         flow: &Flow,

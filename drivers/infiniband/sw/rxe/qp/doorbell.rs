@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The doorbell of userspace: sending at once, or waiting until the rest of a burst has been posted.
+//! The doorbell of userspace: sending at once, or waiting until the rest of a burst has been
+//! posted.
 //!
 //! The provider makes a system call, the doorbell, after each post to the send ring. [`Coalescer`]
 //! decides which of those to hold back. The timer that ends the wait sends from its own softirq,
@@ -87,7 +88,8 @@ impl Qp {
     fn send_or_hold(this: &Arc<Self>, state: &mut TaskState<Requesting>, budget: usize) -> usize {
         let (unfetched, doorbell) = (state.queue.sq.unfetched(), &mut state.queue.doorbell);
         // The poster has probably waited since its last post if it has polled all its completions,
-        // or has heard from the peer. With earlier WQEs still unsent, it cannot have done the first.
+        // or has heard from the peer. With earlier WQEs still unsent, it cannot have done the
+        // first.
         let polled_all =
             unfetched.waiting == 1 && this.send_cq.is_polled_empty(&mut doorbell.cq_index);
         let waited = this.shared.take_request_arrived() || polled_all;

@@ -55,7 +55,8 @@ macro_rules! causes {
     };
 }
 
-// With `Peer…` our responder has refused the peer's request. With `Remote…` the peer has refused ours.
+// With `Peer…` our responder has refused the peer's request. With `Remote…` the peer has refused
+// ours.
 causes! {
     Requested c"requested",
     CqOverflow c"cq_overflow",

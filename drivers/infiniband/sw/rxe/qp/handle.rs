@@ -54,11 +54,12 @@ use super::{
     Qp, //
 };
 use crate::{
-    abi, array,
+    abi,
+    array,
     device::QpCounters,
     mem::{
-        KeyTable, //
-        QpMemory,
+        KeyTable,
+        QpMemory, //
     },
     net::path::canonical_gid,
     queue::{
@@ -72,12 +73,12 @@ use crate::{
             KernelSq,
             SendQueue,
             SqParams, //
-        },
+        }, //
     },
     sched::affinity::{
         Placement,
         Preferences, //
-    },
+    }, //
 };
 
 /// What a QP is created from.
@@ -160,7 +161,7 @@ impl QpHandle {
         let number = QpnOwner::reserve(init.device_qps, matches!(init.qp_type, QpType::Gsi))?;
         let mut placement = init.preferences.lock().plan(init.srq.is_none())?;
         let (sq, rq) = init.create_queues(&mut placement, udata)?;
-        let (recv_wqe, qpn) = (rq.new_wqe()?, number.qpn);
+        let (recv_wqe, qpn, serial) = (rq.new_wqe()?, number.qpn, device.new_serial());
         let attributes = Attributes {
             capacity: init.capacity,
             signal_all: init.signal_all,
@@ -182,7 +183,7 @@ impl QpHandle {
             send_cq: init.send_cq.clone(),
             receive_cq: init.receive_cq.clone(),
             rq,
-            memory <- QpMemory::new(init.keys.clone(), init.pd_id, device.new_serial(), udata.is_some()),
+            memory <- QpMemory::new(init.keys.clone(), init.pd_id, serial, *user),
             requester <- Task::new(),
             responder <- Task::new(),
             doorbell_timer <- HrTimer::new(),

@@ -47,7 +47,10 @@ pub(super) struct Groups {
 
 impl Groups {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { groups <- new_mutex!((RBTree::new(), 0)), members <- new_spinlock_irq!(RBTree::new()) })
+        pin_init!(Self {
+            groups <- new_mutex!((RBTree::new(), 0)),
+            members <- new_spinlock_irq!(RBTree::new()),
+        })
     }
 
     /// May sleep. Attaching twice is the same as attaching once.

@@ -38,7 +38,8 @@ use roce::{
         Operation,
         Request, //
     },
-    Requester, Slot,
+    Requester,
+    Slot, //
 };
 
 use super::{
@@ -105,13 +106,14 @@ impl Role for Requesting {
     }
 }
 
-// The number of slots is a power of two, and kmalloc rounds a size up to a power of two. So one byte
-// more in a slot would double their memory.
+// The number of slots is a power of two, and kmalloc rounds a size up to a power of two. So one
+// byte more in a slot would double their memory.
 static_assert!(size_of::<Slot<SendWqe>>() <= 128);
 
 impl TaskContext<'_, Requesting> {
-    /// Sends all the packets through one cursor, if they start in an SGE that holds a whole payload.
-    /// Otherwise sends only the first, and gathers its payload from the SGEs or the inline data.
+    /// Sends all the packets through one cursor, if they start in an SGE that holds a whole
+    /// payload. Otherwise sends only the first, and gathers its payload from the SGEs or the inline
+    /// data.
     #[inline]
     fn push_request(
         &mut self,
@@ -134,7 +136,8 @@ impl TaskContext<'_, Requesting> {
                 let datagram;
                 let path = match wqe.operand() {
                     Operand::Datagram(address) => {
-                        // With a fixed remote QPN, all datagrams of this QP have one UDP source port.
+                        // With a fixed remote QPN, all datagrams of this QP have one UDP source
+                        // port.
                         datagram = Path::new(*address, self.qp.number, Qpn::MULTICAST);
                         (&datagram, true)
                     }

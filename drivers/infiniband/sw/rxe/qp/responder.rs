@@ -44,7 +44,8 @@ use roce::{
         ImmOrIeth,
         Received, //
     },
-    Responder, SavedAtomicResult,
+    Responder,
+    SavedAtomicResult, //
 };
 
 use super::{

@@ -33,7 +33,8 @@ use roce::{
         Packet,
         Pieces, //
     },
-    ReadInProgress, StateMachine,
+    ReadInProgress,
+    StateMachine, //
 };
 
 use super::{
@@ -131,8 +132,8 @@ impl<R: Role> TaskContext<'_, R> {
                 if R::HALF == Half::Requester && qp.shared.rx_order.note_processed() {
                     Qp::schedule(qp, Half::Responder);
                 }
-                // The RX queue is emptied once in a run. A packet that is queued after that sets the rerun
-                // flag, so it is not missed.
+                // The RX queue is emptied once in a run. A packet that is queued after that sets
+                // the rerun flag, so it is not missed.
                 if core::mem::replace(&mut emptied, true) {
                     return;
                 }
@@ -152,8 +153,8 @@ impl<R: Role> TaskContext<'_, R> {
         }
     }
 
-    /// Looks for a duplicate request which shows that the peer has gone back, and no longer waits for
-    /// the responses to `read`. If there is one, drops all packets before it.
+    /// Looks for a duplicate request which shows that the peer has gone back, and no longer waits
+    /// for the responses to `read`. If there is one, drops all packets before it.
     #[inline(never)]
     fn drop_superseded(
         &mut self,

@@ -5,8 +5,8 @@
 //! The halves run at the same time on different CPUs, and neither ever spins or sleeps for the
 //! other, so these are atomics.
 //!
-//! Most of it serves one guarantee, which programs rely on: a SEND completes before the receive that
-//! holds the peer's reply to it. That takes two things. The end that replies must send the ACK
+//! Most of it serves one guarantee, which programs rely on: a SEND completes before the receive
+//! that holds the peer's reply to it. That takes two things. The end that replies must send the ACK
 //! before the reply ([`SharedState::share_ack`]). The end that asked must process that ACK before
 //! the reply ([`RxOrder`]).
 
@@ -51,8 +51,8 @@ impl SharedState {
     }
 
     /// The responder shares the ACK of a message before it completes the receive, and withdraws it
-    /// once an ACK has left. A requester that finds it meanwhile sends it ahead of its own requests.
-    /// The peer may then get the ACK twice, which is harmless.
+    /// once an ACK has left. A requester that finds it meanwhile sends it ahead of its own
+    /// requests. The peer may then get the ACK twice, which is harmless.
     #[inline]
     pub(super) fn share_ack(&self, ack: Ack) {
         self.ack.store(ack.0.get(), Release);
@@ -143,8 +143,8 @@ impl RxOrder {
 
     /// Empties `rx_queue`, which is that of `half`.
     ///
-    /// The requester reads the count before it does so, and so never claims a batch that it does not
-    /// have. The responder reads it after, and so never waits for too few.
+    /// The requester reads the count before it does so, and so never claims a batch that it does
+    /// not have. The responder reads it after, and so never waits for too few.
     #[inline]
     pub(super) fn take(&self, half: Half, rx_queue: &RxQueue) -> DatagramQueue {
         let count = |taken: &Atomic<u64>| taken.store(self.arrived.load(Acquire), Relaxed);

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The sweep: polling, once a second, the QPs that wait for something of which the driver is not told.
+//! The sweep: polling, once a second, the QPs that wait for something of which the driver is not
+//! told.
 //!
 //! There are two such things. Userspace makes no system call when it posts a receive, yet in the
 //! error state that receive must be flushed. And nothing tells the driver that a process has exited
 //! while the ODP worker waits in a page fault for it.
 //!
-//! Such QPs are marked in the QP table. One timer serves them all, and runs only while there are any.
+//! Such QPs are marked in the QP table. One timer serves them all, and runs only while there are
+//! any.
 
 use kernel::{
     impl_has_hr_timer, new_spinlock_irq,
@@ -124,7 +126,9 @@ impl Qp {
     }
 }
 
-impl_has_hr_timer! { impl HasHrTimer<Self> for QpTable { mode: RelativeMode<Monotonic>, field: self.sweep_timer } }
+impl_has_hr_timer! {
+    impl HasHrTimer<Self> for QpTable { mode: RelativeMode<Monotonic>, field: self.sweep_timer }
+}
 
 impl HrTimerCallback for QpTable {
     type Pointer<'a> = Arc<Self>;

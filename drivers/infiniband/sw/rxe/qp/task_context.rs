@@ -91,8 +91,8 @@ pub(super) struct TaskContext<'a, R: Role> {
     pub(super) queue: &'a mut R::Queue,
     pub(super) memory: MemoryAccess<'a>,
     pub(super) origin: Option<Origin>,
-    /// The bytes that this run may still move. At zero it begins nothing new, and leaves the rest to
-    /// an engine.
+    /// The bytes that this run may still move. At zero it begins nothing new, and leaves the rest
+    /// to an engine.
     pub(super) budget: usize,
     /// Whether the shared ACK is to be withdrawn once this run's packets have left.
     pub(super) withdraw_ack_after_tx: bool,
@@ -110,8 +110,8 @@ pub(super) struct TaskContext<'a, R: Role> {
 impl<R: Role> TaskContext<'_, R> {
     /// Runs `task` once, and returns what is left of `budget`.
     ///
-    /// A run gives the state machine the packets that have come, lets it do what is due, notifies the
-    /// CQ, sends what it has gathered, and sets the timer.
+    /// A run gives the state machine the packets that have come, lets it do what is due, notifies
+    /// the CQ, sends what it has gathered, and sets the timer.
     #[inline(never)]
     pub(super) fn run(
         qp: &Arc<Qp>,

@@ -58,7 +58,9 @@ struct Expiry {
     timer: HrTimer<Self>,
 }
 
-impl_has_hr_timer! { impl HasHrTimer<Self> for Expiry { mode: RelativeMode<Monotonic>, field: self.timer } }
+impl_has_hr_timer! {
+    impl HasHrTimer<Self> for Expiry { mode: RelativeMode<Monotonic>, field: self.timer }
+}
 
 impl HrTimerCallback for Expiry {
     type Pointer<'a> = Arc<Self>;

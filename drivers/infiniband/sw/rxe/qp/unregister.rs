@@ -2,9 +2,9 @@
 
 //! Failing the QPs of kernel consumers when their device's interface is unregistered. May sleep.
 //!
-//! ib_core then tells each consumer to leave the device. One whose connection still looks alive first
-//! sends its peer a shutdown command, and waits for an answer that cannot come. NVMe waits for 90 s,
-//! during which the interface cannot be freed.
+//! ib_core then tells each consumer to leave the device. One whose connection still looks alive
+//! first sends its peer a shutdown command, and waits for an answer that cannot come. NVMe waits
+//! for 90 s, during which the interface cannot be freed.
 
 use kernel::{
     sync::{

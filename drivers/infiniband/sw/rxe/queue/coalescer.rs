@@ -42,8 +42,8 @@ pub(crate) const USUAL_LEAD: u32 = 8;
 /// look like an endless burst, and is stalled when a post is held. Each such stall doubles its lead
 /// up to this, which makes the stalls too rare to show in a 99th percentile.
 pub(crate) const MAX_LEAD: u32 = 1024;
-/// A burst in which at least this many posts were held has saved far more than one wait for the timer costs. So the
-/// next is held from its second post on.
+/// A burst in which at least this many posts were held has saved far more than one wait for the
+/// timer costs. So the next is held from its second post on.
 pub(crate) const LONG_BURST_POSTS: u32 = 16;
 /// After this long the lead returns to the usual one. Next to such a pause, sending the usual
 /// lead without batches costs little.

@@ -114,7 +114,8 @@ struct Queue {
 pub(crate) enum Outcome {
     /// It is stored, and no notification is due.
     Quiet,
-    /// It is stored, and the caller must call [`Cq::notify`]. One call can serve several completions.
+    /// It is stored, and the caller must call [`Cq::notify`]. One call can serve several
+    /// completions.
     Notify,
     /// It is lost, and its QP must move to the error state.
     Overflow,
@@ -386,7 +387,9 @@ impl WorkItem for Cq {
     }
 }
 
-impl_has_hr_timer! { impl HasHrTimer<Self> for Cq { mode: RelativeMode<Monotonic>, field: self.timer } }
+impl_has_hr_timer! {
+    impl HasHrTimer<Self> for Cq { mode: RelativeMode<Monotonic>, field: self.timer }
+}
 
 impl HrTimerCallback for Cq {
     type Pointer<'a> = Arc<Self>;

@@ -141,7 +141,8 @@ impl RecvQueue {
         sges: u32,
         events: Option<Events>,
     ) -> Result<Arc<Self>> {
-        let init = pin_init!(Self { queue <- new_spinlock_irq!(Queue { store, limit: 0 }), pd_id, sges, events });
+        let queue = Queue { store, limit: 0 };
+        let init = pin_init!(Self { queue <- new_spinlock_irq!(queue), pd_id, sges, events });
         Arc::pin_init(init, GFP_KERNEL_ACCOUNT)
     }
 

@@ -80,7 +80,8 @@ pub(crate) struct SendWqe {
 }
 
 impl SendWqe {
-    /// Allocates room for `size` bytes of SGEs or inline data, and for an operand if `with_operand`.
+    /// Allocates room for `size` bytes of SGEs or inline data, and for an operand if
+    /// `with_operand`.
     fn new(size: u32, with_operand: bool) -> Result<Self> {
         let operand = with_operand.then(|| KBox::new(Operand::None, GFP_KERNEL_ACCOUNT));
         Ok(Self {
@@ -104,8 +105,8 @@ impl SendWqe {
 }
 
 enum SqStorage {
-    /// A WQE keeps its slot in the ring until it completes, so that userspace sees a full queue when
-    /// it has as many outstanding as it may. `taken` counts the slots that have been fetched.
+    /// A WQE keeps its slot in the ring until it completes, so that userspace sees a full queue
+    /// when it has as many outstanding as it may. `taken` counts the slots that have been fetched.
     User {
         ring: Ring,
         taken: u32,

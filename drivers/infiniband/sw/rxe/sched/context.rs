@@ -5,8 +5,8 @@
 /// Where a task is running.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Context {
-    /// Where it may not sleep: in a softirq, or within another task's send to a local QP. The number
-    /// is the nesting depth: 0 in a softirq, and one more for each such task on the stack.
+    /// Where it may not sleep: in a softirq, or within another task's send to a local QP. The
+    /// number is the nesting depth: 0 in a softirq, and one more for each such task on the stack.
     Atomic(u8),
     /// Within a system call of userspace: a doorbell or `modify_qp`.
     Syscall,

@@ -26,8 +26,8 @@ struct Queues {
     bound_engines: Workqueue,
     /// CQ notifications. Like an interrupt, they come on their CPU whatever is running there.
     notifications: Workqueue,
-    /// Workers that may wait for anything, even for I/O that the engines carry: the ODP workers, and
-    /// the one that updates GID tables.
+    /// Workers that may wait for anything, even for I/O that the engines carry: the ODP workers,
+    /// and the one that updates GID tables.
     blocking: Workqueue,
     /// One worker, at normal priority, for all RNR retries. They end only when the peer posts a
     /// receive, so they must leave CPU time for that program if it runs on this machine.

@@ -2,10 +2,10 @@
 
 //! Build-time assertions that the layouts and numbers shared with userspace match their C headers.
 //!
-//! The driver has its own definitions because bindgen's use unions, which safe code cannot read, and
-//! because the fuzzers compile them without a kernel. A few values are libibverbs' own and in no
-//! kernel header, so only tests cover them: `IBV_WC_WITH_INV`, the service levels of a completion,
-//! and `IBV_PCI_ATOMIC_OPERATION_8_BYTE_SIZE_SUP`.
+//! The driver has its own definitions because bindgen's use unions, which safe code cannot read,
+//! and because the fuzzers compile them without a kernel. A few values are libibverbs' own and in
+//! no kernel header, so only tests cover them: `IBV_WC_WITH_INV`, the service levels of a
+//! completion, and `IBV_PCI_ATOMIC_OPERATION_8_BYTE_SIZE_SUP`.
 
 #![allow(
     dead_code,

@@ -83,8 +83,8 @@ pub(super) fn parse(
         Operation::Flush { .. } => sizes.length,
         Operation::Atomic(_, Atomic::Write(_)) => 8,
         _ => {
-            // The provider's `ibv_wr_*` calls do not set the inline flag, and get the total length of
-            // the SGEs wrong. So that total is added up here.
+            // The provider's `ibv_wr_*` calls do not set the inline flag, and get the total length
+            // of the SGEs wrong. So that total is added up here.
             let inline = has(send_flag::INLINE) || sizes.sges == 0 && sizes.length != 0;
             if inline && operation.is_rd_atomic() {
                 return Err(MALFORMED);
