@@ -65,14 +65,17 @@ impl MmapEntry {
     ) -> Result<Self> {
         // SAFETY: `alloc` filled it.
         let alive = unsafe { Ucontext::get(ucontext) }.clone();
-        let (size, core) = (memory.slice().size(), Opaque::zeroed());
+        let core = Opaque::zeroed();
         let raw = KBox::into_raw(KBox::new(Entry { core, memory }, GFP_KERNEL_ACCOUNT)?);
         let entry = raw.cast::<sys::rdma_user_mmap_entry>();
         // Offsets start at one page. That is a convention which this crate offers to drivers, so
         // that their ABI can use zero for "nothing to map".
+        //
+        // The entry has one page, whatever the size of the memory. ib_core inserts and erases each
+        // page's offset under a spinlock, which for a large ring would take many milliseconds.
         // SAFETY: The ucontext is alive, and the entry stays in place until `free`.
         to_result(unsafe {
-            sys::rdma_user_mmap_entry_insert_range(ucontext, entry, size, 1, u32::MAX)
+            sys::rdma_user_mmap_entry_insert_range(ucontext, entry, PAGE_SIZE, 1, u32::MAX)
         })
         // SAFETY: After a failure ib_core has no pointer to the entry.
         .inspect_err(|_| drop(unsafe { KBox::from_raw(raw) }))?;
@@ -155,7 +158,7 @@ extern "C" fn disassociate(_: *mut sys::ib_ucontext) {}
 /// Only ib_core may call this, as `mmap`.
 unsafe extern "C" fn mmap(ucontext: *mut sys::ib_ucontext, vma: *mut sys::vm_area_struct) -> c_int {
     errno(|| {
-        // `rdma_user_mmap_entry_get` would refuse a mapping of only the start of the memory.
+        // `rdma_user_mmap_entry_get` would compare the sizes, and the entry has only one page.
         // SAFETY: ib_core passes a live ucontext, and an area that this task is setting up.
         let entry = unsafe { sys::rdma_user_mmap_entry_get_pgoff(ucontext, (*vma).vm_pgoff) };
         // SAFETY: Every entry of this ucontext is an `Entry`, and the look-up took a reference.
