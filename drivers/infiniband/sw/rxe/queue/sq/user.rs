@@ -68,6 +68,8 @@ pub(super) fn parse(
     qp: &SqParams,
     device: &Device,
 ) -> Result<Request, Status> {
+    // A reset discards WQEs without retiring them, so this one may still have an operand.
+    wqe.set_operand(Operand::None);
     let (mut entry, mut sizes) = (SendEntry::new_zeroed(), SendSizes::new_zeroed());
     slot.read(entry.as_mut_bytes());
     slot.skip(SendEntry::SIZES)
