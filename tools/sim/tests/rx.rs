@@ -136,3 +136,35 @@ fn packets_with_an_ecn_mark_take_the_slow_path() {
         );
     }
 }
+
+/// The simulator fails if a half names a deadline that has passed.
+#[test]
+fn a_responder_that_cannot_yet_take_the_missing_packet_sets_no_timer_for_it() {
+    for seed in 0..32 {
+        let mut world = World::new(seed, LinkModel::default());
+        let now = world.now;
+        let [near, far] = world.connect(World::attributes(Transport::Rc), 0);
+        near.ops.allocate(64);
+        far.ops.allocate(64);
+        // Sent one by one, each has AckReq set, so the responder keeps what is out of order.
+        for _ in 0..4 {
+            near.post(OPERATIONS[1], 0..64, false);
+            near.run(now);
+        }
+        let frames: Vec<_> = near.ops.tx_queue.drain(..).map(Frame::new).collect();
+        // In the last batch, 1 closes the gap before 2, which is queued, and 3 opens it again.
+        for (batch, again_chance) in [(&[0][..], 0.0), (&[2], 0.0), (&[1, 3, 2], 0.5)] {
+            far.ops.again_chance = again_chance;
+            for index in batch {
+                far.receive(frames[*index].clone());
+            }
+            far.run(now);
+        }
+        far.ops.again_chance = 0.0;
+        world.run(SECOND);
+        let [near, far] = world.connections.remove(0).map(|end| end.ops);
+        let statuses: Vec<_> = near.sent.iter().map(|(_, status)| *status).collect();
+        assert_eq!(statuses, [Status::Success; 4]);
+        assert!(near.memory == far.memory);
+    }
+}

@@ -257,7 +257,12 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>, O: ResponderOps> StateMachine<O>
         }
         match self.stream.response {
             Some(_) => self.stream.pacer.deadline(),
-            None => self.stream.gap.deadline(),
+            // If the expected packet is in the out-of-order queue, nothing is missing. The run that
+            // will take it is due anyway, and a deadline in the past would only spin until then.
+            None => self.stream.gap.deadline().filter(|_| {
+                ops.first_out_of_order()
+                    .is_none_or(|first| first > self.stream.expected)
+            }),
         }
     }
 
