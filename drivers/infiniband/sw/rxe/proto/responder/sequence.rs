@@ -47,8 +47,9 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             return Err(Counter::DropTransport);
         }
         self.supersede(packet);
-        if !self.send_response(ops) {
-            self.stream.stalled = true;
+        // This also clears the flag, if an earlier packet of this run has set it.
+        self.stream.stalled = !self.send_response(ops);
+        if self.stream.stalled {
             return Ok(Verdict::Again);
         }
         let state = ops.state();

@@ -61,7 +61,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             .sending_read()
             .is_some_and(|response| response.is_superseded_by(packet))
         {
-            (self.stream.response, self.stream.stalled) = (None, false);
+            self.stream.response = None;
         }
     }
 }
