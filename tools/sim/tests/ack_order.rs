@@ -147,3 +147,33 @@ fn a_response_stands_for_the_ack() {
         [(PacketKind::ReadResponse, 1), (PacketKind::Send, 0)]
     );
 }
+
+#[test]
+fn a_request_that_waited_for_read_responses_is_acknowledged_in_the_run_that_sends_them() {
+    let mut world = connected();
+    let mut waited = 0;
+    for _ in 0..64 {
+        let packets = request(&mut world, &[READ, SEND]);
+        let far = &mut world.connections[0][1];
+        far.ops.again_chance = 0.5;
+        for packet in packets.iter().map(|bytes| parse(bytes)) {
+            while far.responder.handle_packet(&packet, &mut far.ops) == Verdict::Again {
+                let no_response = far.ops.tx_queue.is_empty();
+                waited += u32::from(no_response && packet.opcode.kind == PacketKind::Send);
+            }
+        }
+        far.responder.poll(&mut far.ops);
+        let sent = far
+            .ops
+            .tx_queue
+            .iter()
+            .map(|bytes| parse(bytes).opcode.kind);
+        assert_eq!(
+            sent.collect::<Vec<_>>(),
+            [PacketKind::ReadResponse, PacketKind::Ack]
+        );
+        far.ops.again_chance = 0.0;
+        world.run(SECOND);
+    }
+    assert!(waited > 0);
+}
