@@ -86,6 +86,7 @@ pub(crate) struct Device {
     /// The sysfs files of these names; see `Documentation/tuning.rst`.
     pub(crate) tx_batching: Atomic<bool>,
     pub(crate) doorbell_batching: Atomic<bool>,
+    pub(crate) internal_loopback: Atomic<bool>,
     /// The address handles of userspace, each with its PD, by the number that WQEs name them by.
     #[pin]
     pub(crate) ahs: Table<(PdId, AddressVector)>,
@@ -104,6 +105,7 @@ impl Device {
             counters <- DeviceCounters::new(),
             tx_batching: Atomic::new(true),
             doorbell_batching: Atomic::new(true),
+            internal_loopback: Atomic::new(true),
             ahs <- Table::new(),
             ooo_bytes: Atomic::new(0),
             object_counts: ObjectCounts::new(),

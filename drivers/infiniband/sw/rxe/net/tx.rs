@@ -185,7 +185,9 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
             fragment: Flow::DONT_FRAGMENT,
             id: self.state.next_id,
         };
-        let seed = (address.source != address.destination).then(|| self.state.seeds.get(&flow));
+        let looped_back =
+            address.source == address.destination && self.device.internal_loopback.load(Relaxed);
+        let seed = (!looped_back).then(|| self.state.seeds.get(&flow));
         self.open = Some(OpenBatch {
             batch: Batch::new(&self.device.globals.tx_pool),
             path: *path,

@@ -90,6 +90,10 @@ impl Operations for RxeDevice {
             name: c"doorbell_batching",
             value: |rxe| &rxe.device.doorbell_batching,
         },
+        SysfsAttr::Bool {
+            name: c"internal_loopback",
+            value: |rxe| &rxe.device.internal_loopback,
+        },
     ];
 
     fn counter(&self, index: usize) -> u64 {
