@@ -15,6 +15,10 @@ ccflags-y := -I$(src)/include
 # bindgen takes the helpers' prototypes from their definitions.
 ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations
 
+# User-Mode Linux compiles Rust as position-independent code, whose relocations
+# its module loader refuses.
+rustflags-$(CONFIG_UML) := -Crelocation-model=static -Ccode-model=large
+
 # A panic is a kernel crash, so whatever can panic is refused.
 lints := $(addprefix -Dclippy::,unwrap_used expect_used panic unreachable todo \
 	unimplemented indexing_slicing string_slice arithmetic_side_effects \
@@ -40,7 +44,7 @@ export RDMA_SYS_GENERATED := $(abspath $(obj))/rust/bindings/generated.rs
 bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflags-y) \
 	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) \
 	-include $(srctree)/include/linux/compiler_types.h \
-	$(filter -D% -std=% -fms-% -funsigned-char -fshort-wchar,$(_c_flags)) \
+	$(filter -I% -D% -std=% -fms-% -funsigned-char -fshort-wchar,$(_c_flags)) \
 	-DMODULE -DKBUILD_MODNAME='"rdma_rxe"' -D__BINDGEN__ -fno-builtin -w
 
 quiet_cmd_bindgen = BINDGEN $@

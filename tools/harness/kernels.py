@@ -92,4 +92,13 @@ ARM64 = Kernel(
     ),
 )
 
-BY_NAME = {kernel.name: kernel for kernel in (STOCK, DEBUG, IN_TREE, ARM64)}
+#: User-Mode Linux, which rxe-run boots in place of QEMU.
+NATIVE = Kernel(
+    "native",
+    setup.NATIVE_KERNEL,
+    (setup.NATIVE_KERNEL,),
+    build_folder="/kernel/native",
+    variables=("ARCH=um",),
+)
+
+BY_NAME = {kernel.name: kernel for kernel in (STOCK, DEBUG, IN_TREE, ARM64, NATIVE)}

@@ -188,6 +188,13 @@ DEBUG_BOOT_IMAGES = Stage(
     like="boot-images",
 )
 
+NATIVE_KERNEL = Stage(
+    "native-kernel",
+    "Building rxe-run's kernel (about a quarter of an hour of CPU time)",
+    builds_on=(KERNEL,),
+    inputs=(*sorted((paths.CHECKOUT / "rxe-run/kernel").glob("*")), paths.ROOT / "usr/bin/rustc"),
+)
+
 DAPL = Stage("dapl", "Fetching uDAPL", after=(PACKAGES,), network=True)
 
 ALL = (DAPL, BOOT_IMAGES, ROOT_IMAGE, KERNEL_BUILD, LINTERS)
