@@ -19,7 +19,7 @@ options := $(call option,match,T) $(call option,driver,DRIVER) $(call option,run
 	$(call option,seconds,SECONDS)
 
 harness-targets := setup module test test-long test-install format shell demo bench fuzz coverage \
-	deb rustdoc rust-analyzer
+	deb rxe-run rustdoc rust-analyzer
 kernel-tests := test-debug test-in-tree test-arm64
 .PHONY: modules library install install-module install-library uninstall uninstall-module \
 	uninstall-library clean help python $(harness-targets) $(kernel-tests)
@@ -76,10 +76,12 @@ make install     Install both; install-module and install-library do one each
                    PREFIX=/usr/local  DESTDIR=folder  SIGN_KEY=file SIGN_CERT=file
 make uninstall   Remove both, which brings the kernel's C driver back
 make deb         Build the Debian packages in build/deb
+make rxe-run     Build build/rxe-run.tar.xz: the driver for machines that cannot load it
 make demo        Load the driver in a guest and move data with it
 make test        Run the tests and linters
                    T=text       only those whose name has it, as in T=rping or T=lint
                    DRIVER=c     run the guest tests on the kernel's C driver
+                   KERNEL=native  run the guest tests under rxe-run, which is quicker
                    JOBS=1       run that many groups of guest tests at once
 make test-long   Run the slow guest tests that make test leaves out; same settings
 make test-debug  Run the guest tests under KASAN, lockdep, kmemleak and kCFI; same settings
@@ -100,7 +102,7 @@ make fuzz        Fuzz the parsers and the protocol machines
                    SECONDS=60   for that long each
 make coverage    Report how many of the protocol core's lines the host tests and fuzzing reach
 make module      Build rdma_rxe.ko for the guests' kernel
-                   KERNEL=arm64 or debug or in-tree; also for make shell
+                   KERNEL=arm64, debug, in-tree or native; also for make shell
 make rustdoc     Build the documentation of the module's crates
 make rust-analyzer  Write rust-project.json for an editor
 make format      Format the Rust and Python sources

@@ -18,6 +18,7 @@ from harness import (
     paths,
     rust_analyzer,
     rustdoc,
+    rxe_run,
     setup,
     shell,
     suites,
@@ -38,7 +39,7 @@ def _positive(text: str) -> int:
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="harness", description="See `make help`.")
     targets = ("setup", "module", "test", "test-long", "format", "shell", "demo", "bench", "clean")
-    more = ("fuzz", "coverage", "deb", "test-install", "rustdoc", "rust-analyzer")
+    more = ("fuzz", "coverage", "deb", "rxe-run", "test-install", "rustdoc", "rust-analyzer")
     parser.add_argument("target", choices=(*targets, *more))
     parser.add_argument("--match", default="", help="run the tests or rows whose name has this")
     parser.add_argument("--driver", choices=[str(each) for each in Driver])
@@ -72,6 +73,8 @@ def _dispatch(options: argparse.Namespace) -> int:
             status = suites.report({"install": install.run}, options.match)
         case "deb":
             print(*deb.build(), sep="\n")
+        case "rxe-run":
+            print(rxe_run.archive())
         case "rustdoc":
             print(rustdoc.build())
         case "rust-analyzer":

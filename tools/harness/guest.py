@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The life of a guest: boot, one job, and the end. `boot/init.sh` is the other side."""
+"""The life of a guest: boot, one job, and the end. `boot/job.sh` is the other side."""
 
 import os
 import shutil
@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from harness import driver, faults, library, paths, progress, qemu, sandbox
+from harness import driver, faults, library, native, paths, progress, qemu, sandbox
 from harness.errors import HarnessError
 from harness.follower import Follower
+from harness.kernels import NATIVE
 from harness.qemu import Cable, Machine
 
 POLL_SECONDS = 0.05
@@ -46,7 +47,7 @@ class Guest:
         self.machine = machine
         self._cable = cable
         self._console = Follower(job / "console")
-        self._qemu: subprocess.Popen[bytes] | None = None
+        self._emulator: subprocess.Popen[bytes] | None = None
 
     def start(self, command: str) -> None:
         """Boots, and returns once the driver is loaded and `command` is about to run."""
@@ -65,13 +66,13 @@ class Guest:
 
     def close(self) -> None:
         """Pulls the plug."""
-        if self._qemu:
-            self._qemu.kill()
-            self._qemu.wait()
+        if self._emulator:
+            self._emulator.kill()
+            self._emulator.wait()
 
     def running(self) -> bool:
         """Whether the machine is still on."""
-        return self._qemu is not None and self._qemu.poll() is None
+        return self._emulator is not None and self._emulator.poll() is None
 
     def fault(self) -> str | None:
         """A fault that the kernel has reported since the last call."""
@@ -80,9 +81,9 @@ class Guest:
     def grant_stall(self) -> None:
         """Stops the machine for as long as its job has asked, if it has. Its clock runs on."""
         request = self.job / "stall"
-        if self._qemu is None or not self.running() or not request.exists():
+        if self._emulator is None or not self.running() or not request.exists():
             return
-        seconds, emulator = float(request.read_text()), _innermost(self._qemu.pid)
+        seconds, emulator = float(request.read_text()), _innermost(self._emulator.pid)
         os.kill(emulator, signal.SIGSTOP)
         try:
             time.sleep(seconds)
@@ -91,13 +92,13 @@ class Guest:
         request.unlink()
 
     def post_mortem(self, what: str) -> str:
-        """`what`, followed by the last words of the kernel and of QEMU."""
+        """`what`, followed by the last words of the kernel and of its emulator."""
         console = self.job / "console"
         text = console.read_text(errors="replace") if console.exists() else ""
         parts = [f"{what}. The console ends:", progress.tail(console, 50) or "(empty)"]
         if (fault := faults.find(text)) and fault.splitlines()[0] not in parts[1]:
             parts += ["Its first fault:", fault]
-        if complaints := progress.tail(self.job / "qemu", 5):
+        if complaints := progress.tail(self.job / "emulator", 5):
             parts.append(complaints)
         return "\n".join(parts)
 
@@ -134,9 +135,13 @@ class Guest:
 
     def _launch(self) -> None:
         terminal = None if self.machine.interactive else subprocess.DEVNULL
-        with (self.job / "qemu").open("wb") as log:
-            self._qemu = subprocess.Popen(
-                qemu.command(self.machine, self.job, self._cable),
+        if self.machine.kernel is NATIVE:
+            command = native.command(self.machine, self.job)
+        else:
+            command = qemu.command(self.machine, self.job, self._cable)
+        with (self.job / "emulator").open("wb") as log:
+            self._emulator = subprocess.Popen(
+                command,
                 stdin=terminal,
                 stdout=terminal,
                 stderr=log,
@@ -153,9 +158,10 @@ class Guest:
 
 
 def _innermost(pid: int) -> int:
-    """The program that the sandbox `pid` runs."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return _innermost(int(children[0])) if children else pid
+    """The QEMU or the User-Mode Linux that the sandbox `pid` runs."""
+    if Path(f"/proc/{pid}/comm").read_text().startswith(("qemu", "linux")):
+        return pid
+    return _innermost(int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0]))
 
 
 @contextmanager

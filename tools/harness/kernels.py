@@ -97,6 +97,7 @@ NATIVE = Kernel(
     "native",
     setup.NATIVE_KERNEL,
     (setup.NATIVE_KERNEL,),
+    images=paths.KERNEL / "native",
     build_folder="/kernel/native",
     variables=("ARCH=um",),
 )

@@ -108,6 +108,13 @@ def own_root(name: str, purpose: str, site: sandbox.Site) -> Stage:
     )
 
 
+def plain_root(release: str) -> Stage:
+    """The stage that makes a root of this Debian release with rdma-core's programs and no more."""
+    site = sandbox.Site(paths.CACHE / "plain" / release)
+    title = f"Creating a plain root of Debian {release}"
+    return _HostStage(f"plain-{release}", title, site=site, like="plain-root")
+
+
 _BOOTSTRAP = _HostStage("bootstrap", "Creating a Debian 13 root")
 PACKAGES = Stage(
     "packages",
@@ -197,4 +204,7 @@ NATIVE_KERNEL = Stage(
 
 DAPL = Stage("dapl", "Fetching uDAPL", after=(PACKAGES,), network=True)
 
-ALL = (DAPL, BOOT_IMAGES, ROOT_IMAGE, KERNEL_BUILD, LINTERS)
+#: Debian 12 and 13.
+PLAIN_ROOTS = (plain_root("bookworm"), plain_root("trixie"))
+
+ALL = (DAPL, BOOT_IMAGES, ROOT_IMAGE, KERNEL_BUILD, LINTERS, NATIVE_KERNEL, *PLAIN_ROOTS)

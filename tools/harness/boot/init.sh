@@ -1,16 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# A guest's init: sets the system up, runs the host's job and powers off.
-#
-# The job is a folder shared with the host. The host provides `rdma_rxe.ko`, `settings` and
-# `command`, and may provide files to install in `root`. The guest adds `booted`, `ready`, `output`
-# and `status`, in that order.
+# The init of a guest under QEMU: mounts the file systems, runs the host's job and powers off.
 set -eu
 trap 'busybox reboot -f' EXIT
 job=/run/job
 
-export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/src/tools/harness/boot/bin
-export HOME=/root LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+export PATH=/usr/sbin:/usr/bin
 
 share() { busybox mount -t 9p -o trans=virtio,msize=512000 "$@"; }
 
@@ -28,48 +23,11 @@ busybox ln -s /proc/self/fd /dev/fd
 for stream in 0:stdin 1:stdout 2:stderr; do busybox ln -s "fd/${stream%:*}" "/dev/${stream#*:}"; done
 share job "$job"
 share -o ro kernel /kernel
-
-echo guest >/proc/sys/kernel/hostname
-echo '127.0.0.1 localhost guest' >/etc/hosts
-echo 8 >/proc/sys/kernel/printk
-ulimit -l unlimited
-ip link set lo up
-# There is no udev to load these.
-modprobe --all ib_uverbs rdma_ucm ib_umad virtio_net
-: >"$job/booted"
-
-# shellcheck source=/dev/null
-source "$job/settings"
-export RXE_DRIVER=${driver:?} RXE_SLOWNESS=${slowness:?}
-if [[ -d $job/root ]]; then
-	busybox cp -a "$job/root/usr" /
-fi
-if [[ ${shared:-} ]]; then
+if grep -qx shared=1 "$job/settings"; then
 	mkdir /share
 	share share /share
 fi
 
-# The only rdma_rxe.ko in this guest is the job's, so nothing can load another.
-cp "$job/rdma_rxe.ko" /root
-mount --bind /root/rdma_rxe.ko "$(modinfo --filename rdma_rxe)"
-depends=$(modinfo --field depends rdma_rxe)
-echo "softdep rdma_rxe pre: ${depends//,/ }" >/etc/modprobe.d/rdma_rxe.conf
-if [[ ${load:-} ]]; then
-	modprobe rdma_rxe
-	assert-driver
-fi
-: >"$job/ready"
-
-cd /src
-status=0
-if [[ ${interactive:-} ]]; then
-	setsid --ctty --wait bash "$job/command" <>/dev/hvc0 >&0 2>&0 || status=$?
-else
-	# Through a pipe, since a program that opens /dev/stdout would truncate a file.
-	mkfifo /run/output
-	cat /run/output >"$job/output" &
-	bash "$job/command" </dev/null &>/run/output || status=$?
-	# The job's daemons may hold the pipe open.
-	timeout 2 tail --pid=$! --sleep-interval=0.05 --follow /dev/null || true
-fi
-echo "$status" >"$job/status"
+# There is no udev to load these.
+modprobe --all ib_uverbs rdma_ucm ib_umad virtio_net
+bash /src/tools/harness/boot/job.sh /dev/hvc0

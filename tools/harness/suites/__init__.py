@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 from harness.driver import Driver
 from harness.errors import HarnessError
-from harness.kernels import Kernel
-from harness.suites import cargo, diagnoses, guests, lint, selftest
+from harness.kernels import NATIVE, Kernel
+from harness.suites import cargo, diagnoses, guests, lint, rxe_run, selftest
 from harness.suites.result import Result
 
 #: Yields the results of its tests whose names contain the given text.
@@ -17,16 +17,17 @@ Suite = Callable[[str], Iterator[Result]]
 def run(pattern: str, driver: Driver, kernel: Kernel, jobs: int, *, long: bool = False) -> int:
     """Runs the tests that `pattern` selects: `TEXT`, `SUITE` or `SUITE/TEXT`.
 
-    These are either the `long` guest tests or all others.
+    These are either the `long` guest tests or all others. The native kernel runs only guest tests.
     """
     suites: dict[str, Suite] = {
         "lint": lint.run,
         "cargo": cargo.run,
         "guest": lambda text: guests.run(text, driver, long=long, jobs=jobs, kernel=kernel),
+        "rxe-run": rxe_run.run,
         "diagnoses": diagnoses.run,
         "harness": selftest.run,
     }
-    if long:
+    if long or kernel is NATIVE:
         suites = {"guest": suites["guest"]}
     return report(suites, pattern)
 

@@ -2,7 +2,7 @@
 """The cargo workspace's tests: the protocol core and its simulator."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from harness import sandbox, setup
 from harness.suites.capture import capture
@@ -18,9 +18,9 @@ def command(*arguments: str) -> list[str]:
     return sandbox.command(["env", "--chdir=tools", "cargo", *arguments], network=True)
 
 
-def run(text: str) -> Iterator[Result]:
-    """Runs the tests whose names contain `text`."""
-    test = command("test", "--locked", "--workspace", "--no-fail-fast", "--", "--", text)
+def run(text: str, cargo: Callable[..., list[str]] = command) -> Iterator[Result]:
+    """Runs the tests whose names contain `text`, in the workspace that `cargo` works on."""
+    test = cargo("test", "--locked", "--workspace", "--no-fail-fast", "--", "--", text)
     succeeded, output = capture(test)
     results = [
         Result(name, None if verdict == "ok" else _report(name, output))

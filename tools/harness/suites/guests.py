@@ -16,12 +16,12 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness import guest, paths, progress, sandbox, setup
+from harness import guest, native, paths, progress, sandbox, setup
 from harness.driver import Driver, consumer
 from harness.errors import HarnessError
 from harness.follower import Follower
 from harness.guest import Guest
-from harness.kernels import DEBUG, STOCK, Kernel
+from harness.kernels import DEBUG, NATIVE, STOCK, Kernel
 from harness.qemu import Machine
 from harness.suites.capture import capture
 from harness.suites.result import Result
@@ -81,6 +81,8 @@ def run(
             ):
                 folder = Path(test["name"].partition("::")[0]).parent
                 guests = _guests(kernel, **{"driver": driver} | test["guest"])
+                if kernel is NATIVE and not _runs_natively(test["name"], guests):
+                    continue
                 groups[folder, guests].append(
                     _Test(test["name"], test["timeout"] * kernel.slowness)
                 )
@@ -93,6 +95,10 @@ def run(
         ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
         runs = deque(_run_group(guests, tests, files) for (_, guests), tests in ordered)
         yield from _interleave(runs, jobs)
+
+
+def _runs_natively(test: str, guests: _Guests) -> bool:
+    return not guests.peer and native.can_be(guests.main) and not native.rules_out(test)
 
 
 def _interleave(waiting: deque[_Progress], jobs: int) -> Iterator[Result]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import driver, library, paths, sandbox, setup
+from harness import driver, library, paths, rxe_run, sandbox, setup
 from harness.errors import HarnessError
 from harness.lock import locked
 from harness.suites import cargo, layers, panics
@@ -26,12 +26,13 @@ def run(text: str) -> Iterator[Result]:
         "layers": lambda: layers.check(paths.CHECKOUT / _DRIVER),
         "no-panics": _no_panics,
         "clippy-module": _clippy_module,
-        "clippy-workspace": _clippy_workspace,
+        "clippy-workspace": lambda: _clippy(cargo.command),
+        "clippy-rxe-run": lambda: _clippy(rxe_run.cargo),
         "clippy-librxedv": lambda: _complaints(
             library.make("librxedv-clippy", "RUSTC=clippy-driver", "RUSTFLAGS=-Dwarnings")
         ),
         "man-pages": lambda: _complaints(
-            _tool("mandoc", "-Tlint", "-Wwarning", *map(str, _sources("librxedv/man")))
+            _tool("mandoc", "-Tlint", "-Wwarning", *map(str, _sources("librxedv/man", "rxe-run/man")))
         ),
         "manual": lambda: _complaints(
             _tool("sphinx-build", "-qWEn", "--keep-going", "Documentation", "/out/manual")
@@ -77,9 +78,8 @@ def _sources(*folders: str) -> list[Path]:
 
 def _rustfmt(*options: str) -> list[str]:
     # Naming every file covers those that only a macro or a `cfg` reaches.
-    files = (
-        file for file in _sources("rust", "drivers", "librxedv", "tools") if file.suffix == ".rs"
-    )
+    folders = ("rust", "drivers", "librxedv", "rxe-run", "tools")
+    files = (file for file in _sources(*folders) if file.suffix == ".rs")
     return _tool("rustfmt", *options, *(str(file) for file in files if not _is_generated(file)))
 
 
@@ -90,7 +90,7 @@ def _is_generated(file: Path) -> bool:
 
 def _shell_scripts() -> list[str]:
     shebang = re.compile(rb"#!.*sh\b|.*\n# shellcheck shell=")
-    files = _sources(".ci", "debian", "rust", "tools")
+    files = _sources(".ci", "debian", "rust", "rxe-run", "tools")
     return [str(file) for file in files if shebang.match((paths.CHECKOUT / file).read_bytes())]
 
 
@@ -118,6 +118,6 @@ def _clippy_module() -> str | None:
     return None if succeeded and not re.search(r"(?im)(^|: )warning:", output) else output
 
 
-def _clippy_workspace() -> str | None:
+def _clippy(workspace: Callable[..., list[str]]) -> str | None:
     options = ("--locked", "--workspace", "--all-targets")
-    return _complaints(cargo.command("clippy", *options, "--", "-Dwarnings"))
+    return _complaints(workspace("clippy", *options, "--", "-Dwarnings"))

@@ -26,21 +26,24 @@ int main(void)
 	MPI_Init(NULL, NULL);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	expect(ranks == 2);
+	expect(ranks == 2 || ranks == 4);
 
 	for (int count = 4; count <= MOST; count *= 16) {
-		int half = count / 2;
+		int part = count / ranks;
 
 		for (int i = 0; i < count; i++)
 			mine[i] = value(rank, i, count);
 
 		MPI_Allreduce(mine, result, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-		for (int i = 0; i < count; i++)
-			expect(result[i] == value(0, i, count) + value(1, i, count));
+		for (int i = 0; i < count; i++) {
+			for (int other = 0; other < ranks; other++)
+				result[i] -= value(other, i, count);
+			expect(result[i] == 0);
+		}
 
-		MPI_Alltoall(mine, half, MPI_INT, result, half, MPI_INT, MPI_COMM_WORLD);
+		MPI_Alltoall(mine, part, MPI_INT, result, part, MPI_INT, MPI_COMM_WORLD);
 		for (int i = 0; i < count; i++)
-			expect(result[i] == value(i / half, rank * half + i % half, count));
+			expect(result[i] == value(i / part, rank * part + i % part, count));
 
 		MPI_Bcast(mine, count, MPI_INT, 1, MPI_COMM_WORLD);
 		for (int i = 0; i < count; i++)

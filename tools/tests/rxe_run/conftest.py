@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Unpacks rxe-run, and checks after each test that it has left nothing behind."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("running")
+
+from running import PREFIX, descendants  # noqa: E402
+
+from harness.lab.waiting import wait_for  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unpacked():
+    assert os.geteuid() != 0
+    PREFIX.mkdir()
+    subprocess.run(["tar", "-xf", "/run/job/rxe-run.tar.xz", "-C", PREFIX], check=True)
+
+
+@pytest.fixture(autouse=True)
+def nothing_left(unpacked, tmp_path, monkeypatch):
+    """Also gives each test a folder of its own to run in."""
+
+    def files():
+        return {file for folder in ("/tmp", "/dev/shm") for file in Path(folder).iterdir()}
+
+    monkeypatch.chdir(tmp_path)
+    before = files()
+    yield
+    wait_for(lambda: not descendants(), "rxe-run's processes to end", 5)
+    assert files() == before
