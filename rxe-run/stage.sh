@@ -28,4 +28,16 @@ install -D --strip $kernel/linux "$staged/lib/rxe-run/linux"
 (cd "$root" && find . -mindepth 1 | sort | cpio --create --quiet --format=newc --owner=0:0) |
 	install --mode=644 /dev/stdin "$staged/lib/rxe-run/initramfs.cpio"
 install -D --mode=644 --target-directory="$staged/share/man/man1" man/rxe-run.1
-install -D --mode=644 --target-directory="$staged/share/doc/rxe-run" ../COPYING
+
+doc=$staged/share/doc/rxe-run
+rm -rf "$doc"
+install -D --mode=644 --target-directory="$doc" ../COPYING
+install -D --mode=644 --target-directory="$doc/kernel" kernel/*
+echo "Debian's source of Linux $(</kernel/release), with these patches and options" >"$doc/kernel/README"
+# The licences of the crates ask for their notices to go with the programs.
+cargo tree --locked --edges=normal,no-proc-macro --prefix=none --no-dedupe | tail -n +2 | sort -u |
+	while read -r name version; do
+		echo "==== $name $version"
+		find "$CARGO_HOME"/registry/src/*/"$name-${version#v}" -maxdepth 1 -iname 'LICEN[CS]E*' \
+			-not -iname '*APACHE*' -exec cat {} +
+	done >"$doc/crates.txt"

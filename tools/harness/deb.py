@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from harness import paths, progress, sandbox, setup
+from harness import paths, progress, rxe_run, sandbox, setup
 
 _SITE = sandbox.Site(paths.CACHE / "deb/root")
 _TOOLS = setup.own_root("deb", "packaging", _SITE)
@@ -12,6 +12,7 @@ _TOOLS = setup.own_root("deb", "packaging", _SITE)
 def build() -> list[Path]:
     """Builds the packages and checks them, and returns their files."""
     _TOOLS.ensure()
-    command = sandbox.command(["tools/build-deb.sh"], site=_SITE)
+    rxe_run.stage()
+    command = sandbox.command(["tools/build-deb.sh", rxe_run.STAGED], site=_SITE)
     progress.run("Building the packages", command, paths.OUTPUT / "deb.log")
     return sorted((paths.CHECKOUT / "build/deb").glob("*.deb"))

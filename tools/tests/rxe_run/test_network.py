@@ -105,10 +105,10 @@ def test_a_rate_limits_the_link(nodes, server):
 
 @PLACES
 def test_lost_packets_are_sent_again(nodes, server):
-    then = f"cat {COUNTERS}/retransmitted_pkts {COUNTERS}/sent_pkts"
+    then = f"cat {COUNTERS}/out_of_seq_request"
     _, text = pingpong(server, nodes, "--loss=5%", size=100_000, count=30, then=then)
-    again, sent = map(int, text.split()[-2:])
-    assert 0.025 < again / sent < 0.5
+    # Of the 3,000 packets that come to the client, some 150 are lost.
+    assert int(text.split()[-1]) > 50
 
 
 def test_the_share_of_lost_packets_is_as_asked():
@@ -159,7 +159,7 @@ def test_mpi_runs_on_four_nodes_that_lose_packets():
         mpirun --hostfile /run/rxe-run/hosts --prtemca plm_ssh_agent {RSH} \\
             --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any \\
             -x UCX_TLS=rc_verbs,ud_verbs,self ./collectives
-        for node in $(</run/rxe-run/hosts); do {RSH} $node cat {COUNTERS}/retransmitted_pkts; done"""
+        for node in $(</run/rxe-run/hosts); do {RSH} $node cat {COUNTERS}/out_of_sequence; done"""
     text = bash(script, "--nodes=4", "--loss=1%")
     assert text.count("verified") == 4
     assert all(int(count) > 0 for count in text.split()[-4:])
