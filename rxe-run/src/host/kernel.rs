@@ -91,7 +91,9 @@ impl Kernel {
         let mac = id.mac().map(|byte| format!("{byte:02x}")).join(":");
         let (wire_number, mtu) = (wire.as_raw_fd(), options.mtu);
         let mut command = Command::new(&linux);
-        command.env_clear().current_dir("/").stdin(Stdio::null());
+        // It finds the top of its stack by its environment, which so must not be empty.
+        command.env_clear().env("LC_ALL", "C");
+        command.current_dir("/").stdin(Stdio::null());
         command.stdout(console.try_clone()?).stderr(console);
         command.args([
             format!("mem={}", options.memory),
@@ -103,6 +105,9 @@ impl Kernel {
         ]);
         // No folder can be made in /proc, and so it leaves none behind for its process ID.
         command.args(["con0=null,fd:1", "seccomp=auto", "uml_dir=/proc/"]);
+        // Measuring the delay loop takes a tenth of a second, and there is no hardware to wait for.
+        command.arg("lpj=10000000");
+        command.args(["bonding.max_bonds=0", "dummy.numdummies=0"]);
         command.arg(if log.is_some() { "debug" } else { "quiet" });
         let inherited: [&dyn AsFd; 4] = [&initramfs, &input, &output, &wire];
         let child = sys::spawn_kernel(command, &inherited, cpus)

@@ -62,7 +62,7 @@ pub fn enter_host_files(config: &NodeConfig, modules: &Path) -> Result<Vec<File>
         true => read_folder(modules)?,
         false => Vec::new(),
     };
-    mount_new("hostfs", "/host", "hostfs=/")?;
+    mount_new("hostfs", "/host", "")?;
     env::set_current_dir("/host")?;
     mount(Some("."), "/", NONE, MsFlags::MS_MOVE, NONE)?;
     chroot(".")?;
@@ -78,7 +78,7 @@ pub fn enter_host_files(config: &NodeConfig, modules: &Path) -> Result<Vec<File>
         mount_new(kind, place, "")?;
     }
     if config.host_shm {
-        mount_new("hostfs", "/dev/shm", "hostfs=/dev/shm")?;
+        mount_new("hostfs", "/dev/shm", "dev/shm")?;
         host_files.push(File::open("/dev/shm")?);
     } else {
         mount_new("tmpfs", "/dev/shm", "mode=1777")?;
