@@ -20,6 +20,7 @@ ROOT = CACHE / "root"
 KERNEL = CACHE / "kernel"
 IMAGES = CACHE / "images"
 CARGO_HOME = CACHE / "cargo"
+PLAIN_ROOTS = CACHE / "plain"
 STAMPS = CACHE / "stamps"
 
 #: Everything that is built from this checkout.

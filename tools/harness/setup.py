@@ -110,7 +110,7 @@ def own_root(name: str, purpose: str, site: sandbox.Site) -> Stage:
 
 def plain_root(release: str) -> Stage:
     """The stage that makes a root of this Debian release with rdma-core's programs and no more."""
-    site = sandbox.Site(paths.CACHE / "plain" / release)
+    site = sandbox.Site(paths.PLAIN_ROOTS / release)
     title = f"Creating a plain root of Debian {release}"
     return _HostStage(f"plain-{release}", title, site=site, like="plain-root")
 

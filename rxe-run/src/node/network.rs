@@ -78,29 +78,31 @@ pub fn set_up(config: &NodeConfig) -> Result<()> {
     let (id, index) = (config.id, if_nametoindex("vec0")?);
     bring_up(if_nametoindex("lo")?, "lo")?;
     bring_up(index, "eth0")?;
-    // A new device takes the addresses in this order, after the link-local one.
-    add_address(index, id.ipv4().into(), 24)?;
-    add_address(index, id.ipv6().into(), 64)?;
     netlink::add_rxe_link("rxe0", "eth0").context("cannot add rxe0")?;
+    wait_for_port("state", |state| state.contains("ACTIVE"))?;
+    // ib_core adds GIDs in the background, and so not surely in order unless we wait for each.
+    wait_for_gid(0, id.link_local())?;
+    add_address(index, id.ipv4().into(), 24)?;
+    wait_for_gid(1, id.ipv4().to_ipv6_mapped())?;
+    add_address(index, id.ipv6().into(), 64)?;
+    wait_for_gid(2, id.ipv6())?;
     if config.hairpin {
         send_own_packets_through_the_switch(id, index)?;
-    }
-    // The kernel's workers finish the job. If they never do, rxe-run gives up on the node.
-    while !is_ready(id)? {
-        thread::sleep(Duration::from_millis(1));
     }
     Ok(())
 }
 
-fn is_ready(id: NodeId) -> Result<bool> {
-    let read = |name: &str| fs::read_to_string(format!("/sys/class/infiniband/rxe0/ports/1/{name}"));
-    let wanted = [id.link_local(), id.ipv4().to_ipv6_mapped(), id.ipv6()];
-    for (index, address) in wanted.into_iter().enumerate() {
-        if read(&format!("gids/{index}"))?.trim().parse::<Ipv6Addr>()? != address {
-            return Ok(false);
-        }
+fn wait_for_gid(index: usize, gid: Ipv6Addr) -> Result<()> {
+    wait_for_port(&format!("gids/{index}"), |text| text.parse() == Ok(gid))
+}
+
+/// If the file never has the right text, rxe-run gives up on the node.
+fn wait_for_port(file: &str, is_right: impl Fn(&str) -> bool) -> Result<()> {
+    let path = format!("/sys/class/infiniband/rxe0/ports/1/{file}");
+    while !is_right(fs::read_to_string(&path)?.trim()) {
+        thread::sleep(Duration::from_micros(200));
     }
-    Ok(read("state")?.contains("ACTIVE"))
+    Ok(())
 }
 
 fn bring_up(index: u32, name: &str) -> Result<()> {

@@ -17,3 +17,4 @@ if grep ^CONFIG_ "$wanted" | grep -vxFf /kernel/native/.config; then
 	exit 1
 fi
 "${make[@]}" KBUILD_BUILD_USER=rxe-run KBUILD_BUILD_HOST=rxe-run linux modules
+cp /kernel/native/{drivers/infiniband/sw/rxe/rdma_rxe.ko,rdma_rxe-c.ko}

@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import guest, rxe_run, sandbox, setup
+from harness import guest, paths, rxe_run, sandbox, setup
 from harness.driver import Driver
 from harness.errors import HarnessError
 from harness.kernels import NATIVE
@@ -47,10 +47,9 @@ def _run_pytest(text: str) -> Iterator[Result]:
 
         (job / "selection").write_text(json.dumps(names))
         shutil.copy(rxe_run.archive(), job)
-        roots = {}
         for stage in setup.PLAIN_ROOTS:
             stage.ensure()
-            roots[f"/run/roots/{stage.site.root.name}"] = stage.site.root
+        roots = {"/run/roots": paths.PLAIN_ROOTS}
         output = _pytest(job, roots, "--selection=/run/job/selection", "--results=/run/job/results")
         results = job / "results"
         lines = results.read_text().splitlines() if results.exists() else []

@@ -6,12 +6,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from running import PREFIX, descendants
 
-pytest.register_assert_rewrite("running")
+from harness.lab.waiting import wait_for
 
-from running import PREFIX, descendants  # noqa: E402
-
-from harness.lab.waiting import wait_for  # noqa: E402
+pytest_plugins = ["harness.plugins.reporting"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -27,7 +27,7 @@ def run(*arguments, **options):
 def output(*arguments, **options):
     """The output of a run that must succeed and say nothing else."""
     done = run(*arguments, **options)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert (done.returncode, done.stderr) == (0, b""), done
     return done.stdout
 
 
@@ -42,8 +42,8 @@ def bash(script, *options):
 def complaint(done, status=FAILED):
     """The one line with which a run has failed."""
     assert done.returncode == status, done.stderr
-    [line] = done.stderr.decode().splitlines()
-    assert line.startswith("rxe-run: ")
+    line, *more = done.stderr.decode().splitlines()
+    assert (line[:9], more) == ("rxe-run: ", []), done.stderr
     return line
 
 
@@ -53,7 +53,8 @@ def started(*arguments, **options):
     defaults = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "bufsize": 0}
     with subprocess.Popen([RXE_RUN, *arguments], **defaults | options) as process:
         try:
-            assert process.stdout.readline() == b"ready\n"
+            line = process.stdout.readline()
+            assert line == b"ready\n", line or process.stderr.read()
             yield process
         finally:
             process.kill()

@@ -35,8 +35,8 @@ def run_in(release, *arguments, denied=(), noexec=False, without=(), more=()):
             place = f"/{entry.name}"
             link = entry.is_symlink()
             line += ["--symlink", entry.readlink(), place] if link else ["--ro-bind", entry, place]
-    line += ["--bind", "/proc", "/proc", "--dev", "/dev", "--ro-bind", PREFIX, "/opt", *more]
-    line += ["--tmpfs", "/tmp"]
+    line += ["--bind", "/proc", "/proc", "--dev", "/dev", "--ro-bind", PREFIX, "/opt"]
+    line += ["--tmpfs", "/tmp", "--chdir", "/", *more]
     if noexec:
         line += ["--bind", "/mnt", "/dev/shm", "--bind", "/mnt", "/tmp"]
         script = 'mount -t tmpfs -o noexec none /mnt; exec "$@"'
@@ -44,7 +44,7 @@ def run_in(release, *arguments, denied=(), noexec=False, without=(), more=()):
     with os.fdopen(os.memfd_create("filter"), "wb", buffering=0) as program:
         program.write(seccomp.denying(*denied))
         program.seek(0)
-        line += ["--remount-ro", "/", "--chdir", "/", "--seccomp", str(program.fileno())]
+        line += ["--remount-ro", "/", "--seccomp", str(program.fileno())]
         return subprocess.run(
             [*line, "/opt/bin/rxe-run", *arguments],
             pass_fds=[program.fileno()],
@@ -99,3 +99,10 @@ def test_it_says_what_to_allow(denied, options, advice):
 def test_it_says_what_to_install():
     more = ["--tmpfs", "/usr/lib/x86_64-linux-gnu/libibverbs"]
     assert "install ibverbs-providers" in complaint(run_in("trixie", "true", more=more), 0)
+
+
+@pytest.mark.parametrize("folder", ["/", "/dev/shm"])
+def test_dev_shm_is_the_hosts_only_if_the_command_starts_there(folder):
+    more = ["--bind", Path.cwd(), "/dev/shm", "--chdir", folder]
+    assert run_in("trixie", "touch", "/dev/shm/made", more=more).returncode == 0
+    assert Path("made").exists() == (folder != "/")

@@ -10,7 +10,7 @@ import pytest
 from running import PREFIX, RXE_RUN, complaint, output, run
 
 WRONG = [
-    ["--node", "2"],
+    ["--node"],
     ["-x"],
     ["--nodes", "0"],
     ["--nodes", "-1"],

@@ -72,11 +72,6 @@ def test_the_folder_is_unchanged():
     assert output("pwd", "-P", cwd=folder) == bytes(folder) + b"\n"
 
 
-def test_a_folder_in_dev_shm_is_the_hosts():
-    output("touch", "made", cwd="/dev/shm")
-    Path("/dev/shm/made").unlink()
-
-
 @pytest.mark.parametrize("count", [0, 12])
 def test_the_environment_is_unchanged_however_large(count):
     environment = {b"V%d" % -n: b"".join(AWKWARD) + b"v" * 120_000 for n in range(count)}

@@ -11,14 +11,14 @@ def test_without_it_the_command_has_no_privileges():
 
 
 def test_root_has_no_more_rights_on_the_host():
-    assert run("--root", "touch", "/run/job/../roots/trixie/file").returncode == 1
+    assert run("--root", "touch", "/run/roots/trixie/file").returncode == 1
 
 
 def test_devices_and_namespaces_can_be_added():
     script = """
         modprobe --all rdma_rxe ib_uverbs veth
-        ip netns add other; ip link add a type veth peer name b netns other
-        rdma link add rxe1 type rxe netdev a; ibv_devices; unshare --user true"""
+        ip netns add other; ip link add va type veth peer name vb netns other
+        rdma link add rxe1 type rxe netdev va; ibv_devices; unshare --user true"""
     assert "rxe1" in bash(script, "--root")
 
 
