@@ -39,7 +39,7 @@ static struct task_struct *modifying;
 static struct hrtimer timer;
 static DECLARE_COMPLETION(received);
 
-#define TRY(call) do { int error = (call); if (error) return error; } while (0)
+#define TRY(call) do { int tried = (call); if (tried) return tried; } while (0)
 #define MAKE(object, call) do {						\
 	typeof(object) made = (call);					\
 	TRY(PTR_ERR_OR_ZERO(made));					\
