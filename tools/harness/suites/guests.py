@@ -139,7 +139,7 @@ def _guests(
     kernel: Kernel,
     driver: str,
     peer: str | None = None,
-    cpus: int = Machine.cpus,
+    cpus: int | None = None,
     memory: int = Machine.memory,
     icount: bool = False,
     nodes: Sequence[int] = (),
@@ -148,6 +148,8 @@ def _guests(
     """The meaning of the `guest` marker's arguments."""
     # The C driver is not ours to debug, and the debug kernel has no persistent memory.
     kernel = STOCK if kernel is DEBUG and (driver == Driver.C or pmem) else kernel
+    # User-Mode Linux is several times faster with one CPU.
+    cpus = cpus or (1 if kernel is NATIVE else Machine.cpus)
     main = Machine(
         Driver(driver), cpus, memory, icount, kernel=kernel, nodes=tuple(nodes), pmem=pmem
     )
