@@ -47,7 +47,11 @@ struct Options {
     #[arg(short = 'x')]
     _no_x11: bool,
     /// A node's name or address, and then words that are joined with spaces and given to sh
-    #[arg(required = true, trailing_var_arg = true, value_name = "NODE> <COMMAND")]
+    #[arg(
+        required = true,
+        trailing_var_arg = true,
+        value_name = "NODE> <COMMAND"
+    )]
     words: Vec<OsString>,
 }
 
@@ -85,7 +89,9 @@ fn find_node(name: &OsStr) -> Result<NodeId> {
     };
     let has_name = |node: &NodeId| {
         let addresses = [node.ipv4().to_string(), node.ipv6().to_string()];
-        let mut names = [node.to_string(), node.ipv6_name()].into_iter().chain(addresses);
+        let mut names = [node.to_string(), node.ipv6_name()]
+            .into_iter()
+            .chain(addresses);
         names.any(|each| name.eq_ignore_ascii_case(each))
     };
     NodeId::all(count.try_into()?)

@@ -130,9 +130,9 @@ fn streams() -> Result<Vec<(Stream, Arc<File>)>> {
             true => StreamKind::Terminal(sys::window_size(&file), terminal::modes(&file)?),
             false => one_way_kind(number, &file)?,
         };
-        let shared = streams.iter_mut().find(|(other, stream, _)| {
-            *other == inode && stream.kind == kind && kind.has_output()
-        });
+        let shared = streams
+            .iter_mut()
+            .find(|(other, stream, _)| *other == inode && stream.kind == kind && kind.has_output());
         let descriptors = vec![number];
         match shared {
             Some((_, stream, _)) => stream.descriptors.push(number),

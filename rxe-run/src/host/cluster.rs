@@ -208,7 +208,9 @@ fn route(
             Message::Done => events.send(Event::NodeDone),
             Message::Failed(why) => return anyhow!("{id}: {why}"),
             Message::Reply(SessionId::Main, reply) => events.send(Event::Reply(reply)),
-            Message::Reply(SessionId::Rsh(to, _), _) | Message::Request(to, ..) => send(to, message),
+            Message::Reply(SessionId::Rsh(to, _), _) | Message::Request(to, ..) => {
+                send(to, message)
+            }
             Message::Configure(_) | Message::ShutDown => {}
         }
     }

@@ -136,7 +136,10 @@ pub struct Console {
 impl Console {
     /// Waits for the kernel to end, and says why it has.
     pub fn cause_of_end(self) -> String {
-        let status = waitid(Id::Pid(self.pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
+        let status = waitid(
+            Id::Pid(self.pid),
+            WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT,
+        );
         diagnosis::cause_of_end(&self.reader.join().unwrap_or_default(), status.ok())
     }
 }

@@ -35,17 +35,32 @@ See rxe-run(1) for the rest.";
 #[command(verbatim_doc_comment)]
 pub struct Options {
     /// Start this many nodes on one switch, up to 64
-    #[arg(long, value_name = "N", default_value = "1", allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "1",
+        allow_negative_numbers = true
+    )]
     #[arg(value_parser = units::count::<1, 64, u8>)]
     pub nodes: u8,
 
     /// Give each node this much memory, as in 512M or 2GiB
-    #[arg(long, value_name = "SIZE", default_value = "2G", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        default_value = "2G",
+        allow_hyphen_values = true
+    )]
     #[arg(value_parser = units::memory)]
     pub memory: u64,
 
     /// Give each node this many CPUs, up to 64; one is the fastest for RDMA
-    #[arg(long, value_name = "N", default_value = "1", allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "1",
+        allow_negative_numbers = true
+    )]
     #[arg(value_parser = units::count::<1, 64, u8>)]
     pub cpus: u8,
 
@@ -77,7 +92,12 @@ pub struct Options {
     pub rate: Option<u64>,
 
     /// Use this Ethernet MTU, from 1280 to 9216
-    #[arg(long, value_name = "BYTES", default_value = "1500", allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "BYTES",
+        default_value = "1500",
+        allow_negative_numbers = true
+    )]
     #[arg(value_parser = units::count::<1280, 9216, u16>, help_heading = "Links")]
     pub mtu: u16,
 

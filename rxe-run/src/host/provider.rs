@@ -3,8 +3,7 @@
 //! Looks for libibverbs' rxe provider, without which programs find no device and do not say why.
 
 use std::{
-    env,
-    fs,
+    env, fs,
     path::{
         Path,
         PathBuf, //
@@ -32,5 +31,10 @@ pub fn is_installed() -> bool {
 
 fn holds_provider(folder: PathBuf) -> bool {
     let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"librxe-rdmav"))
+    entries.any(|entry| {
+        entry
+            .file_name()
+            .as_encoded_bytes()
+            .starts_with(b"librxe-rdmav")
+    })
 }

@@ -123,7 +123,9 @@ impl Switch {
             learned.get(&destination).copied()
         };
         for (to, downlink) in self.downlinks.iter().enumerate() {
-            if known.map_or(to != from, |port| to == port && (to != from || self.hairpin)) {
+            if known.map_or(to != from, |port| {
+                to == port && (to != from || self.hairpin)
+            }) {
                 downlink(frame);
             }
         }
@@ -140,7 +142,10 @@ fn resolves_a_neighbour(frame: &[u8]) -> bool {
         Some((&ARP, _)) => true,
         // Neighbour solicitations and advertisements.
         Some((&IPV6, packet)) => {
-            matches!((packet.get(6), packet.get(40)), (Some(&ICMPV6), Some(135 | 136)))
+            matches!(
+                (packet.get(6), packet.get(40)),
+                (Some(&ICMPV6), Some(135 | 136))
+            )
         }
         _ => false,
     }

@@ -52,7 +52,10 @@ pub fn rate(text: &str) -> Result<u64> {
     let bytes = strip_suffix(amount, &["byte", "bytes"]).or(amount.strip_suffix('B'));
     let (number, factor) = match bytes {
         Some(number) => (number, 8),
-        None => (strip_suffix(amount, &["bit", "bits", "b"]).unwrap_or(amount), 1),
+        None => (
+            strip_suffix(amount, &["bit", "bits", "b"]).unwrap_or(amount),
+            1,
+        ),
     };
     let config = Config::new().with_byte_suffix(ByteSuffix::Deny);
     let number = config.parse_size(number).ok().context(FORM)?;
@@ -132,7 +135,10 @@ mod tests {
     #[test]
     fn a_rate_is_read_as_people_write_it() {
         let good = [
-            ("1G|1gbit|1Gbit/s|1 Gb/s|1Gbps|1gbps|1GBIT|1000M", 1_000_000_000),
+            (
+                "1G|1gbit|1Gbit/s|1 Gb/s|1Gbps|1gbps|1GBIT|1000M",
+                1_000_000_000,
+            ),
             ("10MB/s|10MBps|10MB|10 Mbytes/sec|80Mbit", 80_000_000),
             ("2.5Gb", 2_500_000_000),
         ];

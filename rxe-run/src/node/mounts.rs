@@ -92,7 +92,9 @@ pub fn enter_host_files(config: &NodeConfig, modules: &Path) -> Result<Vec<File>
     fs::create_dir(run)?;
     fs::write(run.join("rsh"), rsh)?;
     fs::set_permissions(run.join("rsh"), PermissionsExt::from_mode(0o755))?;
-    let names: Vec<_> = NodeId::all(config.nodes).map(|id| format!("{id}\n")).collect();
+    let names: Vec<_> = NodeId::all(config.nodes)
+        .map(|id| format!("{id}\n"))
+        .collect();
     fs::write(run.join("hosts"), names.concat())?;
     name_the_nodes(config.nodes, &run.join("etc-hosts"))?;
     if config.modules {
@@ -113,7 +115,10 @@ fn name_the_nodes(count: u8, file: &Path) -> Result<()> {
     for id in NodeId::all(count) {
         text += &format!("{} {id}\n{} {}\n", id.ipv4(), id.ipv6(), id.ipv6_name());
     }
-    fs::write(file, [text.into(), fs::read(hosts).unwrap_or_default()].concat())?;
+    fs::write(
+        file,
+        [text.into(), fs::read(hosts).unwrap_or_default()].concat(),
+    )?;
     make_mount_point(hosts, |path| {
         fs::create_dir_all("/etc")?;
         File::create(path).map(drop)
@@ -135,7 +140,11 @@ fn make_mount_point(path: &Path, create: fn(&Path) -> io::Result<()>) -> Result<
 /// Covers `folder` with a tmpfs that has the same entries, other than `except`.
 fn mirror(folder: &Path, except: &[&OsStr]) -> Result<()> {
     let folder = folder.canonicalize()?;
-    let entries: Vec<_> = fs::read_dir(&folder).into_iter().flatten().flatten().collect();
+    let entries: Vec<_> = fs::read_dir(&folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect();
     // From here on, relative paths lead into what is covered.
     env::set_current_dir(&folder)?;
     mount_new("tmpfs", &folder, "mode=755")?;
@@ -174,8 +183,14 @@ fn bind(source: &Path, place: &Path) -> nix::Result<()> {
 fn mount_new(kind: &str, place: impl AsRef<Path>, options: &str) -> Result<()> {
     let place = place.as_ref();
     fs::create_dir_all(place)?;
-    mount(Some(kind), place, Some(kind), MsFlags::empty(), Some(options))
-        .with_context(|| format!("cannot mount {kind} on {place:?}"))
+    mount(
+        Some(kind),
+        place,
+        Some(kind),
+        MsFlags::empty(),
+        Some(options),
+    )
+    .with_context(|| format!("cannot mount {kind} on {place:?}"))
 }
 
 fn read_folder(folder: &Path) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {

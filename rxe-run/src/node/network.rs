@@ -45,9 +45,7 @@ use netlink_packet_route::{
         RuleMessage,
         RulePortRange, //
     },
-    AddressFamily,
-    IpProtocol,
-    RouteNetlinkMessage,
+    AddressFamily, IpProtocol, RouteNetlinkMessage,
 };
 use nix::net::if_::if_nametoindex;
 

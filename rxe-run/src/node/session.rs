@@ -127,7 +127,9 @@ fn supervise(
     let group = Pid::from_raw(-child.as_raw());
     while running || streams.open_outputs > 0 {
         let event = match deadline {
-            Some(at) => events.recv_timeout(at.saturating_duration_since(Instant::now())).ok(),
+            Some(at) => events
+                .recv_timeout(at.saturating_duration_since(Instant::now()))
+                .ok(),
             None => events.recv().ok(),
         };
         match event {
@@ -164,6 +166,8 @@ fn supervise(
 
 fn has_killed_for_memory() -> bool {
     let counters = fs::read_to_string("/proc/vmstat").unwrap_or_default();
-    let mut counts = counters.lines().filter_map(|line| line.strip_prefix("oom_kill "));
+    let mut counts = counters
+        .lines()
+        .filter_map(|line| line.strip_prefix("oom_kill "));
     counts.any(|count| count != "0")
 }

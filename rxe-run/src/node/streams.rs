@@ -20,8 +20,7 @@ use std::{
             Receiver,
             Sender, //
         },
-        Arc,
-        Weak,
+        Arc, Weak,
     },
     thread::{
         self,

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing
 from itertools import zip_longest
 
 from harness import guest, paths, sandbox
-from harness.bench import report
+from harness.bench import report, rxe_run
 from harness.bench.gate import runner as gate_runner
 from harness.bench.gate.rows import ROWS as GATE_ROWS
 from harness.bench.rows import HEADLINE, ROWS, USUAL, Row
@@ -28,11 +28,15 @@ def run(text: str, drivers: Sequence[Driver], *, tcp: bool) -> int:
     """Measures the rows whose names contain `text`. Returns 1 if one of the gate's is behind."""
     rows = [row for row in ROWS if text in row.name] if text else list(USUAL)
     gate = [row for row in GATE_ROWS if text in row.name]
-    if not rows and not gate:
+    native = [row for row in rxe_run.ROWS if text in row.name and Driver.RUST in drivers]
+    if not rows and not gate and not native:
         names = [row.name for row in ROWS] + [row.name for row in GATE_ROWS]
+        names += [row.name for row in rxe_run.ROWS]
         raise HarnessError(f"No row matches {text!r}. The rows: {' '.join(names)}")
     if rows:
         _compare(rows, drivers, tcp=tcp, usual=not text)
+    if native:
+        rxe_run.run(native)
     return 1 if gate and not gate_runner.run(gate, drivers, tcp=tcp) else 0
 
 

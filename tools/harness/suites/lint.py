@@ -32,7 +32,9 @@ def run(text: str) -> Iterator[Result]:
             library.make("librxedv-clippy", "RUSTC=clippy-driver", "RUSTFLAGS=-Dwarnings")
         ),
         "man-pages": lambda: _complaints(
-            _tool("mandoc", "-Tlint", "-Wwarning", *map(str, _sources("librxedv/man", "rxe-run/man")))
+            _tool(
+                "mandoc", "-Tlint", "-Wwarning", *map(str, _sources("librxedv/man", "rxe-run/man"))
+            )
         ),
         "manual": lambda: _complaints(
             _tool("sphinx-build", "-qWEn", "--keep-going", "Documentation", "/out/manual")

@@ -39,7 +39,12 @@ def test_a_wrong_option_or_value_gets_one_line_that_names_it(words):
 
 @pytest.mark.parametrize(
     ("words", "named"),
-    [([], "no command"), (["--loss"], "--loss"), (["--root=1"], "--root"), (["--mtu=1\n2"], "--mtu")],
+    [
+        ([], "no command"),
+        (["--loss"], "--loss"),
+        (["--root=1"], "--root"),
+        (["--mtu=1\n2"], "--mtu"),
+    ],
 )
 def test_an_incomplete_line_is_explained(words, named):
     assert named in complaint(run(*words))

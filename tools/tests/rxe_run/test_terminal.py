@@ -84,7 +84,7 @@ def test_in_a_pipeline_the_terminal_stays_cooked_and_ctrl_c_reaches_the_whole_jo
 
 def test_a_job_in_the_background_leaves_the_terminal_to_the_shell():
     with on_terminal("sh", "-i") as (terminal, _):
-        terminal.type("\"$RXE_RUN\" sh -c 'echo $((6 * 7)); read -r word; echo \"<$word>\"' &\r")
+        terminal.type('"$RXE_RUN" sh -c \'echo $((6 * 7)); read -r word; echo "<$word>"\' &\r')
         terminal.expect("42")
         terminal.type("echo $((7 * 7)); fg\r")
         terminal.expect("49")

@@ -84,6 +84,8 @@ mod tests {
         let delay = Duration::from_millis(100);
         let arrivals = burst(None, delay, 200);
         assert!(arrivals.iter().map(|each| each.0).eq(0..200));
-        assert!(arrivals.iter().all(|each| (delay..delay * 50).contains(&each.1)));
+        assert!(arrivals
+            .iter()
+            .all(|each| (delay..delay * 50).contains(&each.1)));
     }
 }
