@@ -16,7 +16,8 @@ cargo build --release --locked
 
 install "$programs/init" "$root/init"
 mkdir -p "$modules"
-strip --strip-debug -o "$modules/rdma_rxe.ko" /out/module-native/rdma_rxe.ko
+cp /out/module-native/rdma_rxe.ko $kernel/drivers/nvme/*/*.ko "$modules"
+strip --strip-debug "$modules"/*.ko
 # With these, modprobe knows what is built in.
 cp $kernel/modules.builtin{,.modinfo} "$modules"
 touch "$modules/modules.order"

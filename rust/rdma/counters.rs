@@ -117,7 +117,7 @@ fn count<D: Driver>() -> c_int {
 ///
 /// A device of `D` must be alive.
 unsafe fn alloc<D: Driver>() -> *mut sys::rdma_hw_stats {
-    // A lifespan of zero stops ib_core from caching the values.
+    // With a lifespan of zero, ib_core's sysfs files cache the values for the rest of a jiffy.
     // SAFETY: `install` stored that many descriptions, which outlive the device.
     unsafe { sys::rdma_alloc_hw_stats_struct(DESCRIPTIONS.load(Relaxed), count::<D>(), 0) }
 }

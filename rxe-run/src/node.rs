@@ -60,6 +60,8 @@ use crate::protocol::{
 
 /// The name under which `init` runs [`main`].
 pub const SERVER_NAME: &str = "rxe-run-server";
+/// Each comes after those that it needs.
+const NVME_MODULES: &[&str] = &["nvme-core", "nvme-fabrics", "nvme-rdma", "nvmet-rdma"];
 /// The most descriptors that any host lets a process have.
 const MAX_DESCRIPTORS: u64 = 0x7fff_ffc0;
 
@@ -108,8 +110,12 @@ fn run(mut line: BufReader<File>, outbox: &Outbox) -> Result<()> {
     unistd::sethostname(config.id.to_string())?;
 
     let modules = format!("/lib/modules/{}", uname()?.release().to_string_lossy());
-    let driver = File::open(format!("{modules}/rdma_rxe.ko"))?;
-    finit_module(driver, c"", ModuleInitFlags::empty()).context("cannot load the driver")?;
+    let more = if config.modules { NVME_MODULES } else { &[] };
+    for name in ["rdma_rxe"].iter().chain(more) {
+        let module = File::open(format!("{modules}/{name}.ko"))?;
+        finit_module(module, c"", ModuleInitFlags::empty())
+            .with_context(|| format!("cannot load {name}"))?;
+    }
     network::set_up(&config).context("cannot set up the network")?;
     let host_files = mounts::enter_host_files(&config, modules.as_ref())?;
     shorten_time_slices()?;

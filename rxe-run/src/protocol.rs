@@ -65,7 +65,7 @@ pub struct NodeConfig {
     pub hairpin: bool,
     /// Whether /dev/shm is the host's.
     pub host_shm: bool,
-    /// Whether `modprobe` is to find this kernel's modules.
+    /// Whether to load all of this kernel's modules, and let `modprobe` find them.
     pub modules: bool,
 }
 

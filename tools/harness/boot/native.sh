@@ -4,7 +4,7 @@
 set -eu
 
 rdma link delete rxe0
-rmmod rdma_rxe
+rmmod rdma_rxe nvme-rdma nvmet-rdma
 ip -batch - <<<$'address flush dev eth0\nlink set eth0 down'
 
 # The tests write all over the root.

@@ -13,6 +13,8 @@ from harness.lab.waiting import wait_for
 #: The first namespace of this guest.
 GUEST = Host()
 
+_FORWARDING = "3\n"
+
 
 class Pair(NamedTuple):
     """Two nodes that reach each other."""
@@ -118,6 +120,9 @@ def bridged_pair(mtu: int = 1500) -> Iterator[Pair]:
             GUEST.run("ethtool", "--features", port, *no_batches, "gso", "off")
             node.run("ethtool", "--features", node.netdev, *no_batches, "gro", "on")
         with devices(*nodes):
+            # The bridge learns of a port's carrier up to a second late.
+            states = [Path(f"/sys/class/net/p{node.namespace}/brport/state") for node in nodes]
+            wait_for(lambda: {each.read_text() for each in states} == {_FORWARDING}, "the bridge")
             yield nodes
 
 

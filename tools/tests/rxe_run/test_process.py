@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -127,3 +128,29 @@ def test_a_script_without_an_interpreter_is_for_sh():
     Path("script").write_text("echo $1\n")
     Path("script").chmod(0o755)
     assert output("./script", "word") == b"word\n"
+
+
+def test_a_process_may_touch_more_scattered_pages_than_the_host_has_mappings():
+    program = """
+import mmap
+places = range(0, 80_000 * 8192, 8192)
+memory = mmap.mmap(-1, places.stop, mmap.MAP_PRIVATE)
+for place in places:
+    memory[place] = place % 251
+print(all(memory[place] == place % 251 for place in places))
+"""
+    assert output("python3", "-c", program) == b"True\n"
+
+
+def test_the_quick_way_to_read_the_clock_agrees_with_the_kernel():
+    program = """
+import ctypes, time
+asked, syscall = (ctypes.c_long * 2)(), ctypes.CDLL(None).syscall
+for clock in [time.CLOCK_REALTIME, time.CLOCK_MONOTONIC] * 10_000:
+    before = time.clock_gettime_ns(clock)
+    syscall(228, clock, asked)
+    assert before <= asked[0] * 10**9 + asked[1] <= time.clock_gettime_ns(clock)
+print(time.time())
+"""
+    start = time.time()
+    assert start - 1 < float(output("python3", "-c", program)) < time.time() + 1

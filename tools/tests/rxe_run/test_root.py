@@ -16,7 +16,7 @@ def test_root_has_no_more_rights_on_the_host():
 
 def test_devices_and_namespaces_can_be_added():
     script = """
-        modprobe --all rdma_rxe ib_uverbs veth
+        modprobe --all rdma_rxe ib_uverbs nvme-rdma veth
         ip netns add other; ip link add va type veth peer name vb netns other
         rdma link add rxe1 type rxe netdev va; ibv_devices; unshare --user true"""
     assert "rxe1" in bash(script, "--root")
@@ -37,7 +37,7 @@ def test_nftables_and_tracing_see_the_traffic():
 
 def test_nvme_over_fabrics_joins_two_nodes():
     Path("target").write_text("""
-        modprobe nvmet-rdma; disk=$PWD/disk; cd /sys/kernel/config/nvmet
+        disk=$PWD/disk; cd /sys/kernel/config/nvmet
         mkdir -p subsystems/test/namespaces/1 ports/1
         echo 1 >subsystems/test/attr_allow_any_host
         (cd subsystems/test/namespaces/1
@@ -48,7 +48,7 @@ def test_nvme_over_fabrics_joins_two_nodes():
     script = f"""
         truncate -s 8M disk; head -c 8M /dev/urandom >data
         {RSH} node2 sh -e target
-        modprobe nvme-rdma; nvme connect -t rdma -a 10.0.0.2 -s 4420 -n test
+        nvme connect -t rdma -a 10.0.0.2 -s 4420 -n test
         retry test -b /dev/nvme0n1
         dd if=data of=/dev/nvme0n1 bs=1M oflag=direct
         dd if=/dev/nvme0n1 bs=1M iflag=direct | cmp - data"""

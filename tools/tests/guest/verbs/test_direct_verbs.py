@@ -20,7 +20,7 @@ from verbs.support.librxedv import Place
 from verbs.support.objects import Pd
 from verbs.support.requests import send
 
-pytestmark = pytest.mark.usefixtures("quiet_kernel")
+pytestmark = [pytest.mark.guest(cpus=2), pytest.mark.usefixtures("quiet_kernel")]
 
 CPUS = {0, 1}
 DEFAULTS = CPUS, Place.EXPRESS, Place.NONE

@@ -69,6 +69,7 @@ def test_atomic_results_are_kept_for_a_depth_that_is_rounded_up(a, b, tap):
         assert int.from_bytes(reply.body[4:]) == ahead
 
 
+@pytest.mark.guest(cpus=2)
 def test_a_repeated_read_does_not_wait_for_stale_responses(a, b, tap):
     peer, source = ScriptedPeer(tap, a, b.qp()), b.zeroes(16 * MIB)
     packets, before = source.size // 1024, b.device.counter("drop_superseded")

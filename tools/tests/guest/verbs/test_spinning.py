@@ -9,11 +9,15 @@ import os
 import time
 from contextlib import contextmanager
 
+import pytest
+
 from harness.lab.tracing import traced
 from verbs.support import librxedv as dv
 from verbs.support.connection import Path, connect
 from verbs.support.constants import State, Status
 from verbs.support.requests import NOWHERE, write
+
+pytestmark = pytest.mark.guest(cpus=2)
 
 FREE, BUSY = 0, 1
 MIB = 1 << 20

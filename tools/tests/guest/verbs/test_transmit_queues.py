@@ -65,6 +65,7 @@ def send_from(cpu, qp):
         os.sched_setaffinity(0, allowed)
 
 
+@pytest.mark.guest(cpus=2)
 @pytest.mark.parametrize("transport", [UC, UD])
 def test_a_qp_changes_its_queue_only_when_it_has_nothing_there(a, b, transport):
     near, _ = connect(a, b, transport)

@@ -2,6 +2,8 @@
 """An RDMA device: the facts about it that outlive a test."""
 
 import ipaddress
+import time
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
@@ -13,6 +15,21 @@ def gid(address):
     """The GID of an IPv4 or IPv6 address."""
     packed = ipaddress.ip_address(address).packed
     return packed if len(packed) == 16 else bytes(10) + b"\xff\xff" + packed
+
+
+#: CLOCK_MONOTONIC_COARSE, which advances with the kernel's tick.
+_TICKS = 6
+_last_read = None
+
+
+@contextmanager
+def _fresh_counters():
+    """Waits for a new tick, since ib_core's files repeat their values within one."""
+    global _last_read
+    while time.clock_gettime_ns(_TICKS) == _last_read:
+        time.sleep(0.0005)
+    yield
+    _last_read = time.clock_gettime_ns(_TICKS)
 
 
 class Device:
@@ -36,9 +53,11 @@ class Device:
         return self.node.run("cat", f"/sys/class/net/{self.node.netdev}/address").strip()
 
     def counter(self, name):
-        return int((self._counters / name).read_bytes())
+        with _fresh_counters():
+            return int((self._counters / name).read_bytes())
 
     def drops(self):
         """How many packets were dropped, by reason."""
         files = self._counters.glob("drop_*")
-        return {file.name.removeprefix("drop_"): int(file.read_bytes()) for file in files}
+        with _fresh_counters():
+            return {file.name.removeprefix("drop_"): int(file.read_bytes()) for file in files}
