@@ -40,7 +40,8 @@ use crate::{
         Reply,
         Request,
         SessionId,
-        Signal, //
+        Signal,
+        SignalSet, //
     },
     sys,
     topology::NodeId,
@@ -74,7 +75,8 @@ impl EventSender {
 pub struct Events {
     pub sender: EventSender,
     receiver: Receiver<Event>,
-    ignored_signals: u64,
+    /// The signals that the caller has ignored or blocked.
+    ignored_signals: SignalSet,
 }
 
 impl Events {
@@ -83,10 +85,11 @@ impl Events {
         let (sender, receiver) = mpsc::channel();
         let sender = EventSender(sender);
         signals::watch(sender.clone())?;
+        let command = &caller.command;
         Ok(Self {
             sender,
             receiver,
-            ignored_signals: caller.command.ignored_signals | caller.command.blocked_signals,
+            ignored_signals: SignalSet(command.ignored_signals.0 | command.blocked_signals.0),
         })
     }
 
@@ -102,7 +105,7 @@ impl Events {
     /// Handles a signal while there is no command to pass it to. Returns an ending if it is fatal.
     pub fn act_on(&self, signal: Signal) -> Option<Ending> {
         match signal.number {
-            number if self.ignored_signals >> (number - 1) & 1 == 1 => None,
+            number if self.ignored_signals.contains(number) => None,
             libc::SIGCHLD | libc::SIGCONT | libc::SIGURG | libc::SIGWINCH => None,
             number if signals::stops(number) => {
                 sys::take_default_action(number);

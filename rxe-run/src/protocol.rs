@@ -13,6 +13,7 @@ use std::{
         Read,
         Write, //
     },
+    ops::RangeInclusive,
     os::fd::RawFd,
     sync::mpsc::{
         self,
@@ -121,6 +122,19 @@ pub struct Signal {
     pub to_group: bool,
 }
 
+/// Signal N is bit N - 1.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct SignalSet(pub u64);
+
+impl SignalSet {
+    /// The numbers of all signals.
+    pub const NUMBERS: RangeInclusive<i32> = 1..=64;
+
+    pub fn contains(self, number: i32) -> bool {
+        self.0 & (1 << (number - 1)) != 0
+    }
+}
+
 /// A command, and all that a process inherits.
 #[derive(Deserialize, Serialize)]
 pub struct Command {
@@ -131,9 +145,8 @@ pub struct Command {
     pub umask: u32,
     /// The soft and the hard limit of each resource, in the order of their numbers.
     pub limits: Vec<(u64, u64)>,
-    /// Signal N is bit N - 1.
-    pub ignored_signals: u64,
-    pub blocked_signals: u64,
+    pub ignored_signals: SignalSet,
+    pub blocked_signals: SignalSet,
     pub streams: Vec<Stream>,
     /// How long processes that outlive the command may go on writing, if not until they close.
     pub linger: Option<Duration>,

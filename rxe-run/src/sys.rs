@@ -54,7 +54,10 @@ pub use spawn::{
     SpawnError, //
 };
 
-use crate::protocol::WindowSize;
+use crate::protocol::{
+    SignalSet,
+    WindowSize, //
+};
 
 /// Returns a copy of each descriptor that this process has inherited, with the original's number.
 /// Above standard error, no child inherits the originals any more.
@@ -118,11 +121,11 @@ pub fn keep_zombies() {
 }
 
 /// Ignores the signals in `ignored`, and gives all others their default action.
-fn reset_signals(ignored: u64) {
-    for number in 1..=64 {
-        let action = match ignored >> (number - 1) & 1 {
-            0 => libc::SIG_DFL,
-            _ => libc::SIG_IGN,
+fn reset_signals(ignored: SignalSet) {
+    for number in SignalSet::NUMBERS {
+        let action = match ignored.contains(number) {
+            true => libc::SIG_IGN,
+            false => libc::SIG_DFL,
         };
         // SAFETY: Neither action runs any of our code.
         unsafe { libc::signal(number, action) };
@@ -183,7 +186,7 @@ pub fn spawn_kernel(
         }
         // It signals its whole process group when it ends.
         unistd::setsid()?;
-        reset_signals(0);
+        reset_signals(SignalSet(0));
         SigSet::empty().thread_set_mask()?;
         // It has applied the command's mask by the time it creates a file.
         umask(Mode::empty());

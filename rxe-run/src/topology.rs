@@ -39,7 +39,7 @@ impl NodeId {
 
     /// Its last group reads like the decimal number, as in `fd00::12` for node 12.
     pub fn ipv6(self) -> Ipv6Addr {
-        let digits = u16::from(self.0 / 10) << 4 | u16::from(self.0 % 10);
+        let digits = u16::from(self.0 / 10) * 16 + u16::from(self.0 % 10);
         Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, digits)
     }
 

@@ -43,6 +43,7 @@ use super::terminal;
 use crate::{
     protocol::{
         Command,
+        SignalSet,
         Stream,
         StreamKind,
         User, //
@@ -86,8 +87,8 @@ impl Caller {
             umask: field("Umask:", 8)? as u32,
             limits: sys::limits(),
             // Rust's start-up code has ignored SIGPIPE.
-            ignored_signals: field("SigIgn:", 16)? & !(1 << (libc::SIGPIPE - 1)),
-            blocked_signals: field("SigBlk:", 16)?,
+            ignored_signals: SignalSet(field("SigIgn:", 16)? & !(1 << (libc::SIGPIPE - 1))),
+            blocked_signals: SignalSet(field("SigBlk:", 16)?),
             streams,
             linger: None,
         };

@@ -276,7 +276,8 @@ impl Source {
             Self::File => file.read_at(buffer, file.stream_position()?),
             Self::Pipe(reader, writer) => {
                 let count = tee(file, writer, buffer.len(), SpliceFFlags::empty())?;
-                (&*reader).read_exact(&mut buffer[..count])?;
+                let mut reader: &File = reader;
+                reader.read_exact(&mut buffer[..count])?;
                 Ok(count)
             }
             Self::Socket => Ok(recv(file.as_raw_fd(), buffer, MsgFlags::MSG_PEEK)?),

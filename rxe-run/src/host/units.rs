@@ -15,7 +15,7 @@ use parse_size::{
     Config, //
 };
 
-/// The kernel and the driver take 40 MiB, and a shell or a verbs program needs some more.
+/// Enough for the kernel, the driver and a small verbs program.
 const MIN_MEMORY: u64 = 64 << 20;
 /// The kernel writes 16 MiB of page descriptors for each GiB when it starts.
 const MAX_MEMORY: u64 = 256 << 30;

@@ -54,7 +54,7 @@ impl NetlinkSerializable for NewRdmaLink {
     fn message_type(&self) -> u16 {
         const NLDEV: u16 = 5;
         const NEWLINK: u16 = 3;
-        NLDEV << 10 | NEWLINK
+        (NLDEV << 10) | NEWLINK
     }
 
     fn buffer_len(&self) -> usize {

@@ -42,6 +42,7 @@ use nix::{
 
 use crate::protocol::{
     Command,
+    SignalSet,
     StreamKind, //
 };
 
@@ -145,7 +146,7 @@ unsafe fn prepare(command: &Command, files: &[OwnedFd], groups: &[Gid]) -> nix::
 
     super::reset_signals(command.ignored_signals);
     let mut blocked = *SigSet::empty().as_ref();
-    for number in (1..=64).filter(|number| command.blocked_signals >> (number - 1) & 1 == 1) {
+    for number in SignalSet::NUMBERS.filter(|&number| command.blocked_signals.contains(number)) {
         // SAFETY: The set is valid.
         unsafe { libc::sigaddset(&mut blocked, number) };
     }
