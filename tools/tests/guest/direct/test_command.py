@@ -23,6 +23,7 @@ def complaint(host, *arguments, status=1):
         return command.output().splitlines()[0]
 
 
+@pytest.mark.guest(cpus=2)
 def test_for_people(single):
     assert single.run("rxedv", "info").splitlines() == [
         "rxe0",
@@ -36,6 +37,7 @@ def test_for_people(single):
     assert single.run("rxedv", "info", "rxe0/1") == single.run("rxedv", "info")
 
 
+@pytest.mark.guest(cpus=2)
 def test_for_scripts(single):
     name = 'r"x\\e'
     single.run("rdma", "dev", "set", single.device, "name", name)

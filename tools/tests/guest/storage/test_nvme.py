@@ -52,6 +52,7 @@ def test_target_with_an_srq_over_ipv6(single):
         verify(single, disk)
 
 
+@pytest.mark.guest(cpus=2)
 @pytest.mark.parametrize("queues", [1, 2])
 def test_completion_vector_chooses_the_cpu(single, queues):
     """Queue n has vector n. With only one, its completions must leave the submitting CPU."""
@@ -65,6 +66,7 @@ def test_completion_vector_chooses_the_cpu(single, queues):
                 assert polls[int(queue.name)] > 0.9 * sum(polls), f"reading on CPU {cpu}"
 
 
+@pytest.mark.guest(cpus=2)
 def test_a_notification_interrupts_a_program_that_spins_on_its_cpu(single):
     """The only queue has vector 0, and all else is done on CPU 1."""
     spin = ["taskset", "--cpu-list", 0, "chrt", "--fifo", 1, "sha1sum", "/dev/zero"]

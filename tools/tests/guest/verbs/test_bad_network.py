@@ -101,6 +101,8 @@ def test_a_silent_peer_uses_up_the_retries(a, b, retries):
         near.post(write(NOWHERE, id=1), write(NOWHERE, id=2))
         outcomes = near.send_cq.outcomes(2, timeout=15)
         elapsed = time.monotonic() - start
+    # ARP may have given up meanwhile, which would fail the next test's first connection.
+    a.node.ip(f"neighbour flush dev {a.node.netdev}")
 
     assert outcomes == [(1, Status.RETRY_EXC_ERR), (2, Status.WR_FLUSH_ERR)]
     assert elapsed > (retries + 0.5) * ack_timeout(15)
