@@ -120,15 +120,26 @@ pub fn keep_zombies() {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
-/// Ignores the signals in `ignored`, and gives all others their default action.
+/// Ignores the signals in `ignored`, and gives all others their default action. Only for a child
+/// that is about to execute a program.
 fn reset_signals(ignored: SignalSet) {
     for number in SignalSet::NUMBERS {
-        let action = match ignored.contains(number) {
+        let handler = match ignored.contains(number) {
             true => libc::SIG_IGN,
             false => libc::SIG_DFL,
         };
-        // SAFETY: Neither action runs any of our code.
-        unsafe { libc::signal(number, action) };
+        // The kernel's `struct sigaction`. The C library refuses the two signals that it uses.
+        let (action, old) = ([handler, 0, 0, 0], ptr::null_mut::<u8>());
+        // SAFETY: `action` is valid for reading, and neither handler runs any of our code.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                number,
+                &action,
+                old,
+                size_of::<u64>(),
+            )
+        };
     }
 }
 
