@@ -8,7 +8,7 @@ use nix::sys::{
 };
 
 /// Text in the kernel's last messages, and what it means to the user. The first match counts.
-const CAUSES: [(&str, &str); 7] = [
+const CAUSES: [(&str, &str); 8] = [
     (
         "SMP is not supported with PTRACE",
         "more than one CPU needs seccomp filters: allow seccomp(2), or leave out --cpus",
@@ -17,6 +17,10 @@ const CAUSES: [(&str, &str); 7] = [
     ("noexec", NO_MEMFD),
     ("for stub binary", NO_MEMFD),
     ("stub_exe", NO_MEMFD),
+    (
+        "setup_physmem - mapping",
+        "the host does not give it its memory: lower --memory, or raise ulimit -v",
+    ),
     ("Out of memory", NO_MEMORY),
     ("deadlocked on memory", NO_MEMORY),
 ];

@@ -103,6 +103,12 @@ def test_too_little_memory_is_named(script):
     assert done.returncode != -signal.SIGKILL or "--memory" in complaint(done, -signal.SIGKILL)
 
 
+@pytest.mark.parametrize("limit", ["-v", "-f"])
+def test_a_limit_that_leaves_no_room_for_the_memory_is_named(limit):
+    line = ["bash", "-c", f'ulimit {limit} 1500000; exec "$0" true', RXE_RUN]
+    assert f"ulimit {limit}" in complaint(subprocess.run(line, capture_output=True, check=False))
+
+
 def test_several_run_at_once():
     script = "touch $0; until [ $(ls | wc -l) = 6 ]; do sleep 0.1; done; echo $0"
     with ThreadPoolExecutor(6) as pool:
