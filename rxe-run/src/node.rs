@@ -118,16 +118,10 @@ fn run(mut line: BufReader<File>, outbox: &Outbox) -> Result<()> {
     }
     network::set_up(&config).context("cannot set up the network")?;
     let host_files = mounts::enter_host_files(&config, modules.as_ref())?;
-    shorten_time_slices()?;
-    server::serve(config.id, line, outbox, &host_files)
-}
-
-/// RDMA programs poll, so on one CPU a round trip between two of them takes two time slices.
-///
-/// A switch costs about 10 us here. With this slice, programs that only compute lose a twentieth.
-fn shorten_time_slices() -> Result<()> {
+    // RDMA programs poll, so on one CPU a round trip between two of them takes two time slices.
+    // This ends each by a timer, and not at the next tick of 10 ms.
     set("/sys/kernel/debug/sched/features", "HRTICK")?;
-    set("/sys/kernel/debug/sched/base_slice_ns", "200000")
+    server::serve(config.id, line, outbox, &host_files)
 }
 
 /// Writes a setting in /proc or /sys.

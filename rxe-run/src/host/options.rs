@@ -54,7 +54,7 @@ pub struct Options {
     #[arg(value_parser = units::memory)]
     pub memory: u64,
 
-    /// Give each node this many CPUs, up to 64; one is the fastest for RDMA
+    /// Give each node this many CPUs, up to 64; programs that poll want one each
     #[arg(
         long,
         value_name = "N",

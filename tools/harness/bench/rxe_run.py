@@ -51,18 +51,20 @@ def _bandwidth(nodes: int, messages: int, *options: str) -> float:
     return float(_between(nodes, f"{_READS} {messages}", *options).split()[-1])
 
 
-def _round_trip(nodes: int, *options: str) -> float:
-    return float(_between(nodes, " ".join(["ibv_rc_pingpong -g 1 -s 64", *options])).split()[-2])
+def _round_trip(mode: str, *options: str) -> float:
+    return float(_between(1, f"ibv_rc_pingpong -g 1 -s 64 -n 200 {mode}", *options).split()[-2])
 
 
 ROWS = (
     Row("rxe-run-start", "s", lambda: _seconds("true")),
     Row("rxe-run-start-4-nodes", "s", lambda: _seconds("--nodes=4", "true")),
     Row("rxe-run-read-1m", "Gb/s", lambda: _bandwidth(1, 2000)),
+    Row("rxe-run-read-1m-2-cpus", "Gb/s", lambda: _bandwidth(1, 2000, "--cpus=2")),
     Row("rxe-run-read-1m-2-nodes", "Gb/s", lambda: _bandwidth(2, 200)),
     Row("rxe-run-read-1m-2-nodes-mtu9000", "Gb/s", lambda: _bandwidth(2, 200, "--mtu=9000")),
-    Row("rxe-run-round-trip-events", "us", lambda: _round_trip(1, "--events")),
-    Row("rxe-run-round-trip-polling", "us", lambda: _round_trip(1)),
+    Row("rxe-run-round-trip-events", "us", lambda: _round_trip("--events")),
+    Row("rxe-run-round-trip-polling", "us", lambda: _round_trip("")),
+    Row("rxe-run-round-trip-polling-2-cpus", "us", lambda: _round_trip("", "--cpus=2")),
 )
 
 

@@ -148,7 +148,7 @@ def _guests(
     """The meaning of the `guest` marker's arguments."""
     # The C driver is not ours to debug, and the debug kernel has no persistent memory.
     kernel = STOCK if kernel is DEBUG and (driver == Driver.C or pmem) else kernel
-    # User-Mode Linux is several times faster with one CPU.
+    # User-Mode Linux is faster with one CPU, and minds a busy host less.
     cpus = cpus or (1 if kernel is NATIVE else Machine.cpus)
     main = Machine(
         Driver(driver), cpus, memory, icount, kernel=kernel, nodes=tuple(nodes), pmem=pmem
