@@ -71,6 +71,7 @@ class _CollectionWriter:
                 "guest": _guest(item),
                 "timeout": _timeout(item),
                 "long": item.get_closest_marker("long") is not None,
+                "quick": item.get_closest_marker("quick") is not None,
                 "debug": item.get_closest_marker("debug") is not None,
             }
             for item in session.items

@@ -77,7 +77,7 @@ def run(
             if (
                 any(part in test["name"] for part in ((text,) if text else kernel.sample))
                 and test["long"] == long
-                and (kernel is DEBUG or not test["debug"])
+                and not test["quick" if kernel is DEBUG else "debug"]
             ):
                 folder = Path(test["name"].partition("::")[0]).parent
                 guests = _guests(kernel, **{"driver": driver} | test["guest"])

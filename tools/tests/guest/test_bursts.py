@@ -16,7 +16,8 @@ from harness.bench.gate.workloads import Burst
 from harness.lab.networks import GUEST
 from harness.lab.waiting import SLOWNESS
 
-pytestmark = pytest.mark.guest(icount=True)
+# On the debug kernel a post takes a millisecond, so that no posts ever make a burst.
+pytestmark = [pytest.mark.guest(icount=True), pytest.mark.quick]
 
 #: What the manual allows a burst in microseconds: the wait for the timer, and its interrupt.
 MOST_ADDED = 20 + 5

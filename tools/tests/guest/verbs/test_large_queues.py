@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -23,7 +24,10 @@ ENTRIES = 1_000_000
 #: Some of the entries, which are given their own number as their ID.
 SAMPLES = range(ENTRIES - 1, 0, -9973)
 TICK = 0.002 * SLOWNESS
-MAX_DELAY = 0.002 * SLOWNESS
+#: Even without the driver, the debug kernel holds a task that allocates memory for up to 62 ms,
+#: once in every few thousand allocations.
+DEBUG_STALL = 0.07 if Path("/sys/kernel/debug/kmemleak").exists() else 0
+MAX_DELAY = 0.002 * SLOWNESS + DEBUG_STALL
 
 
 def resize_between_ticks(queue, work):
