@@ -2,6 +2,7 @@
 """Unpacks rxe-run, and checks after each test that it has left nothing behind."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -18,6 +19,13 @@ def unpacked():
     assert os.geteuid() != 0
     PREFIX.mkdir()
     subprocess.run(["tar", "-xf", "/run/job/rxe-run.tar.xz", "-C", PREFIX], check=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_signals():
+    """A background job or nohup ignores these, and rxe-run would pass that on to its command."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
