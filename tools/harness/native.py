@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Guests under rxe-run in place of QEMU. `boot/native.sh` is the other side."""
 
+import functools
 from pathlib import Path
 
 from harness import paths, rxe_run, sandbox
@@ -16,10 +17,15 @@ def can_be(machine: Machine) -> bool:
     return not (machine.icount or machine.nodes or machine.pmem)
 
 
+@functools.cache
+def _ruled_out() -> list[str]:
+    lines = (line.partition("#")[0].strip() for line in _RULED_OUT.read_text().splitlines())
+    return [line for line in lines if line]
+
+
 def rules_out(test: str) -> bool:
     """Whether the guest test of this name needs more than User-Mode Linux has."""
-    lines = (line.partition("#")[0].strip() for line in _RULED_OUT.read_text().splitlines())
-    return any(line in test for line in lines if line)
+    return any(line in test for line in _ruled_out())
 
 
 def command(machine: Machine, job: Path) -> list[str]:

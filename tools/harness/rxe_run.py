@@ -5,7 +5,7 @@ import functools
 import subprocess
 from pathlib import Path
 
-from harness import driver, paths, progress, sandbox, setup
+from harness import driver, paths, progress, sandbox
 from harness.errors import HarnessError
 from harness.kernels import NATIVE
 from harness.lock import locked
@@ -15,12 +15,6 @@ STAGED = "/out/rxe-run/staged"
 ARCHIVE = Path("build/rxe-run.tar.xz")
 
 _LOCK = paths.OUTPUT / "rxe-run.lock"
-
-
-def cargo(*arguments: str) -> list[str]:
-    """The command that runs cargo on the program."""
-    setup.PACKAGES.ensure()
-    return sandbox.command(["env", "--chdir=rxe-run", "cargo", *arguments], network=True)
 
 
 @functools.cache

@@ -32,8 +32,9 @@ const NO_MEMORY: &str = "it has run out of memory: raise --memory";
 
 /// `messages` are the last lines that the kernel printed.
 pub fn cause_of_end(messages: &[String], status: Option<WaitStatus>) -> String {
+    let panic = messages.iter().find(|line| line.contains("Kernel panic"));
     match status {
-        Some(WaitStatus::Signaled(_, Signal::SIGKILL, _)) if !has_panicked(messages) => {
+        Some(WaitStatus::Signaled(_, Signal::SIGKILL, _)) if panic.is_none() => {
             return "it was killed; if the host is out of memory, lower --memory".into()
         }
         Some(WaitStatus::Signaled(_, Signal::SIGXFSZ, _)) => {
@@ -42,7 +43,6 @@ pub fn cause_of_end(messages: &[String], status: Option<WaitStatus>) -> String {
         _ => {}
     }
     // After a panic, only the panic's own line tells the cause.
-    let panic = messages.iter().find(|line| line.contains("Kernel panic"));
     let evidence = panic.map_or(messages, std::slice::from_ref);
     let printed = |text: &str| evidence.iter().any(|line| line.contains(text));
     if let Some((_, cause)) = CAUSES.iter().find(|(text, _)| printed(text)) {
@@ -54,8 +54,4 @@ pub fn cause_of_end(messages: &[String], status: Option<WaitStatus>) -> String {
         _ => String::new(),
     };
     format!("{signal}its last message was {last:?}; --kernel-log FILE keeps them all")
-}
-
-fn has_panicked(messages: &[String]) -> bool {
-    messages.iter().any(|line| line.contains("Kernel panic"))
 }

@@ -2,25 +2,19 @@
 """The cargo workspace's tests: the protocol core and its simulator."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from harness import sandbox, setup
+from harness import workspace
 from harness.suites.capture import capture
 from harness.suites.result import Result
 
 _VERDICT = re.compile(r"^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED)$", re.MULTILINE)
 
 
-def command(*arguments: str) -> list[str]:
-    """The command that runs cargo on the workspace."""
-    setup.PACKAGES.ensure()
-    # Cargo looks for its configuration from the working folder upward.
-    return sandbox.command(["env", "--chdir=tools", "cargo", *arguments], network=True)
-
-
-def run(text: str, cargo: Callable[..., list[str]] = command) -> Iterator[Result]:
-    """Runs the tests whose names contain `text`, in the workspace that `cargo` works on."""
-    test = cargo("test", "--locked", "--workspace", "--no-fail-fast", "--", "--", text)
+def run(text: str, folder: str = "tools", *options: str) -> Iterator[Result]:
+    """Runs the tests whose names contain `text`, in the workspace in `folder`."""
+    options += ("--locked", "--workspace", "--no-fail-fast")
+    test = workspace.cargo(folder, "test", *options, "--", "--", text)
     succeeded, output = capture(test)
     results = [
         Result(name, None if verdict == "ok" else _report(name, output))

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import driver, library, paths, rxe_run, sandbox, setup
+from harness import driver, library, paths, sandbox, setup, workspace
 from harness.errors import HarnessError
 from harness.lock import locked
-from harness.suites import cargo, layers, panics
+from harness.suites import layers, panics
 from harness.suites.capture import capture
 from harness.suites.result import Result
 
@@ -26,8 +26,8 @@ def run(text: str) -> Iterator[Result]:
         "layers": lambda: layers.check(paths.CHECKOUT / _DRIVER),
         "no-panics": _no_panics,
         "clippy-module": _clippy_module,
-        "clippy-workspace": lambda: _clippy(cargo.command),
-        "clippy-rxe-run": lambda: _clippy(rxe_run.cargo),
+        "clippy-workspace": lambda: _clippy("tools"),
+        "clippy-rxe-run": lambda: _clippy("rxe-run"),
         "clippy-librxedv": lambda: _complaints(
             library.make("librxedv-clippy", "RUSTC=clippy-driver", "RUSTFLAGS=-Dwarnings")
         ),
@@ -120,6 +120,6 @@ def _clippy_module() -> str | None:
     return None if succeeded and not re.search(r"(?im)(^|: )warning:", output) else output
 
 
-def _clippy(workspace: Callable[..., list[str]]) -> str | None:
+def _clippy(folder: str) -> str | None:
     options = ("--locked", "--workspace", "--all-targets")
-    return _complaints(workspace("clippy", *options, "--", "-Dwarnings"))
+    return _complaints(workspace.cargo(folder, "clippy", *options, "--", "-Dwarnings"))

@@ -27,7 +27,7 @@ _RDMA_CORE = "upstream/test_rdma_core.py"
 
 def run(text: str) -> Iterator[Result]:
     """Runs the tests whose names contain `text`."""
-    yield from cargo.run(text, lambda *words: rxe_run.cargo(words[0], "--release", *words[1:]))
+    yield from cargo.run(text, "rxe-run", "--release")
     yield from _run_pytest(text)
     if text in _RDMA_CORE:
         yield from guests.run("", Driver.RUST, _RDMA_CORE, kernel=NATIVE)
