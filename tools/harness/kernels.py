@@ -56,9 +56,9 @@ DEBUG = Kernel(
     images=paths.IMAGES / "debug",
     build_folder="/kernel/debug",
     variables=("LLVM=1",),
-    # KASAN would report only its first finding.
+    # KASAN would report only its first finding. The kernel's own time limits grow with ours.
     options="kasan_multi_shot sysctl.kernel.hung_task_timeout_secs=240"
-    " rcupdate.rcu_cpu_stall_timeout=120",
+    " rcupdate.rcu_cpu_stall_timeout=120 sysctl.net.core.netdev_unregister_timeout_secs=40",
     slowness=4,
 )
 

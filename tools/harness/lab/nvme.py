@@ -75,7 +75,8 @@ def connected(host: Host, address: str, *options: str) -> Iterator[str]:
     try:
         yield block_device(host)
         if _recoveries(host) != before:
-            raise ProgramError("The host had to reconnect")
+            log = host.shell("dmesg | tail -40", "rdma statistic show")
+            raise ProgramError(f"The host had to reconnect:\n{log}")
     finally:
         disconnect(host)
 

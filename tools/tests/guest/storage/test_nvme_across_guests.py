@@ -26,7 +26,8 @@ def ext4(node, disk):
 
 
 @pytest.mark.guest(peer="c")
-@pytest.mark.parametrize("role", ["host", "target"])
+# As the host, the C driver fails at its first ACK timeout, which a debug kernel is slow enough for.
+@pytest.mark.parametrize("role", ["host", pytest.param("target", marks=pytest.mark.quick)])
 def test_against_the_c_driver(two_guests, role):
     host, target = two_guests if role == "host" else reversed(two_guests)
     with nvme.target(target), nvme.connected(host, target.ipv4) as disk:
