@@ -58,7 +58,8 @@ DEBUG = Kernel(
     variables=("LLVM=1",),
     # KASAN would report only its first finding. The kernel's own time limits grow with ours.
     options="kasan_multi_shot sysctl.kernel.hung_task_timeout_secs=240"
-    " rcupdate.rcu_cpu_stall_timeout=120 sysctl.net.core.netdev_unregister_timeout_secs=40",
+    " rcupdate.rcu_cpu_stall_timeout=120 sysctl.net.core.netdev_unregister_timeout_secs=40"
+    " nvme_core.io_timeout=120",
     slowness=4,
 )
 
