@@ -17,6 +17,7 @@ _METHODS = {
     Method.PERFTEST: traffic.perftest,
     Method.BESIDE_BULK: traffic.beside_bulk,
     Method.MANY_QPS: traffic.many_qps,
+    Method.POLLED: traffic.polled,
     Method.FIO: traffic.fio,
     Method.QP_MEMORY: objects.qp_memory,
     Method.REGISTRATION: objects.registration,

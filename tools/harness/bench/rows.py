@@ -40,6 +40,8 @@ class Method(enum.Enum):
     BESIDE_BULK = enum.auto()
     #: Each message goes over the next connection.
     MANY_QPS = enum.auto()
+    #: From a post until the program, spinning on the memory, sees the data.
+    POLLED = enum.auto()
     FIO = enum.auto()
     QP_MEMORY = enum.auto()
     REGISTRATION = enum.auto()
@@ -66,14 +68,16 @@ class Row:
     wall: bool = False
     #: Whether QPs keep the express doorbell. Only this driver can do without.
     express: bool = True
+    #: Whether both ends register their memory for on-demand paging.
+    on_demand: bool = False
     #: The figure is the median of so many. Whatever else the kernel does can spoil a short run.
     runs: int = 1
 
     @property
     def has_tcp(self) -> bool:
         """Whether TCP has the operation."""
-        plain = self.qps == 1 and self.express and self.method is Method.PERFTEST
-        return plain and self.verb == "send"
+        plain = self.qps == 1 and self.express and not self.on_demand
+        return plain and self.method is Method.PERFTEST and self.verb == "send"
 
 
 def _bulk(name: str, verb: str, size: int, qps: int = 1) -> Row:
@@ -88,11 +92,14 @@ _WIRE = replace(_SEND, name="send-64k-wire", network=Network.WIRE, runs=1)
 HEADLINE = (
     _SEND,
     _READ,
+    replace(_SEND, name="send-64k-on-demand", on_demand=True),
+    replace(_READ, name="read-64k-on-demand", on_demand=True),
     replace(_SEND, name="send-64k-mtu9000", mtu=9000),
     replace(_READ, name="read-64k-mtu9000", mtu=9000),
     Row("send-64-rate", Metric.RATE, "send", 64, 10000, runs=3),
     Row("send-64-latency", Metric.LATENCY, "send", 64, 1000),
     Row("read-64-latency", Metric.LATENCY, "read", 64, 1000),
+    Row("write-64-latency-polled", Metric.LATENCY, "write", 64, 201, method=Method.POLLED),
     Row("send-64-latency-no-express", Metric.LATENCY, "send", 64, 1000, express=False),
     Row("read-64-latency-no-express", Metric.LATENCY, "read", 64, 1000, express=False),
     Row("send-1m-loopback", Metric.BANDWIDTH, "send", MIB, 40, Network.LOOPBACK),

@@ -14,6 +14,8 @@ from harness import guest, paths, sandbox
 from harness.bench import report, rxe_run
 from harness.bench.gate import runner as gate_runner
 from harness.bench.gate.rows import ROWS as GATE_ROWS
+from harness.bench.real_cpu import runner as real_runner
+from harness.bench.real_cpu.rows import ROWS as REAL_ROWS
 from harness.bench.rows import HEADLINE, ROWS, USUAL, Row
 from harness.driver import Driver
 from harness.errors import HarnessError
@@ -28,13 +30,16 @@ def run(text: str, drivers: Sequence[Driver], *, tcp: bool) -> int:
     """Measures the rows whose names contain `text`. Returns 1 if one of the gate's is behind."""
     rows = [row for row in ROWS if text in row.name] if text else list(USUAL)
     gate = [row for row in GATE_ROWS if text in row.name]
+    real = [row for row in REAL_ROWS if text in row.name]
     native = [row for row in rxe_run.ROWS if text in row.name and Driver.RUST in drivers]
-    if not rows and not gate and not native:
+    if not (rows or gate or real or native):
         names = [row.name for row in ROWS] + [row.name for row in GATE_ROWS]
-        names += [row.name for row in rxe_run.ROWS]
+        names += [row.name for row in REAL_ROWS] + [row.name for row in rxe_run.ROWS]
         raise HarnessError(f"No row matches {text!r}. The rows: {' '.join(names)}")
     if rows:
         _compare(rows, drivers, tcp=tcp, usual=not text)
+    if real:
+        real_runner.run(real, drivers)
     if native:
         rxe_run.run(native)
     return 1 if gate and not gate_runner.run(gate, drivers, tcp=tcp) else 0

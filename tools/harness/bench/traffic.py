@@ -6,8 +6,11 @@ import json
 import math
 import re
 import time
+from dataclasses import asdict
 from pathlib import Path
 
+from harness.bench import programs
+from harness.bench.gate.workloads import Burst
 from harness.bench.rows import KIB, Metric, Row
 from harness.lab import nvme
 from harness.lab.networks import GUEST, Pair
@@ -44,6 +47,7 @@ def _column(row: Row, nodes: Pair, column: int) -> float:
     # On one CPU the time spent polling would be counted as work. WRITE has no events.
     options += [] if row.verb == "write" else ["--events"]
     options += ["-q", row.qps] if row.qps > 1 else []
+    options += ["--odp"] if row.on_demand else []
     program = f"ib_{row.verb}_{'lat' if row.metric is Metric.LATENCY else 'bw'}"
     server, client = nodes
     prefix = [] if row.express else _without_express()
@@ -81,6 +85,14 @@ def many_qps(row: Row, nodes: Pair) -> float:
     ends = (word for node in nodes for word in (node.device, node.gid_index()))
     sizes = row.qps, row.size, row.qps * row.messages
     return float(GUEST.run(program, *ends, *sizes, timeout=_SECONDS)) * 1e-3
+
+
+def polled(row: Row, nodes: Pair) -> float:
+    """The median time until the data of a lone WRITE can be seen."""
+    burst = Burst(posts=1, size=row.size, rounds=row.messages)
+    settings = programs.environment(programs.prepare(nodes) | asdict(burst) | {"impair": ""})
+    output = GUEST.run("env", *settings, programs.compile_here(Burst.sources), timeout=_SECONDS)
+    return _figure(r'"duration": ([\d.]+)', output)
 
 
 def fio(row: Row, nodes: Pair) -> float:

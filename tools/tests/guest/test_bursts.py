@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.bench.gate import measure
+from harness.bench import programs
 from harness.bench.gate.workloads import Burst
 from harness.lab.networks import GUEST
 from harness.lab.waiting import SLOWNESS
@@ -27,16 +27,14 @@ TICK = time.clock_getres(CLOCK_MONOTONIC_COARSE) * 1e6
 
 
 @pytest.fixture(scope="module")
-def timed(pair, tmp_path_factory):
+def timed(pair):
     """Gives microseconds: by default, those within which nine bursts in ten have arrived."""
-    program = tmp_path_factory.mktemp("burst") / "burst"
-    sources = (Path(measure.__file__).with_name("programs") / name for name in Burst.sources)
-    GUEST.run("gcc", "-o", program, *sources, "-libverbs")
-    nodes = measure.prepare(pair) | {"impair": ""}
+    program = programs.compile_here(Burst.sources)
+    nodes = programs.prepare(pair) | {"impair": ""}
     switch = Path("/sys/class/infiniband", pair.a.device, "doorbell_batching")
 
     def run(burst, *prefix, batching=True, figure="ninth_decile"):
-        settings = (f"{name.upper()}={value}" for name, value in (nodes | asdict(burst)).items())
+        settings = programs.environment(nodes | asdict(burst))
         if not batching:
             switch.write_text("0")
         try:

@@ -10,12 +10,13 @@ import math
 from dataclasses import asdict
 from itertools import groupby
 
+from harness.bench import programs
 from harness.bench.gate.rows import ROWS, Metric, Row
 from harness.bench.gate.verdict import Outcome
-from harness.bench.gate.workloads import PATH_MTU, Transfer, program_name
+from harness.bench.gate.workloads import PATH_MTU, Transfer
 from harness.bench.rows import Network
 from harness.lab import networks
-from harness.lab.networks import GUEST, Pair
+from harness.lab.networks import GUEST
 from harness.lab.process import ProgramError
 
 #: The ports of the bridge that lead to the responder and to the requester.
@@ -23,23 +24,6 @@ _OUT, _BACK = "pb", "pa"
 #: What a program may take beyond its work, to connect and to end. It is generous because the
 #: instruction clock leaps ahead while the guest waits for its disk.
 _SPARE_SECONDS = 3600
-
-
-def prepare(nodes: Pair) -> dict[str, object]:
-    """Keeps each row from affecting the next. Returns the settings that name the nodes."""
-    settings: dict[str, object] = {}
-    for end, node, peer in (("near", nodes.a, nodes.b), ("far", nodes.b, nodes.a)):
-        # Loss must not make a neighbour unreachable, nor may TCP remember an earlier path.
-        mac = peer.run("cat", f"/sys/class/net/{peer.netdev}/address").strip()
-        node.ip(f"neighbour replace {peer.ipv4} lladdr {mac} dev {node.netdev} nud permanent")
-        node.shell("echo 1 >/proc/sys/net/ipv4/tcp_no_metrics_save")
-        settings |= {
-            f"{end}_device": node.device,
-            f"{end}_gid_index": node.gid_index(),
-            f"{end}_address": node.ipv4,
-            f"{end}_namespace": f"/run/netns/{node.namespace}",
-        }
-    return settings
 
 
 def _packets_per_packet(workload: Transfer, messages: int) -> float:
@@ -54,7 +38,7 @@ def _measure(row: Row, program: str, nodes: dict[str, object]) -> Outcome:
     rules = {port: rule for port, rule in ((_OUT, row.route.out), (_BACK, row.route.back)) if rule}
     impair = " && ".join(f"tc qdisc add dev {port} root {rule}" for port, rule in rules.items())
     settings = nodes | asdict(row.workload) | {"impair": impair}
-    environment = (f"{name.upper()}={value}" for name, value in settings.items())
+    environment = programs.environment(settings)
     seconds = row.workload.seconds + _SPARE_SECONDS
     printed = json.loads(GUEST.run("env", *environment, program, timeout=seconds))
 
@@ -71,7 +55,7 @@ def _measure(row: Row, program: str, nodes: dict[str, object]) -> Outcome:
 
 def _report(subject: str, row: Row, nodes: dict[str, object]) -> bool:
     """Measures `row` and prints the outcome. Returns whether the guest is fit for another."""
-    program = f"/run/job/{program_name(row.workload.sources_for(subject))}"
+    program = f"/run/job/{programs.name(row.workload.sources_for(subject))}"
     try:
         print(json.dumps(asdict(_measure(row, program, nodes))), flush=True)
     except ProgramError as error:
@@ -91,7 +75,7 @@ def _main() -> None:
 
     for index, (network, group) in enumerate(groupby(runs, lambda run: run[1].network)):
         with networks.pair() if network is Network.VETH else networks.bridged_pair() as nodes:
-            settings = prepare(nodes)
+            settings = programs.prepare(nodes)
             if index == 0:
                 print("ready", flush=True)
             if not all(_report(subject, row, settings) for subject, row in group):

@@ -14,7 +14,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from harness import guest, paths, progress
-from harness.bench.gate import build, report
+from harness.bench import build
+from harness.bench.gate import report
 from harness.bench.gate.rows import Row
 from harness.bench.gate.verdict import Outcome, Verdict
 from harness.driver import Driver

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The kinds of work that a row can do.
 
-Each is a program in `programs`, which finds the fields in its environment, in capitals.
+Each is a program in `bench/programs`, which finds the fields in its environment, in capitals.
 """
 
 from dataclasses import dataclass
@@ -9,13 +9,8 @@ from typing import ClassVar, Literal
 
 from harness.bench.rows import KIB
 
-#: That of `programs/ends.c`: the largest that fits an MTU of 1500.
+#: The largest that fits an MTU of 1500.
 PATH_MTU = 1024
-
-
-def program_name(sources: tuple[str, ...]) -> str:
-    """The name of the program that is built from `sources`."""
-    return "-".join(source.removesuffix(".c") for source in sources)
 
 
 @dataclass(frozen=True, kw_only=True)

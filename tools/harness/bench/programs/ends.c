@@ -19,11 +19,14 @@ static struct end open_end(const char *name, int gid_index, int slots)
 	struct end end = { .gid_index = gid_index };
 	struct ibv_comp_channel *channel;
 	struct ibv_context *context;
+	struct ibv_port_attr port;
 
 	while (*device && strcmp(ibv_get_device_name(*device), name))
 		device++;
 	MUST(*device && (context = ibv_open_device(*device)) && (end.pd = ibv_alloc_pd(context)));
 	MUST(!ibv_query_gid(context, 1, gid_index, &end.gid));
+	MUST(!ibv_query_port(context, 1, &port));
+	end.mtu = port.active_mtu;
 	MUST(channel = ibv_create_comp_channel(context));
 	MUST(end.cq = ibv_create_cq(context, slots, NULL, channel, 0));
 	MUST(!ibv_req_notify_cq(end.cq, 0));
@@ -77,7 +80,7 @@ void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, int min_rnr_timer)
 	const struct end *from = qp->pd == near.pd ? &near : &far;
 	const struct end *to = from == &near ? &far : &near;
 	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_RTR, .path_mtu = IBV_MTU_1024, .dest_qp_num = peer->qp_num,
+		.qp_state = IBV_QPS_RTR, .path_mtu = from->mtu, .dest_qp_num = peer->qp_num,
 		.max_rd_atomic = READS, .max_dest_rd_atomic = READS, .min_rnr_timer = min_rnr_timer,
 		.timeout = setting("TIMEOUT"), .retry_cnt = 7, .rnr_retry = 7,
 		.ah_attr = {

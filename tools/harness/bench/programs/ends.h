@@ -13,6 +13,7 @@ struct end {
 	struct ibv_mr *mr;
 	union ibv_gid gid;
 	int gid_index;
+	enum ibv_mtu mtu;
 };
 
 /* The requester's end, and the responder's. */

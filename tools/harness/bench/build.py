@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Compiles the gate's programs on the host, where that is far quicker than in a guest."""
+"""Compiles the benchmark's programs on the host, where that is far quicker than in a guest."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from harness import sandbox, setup
-from harness.bench.gate.workloads import program_name
+from harness.bench.programs import name as program_name
 from harness.errors import HarnessError
 from harness.suites.capture import capture
 
-_SOURCES = "tools/harness/bench/gate/programs"
+_SOURCES = "tools/harness/bench/programs"
 
 
 def programs(wanted: Iterable[tuple[str, ...]], folder: Path) -> None:
@@ -20,4 +20,4 @@ def programs(wanted: Iterable[tuple[str, ...]], folder: Path) -> None:
         gcc += [*(f"{_SOURCES}/{source}" for source in sources), "-libverbs"]
         built, output = capture(sandbox.command(gcc, mounts={"/run/job": folder}))
         if not built:
-            raise HarnessError(f"A program of the gate did not build:\n{output}")
+            raise HarnessError(f"A program of the benchmark did not build:\n{output}")

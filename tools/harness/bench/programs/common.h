@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What every program of the gate needs. A program takes its settings from the environment, and
- * prints one JSON object: its figures, and a "failure" if the work went wrong.
+ * What every program needs. A program takes its settings from the environment. Those of the gate
+ * print one JSON object: their figures, and a "failure" if the work went wrong.
  */
 #ifndef COMMON_H
 #define COMMON_H
