@@ -233,27 +233,15 @@ impl QpTable {
 }
 
 impl Qp {
-    /// Queues `datagrams` for `half`, and runs its task in `context` or else on an engine.
+    /// Gives `datagrams` to `half`, and runs its task in `context` or else on an engine.
     #[inline]
     fn receive(this: &Arc<Self>, half: Half, datagrams: Datagrams, context: Option<Context>) {
-        let rx_queue = match half {
-            Half::Requester => &this.requester.rx_queue,
+        match half {
+            Half::Requester => this.requester.receive(this, datagrams, context),
             Half::Responder => {
                 this.shared.note_request();
-                &this.responder.rx_queue
+                this.responder.receive(this, datagrams, context);
             }
-        };
-        if let Err(datagrams) = rx_queue.push(datagrams) {
-            return this.count(Counter::DropBacklog, datagrams.count().into());
-        }
-        // Completions on two CQs have no order, so with two the halves stay independent.
-        if half == Half::Requester && Arc::ptr_eq(&this.send_cq, &this.receive_cq) {
-            this.shared.rx_order.note_arrival();
-        }
-        match (context, half) {
-            (None, _) => Self::schedule(this, half),
-            (Some(context), Half::Requester) => this.requester.run(this, context),
-            (Some(context), Half::Responder) => this.responder.run(this, context),
         }
     }
 }

@@ -5,7 +5,13 @@
 use kernel::{
     new_spinlock_irq,
     prelude::*,
-    sync::SpinLockIrq, //
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        SpinLockIrq, //
+    },
 };
 use rdma_kernel::net::{
     DatagramQueue,
@@ -29,11 +35,17 @@ struct Waiting {
 pub(super) struct RxQueue {
     #[pin]
     waiting: SpinLockIrq<Waiting>,
+    /// Whether the queue has batches, for reading without the lock. A run that misses a new one is
+    /// followed by another, since whoever adds it then tries for the run lock.
+    occupied: Atomic<bool>,
 }
 
 impl RxQueue {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { waiting <- new_spinlock_irq!(Waiting::default()) })
+        pin_init!(Self {
+            waiting <- new_spinlock_irq!(Waiting::default()),
+            occupied: Atomic::new(false),
+        })
     }
 
     /// Adds `datagrams`, or gives them back if the queue is full or not open.
@@ -45,19 +57,25 @@ impl RxQueue {
         }
         waiting.footprint = waiting.footprint.saturating_add(datagrams.truesize());
         waiting.queue.push_back(datagrams);
+        self.occupied.store(true, Relaxed);
         Ok(())
     }
 
     /// Takes all that waits.
     #[inline]
     pub(super) fn take(&self) -> DatagramQueue {
+        if self.is_empty() {
+            return DatagramQueue::default();
+        }
         let mut waiting = self.waiting.lock();
+        self.occupied.store(false, Relaxed);
         waiting.footprint = 0;
         core::mem::take(&mut waiting.queue)
     }
 
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.waiting.lock().queue.is_empty()
+        !self.occupied.load(Relaxed)
     }
 
     pub(super) fn set_open(&self, open: bool) {

@@ -134,7 +134,7 @@ impl RxOrder {
         }
     }
 
-    /// Counts a batch that is in the requester's RX queue by now. A run of the requester must
+    /// Counts a batch that the requester has, or has in its RX queue. A run of the requester must
     /// follow.
     #[inline]
     pub(super) fn note_arrival(&self) {

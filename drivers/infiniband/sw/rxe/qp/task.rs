@@ -11,7 +11,10 @@ use kernel::{
     sync::Arc, //
 };
 use rdma_kernel::{
-    net::TxQueueLimit,
+    net::{
+        Datagrams,
+        TxQueueLimit, //
+    },
     sync::{
         RunLock,
         RunLockGuard, //
@@ -155,6 +158,45 @@ impl<R: Role> Task<R> {
             qp.count(Counter::DeferredToEngine, 1);
         }
         Qp::schedule(qp, R::HALF);
+    }
+
+    /// Gives the task `datagrams`, and runs it in `context` or else on an engine.
+    #[inline]
+    pub(super) fn receive(&self, qp: &Arc<Qp>, datagrams: Datagrams, context: Option<Context>) {
+        // Completions on two CQs have no order, so with two the halves stay independent.
+        let note_arrival = || {
+            if R::HALF == Half::Requester && Arc::ptr_eq(&qp.send_cq, &qp.receive_cq) {
+                qp.shared.rx_order.note_arrival();
+            }
+        };
+        let may_run = context.is_some_and(|context| context.budget() != 0);
+        let mut guard = may_run.then(|| self.state.try_lock()).flatten();
+        match guard.as_mut().and_then(|guard| guard.as_deref_mut()) {
+            // Nothing waits that it could overtake, so it need not pass through the RX queue.
+            Some(state) if !self.has_packets(state) => {
+                note_arrival();
+                let rx_order = &qp.shared.rx_order;
+                state
+                    .backlog
+                    .refill(|| rx_order.take(R::HALF, &self.rx_queue));
+                state.backlog.push_front(datagrams);
+            }
+            _ => match self.rx_queue.push(datagrams) {
+                Ok(()) => note_arrival(),
+                Err(datagrams) => qp.count(Counter::DropBacklog, datagrams.count().into()),
+            },
+        }
+        let Some(context) = context else {
+            return Qp::schedule(qp, R::HALF);
+        };
+        let budget = context.budget();
+        let run = |state: &mut _| TaskContext::run(qp, self, state, context, budget);
+        let left = guard.map_or(Some(budget), |guard| {
+            Self::run_and_unlock(guard, budget, run)
+        });
+        if let Some(left) = left {
+            self.run_with_budget(qp, context, left);
+        }
     }
 
     /// Like [`Self::run`], but calls `first(state, budget)` under the run lock instead of the first
