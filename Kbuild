@@ -7,7 +7,7 @@ rxe := drivers/infiniband/sw/rxe
 
 obj-$(if $(KBUILD_EXTMOD),m,$(CONFIG_RDMA_RXE_RUST)) += rdma_rxe.o
 
-helpers := $(addprefix rust/helpers/,base.o net.o rdma.o trace.o)
+helpers := $(addprefix rust/helpers/,base.o net.o rdma.o simd.o trace.o)
 rdma_rxe-y := rust/bindings/lib.o rust/lib.o $(rxe)/proto/lib.o $(rxe)/rxe.o $(helpers)
 
 ccflags-y := -I$(src)/include

@@ -36,6 +36,7 @@ pub mod random;
 pub mod rdma;
 pub mod shared;
 pub mod shared_slice;
+pub mod simd;
 pub mod sync;
 pub mod time;
 pub mod trace;

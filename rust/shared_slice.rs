@@ -23,27 +23,7 @@ use kernel::{
 ///
 /// Both sides must be valid for `len` bytes, and must not overlap.
 #[inline(always)]
-unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
-    // On x86 CPUs without FSRM (fast short `rep movsb`), the kernel's `memcpy` is a loop of word
-    // moves. For a packet's payload `rep movsq` is faster, and `copy_to_user` uses a string move
-    // too.
-    #[cfg(all(CONFIG_X86_64, not(CONFIG_KASAN)))]
-    if len >= 256 {
-        // SAFETY: This moves the whole words, and then the last eight bytes. The kernel keeps the
-        // direction flag clear.
-        return unsafe {
-            core::arch::asm!(
-                "rep movsq",
-                "mov -8(%rsi,{rest}), %rcx",
-                "mov %rcx, -8(%rdi,{rest})",
-                rest = in(reg) len % 8,
-                inout("rcx") len / 8 => _,
-                inout("rdi") to => _,
-                inout("rsi") from => _,
-                options(att_syntax, nostack, preserves_flags),
-            )
-        };
-    }
+pub(crate) unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
     // SAFETY: Guaranteed by the caller.
     unsafe { bindings::memcpy(to.cast(), from.cast(), len) };
 }
@@ -81,6 +61,26 @@ impl<'a> SharedSlice<'a> {
     #[inline]
     pub fn size(&self) -> usize {
         self.len
+    }
+
+    #[inline]
+    pub(crate) fn as_ptr(&self) -> *const u8 {
+        self.start
+    }
+
+    #[inline]
+    pub(crate) fn as_mut_ptr(&self) -> Option<*mut u8> {
+        self.writable.then_some(self.start)
+    }
+
+    /// Returns the first `len` bytes, or all if there are fewer.
+    #[inline]
+    pub fn limit(self, len: usize) -> Self {
+        // INVARIANT: The result is a part of `self`.
+        Self {
+            len: self.len.min(len),
+            ..self
+        }
     }
 
     /// Returns the bytes from `offset` on, unless there are none.

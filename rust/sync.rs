@@ -3,6 +3,7 @@
 //! Synchronisation that the packet path can use without spinning or sleeping.
 
 mod drainable;
+mod per_cpu;
 mod run_lock;
 mod table;
 mod word;

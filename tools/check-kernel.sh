@@ -24,7 +24,7 @@ config() { sed -n "s/^CONFIG_$1=//p" "$kdir/include/config/auto.conf" | tr -d '"
 	refuse "Linux $release was built without Rust" "Use a kernel with CONFIG_RUST=y; $stock"
 
 missing=
-for option in MODULES 64BIT MMU INET IPV6 NETFILTER NET_UDP_TUNNEL CRC32 \
+for option in MODULES 64BIT MMU MMU_NOTIFIER INET IPV6 NETFILTER NET_UDP_TUNNEL CRC32 \
 	INFINIBAND INFINIBAND_USER_ACCESS INFINIBAND_USER_MEM INFINIBAND_VIRT_DMA; do
 	[[ $(config $option) ]] || missing+=" CONFIG_$option"
 done

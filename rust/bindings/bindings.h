@@ -24,12 +24,14 @@
 #include "../helpers/base.c"
 #include "../helpers/net.c"
 #include "../helpers/rdma.c"
+#include "../helpers/simd.c"
 
 /* Macros that bindgen cannot evaluate. */
 const gfp_t RDMA_HELPER_GFP_PACKET = GFP_ATOMIC | __GFP_NOWARN;
 const gfp_t RDMA_HELPER_GFP_PAGES = GFP_ATOMIC | __GFP_NOWARN | __GFP_NOMEMALLOC |
 				    __GFP_COMP | __GFP_ZERO;
 const gfp_t RDMA_HELPER_XA_FLAGS = XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT | XA_FLAGS_LOCK_IRQ;
+const gfp_t RDMA_HELPER_XA_PLAIN_FLAGS = XA_FLAGS_ACCOUNT | XA_FLAGS_LOCK_IRQ;
 const size_t RDMA_HELPER_LINK_HEADROOM = LL_MAX_HEADER;
 const xa_mark_t RDMA_HELPER_XA_PRESENT = XA_PRESENT;
 const xa_mark_t RDMA_HELPER_XA_MARK = XA_MARK_1;

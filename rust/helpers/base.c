@@ -5,6 +5,8 @@
 #include <linux/gfp.h>
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/percpu.h>
 #include <linux/scatterlist.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -50,6 +52,31 @@ bool rdma_helper_cpu_online(unsigned int cpu)
 	return cpu_online(cpu);
 }
 
+bool rdma_helper_cpu_possible(unsigned int cpu)
+{
+	return cpu_possible(cpu);
+}
+
+unsigned long rdma_helper_alloc_percpu(size_t size, size_t align)
+{
+	return (unsigned long __force)__alloc_percpu_gfp(size, align, GFP_KERNEL_ACCOUNT);
+}
+
+void rdma_helper_free_percpu(unsigned long base)
+{
+	free_percpu((void __percpu __force *)base);
+}
+
+void *rdma_helper_raw_cpu_ptr(unsigned long base)
+{
+	return raw_cpu_ptr((char __percpu __force *)base);
+}
+
+void *rdma_helper_per_cpu_ptr(unsigned long base, unsigned int cpu)
+{
+	return per_cpu_ptr((char __percpu __force *)base, cpu);
+}
+
 int rdma_helper_cpu_to_node(int cpu)
 {
 	return cpu_to_node(cpu);
@@ -68,6 +95,16 @@ void *rdma_helper_xa_store_irq(struct xarray *xa, unsigned long index, void *ent
 void *rdma_helper_xa_erase_irq(struct xarray *xa, unsigned long index)
 {
 	return xa_erase_irq(xa, index);
+}
+
+void *rdma_helper_xa_cmpxchg_irq(struct xarray *xa, unsigned long index, void *old, void *entry)
+{
+	return xa_cmpxchg_irq(xa, index, old, entry, GFP_KERNEL_ACCOUNT);
+}
+
+void rdma_helper_mmu_interval_set_seq(struct mmu_interval_notifier *notifier, unsigned long seq)
+{
+	mmu_interval_set_seq(notifier, seq);
 }
 
 void rdma_helper_get_page(struct page *page)

@@ -167,9 +167,9 @@ struct net *rdma_helper_skb_dst_dev_net_rcu(const struct sk_buff *skb)
 	return skb_dst_dev_net_rcu(skb);
 }
 
-void rdma_helper_skb_dst_set(struct sk_buff *skb, struct dst_entry *dst)
+void rdma_helper_skb_dst_set_noref(struct sk_buff *skb, struct dst_entry *dst)
 {
-	skb_dst_set(skb, dst);
+	skb_dst_set_noref(skb, dst);
 }
 
 void rdma_helper_skb_set_sender_cpu(struct sk_buff *skb, u32 cpu)
@@ -237,11 +237,6 @@ struct dst_entry *rdma_helper_dst_check(struct dst_entry *dst, u32 cookie)
 	return dst_check(dst, cookie);
 }
 
-struct dst_entry *rdma_helper_dst_clone(struct dst_entry *dst)
-{
-	return dst_clone(dst);
-}
-
 u32 rdma_helper_rt6_get_cookie(struct dst_entry *dst)
 {
 	return rt6_get_cookie(dst_rt6_info(dst));
@@ -286,4 +281,9 @@ void *rdma_helper_sk_user_data(struct sock *sk)
 int rdma_helper_sk_wmem_alloc_get(const struct sock *sk)
 {
 	return sk_wmem_alloc_get(sk);
+}
+
+void rdma_helper_sock_set_rcu_free(struct sock *sk)
+{
+	sock_set_flag(sk, SOCK_RCU_FREE);
 }

@@ -47,7 +47,8 @@ const LINEAR_EXTRA: usize = 32;
 ///
 /// `skb` has `HEADROOM` bytes before its data. `tailroom` is at most the free room after its linear
 /// data, and is zero once `chunks` is not. `chunks` counts its fragments and `chunk`, and is at
-/// most `MAX_SKB_FRAGS`. `bytes` counts the data of both, and is at most `MAX_PAYLOAD`.
+/// most `MAX_SKB_FRAGS`. `bytes` counts the data of both, and is at most `MAX_PAYLOAD`. Once
+/// the skb has been taken, `max_next` is zero.
 pub struct Batch<'a> {
     pool: &'a Pool,
     skb: Option<Skb>,
@@ -97,32 +98,45 @@ impl<'a> Batch<'a> {
         len.wrapping_sub(1) < self.max_next
     }
 
-    /// Calls `fill` on `len` bytes, and adds them as a datagram if it succeeds. It must write them
-    /// all, because the pages are recycled and may hold an earlier packet's data.
+    /// Calls `fill` on room for at least one datagram of `len` bytes, and at most `wanted`. Adds as
+    /// many datagrams as `fill` returns, and returns that number. It must write all their bytes,
+    /// because the pages are recycled and may hold an earlier packet's data.
     ///
-    /// Fails if memory is short or the batch does not [accept](Self::accepts) the datagram.
+    /// Fails if memory is short or the batch does not [accept](Self::accepts) such a datagram.
     #[inline(always)]
-    pub fn push<E>(
+    pub fn push(
         &mut self,
         len: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Result<Result<(), E>, AllocError> {
+        wanted: u32,
+        fill: impl FnOnce(&mut [u8]) -> u16,
+    ) -> Result<u16, AllocError> {
         if !self.accepts(len) {
             return Err(AllocError);
         }
         if self.chunk.as_ref().is_none_or(|chunk| chunk.room() < len) && self.tailroom < len {
             self.grow(len).ok_or(AllocError)?;
         }
-        let filled = match &mut self.chunk {
-            Some(chunk) => chunk.append(len, fill),
-            None => self.append_linear(len, fill),
+        let most = if wanted > 1 {
+            self.fitting(len, wanted)
+        } else {
+            1
         };
-        if let Err(error) = filled.ok_or(AllocError)? {
-            return Ok(Err(error));
+        let size = |count: u16| len.wrapping_mul(count.into());
+        let mut filled = 0;
+        let fill = |bytes: &mut [u8]| {
+            filled = fill(bytes).min(most);
+            size(filled)
+        };
+        match &mut self.chunk {
+            Some(chunk) => chunk.append(size(most), fill),
+            None => self.append_linear(len, fill).ok_or(AllocError)?,
+        }
+        if filled == 0 {
+            return Ok(0);
         }
         self.gso_size = self.gso_size.max(len);
-        self.count = self.count.wrapping_add(1);
-        self.bytes = self.bytes.wrapping_add(len);
+        self.count = self.count.wrapping_add(filled);
+        self.bytes = self.bytes.wrapping_add(size(filled));
         let ended = len < self.gso_size
             || u32::from(self.count) == sys::UDP_MAX_SEGMENTS
             || self.chunks == sys::MAX_SKB_FRAGS;
@@ -131,15 +145,27 @@ impl<'a> Batch<'a> {
         } else {
             len.min(MAX_PAYLOAD.wrapping_sub(self.bytes))
         };
-        Ok(Ok(()))
+        Ok(filled)
     }
 
+    /// Returns how many of `wanted` datagrams can be added at once, given that one can.
+    #[inline]
+    fn fitting(&self, len: usize, wanted: u32) -> u16 {
+        let Some(chunk) = self.chunk.as_ref().filter(|_| len >= self.gso_size) else {
+            return 1;
+        };
+        let room = chunk.room().min(MAX_PAYLOAD.wrapping_sub(self.bytes));
+        let segments = sys::UDP_MAX_SEGMENTS.wrapping_sub(self.count.into());
+        let count = room.checked_div(len).unwrap_or(1);
+        count
+            .min(wanted.min(segments) as usize)
+            .try_into()
+            .unwrap_or(1)
+    }
+
+    /// Calls `fill` on `len` bytes of linear data, and keeps them unless it returns zero.
     #[inline(always)]
-    fn append_linear<E>(
-        &mut self,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Option<Result<(), E>> {
+    fn append_linear(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> usize) -> Option<()> {
         let (skb, left, size) = (
             self.skb.as_ref()?,
             self.tailroom.checked_sub(len)?,
@@ -149,12 +175,12 @@ impl<'a> Batch<'a> {
         // SAFETY: All the data so far is linear, and there is that much room after it.
         unsafe { start.write_bytes(0, len) };
         // SAFETY: The bytes are initialised, and nobody else has the skb.
-        let bytes = unsafe { slice::from_raw_parts_mut(start, len) };
-        Some(fill(bytes).map(|()| {
+        if fill(unsafe { slice::from_raw_parts_mut(start, len) }) != 0 {
             // SAFETY: There is that much room, and no fragment.
             unsafe { sys::skb_put(skb.as_raw(), size) };
             self.tailroom = left;
-        }))
+        }
+        Some(())
     }
 
     /// Makes room for `len` bytes.
@@ -195,11 +221,13 @@ impl<'a> Batch<'a> {
         self.gso_size
     }
 
-    /// Returns the batch as one IP packet of `flow`, marked for segmentation if it needs that.
+    /// Takes the datagrams as one IP packet of `flow`, marked for segmentation if it needs that.
     ///
     /// A single datagram gets a UDP checksum only if `checksum` is set. Segmentation always
     /// computes one.
-    pub(super) fn finish(mut self, flow: &Flow, checksum: bool) -> Option<Skb> {
+    pub(super) fn finish(&mut self, flow: &Flow, checksum: bool) -> Option<Skb> {
+        // INVARIANT: Nothing can be added any more.
+        self.max_next = 0;
         self.attach_chunk();
         let skb = self.skb.take().filter(|_| self.count != 0)?;
         let payload_len = u16::try_from(self.bytes).ok()?;
@@ -235,9 +263,13 @@ impl<'a> Batch<'a> {
         Some(skb)
     }
 
-    /// Turns the batch into received datagrams of `flow`, as if they had arrived on `interface`.
-    /// This bypasses the network stack.
-    pub fn into_local_datagrams(self, flow: &Flow, interface: NetDeviceId) -> Option<Datagrams> {
+    /// Takes the datagrams as received ones of `flow`, as if they had arrived on `interface`. This
+    /// bypasses the network stack, and the batch accepts no more.
+    pub fn take_local_datagrams(
+        &mut self,
+        flow: &Flow,
+        interface: NetDeviceId,
+    ) -> Option<Datagrams> {
         let (gso_size, payload_offset) = (
             self.gso_size.try_into().ok()?,
             flow.header_size().try_into().ok()?,

@@ -29,7 +29,7 @@ pub enum Arrival {
     Network(NetDeviceId),
     /// Through the loopback interface of the namespace with this cookie.
     Loopback(u64),
-    /// From [`super::Batch::into_local_datagrams`], without passing the stack, as if on this
+    /// From [`super::Batch::take_local_datagrams`], without passing the stack, as if on this
     /// interface.
     Local(NetDeviceId),
 }
@@ -115,7 +115,11 @@ impl Datagrams {
                 }
                 filled = filled.wrapping_add(len);
                 if filled >= gso_size {
-                    filled = filled.checked_rem(gso_size)?;
+                    // After GRO most pieces are one datagram, which needs no division.
+                    filled = filled.wrapping_sub(gso_size);
+                    if filled != 0 {
+                        filled = filled.checked_rem(gso_size)?;
+                    }
                     pieces = (filled != 0).into();
                 }
                 scattered |= left != 0 && filled != 0;

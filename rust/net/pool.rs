@@ -79,18 +79,16 @@ impl Chunk {
         self.size.wrapping_sub(self.used)
     }
 
-    /// Calls `fill` on the next `len` bytes, if there is room, and keeps them if that succeeds.
+    /// Calls `fill` on the next `len` bytes, if there is room. Keeps as many of them as it returns.
     #[inline(always)]
-    pub(super) fn append<E>(
-        &mut self,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Option<Result<(), E>> {
+    pub(super) fn append(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> usize) {
         // SAFETY: By the invariant, these bytes are initialised and ours alone.
         let room =
             unsafe { slice::from_raw_parts_mut(self.start.wrapping_add(self.used), self.room()) };
-        // INVARIANT: There was that much room.
-        Some(fill(room.get_mut(..len)?).map(|()| self.used = self.used.wrapping_add(len)))
+        if let Some(bytes) = room.get_mut(..len) {
+            // INVARIANT: There was that much room.
+            self.used = self.used.wrapping_add(fill(bytes).min(len));
+        }
     }
 
     /// Starts from the front again if nobody else has the pages.

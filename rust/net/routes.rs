@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A direct-mapped cache of the routes out of one interface. Any context, unless noted.
+//! Routes that are looked up once for each flow. Any context, unless noted.
+//!
+//! A route must be released before its namespace goes, which a sender may outlive. So the
+//! [`RouteCache`] of the interface holds the references. Each sender only remembers, in its
+//! [`RouteHints`], which of those routes its flow takes. Using a hint writes no shared memory.
 
 use core::{
     net::Ipv6Addr,
@@ -13,6 +17,11 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
+        atomic::{
+            Atomic,
+            Full,
+            Relaxed, //
+        },
         rcu,
         SpinLockIrq, //
     },
@@ -24,10 +33,18 @@ use super::{
     NetDevice, //
 };
 
-/// The number of routes that are cached.
-const SLOTS: usize = 32;
+/// The routes that a cache holds. Flows with one next hop share a route, but each CPU gets its own.
+const SLOTS: usize = 256;
+/// How many slots a route may take one of. With so many, routes hardly push each other out until
+/// half of all slots are in use.
+const WAYS: usize = 8;
+/// The hints of a sender that has many peers.
+const MANY_HINTS: usize = 32;
 
-/// All that the choice of a route can depend on.
+/// The last serial number that any cache has given out.
+static LAST_SERIAL: Atomic<u64> = Atomic::new(0);
+
+/// All that the choice of a route can depend on, besides the interface.
 #[derive(PartialEq, Eq)]
 struct RouteKey {
     addresses: (Ipv6Addr, Ipv6Addr),
@@ -37,37 +54,80 @@ struct RouteKey {
 
 /// # Invariants
 ///
-/// `entry` owns a reference.
-struct Route {
-    key: RouteKey,
-    entry: NonNull<sys::dst_entry>,
-    /// The cookie with which `dst_check` validates an IPv6 route.
-    cookie: u32,
-}
+/// The pointer owns a reference.
+struct Route(NonNull<sys::dst_entry>);
 
-// SAFETY: Any thread may use and release a route.
+// SAFETY: Any thread may release a route.
 unsafe impl Send for Route {}
 
 impl Drop for Route {
     fn drop(&mut self) {
         // SAFETY: `self` owns a reference.
-        unsafe { sys::dst_release(self.entry.as_ptr()) };
+        unsafe { sys::dst_release(self.0.as_ptr()) };
     }
 }
 
-#[pin_data]
-#[repr(align(64))]
-struct Slot {
-    #[pin]
-    route: SpinLockIrq<Option<Route>>,
+/// # Invariants
+///
+/// `route` is the one that a cache held in `slot` when it gave out `serial`.
+struct Hint {
+    key: RouteKey,
+    route: NonNull<sys::dst_entry>,
+    slot: usize,
+    serial: u64,
+    /// The cookie with which `dst_check` validates an IPv6 route.
+    cookie: u32,
 }
 
-/// An interface, and the cached routes through it.
+// SAFETY: It owns nothing, and any thread may use a route.
+unsafe impl Send for Hint {}
+
+/// The routes that one sender's flows have taken, by their destination.
+pub(super) struct RouteHints(KVec<Option<Hint>>);
+
+impl RouteHints {
+    /// May sleep.
+    pub(super) fn new(many_peers: bool) -> Result<Self> {
+        let count = if many_peers { MANY_HINTS } else { 1 };
+        let mut hints = KVec::with_capacity(count, GFP_KERNEL_ACCOUNT)?;
+        for _ in 0..count {
+            hints.push_within_capacity(None).map_err(|_| ENOMEM)?;
+        }
+        Ok(Self(hints))
+    }
+
+    #[inline]
+    fn of(&mut self, flow: &Flow) -> Option<&mut Option<Hint>> {
+        let [.., last] = flow.destination.octets();
+        let index = usize::from(last) & self.0.len().wrapping_sub(1);
+        self.0.get_mut(index)
+    }
+}
+
+/// # Invariants
+///
+/// Each serial number is zero, or was given out for the route that is in the same slot.
+#[pin_data]
+struct Slots {
+    serials: [Atomic<u64>; SLOTS],
+    #[pin]
+    routes: SpinLockIrq<[Option<Route>; SLOTS]>,
+}
+
+/// Returns the slots that `route` may take, by the kernel's multiplicative hash of its address.
+fn slots_for(route: NonNull<sys::dst_entry>) -> impl Iterator<Item = usize> {
+    const GOLDEN_RATIO: usize = 0x61c8_8646_80b5_83eb;
+    const SHIFT: u32 = usize::BITS - SLOTS.ilog2();
+    let first = route.addr().get().wrapping_mul(GOLDEN_RATIO) >> SHIFT;
+    (0..WAYS).map(move |way| first.wrapping_add(way) % SLOTS)
+}
+
+/// An interface, and the routes through it that are in use.
 ///
 /// It holds references that block the removal of the interface and its namespace. So the owner must
 /// drop it at `NETDEV_UNREGISTER`, which a move to another namespace also sends.
 pub struct RouteCache {
-    slots: Pin<KBox<[Slot; SLOTS]>>,
+    slots: Pin<KBox<Slots>>,
     device: ARef<NetDevice>,
     /// Keeps the namespace of the routes from being freed before them, even if `device` has moved
     /// out of it.
@@ -77,9 +137,10 @@ pub struct RouteCache {
 impl RouteCache {
     /// May sleep.
     pub fn new(device: &NetDevice) -> Result<Self> {
-        let slots = pin_init::pin_init_array_from_fn(
-            |_| pin_init!(Slot { route <- new_spinlock_irq!(None) }),
-        );
+        let slots = pin_init!(Slots {
+            serials <- pin_init::init_array_from_fn(|_| Atomic::new(0)),
+            routes <- new_spinlock_irq!([const { None }; SLOTS]),
+        });
         Ok(Self {
             slots: KBox::pin_init(slots, GFP_KERNEL)?,
             device: device.into(),
@@ -93,11 +154,12 @@ impl RouteCache {
         &self.device
     }
 
-    /// Returns the namespace, which RCU keeps alive, and a counted route for `flow`.
+    /// Returns the namespace and the route for `flow`. RCU keeps both alive.
     #[inline]
     pub(super) fn get(
         &self,
         flow: &Flow,
+        hints: &mut RouteHints,
         rcu: &rcu::Guard,
     ) -> Result<(*mut sys::net, *mut sys::dst_entry)> {
         let net = self.loopback.net(rcu);
@@ -109,35 +171,81 @@ impl RouteCache {
             ports: (flow.source_port, flow.destination_port),
             info: flow.flow_info(),
         };
-        let [.., last] = flow.destination.octets();
-        let slot = &self
-            .slots
-            .get(usize::from(flow.source_port ^ u16::from(last)) % SLOTS)
-            .ok_or(EINVAL)?
-            .route;
-        if let Some(route) = Option::as_ref(&slot.lock()).filter(|route| route.key == key) {
-            // SAFETY: The route is held.
-            if !unsafe { sys::rdma_helper_dst_check(route.entry.as_ptr(), route.cookie) }.is_null()
-            {
-                // SAFETY: As above.
-                return Ok((net, unsafe {
-                    sys::rdma_helper_dst_clone(route.entry.as_ptr())
-                }));
+        let hint = hints.of(flow).ok_or(EINVAL)?;
+        let route = match hint {
+            Some(hint) if hint.key == key && self.is_current(hint, rcu) => hint.route,
+            _ => {
+                // SAFETY: `net` was found under `rcu`.
+                let found = unsafe { self.find(net, flow, key, rcu) }?;
+                hint.insert(found).route
             }
-        }
-        let index = self.device.id(rcu).index;
-        // SAFETY: `net` was found under `rcu`.
-        let entry = NonNull::new(unsafe { look_up(net, index, flow) }?).ok_or(ENETUNREACH)?;
+        };
+        Ok((net, route.as_ptr()))
+    }
+
+    /// Returns whether this cache still holds the route of `hint`, and that is not obsolete.
+    #[inline]
+    fn is_current(&self, hint: &Hint, _rcu: &rcu::Guard) -> bool {
+        let serial = self.slots.serials.get(hint.slot);
+        serial.is_some_and(|serial| serial.load(Relaxed) == hint.serial)
+            // SAFETY: The cache held the route within this RCU section, and a route is freed only a
+            // grace period after its last reference.
+            && !unsafe { sys::rdma_helper_dst_check(hint.route.as_ptr(), hint.cookie) }.is_null()
+    }
+
+    /// Looks up the route of `flow`, and holds it, if need be in place of another.
+    ///
+    /// # Safety
+    ///
+    /// `net` must have been found under `rcu`.
+    #[cold]
+    unsafe fn find(
+        &self,
+        net: *mut sys::net,
+        flow: &Flow,
+        key: RouteKey,
+        rcu: &rcu::Guard,
+    ) -> Result<Hint> {
+        // SAFETY: Guaranteed by the caller.
+        let route = unsafe { look_up(net, self.device.id(rcu).index, flow) }?;
+        let route = NonNull::new(route).ok_or(ENETUNREACH)?;
+        // INVARIANT: The look-up took a reference.
+        let mut other = Some(Route(route));
         let cookie = match flow.ipv4() {
             Some(_) => 0,
             // SAFETY: The route is held, and is an IPv6 one.
-            None => unsafe { sys::rdma_helper_rt6_get_cookie(entry.as_ptr()) },
+            None => unsafe { sys::rdma_helper_rt6_get_cookie(route.as_ptr()) },
         };
-        // SAFETY: The route is held.
-        let counted = unsafe { sys::rdma_helper_dst_clone(entry.as_ptr()) };
-        // INVARIANT: The look-up took a reference.
-        *slot.lock() = Some(Route { key, entry, cookie });
-        Ok((net, counted))
+        let mut routes = self.slots.routes.lock();
+        let holding = |wanted| {
+            let held = |slot: usize| routes.get(slot)?.as_ref().map(|held| held.0);
+            slots_for(route).find(|slot| held(*slot) == wanted)
+        };
+        let slot = match holding(Some(route)) {
+            Some(slot) => slot,
+            None => {
+                let serial = LAST_SERIAL.fetch_add(1, Relaxed).wrapping_add(1);
+                // Taking the slots in turn soon pushes out the routes that are obsolete.
+                let victim = || slots_for(route).nth(usize::try_from(serial).ok()? % WAYS);
+                let slot = holding(None).or_else(victim).ok_or(EINVAL)?;
+                // INVARIANT: The old number goes before the old route is released.
+                self.slots
+                    .serials
+                    .get(slot)
+                    .ok_or(EINVAL)?
+                    .xchg(serial, Full);
+                core::mem::swap(routes.get_mut(slot).ok_or(EINVAL)?, &mut other);
+                slot
+            }
+        };
+        // INVARIANT: The slot has this route.
+        Ok(Hint {
+            key,
+            route,
+            slot,
+            serial: self.slots.serials.get(slot).ok_or(EINVAL)?.load(Relaxed),
+            cookie,
+        })
     }
 }
 

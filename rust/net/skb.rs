@@ -88,7 +88,7 @@ impl Skb {
         Pieces {
             head: self,
             current: self.as_raw(),
-            fragment: None,
+            fragments: None,
         }
     }
 
@@ -133,47 +133,53 @@ unsafe fn linear<'a>(skb: *const sys::sk_buff) -> &'a [u8] {
 pub(super) struct Pieces<'a> {
     head: &'a Skb,
     current: *mut sys::sk_buff,
-    /// The next page fragment of `current`, or `None` while its linear data is next.
-    fragment: Option<u8>,
+    /// The page fragments of `current` that are left, or `None` while its linear data is next.
+    fragments: Option<&'a [sys::skb_frag_t]>,
+}
+
+impl<'a> Pieces<'a> {
+    /// Moves to the next skb once `current` has no fragment left, and returns its linear data.
+    #[inline(never)]
+    fn next_linear(&mut self) -> Option<&'a [u8]> {
+        let done = NonNull::new(self.current)?.as_ptr();
+        if self.fragments.take().is_some() {
+            self.current = if done == self.head.as_raw() {
+                // SAFETY: The fragment list of an skb does not change while it is borrowed.
+                unsafe { (*self.head.shared_info()).frag_list }
+            } else {
+                // SAFETY: An skb starts with its `next` pointer, which links a fragment list.
+                unsafe { done.cast::<*mut sys::sk_buff>().read() }
+            };
+        }
+        let current = NonNull::new(self.current)?.as_ptr();
+        // SAFETY: `current` lives as long as `head`.
+        let paged = unsafe { (*current).data_len } != 0;
+        // SAFETY: As above.
+        if paged && !unsafe { sys::rdma_helper_skb_frags_are_stable(current) } {
+            return None;
+        }
+        // SAFETY: As above.
+        let info = unsafe { sys::rdma_helper_skb_shinfo(current) };
+        // SAFETY: The fragments of an skb do not change while it is borrowed.
+        let (count, fragments) = unsafe { ((*info).nr_frags, &(*info).frags) };
+        self.fragments = Some(fragments.get(..count.into())?);
+        // SAFETY: `current` lives as long as `head`.
+        Some(unsafe { linear(current) })
+    }
 }
 
 impl<'a> Iterator for Pieces<'a> {
     type Item = &'a [u8];
 
+    #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        loop {
-            let current = NonNull::new(self.current)?.as_ptr();
-            let Some(index) = self.fragment else {
-                // SAFETY: `current` lives as long as `head`.
-                let paged = unsafe { (*current).data_len } != 0;
-                // SAFETY: As above.
-                if paged && !unsafe { sys::rdma_helper_skb_frags_are_stable(current) } {
-                    return None;
-                }
-                self.fragment = Some(0);
-                // SAFETY: As above.
-                return Some(unsafe { linear(current) });
-            };
-            // SAFETY: As above.
-            let info = unsafe { sys::rdma_helper_skb_shinfo(current) };
-            // SAFETY: The fragments of an skb do not change while it is borrowed.
-            let (count, fragments) = unsafe { ((*info).nr_frags, &(*info).frags) };
-            if let Some(fragment) = fragments.get(usize::from(index)).filter(|_| index < count) {
-                self.fragment = Some(index.wrapping_add(1));
-                // SAFETY: The fragment is in use and readable, and the crate refuses
-                // `CONFIG_HIGHMEM`.
-                let start = unsafe { sys::rdma_helper_skb_frag_address(fragment) };
-                // SAFETY: It holds `len` initialised bytes that nobody writes.
-                return Some(unsafe { slice::from_raw_parts(start.cast(), fragment.len as usize) });
-            }
-            self.fragment = None;
-            self.current = if current == self.head.as_raw() {
-                // SAFETY: As for the fragments.
-                unsafe { (*info).frag_list }
-            } else {
-                // SAFETY: An skb starts with its `next` pointer, which links a fragment list.
-                unsafe { current.cast::<*mut sys::sk_buff>().read() }
-            };
-        }
+        let Some([fragment, rest @ ..]) = self.fragments else {
+            return self.next_linear();
+        };
+        self.fragments = Some(rest);
+        // SAFETY: The fragment is in use and readable, and the crate refuses `CONFIG_HIGHMEM`.
+        let start = unsafe { sys::rdma_helper_skb_frag_address(fragment) };
+        // SAFETY: It holds `len` initialised bytes that nobody writes.
+        Some(unsafe { slice::from_raw_parts(start.cast(), fragment.len as usize) })
     }
 }

@@ -33,6 +33,7 @@ use rdma_sys as sys;
 
 use super::{
     neighbour,
+    routes::RouteHints,
     skb::Skb,
     Batch,
     Flow,
@@ -68,6 +69,9 @@ impl WmemSocket {
         let wmem = Self(NonNull::new(socket).ok_or(ENOMEM)?);
         // SAFETY: Nobody else has the socket yet.
         unsafe { (*wmem.sock()).sk_sndbuf = SEND_BUFFER };
+        // A bound UDP socket has this flag too. It saves `sock_wfree` two barriers for each packet.
+        // SAFETY: As above.
+        unsafe { sys::rdma_helper_sock_set_rcu_free(wmem.sock()) };
         Ok(wmem)
     }
 
@@ -201,6 +205,7 @@ pub struct Writer<W: Wake> {
     limit: Arc<TxQueueLimit>,
     waiter: Pin<KBox<Waiter<W>>>,
     waiting: bool,
+    routes: RouteHints,
 }
 
 // SAFETY: The entry is used only under the wait queue's lock, and `W` is `Send`.
@@ -215,6 +220,7 @@ impl<W: Wake> Writer<W> {
         });
         // INVARIANT: The entry is on no queue.
         Ok(Self {
+            routes: RouteHints::new(limit.unresolved.is_some())?,
             limit,
             waiter: KBox::pin(Waiter { entry, waker }, GFP_KERNEL_ACCOUNT)?,
             waiting: false,
@@ -266,13 +272,13 @@ impl<W: Wake> Writer<W> {
         0
     }
 
-    /// Routes and sends `batch`. The stack may still drop it. A single datagram gets a UDP checksum
-    /// only if `checksum` is set.
+    /// Routes and sends `batch`, which then accepts no more. The stack may still drop it. A single
+    /// datagram gets a UDP checksum only if `checksum` is set.
     ///
     /// Needs interrupts on. A local receiver's softirq may run within the call.
     pub fn send(
-        &self,
-        batch: Batch<'_>,
+        &mut self,
+        batch: &mut Batch<'_>,
         flow: &Flow,
         checksum: bool,
         routes: &RouteCache,
@@ -280,14 +286,15 @@ impl<W: Wake> Writer<W> {
     ) -> Result {
         let longest = batch.gso_size().saturating_add(flow.header_size());
         let skb = batch.finish(flow, checksum).ok_or(EINVAL)?;
-        let (net, route) = routes.get(flow, rcu)?;
-        // SAFETY: The skb has no route yet, and takes over the reference.
-        unsafe { sys::rdma_helper_skb_dst_set(skb.as_raw(), route) };
-        // SAFETY: The skb keeps the route alive.
+        let (net, route) = routes.get(flow, &mut self.routes, rcu)?;
+        // SAFETY: The skb has no route yet. The stack takes a reference if the skb outlives this
+        // RCU section.
+        unsafe { sys::rdma_helper_skb_dst_set_noref(skb.as_raw(), route) };
+        // SAFETY: RCU keeps the route alive.
         if longest > unsafe { sys::rdma_helper_dst_mtu(route) } as usize {
             return Err(EMSGSIZE);
         }
-        // SAFETY: The skb keeps the route alive.
+        // SAFETY: RCU keeps the route alive.
         let socket = unsafe { self.limit.socket_for(route, flow) }.ok_or(ENOBUFS)?;
         self.limit.charge(socket, &skb);
         let (sock, skb) = (socket.sock(), skb.into_raw().as_ptr());

@@ -23,7 +23,7 @@ use super::{
 pub enum UserMemory {
     /// Its pages are pinned.
     Umem(Umem),
-    /// On-demand paging (ODP): its pages are looked up at each dma.
+    /// On-demand paging (ODP): its pages are not pinned, and need not be present.
     OnDemand(OnDemand),
 }
 
@@ -132,7 +132,7 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(
     // SAFETY: ib_core passes a live PD.
     let pd = unsafe { pd::state::<D>(pd) };
     wrap::<D>(|| {
-        let dma = DmaAccess::new()?;
+        let dma = DmaAccess::new_per_cpu()?;
         // SAFETY: Only a kernel consumer can ask for this, and `dereg_mr` revokes `dma`.
         let memory = unsafe { DmaMr::new(dma.clone()) };
         Ok((

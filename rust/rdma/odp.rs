@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! On-demand paging (ODP): userspace memory that is looked up in the page tables at each access.
+//! On-demand paging (ODP): userspace memory that is not pinned, and need not be present.
 //!
-//! A page is pinned only during one copy. No translation is cached, so no MMU notifier is needed
-//! when the process unmaps, forks or is swapped out. A copy never takes a page fault, because one
-//! can last for ever (FUSE, userfaultfd). The caller takes it separately, in
-//! [`OnDemand::fault_in`].
+//! A copy uses only the translations that have been entered, so it works in any context. It never
+//! takes a page fault, because one can last for ever (FUSE, userfaultfd). The caller takes that
+//! separately, in [`OnDemand::fault_in`], and then calls [`OnDemand::translate`].
+
+mod translations;
 
 use core::{
     ops::Range,
@@ -13,8 +14,7 @@ use core::{
 };
 
 use kernel::{
-    bindings,
-    current,
+    bindings, current,
     mm::{
         Mm,
         MmWithUser,
@@ -22,25 +22,30 @@ use kernel::{
     },
     page::PAGE_SIZE,
     prelude::*,
-    sync::aref::ARef, //
+    sync::{
+        aref::ARef,
+        Arc, //
+    },
 };
 use rdma_sys as sys;
 
-use crate::shared_slice::SharedSlice;
+use self::translations::Translations;
+use crate::{
+    shared_slice::SharedSlice,
+    sync::{
+        Drainable,
+        DrainableRef, //
+    },
+};
 
-/// Why a page cannot be accessed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unavailable {
-    /// It is outside the range, or the process has ended.
-    Never,
-    /// It could not be pinned without a fault, or the mmap lock is contended.
-    /// [`OnDemand::fault_in`] tells whether it ever can be; if so, try again.
-    NotYet,
-}
-
-/// A range in the address space of a process. Dropping it needs process context.
+/// A range in the address space of a process. Dropping it may sleep.
+///
+/// # Invariants
+///
+/// `translations` watches this range of `mm`.
 #[derive(Clone)]
 pub struct OnDemand {
+    translations: Arc<Translations>,
     mm: ARef<Mm>,
     address: usize,
     size: usize,
@@ -48,16 +53,24 @@ pub struct OnDemand {
 
 impl OnDemand {
     pub(super) fn new(address: usize, size: usize) -> Result<Self> {
-        let mm = ARef::<Mm>::from(&**current!().mm().ok_or(EINVAL)?);
+        let task = current!();
+        let mm = task.mm().ok_or(EINVAL)?;
         address
             .checked_add(size)
             .filter(|_| size != 0)
             .ok_or(EINVAL)?;
-        Ok(Self { mm, address, size })
+        // INVARIANT: Made for this range.
+        Ok(Self {
+            translations: Translations::new(mm, address, size)?,
+            mm: ARef::<Mm>::from(&**mm),
+            address,
+            size,
+        })
     }
 
     /// Returns the address of the byte at `offset`, and how many there are from it to the end of
     /// its page.
+    #[inline]
     fn locate(&self, offset: u64) -> Option<(usize, usize)> {
         let offset = usize::try_from(offset).ok()?;
         let left = self.size.checked_sub(offset).filter(|left| *left != 0)?;
@@ -89,32 +102,42 @@ impl OnDemand {
         Some(MmWithUser::into_mmput_async(self.mm.mmget_not_zero()?))
     }
 
-    /// Calls `work` on the memory from `offset` to the end of its page, if that page is present and
-    /// readable or, for `write`, writable. May sleep, but takes no page fault.
-    pub fn with_slice<R>(
-        &self,
-        offset: u64,
-        write: bool,
-        work: impl FnOnce(SharedSlice<'_>) -> R,
-    ) -> Result<R, Unavailable> {
-        let (address, size) = self.locate(offset).ok_or(Unavailable::Never)?;
-        let mm = self.mmget().ok_or(Unavailable::Never)?;
-        // Only try: a reader queues behind a waiting writer, which may be waiting for another
-        // task's endless fault.
-        let lock = mm.mmap_read_trylock().ok_or(Unavailable::NotYet)?;
-        // SAFETY: The address space is locked, and stays so.
-        let page = unsafe { pin(&mm, address, write, sys::FOLL_NOFAULT, None) };
-        drop(lock);
-        let mut page = page.ok_or(Unavailable::NotYet)?;
-        // SAFETY: The page is pinned, and the crate refuses `CONFIG_HIGHMEM`.
-        let start = unsafe { sys::rdma_helper_page_address(page) }
-            .cast::<u8>()
-            .wrapping_add(address % PAGE_SIZE);
-        // SAFETY: The range is within the page, which stays pinned with these rights until below.
-        let result = work(unsafe { SharedSlice::new(start, size, write) });
-        // SAFETY: It was pinned above.
-        unsafe { sys::unpin_user_pages_dirty_lock(&mut page, 1, write) };
-        Ok(result)
+    /// Returns the pages that have translations, unless some are being invalidated. Any context.
+    #[inline]
+    pub fn pages<'a>(&'a self, guard: &'a mut OdpGuard) -> Option<MappedPages<'a>> {
+        let translations = &self.translations;
+        if !guard
+            .0
+            .as_ref()
+            .is_some_and(|held| translations.is_held_by(held))
+        {
+            guard.0 = Some(Drainable::try_get(&translations.copies)?);
+        }
+        // INVARIANT: The guard stays borrowed.
+        Some(MappedPages(self))
+    }
+
+    /// Enters translations for a batch of pages from the one at `offset` on, up to the first that is
+    /// not present or does not allow the access.
+    ///
+    /// Takes no page fault, but waits for the address space's lock, and for an invalidation that is
+    /// under way. Fails if memory is short, the process has ended, or a `SIGKILL` ends the wait.
+    pub fn translate(&self, offset: u64, write: bool) -> Result {
+        let (address, _) = self.locate(offset).ok_or(EFAULT)?;
+        let mm = self.mmget().ok_or(EFAULT)?;
+        let end = self.address.wrapping_add(self.size).div_ceil(PAGE_SIZE);
+        let first = address / PAGE_SIZE;
+        let count = end.wrapping_sub(first);
+        // SAFETY: By the invariant, these pages of this address space are watched.
+        with_memcg_of(&mm, || unsafe {
+            self.translations.enter(&mm, first, count, write)
+        })
+    }
+
+    /// Returns the offset of the first byte after the batch of pages that starts at `offset`.
+    pub fn next_batch(&self, offset: u64) -> u64 {
+        let within = self.locate(offset).map_or(0, |(at, _)| at % PAGE_SIZE);
+        offset.saturating_add((translations::BATCH * PAGE_SIZE).wrapping_sub(within) as u64)
     }
 
     /// Faults in the pages of `range`, for reading or to `write`, and returns whether all are
@@ -141,48 +164,71 @@ impl OnDemand {
     }
 }
 
-/// Faults in the page at `address`, by pinning and unpinning it.
-fn fault(mm: &MmWithUser, address: usize, write: bool) -> bool {
-    let (raw, mut locked) = (mm.as_raw().cast(), 1);
-    // SAFETY: The address space is alive.
-    if unsafe { sys::rdma_helper_mmap_read_lock_killable(raw) } != 0 {
-        return false;
+/// Keeps the kernel from taking away the pages of one [`OnDemand`]. Any context.
+///
+/// It holds the last one that it was used for. `munmap` and reclaim wait for it, so it must be
+/// dropped soon, and its holder must not wait for memory.
+#[derive(Default)]
+pub struct OdpGuard(Option<DrainableRef<()>>);
+
+/// Those pages of an [`OnDemand`] that have translations. Any context.
+///
+/// # Invariants
+///
+/// For `'a`, an [`OdpGuard`] holds the translations.
+#[derive(Clone, Copy)]
+pub struct MappedPages<'a>(&'a OnDemand);
+
+impl<'a> MappedPages<'a> {
+    /// Returns the memory from `offset` to the end of its page, if that has a translation for
+    /// reading or, to `write`, for writing.
+    #[inline]
+    pub fn slice(self, offset: u64, write: bool) -> Option<SharedSlice<'a>> {
+        let (address, size) = self.0.locate(offset)?;
+        let page = self.0.translations.get(address / PAGE_SIZE, write)?;
+        // SAFETY: The range is within the page, which keeps these rights while the guard is held.
+        Some(unsafe { SharedSlice::new(page.wrapping_add(address % PAGE_SIZE), size, write) })
     }
-    // SAFETY: It was just locked, and is unlocked below only if it still is.
-    let page = unsafe { pin(mm, address, write, 0, Some(&mut locked)) };
-    if locked != 0 {
-        // SAFETY: This task holds the lock.
-        unsafe { bindings::mmap_read_unlock(mm.as_raw()) };
-    }
-    // SAFETY: It was pinned above.
-    page.map(|mut page| unsafe { sys::unpin_user_pages_dirty_lock(&mut page, 1, false) })
-        .is_some()
 }
 
-/// # Safety
-///
-/// The caller must hold the address space's lock for reading. If `locked` is given, it must be 1.
-/// The call may then drop the lock, and on return `locked` says whether it is held.
-unsafe fn pin(
+/// Faults in the page at `address`, by pinning and unpinning it.
+fn fault(mm: &MmWithUser, address: usize, write: bool) -> bool {
+    let mut page = [ptr::null_mut()];
+    let pinned = pin(mm, address, write, 0, &mut page).unwrap_or(0);
+    // SAFETY: That many were pinned.
+    unsafe { sys::unpin_user_pages_dirty_lock(page.as_mut_ptr(), pinned, false) };
+    pinned != 0
+}
+
+/// Pins pages from that of `address` on, with the `FOLL_` `flags`, until one cannot be had or
+/// `pages` is full. Returns how many. Fails if a `SIGKILL` ends the wait for the address space.
+fn pin(
     mm: &MmWithUser,
     address: usize,
     write: bool,
     flags: u32,
-    locked: Option<&mut c_int>,
-) -> Option<*mut sys::page> {
-    let mut page = ptr::null_mut();
-    // SAFETY: The address space is alive and locked, and there is room for one page.
+    pages: &mut [*mut sys::page],
+) -> Result<usize> {
+    let (raw, mut locked) = (mm.as_raw().cast(), 1);
+    // SAFETY: The address space is alive.
+    kernel::error::to_result(unsafe { sys::rdma_helper_mmap_read_lock_killable(raw) })?;
+    // SAFETY: The address space is alive and locked, and there is room for that many pages. The
+    // call may drop the lock, and then clears `locked`.
     let pinned = unsafe {
         sys::pin_user_pages_remote(
-            mm.as_raw().cast(),
+            raw,
             address & !(PAGE_SIZE - 1),
-            1,
+            pages.len(),
             flags | if write { sys::FOLL_WRITE } else { 0 },
-            &mut page,
-            locked.map_or(ptr::null_mut(), ptr::from_mut),
+            pages.as_mut_ptr(),
+            &mut locked,
         )
     };
-    (pinned == 1).then_some(page)
+    if locked != 0 {
+        // SAFETY: This task holds the lock.
+        unsafe { bindings::mmap_read_unlock(mm.as_raw()) };
+    }
+    Ok(pinned.try_into().unwrap_or(0))
 }
 
 /// Charges what `work` allocates to the memory cgroup of `mm`. Otherwise a fault would charge new

@@ -11,11 +11,21 @@ use core::{
         Deref,
         DerefMut, //
     },
+    ptr::{
+        self,
+        NonNull, //
+    },
 };
 
-use kernel::sync::Arc;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
 
-use super::word::Word;
+use super::{
+    per_cpu::PerCpuWords,
+    word::Word, //
+};
 
 /// New references are allowed.
 const LIVE: i32 = 1;
@@ -29,10 +39,12 @@ const REFS: i32 = !(LIVE | DRAINING);
 ///
 /// # Invariants
 ///
-/// `state` counts each [`DrainableRef`]. A [`DrainGuard`] exists only while `DRAINING` is set and
-/// that count is zero, and there is at most one. Only those two reach `value`.
+/// Each [`DrainableRef`] is counted in one of `per_cpu` or, without those, in `state`. A
+/// [`DrainGuard`] exists only while all of these have `DRAINING` set and count none, and there is
+/// at most one. Only those two reach `value`.
 pub struct Drainable<T> {
     state: Word,
+    per_cpu: Option<PerCpuWords>,
     value: UnsafeCell<T>,
 }
 
@@ -45,24 +57,47 @@ impl<T> Drainable<T> {
         // INVARIANT: There is no reference or guard yet.
         Self {
             state: Word::new(if live { LIVE } else { 0 }),
+            per_cpu: None,
             value: UnsafeCell::new(value),
         }
+    }
+
+    /// Creates one that counts its references by CPU, so that those on different CPUs write to no
+    /// shared cache line. A drain must then visit every CPU, and [`Self::try_drain`] always fails.
+    /// May sleep.
+    pub fn new_per_cpu(value: T, live: bool) -> Result<Self> {
+        let mut this = Self::new(value, live);
+        this.per_cpu = Some(PerCpuWords::new()?);
+        this.reopen(live);
+        Ok(this)
+    }
+
+    /// Returns all words that may count references, with `state` last.
+    fn words(&self) -> impl Iterator<Item = &Word> {
+        let per_cpu = self.per_cpu.iter().flat_map(PerCpuWords::iter);
+        Iterator::chain(per_cpu, [&self.state])
     }
 
     /// Returns a reference, unless the value is not live or is being drained. Any context.
     #[inline]
     pub fn try_get(this: &Arc<Self>) -> Option<DrainableRef<T>> {
-        this.state
-            .update(|state| state.checked_add(REF).filter(|_| state & !REFS == LIVE))?;
-        // INVARIANT: The reference was just counted.
-        Some(DrainableRef(this.clone()))
+        let word = this
+            .per_cpu
+            .as_ref()
+            .map_or(&this.state, PerCpuWords::current);
+        word.update(|state| state.checked_add(REF).filter(|_| state & !REFS == LIVE))?;
+        // INVARIANT: The reference was just counted, and an `Arc` does not move its value.
+        Some(DrainableRef {
+            drainable: NonNull::from(&**this),
+            word: word.into(),
+        })
     }
 
     /// Returns exclusive access, if there is no reference and no other guard. Any context.
     pub fn try_drain(&self) -> Option<DrainGuard<'_, T>> {
         let old = self
             .state
-            .update(|state| (state & !LIVE == 0).then_some(DRAINING))?;
+            .update(|state| (state & !LIVE == 0 && self.per_cpu.is_none()).then_some(DRAINING))?;
         // INVARIANT: This call set `DRAINING`, while there was no reference.
         Some(self.guard(old))
     }
@@ -77,14 +112,32 @@ impl<T> Drainable<T> {
                 None => self.state.wait_until_clear(DRAINING),
             }
         };
+        self.wait_for_references();
+        // INVARIANT: This call set `DRAINING`, and no reference is left.
+        self.guard(old)
+    }
+
+    /// Sets `DRAINING` in the words that count references, and sleeps until they count none.
+    fn wait_for_references(&self) {
+        for word in self.words() {
+            word.update(|state| (state & DRAINING == 0).then_some(state & REFS | DRAINING));
+        }
         // `wait_until_clear` is no memory barrier, so read the state with a fully ordered `cmpxchg`
         // of the same value. The caller's accesses then come after those of the last reference.
         let emptied = |state| (state & REFS == 0).then_some(state);
-        while self.state.update(emptied).is_none() {
-            self.state.wait_until_clear(REFS);
+        for word in self.words() {
+            while word.update(emptied).is_none() {
+                word.wait_until_clear(REFS);
+            }
         }
-        // INVARIANT: This call set `DRAINING`, and no reference is left.
-        self.guard(old)
+    }
+
+    /// Ends a drain. There must be no reference.
+    fn reopen(&self, live: bool) {
+        // `state` comes last, since it lets the next drain begin.
+        for word in self.words() {
+            word.update(|_| Some(if live { LIVE } else { 0 }));
+        }
     }
 
     fn guard(&self, old: i32) -> DrainGuard<'_, T> {
@@ -95,14 +148,33 @@ impl<T> Drainable<T> {
     }
 }
 
+/// If references are left this sleeps, so an owner that may not sleep must drain it beforehand.
+impl<T> Drop for Drainable<T> {
+    fn drop(&mut self) {
+        self.wait_for_references();
+    }
+}
+
 /// Shared access to the value behind a [`Drainable`].
-pub struct DrainableRef<T>(Arc<Drainable<T>>);
+///
+/// # Invariants
+///
+/// It is counted in `word`, which is of `drainable`. That waits for it before it is freed.
+pub struct DrainableRef<T> {
+    drainable: NonNull<Drainable<T>>,
+    word: NonNull<Word>,
+}
+
+// SAFETY: It gives only `&T`, and any thread may change the count.
+unsafe impl<T: Sync> Send for DrainableRef<T> {}
+// SAFETY: As above.
+unsafe impl<T: Sync> Sync for DrainableRef<T> {}
 
 impl<T> DrainableRef<T> {
     /// Returns whether `this` refers to `drainable`.
     #[inline]
     pub fn is_of(this: &Self, drainable: &Arc<Drainable<T>>) -> bool {
-        Arc::ptr_eq(&this.0, drainable)
+        ptr::eq(this.drainable.as_ptr(), &**drainable)
     }
 }
 
@@ -111,17 +183,20 @@ impl<T> Deref for DrainableRef<T> {
 
     #[inline]
     fn deref(&self) -> &T {
+        // SAFETY: By the invariant.
+        let value = unsafe { &(*self.drainable.as_ptr()).value };
         // SAFETY: While this reference is counted, nothing changes the value.
-        unsafe { &*self.0.value.get() }
+        unsafe { &*value.get() }
     }
 }
 
 impl<T> Drop for DrainableRef<T> {
     #[inline]
     fn drop(&mut self) {
-        let state = &self.0.state;
-        if state.update(|state| Some(state.wrapping_sub(REF))) == Some(DRAINING | REF) {
-            state.wake();
+        // SAFETY: By the invariant. The word is not touched after the update.
+        let old = unsafe { self.word.as_ref() }.update(|state| Some(state.wrapping_sub(REF)));
+        if old == Some(DRAINING | REF) {
+            Word::wake_at(self.word.as_ptr());
         }
     }
 }
@@ -152,8 +227,7 @@ impl<T> DerefMut for DrainGuard<'_, T> {
 
 impl<T> Drop for DrainGuard<'_, T> {
     fn drop(&mut self) {
-        let state = if self.live { LIVE } else { 0 };
-        self.drainable.state.update(|_| Some(state));
+        self.drainable.reopen(self.live);
         self.drainable.state.wake();
     }
 }

@@ -10,6 +10,7 @@ use kernel::sync::atomic::{
 use rdma_sys as sys;
 
 /// The state of a [`super::Drainable`] or a [`super::RunLock`].
+#[repr(transparent)]
 pub(super) struct Word(Atomic<i32>);
 
 impl Word {
@@ -39,7 +40,12 @@ impl Word {
     /// Wakes the sleepers. Call it after an [`Self::update`], which is the barrier that
     /// `wake_up_var` needs.
     pub(super) fn wake(&self) {
+        Self::wake_at(self);
+    }
+
+    /// As [`Self::wake`], for a word that its last update may have let somebody free.
+    pub(super) fn wake_at(word: *const Self) {
         // SAFETY: The address only selects a wait queue.
-        unsafe { sys::rdma_helper_wake_waiters(self.0.as_ptr().cast()) };
+        unsafe { sys::rdma_helper_wake_waiters(word.cast_mut().cast()) };
     }
 }

@@ -30,6 +30,12 @@ impl DmaAccess {
         )?))
     }
 
+    /// Creates one for memory that many QPs use at once. May sleep.
+    pub(crate) fn new_per_cpu() -> Result<Self> {
+        let access = Drainable::new_per_cpu((), true)?;
+        Ok(Self(Arc::new(access, GFP_KERNEL_ACCOUNT)?))
+    }
+
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)

@@ -25,6 +25,8 @@ mod checks {
 #[path = "../../../rust/sync"]
 mod sync {
     pub mod drainable;
+    #[path = "../../tools/standin/src/per_cpu.rs"]
+    mod per_cpu;
     pub mod run_lock;
     mod word;
 

@@ -376,6 +376,10 @@ struct Cursor<'a, F> {
 }
 
 impl<F: Fn(&mut SimOps, u32, Pieces<'_>) -> Result<(), OpError>> WriteCursor for Cursor<'_, F> {
+    fn crc(&self, state: u32, bytes: &[u8]) -> u32 {
+        crate::crc(state, bytes)
+    }
+
     fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError> {
         (self.write)(self.ops, self.written, data)?;
         self.written += data.len() as u32;

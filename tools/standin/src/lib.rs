@@ -10,6 +10,7 @@ pub mod prelude;
 pub mod rdma;
 pub mod shared;
 #[path = "../../../rust/shared_slice.rs"]
+#[allow(dead_code, reason = "the queues need only a part of it")]
 pub mod shared_slice;
 pub mod sync;
 

@@ -19,6 +19,8 @@ use crate::prelude::Result;
 #[path = "../../../rust/sync"]
 mod real {
     pub mod drainable;
+    #[path = "../../tools/standin/src/per_cpu.rs"]
+    mod per_cpu;
     mod word;
 }
 

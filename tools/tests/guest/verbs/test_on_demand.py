@@ -5,9 +5,11 @@ import ctypes
 import errno
 import mmap
 import os
+import time
 
 import pytest
 
+from harness.lab.tracing import traced
 from verbs.support import commands
 from verbs.support.connection import connect
 from verbs.support.constants import HUGE_PAGE, MIB, PAGE, RC, UC, UD, Access, Status
@@ -20,6 +22,7 @@ pytestmark = pytest.mark.usefixtures("quiet_kernel")
 PAGED = Access.FULL | Access.ON_DEMAND
 PREFETCH, PREFETCH_WRITE, PREFETCH_NO_FAULT = range(3)
 WAIT = 1
+MADV_PAGEOUT = 21
 
 
 def resident(span):
@@ -29,9 +32,18 @@ def resident(span):
     return sum(page & 1 for page in pages.raw)
 
 
+def advise(span, advice):
+    check(libc.madvise(span.address, span.size, advice))
+
+
 def discard(span):
-    place = ctypes.c_void_p(span.address), ctypes.c_size_t(span.size)
-    check(libc.madvise(*place, mmap.MADV_DONTNEED))
+    advise(span, mmap.MADV_DONTNEED)
+
+
+def runs_of_the_odp_worker(work):
+    with traced("workqueue:workqueue_queue_work") as events:
+        work()
+    return sum(event.fields["workqueue"] == "rxe_pager" for event in events)
 
 
 @pytest.mark.parametrize("transport", [RC, UC, UD])
@@ -89,6 +101,98 @@ def test_traffic_follows_the_pages_as_they_are_replaced(a, b):
         near.send_cq.successes(2)
         near.run(write(target, source.scramble()))
         assert target.holds(source)
+
+
+def test_pages_that_have_been_used_need_no_worker(a, b):
+    near, far = connect(a, b)
+    here, there = a.noise(MIB // 2, PAGED), b.zeroes(MIB // 2, PAGED)
+
+    def traffic():
+        far.receive(there)
+        near.run(
+            write(there, here), read(there, here), send(here), fetch_add(there, here.part(0, 8), 0)
+        )
+        far.received()
+
+    assert runs_of_the_odp_worker(traffic) > 0
+    here.scramble()
+    assert runs_of_the_odp_worker(traffic) == 0
+    assert there.holds(here)
+    discard(there.part(PAGE, PAGE))
+    assert runs_of_the_odp_worker(traffic) > 0
+    assert there.holds(here)
+
+
+@pytest.mark.parametrize("advice", [PREFETCH_WRITE, PREFETCH, PREFETCH_NO_FAULT])
+def test_pages_that_have_been_prefetched_need_no_worker(a, b, advice):
+    near, _ = connect(a, b)
+    # The last page is alone in its batch of translations.
+    region, copy = b.noise(130 * PAGE, PAGED).part(PAGE - 1, 128 * PAGE), a.zeroes(128 * PAGE)
+    commands.advise(b.pd, advice, WAIT, region)
+    assert runs_of_the_odp_worker(lambda: near.run(read(region, copy))) == 0
+    assert copy.holds(region)
+
+
+def test_a_page_that_was_only_read_is_not_written_in_place(a, b):
+    """Reading maps the zero page, which all processes share."""
+    near, _ = connect(a, b)
+    target, source = b.zeroes(2 * PAGE, PAGED), a.noise(PAGE)
+    near.run(read(target, a.zeroes(2 * PAGE)), write(target.part(0, PAGE), source))
+    assert target.holds(source.load() + bytes(PAGE))
+
+
+def test_a_child_keeps_what_it_had_at_the_fork(a, b):
+    near, _ = connect(a, b)
+    target, source = b.zeroes(4 * PAGE, PAGED), a.noise(4 * PAGE)
+    near.run(write(target, source))
+    before, (wait, go) = source.load(), os.pipe()
+    if not (child := os.fork()):
+        os.close(go)
+        os.read(wait, 1)
+        os._exit(0 if target.holds(before) else 1)
+    try:
+        near.run(write(target, source.scramble()))
+    finally:
+        os.close(go)
+        os.close(wait)
+        status = os.waitpid(child, 0)[1]
+    assert status == 0
+    assert target.holds(source)
+
+
+def test_reclaim_keeps_what_was_written_to_a_freed_page(a, b):
+    """MADV_FREE lets reclaim discard a page, unless that is written again."""
+    near, _ = connect(a, b)
+    target, source = b.zeroes(4 * PAGE, PAGED), a.noise(4 * PAGE)
+    near.run(write(target, source))
+    advise(target, mmap.MADV_FREE)
+    near.run(write(target, source.scramble()))
+    advise(target, MADV_PAGEOUT)
+    assert target.holds(source)
+
+
+def test_a_truncated_file_is_out_of_reach(a, b):
+    near, _ = connect(a, b)
+    with memory_file(2 * PAGE) as file:
+        target = b.register(b.memory(2 * PAGE, file.fileno()), PAGED)
+        near.run(write(target, a.noise(2 * PAGE)))
+        file.truncate(PAGE)
+    assert near.attempt(write(target, a.noise(2 * PAGE))) == Status.REM_ACCESS_ERR
+
+
+def test_no_copy_reaches_a_page_after_it_was_unmapped(a, b):
+    near, _ = connect(a, b)
+    sources, target = [a.noise(MIB), a.noise(MIB)], b.zeroes(MIB, PAGED)
+    with memory_file(MIB) as file:
+        witness = b.memory(MIB, file.fileno())
+        for round in range(6):
+            map_memory(MIB, file.fileno(), at=target.address)
+            near.post(*(write(target, source) for source in sources * 3))
+            time.sleep(0.01 * round)
+            map_memory(MIB, at=target.address)
+            left = witness.load()
+            near.send_cq.successes(6)
+            assert witness.holds(left)
 
 
 @pytest.mark.parametrize("rights", [0, mmap.PROT_READ], ids=["none", "read-only"])

@@ -64,6 +64,18 @@ def test_immediate_data_in_a_full_last_packet(a, b, mtu):
         assert target.holds(source)
 
 
+def test_the_icrc_of_a_payload_that_a_page_boundary_cuts_anywhere(a, b):
+    """The sender computes it as it copies, and the receiver checks it with the kernel's CRC."""
+    near, _ = connect(a, b, RC, Path(mtu=4096))
+    source, target, drops = a.noise(2 * PAGE), b.zeroes(2 * PAGE), b.device.drops()
+    # 128 bytes are one turn of the widest loop.
+    for cut in range(144):
+        piece = source.part(PAGE - cut, 256 + 27 * cut % 128 + cut)
+        near.run(write(target, piece))
+        assert target.part(0, piece.size).holds(piece)
+    assert b.device.drops() == drops
+
+
 def test_datagrams_up_to_the_port_mtu(a, b):
     near, far = connect(a, b, UD)
     source, target = a.noise(4097), b.zeroes(2 * PAGE)

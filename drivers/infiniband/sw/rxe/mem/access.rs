@@ -13,6 +13,7 @@ use kernel::{
 use rdma_kernel::{
     rdma::{
         dma::DmaGuard,
+        odp::OdpGuard,
         wr::Buffers, //
     },
     sync::{
@@ -29,13 +30,10 @@ use roce::{
         RemoteAddr, //
     },
     key::QpIdentity,
-    ops::{
-        OpError::{
-            self,
-            Again,
-            BadAccess, //
-        },
-        WriteCursor,
+    ops::OpError::{
+        self,
+        Again,
+        BadAccess, //
     },
     wire::Pieces,
     wqe::Atomic,
@@ -51,7 +49,10 @@ use super::{
         Mkey,
         LOCAL_DMA_LKEY, //
     },
-    odp::PageFaults,
+    odp::{
+        Misses,
+        PageFaults, //
+    },
     Backing,
     KeyTable, //
 };
@@ -100,19 +101,20 @@ struct CachedKey {
 }
 
 /// Each method fails with `BadAccess` if the key does not allow the access (a protection error),
-/// and with `Again` if this context cannot do it. The two flags then tell the task where to run
-/// next.
+/// and with `Again` if this context cannot do it. [`Self::needs_sleep`] and
+/// [`Self::needs_odp_worker`] then tell the task where to run next.
 pub(crate) struct MemoryAccess<'a> {
     pub(super) qp_memory: &'a QpMemory,
     cached: Option<CachedKey>,
     /// These hold the last MR and the last work queue whose kernel memory was used.
     mr_guard: DmaGuard,
     queue_guard: DmaGuard,
+    /// This holds the translations of the last on-demand MR that was used.
+    odp_guard: OdpGuard,
+    misses: Misses<'a>,
     context: Context,
     /// A key could not be changed, because it is in use and this context may not wait for that.
     pub(crate) needs_sleep: bool,
-    /// On-demand memory was needed, which only the ODP worker may touch.
-    pub(crate) needs_odp_worker: bool,
 }
 
 impl<'a> MemoryAccess<'a> {
@@ -123,15 +125,24 @@ impl<'a> MemoryAccess<'a> {
             cached: None,
             mr_guard: DmaGuard::default(),
             queue_guard: DmaGuard::default(),
+            odp_guard: OdpGuard::default(),
+            misses: Misses::new(&qp_memory.faults, context),
             context,
             needs_sleep: false,
-            needs_odp_worker: false,
         }
+    }
+
+    /// Returns whether a page of on-demand memory had no translation, which only the ODP worker may
+    /// enter.
+    #[inline]
+    pub(crate) fn needs_odp_worker(&self) -> bool {
+        self.misses.need_worker()
     }
 
     /// Drops the references to the last key and queue, for which a verb may be waiting.
     #[inline]
     pub(crate) fn release(&mut self) {
+        self.odp_guard = OdpGuard::default();
         self.cached = None;
         (self.mr_guard, self.queue_guard) = Default::default();
     }
@@ -190,25 +201,19 @@ impl<'a> MemoryAccess<'a> {
             Backing::OnDemand(memory) => memory,
             Backing::Gone | Backing::Window(..) => return Err(BadAccess),
         };
-        if self.context != Context::OdpWorker {
-            self.needs_odp_worker = true;
-            return Err(Again);
-        }
         // A message may be shorter than its receive buffer, so none of that is faulted in ahead.
         let prefault = if access == Access::LOCAL_WRITE {
             0
         } else {
             length
         };
-        let (faults, end) = (&self.qp_memory.faults, offset.saturating_add(prefault));
-        Ok((
-            Mapping::OnDemand {
-                memory,
-                faults,
-                end,
-            },
-            offset,
-        ))
+        let mapping = Mapping::OnDemand {
+            memory,
+            pages: memory.pages(&mut self.odp_guard),
+            misses: &self.misses,
+            end: offset.saturating_add(prefault),
+        };
+        Ok((mapping, offset))
     }
 
     /// Returns a cursor from `offset` in `buffers` to the end of that SGE. Their keys must be in

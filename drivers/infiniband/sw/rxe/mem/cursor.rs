@@ -6,27 +6,25 @@ use rdma_kernel::{
     rdma::{
         dma::KernelMemory,
         odp::{
-            OnDemand,
-            Unavailable, //
+            MappedPages,
+            OnDemand, //
         },
         umem::Umem,
     },
     shared_slice::SharedSlice,
 };
 use roce::{
-    ops::{
-        OpError::{
-            self,
-            BadAccess, //
-        },
-        WriteCursor,
+    ops::OpError::{
+        self,
+        BadAccess, //
     },
     wire::Pieces,
 };
 
-use super::odp::PageFaults;
+use super::odp::Misses;
 
 /// Memory to which access has been granted.
+#[derive(Clone, Copy)]
 pub(super) enum Mapping<'a> {
     /// A kernel consumer's buffer, named by its address and the local DMA key.
     LocalDmaLkey(SharedSlice<'a>),
@@ -35,15 +33,27 @@ pub(super) enum Mapping<'a> {
     KernelMr(KernelMemory<'a>),
     OnDemand {
         memory: &'a OnDemand,
-        faults: &'a PageFaults,
+        /// `None` while some of them are being invalidated.
+        pages: Option<MappedPages<'a>>,
+        misses: &'a Misses<'a>,
         /// The end of what is sure to be accessed, and so may be faulted in ahead.
         end: u64,
     },
 }
 
-impl Mapping<'_> {
-    /// Calls `work` with the contiguous memory at `offset`, which may end at the next page
-    /// boundary.
+impl<'a> Mapping<'a> {
+    /// Returns the contiguous memory at `offset`, which may end at the next page boundary.
+    #[inline(always)]
+    fn slice(&self, offset: u64, write: bool) -> Option<SharedSlice<'a>> {
+        match *self {
+            Self::LocalDmaLkey(slice) => slice.skip(offset.try_into().ok()?),
+            Self::Umem(memory) => memory.slice(offset),
+            Self::KernelMr(memory) => memory.slice(offset),
+            Self::OnDemand { pages, .. } => pages?.slice(offset, write),
+        }
+    }
+
+    /// Calls `work` with that memory or, if it is on demand and has no translation, asks for one.
     #[inline(always)]
     pub(super) fn with_slice<R>(
         &self,
@@ -51,25 +61,19 @@ impl Mapping<'_> {
         write: bool,
         work: impl FnOnce(SharedSlice<'_>) -> Option<R>,
     ) -> Result<R, OpError> {
-        let slice = match self {
-            Self::LocalDmaLkey(slice) => usize::try_from(offset)
-                .ok()
-                .and_then(|offset| slice.skip(offset)),
-            Self::Umem(memory) => memory.slice(offset),
-            Self::KernelMr(memory) => memory.slice(offset),
-            Self::OnDemand {
-                memory,
-                faults,
-                end,
-            } => {
-                return match memory.with_slice(offset, write, work) {
-                    Ok(result) => result.ok_or(BadAccess),
-                    Err(Unavailable::NotYet) => Err(faults.request(memory, offset..*end, write)),
-                    Err(Unavailable::Never) => Err(BadAccess),
-                }
-            }
-        };
-        slice.and_then(work).ok_or(BadAccess)
+        match (self.slice(offset, write), self) {
+            (Some(slice), _) => work(slice).ok_or(BadAccess),
+            (
+                None,
+                Self::OnDemand {
+                    memory,
+                    misses,
+                    end,
+                    ..
+                },
+            ) => Err(misses.note(memory, offset..*end, write)),
+            (None, _) => Err(BadAccess),
+        }
     }
 
     #[inline(always)]
@@ -107,13 +111,14 @@ impl Mapping<'_> {
 }
 
 /// A position in a range whose key has been checked. Each copy moves it on.
+#[derive(Clone, Copy)]
 pub(crate) struct Cursor<'a> {
     pub(super) mapping: Mapping<'a>,
     pub(super) offset: u64,
     pub(super) left: usize,
 }
 
-impl Cursor<'_> {
+impl<'a> Cursor<'a> {
     #[inline]
     pub(crate) fn left(&self) -> usize {
         self.left
@@ -126,16 +131,23 @@ impl Cursor<'_> {
         Ok(core::mem::replace(&mut self.offset, next))
     }
 
+    /// Passes and returns the next contiguous memory, of up to `len` bytes. Takes no lock.
+    #[inline(always)]
+    pub(super) fn next_slice(&mut self, len: usize, write: bool) -> Option<SharedSlice<'a>> {
+        let slice = (self.left != 0).then(|| self.mapping.slice(self.offset, write))??;
+        let slice = slice.limit(len.min(self.left));
+        self.step(slice.size()).ok()?;
+        (slice.size() != 0).then_some(slice)
+    }
+
     #[inline(always)]
     pub(crate) fn read(&mut self, out: &mut [u8]) -> Result<(), OpError> {
         let offset = self.step(out.len())?;
         self.mapping.read(offset, out)
     }
-}
 
-impl WriteCursor for Cursor<'_> {
     #[inline(always)]
-    fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError> {
+    pub(crate) fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError> {
         let offset = self.step(data.len())?;
         match data.contiguous() {
             Some(bytes) => self.mapping.write(offset, bytes),

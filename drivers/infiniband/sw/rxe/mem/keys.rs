@@ -178,7 +178,13 @@ impl KeyOwner {
             backing,
             windows: Atomic::new(0),
         };
-        let entry = Arc::new(Drainable::new(region, state.valid), GFP_KERNEL_ACCOUNT)
+        // These keys are shared by many QPs, and change only when they are destroyed.
+        let entry = match key_type {
+            KeyType::UserMr | KeyType::DmaMr => Drainable::new_per_cpu(region, state.valid),
+            _ => Ok(Drainable::new(region, state.valid)),
+        };
+        let entry = entry
+            .and_then(|entry| Ok(Arc::new(entry, GFP_KERNEL_ACCOUNT)?))
             .inspect_err(|_| keys.table.remove(key.index()))?;
         let owner = Self {
             key,

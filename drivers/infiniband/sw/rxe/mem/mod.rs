@@ -11,6 +11,7 @@ mod fast_reg;
 mod key_change;
 mod keys;
 mod odp;
+mod stream;
 
 pub(crate) use self::{
     access::{

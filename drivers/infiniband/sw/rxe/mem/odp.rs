@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The page faults of on-demand paging (ODP). Process context.
+//! The page faults of on-demand paging (ODP). Process context, unless noted.
 //!
 //! A fault can last for ever, on FUSE or userfaultfd. So a task never takes one. It only records
-//! the page that it lacks, and the ODP worker faults that in while it holds no run lock and no
-//! reference to a key.
+//! the page for which it lacks a translation. The ODP worker faults that in and translates it,
+//! while it holds no run lock and no reference to a key.
 
-use core::ops::Range;
+use core::{
+    cell::Cell,
+    ops::Range, //
+};
 
 use kernel::{
     new_spinlock,
@@ -41,6 +44,7 @@ use super::{
     Backing,
     KeyTable, //
 };
+use crate::sched::Context;
 
 /// Up to this many bytes are faulted in at once, if they are sure to be accessed. They fill a
 /// batch, so that fresh memory does not cost a run and a batch for each page.
@@ -66,6 +70,37 @@ struct State {
     failed: Option<(PageId, bool)>,
 }
 
+/// What one run does about pages that have no translation. Any context.
+pub(super) struct Misses<'a> {
+    /// Only if the run is on the ODP worker.
+    faults: Option<&'a PageFaults>,
+    need_worker: Cell<bool>,
+}
+
+impl<'a> Misses<'a> {
+    #[inline]
+    pub(super) fn new(faults: &'a PageFaults, context: Context) -> Self {
+        Self {
+            faults: (context == Context::OdpWorker).then_some(faults),
+            need_worker: Cell::new(false),
+        }
+    }
+
+    /// On the ODP worker this is [`PageFaults::request`]. Any other run leaves the access to that.
+    #[cold]
+    pub(super) fn note(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> OpError {
+        self.need_worker.set(self.faults.is_none());
+        self.faults.map_or(OpError::Again, |faults| {
+            faults.request(memory, range, write)
+        })
+    }
+
+    #[inline]
+    pub(super) fn need_worker(&self) -> bool {
+        self.need_worker.get()
+    }
+}
+
 /// The page faults of one QP, which has at most one pending and one in progress.
 #[pin_data]
 pub(crate) struct PageFaults {
@@ -80,8 +115,7 @@ impl PageFaults {
 
     /// Records that a task lacks the first page of `range`. Returns `Again`, or `BadAccess` if
     /// faulting that page in has just failed.
-    #[cold]
-    pub(super) fn request(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> OpError {
+    fn request(&self, memory: &OnDemand, range: Range<u64>, write: bool) -> OpError {
         let page = memory.page_id(range.start).map(|id| (id, write));
         let pending = Pending {
             memory: memory.clone(),
@@ -92,9 +126,13 @@ impl PageFaults {
         if state.failed == page {
             return OpError::BadAccess;
         }
-        let earlier = state.pending.replace(pending);
+        // An earlier one stays. Dropping it could wait for an invalidation, which waits for this run.
+        let unused = match state.pending {
+            Some(_) => Some(pending),
+            None => state.pending.replace(pending),
+        };
         drop(state);
-        drop(earlier);
+        drop(unused);
         OpError::Again
     }
 
@@ -126,8 +164,9 @@ impl PageFaults {
         begun();
         // Only the first page is known to be needed, so only its failure counts.
         let first = range.start..range.start.saturating_add(1);
-        let failed = !memory.fault_in(range.start..range.end.max(first.end), write)
-            && !memory.fault_in(first, write);
+        let present = memory.fault_in(range.start..range.end.max(first.end), write)
+            || memory.fault_in(first, write);
+        let failed = !present || memory.translate(range.start, write).is_err();
         let mut state = self.state.lock();
         let served = state.in_progress.take();
         if failed && served.is_some() {
@@ -164,8 +203,8 @@ impl PageFaults {
     }
 }
 
-/// Faults in a range of an on-demand MR, for `ibv_advise_mr`. Only if the caller asked to `wait`
-/// is it told of a page that cannot be had. May sleep.
+/// Faults in and translates a range of an on-demand MR, for `ibv_advise_mr`. Only if the caller
+/// asked to `wait` is it told of a page that cannot be had. May sleep.
 pub(crate) fn prefetch(
     keys: &KeyTable,
     pd_id: PdId,
@@ -196,9 +235,11 @@ pub(crate) fn prefetch(
     let memory = memory.clone();
     drop(region);
     let pages = offset..offset.saturating_add(range.length.into());
-    // We keep no translations, so pages that are present need nothing.
-    if advice != Advice::NoFault && !memory.fault_in(pages, write) && wait {
-        return Err(EFAULT);
+    let present = advice == Advice::NoFault || memory.fault_in(pages.clone(), write);
+    // It is only advice, so a page that gets no translation here is left to its first use.
+    let mut start = pages.start;
+    while start < pages.end && memory.translate(start, write).is_ok() {
+        start = memory.next_batch(start);
     }
-    Ok(())
+    (present || !wait).then_some(()).ok_or(EFAULT)
 }

@@ -24,6 +24,11 @@ use rdma_kernel::{
         Writer, //
     },
     random,
+    shared_slice::SharedSlice,
+    simd::{
+        Prefetch,
+        Simd, //
+    },
 };
 use roce::{
     counter::Counter,
@@ -47,6 +52,13 @@ use crate::device::{
 /// Takes the packets whose destination is their own source address. They bypass the IP stack.
 pub(crate) trait Loopback {
     fn deliver(&self, datagrams: Datagrams, rcu: &rcu::Guard);
+}
+
+/// Consecutive bytes of memory, which become the payloads of packets.
+pub(crate) trait Source {
+    /// Returns the next bytes, at least one and at most `len`, and what to prefetch while they are
+    /// copied. It is called in a [`Simd`] section, and may fail for any reason.
+    fn take(&mut self, len: usize) -> Option<(SharedSlice<'_>, Prefetch)>;
 }
 
 /// What a task keeps between runs for transmitting.
@@ -116,55 +128,115 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
         }
     }
 
-    /// Adds the first `count` of the packets that `packet` describes, or as many as fit the batch,
-    /// and returns how many. `fill` copies the payload of each.
+    /// Sees to it that the open batch accepts a packet of `size` bytes.
     ///
-    /// If the packets `may_wait`, they are refused while the socket is full. `path` is compared
-    /// with that of the open batch only if it `varies`, as a UD QP's does.
+    /// If the packet `may_wait`, it is refused while the socket is full. `path` is compared with
+    /// that of the open batch only if it `varies`, as a UD QP's does.
     #[inline(always)]
-    pub(crate) fn push(
+    fn batch_for(
         &mut self,
-        (packet, count): (&Outgoing, u32),
+        size: usize,
         (path, varies): (&Path, bool),
         may_wait: bool,
-        mut fill: impl FnMut(&mut [u8]) -> Result<(), OpError>,
-    ) -> Result<u32, TxError> {
-        let size = packet.size();
+    ) -> Result<&mut OpenBatch<'a>, TxError> {
         let fits =
             |open: &OpenBatch<'_>| open.batch.accepts(size) && (!varies || open.path == *path);
         if !self.open.as_ref().is_some_and(fits) {
             self.open_batch(path, may_wait)?;
         }
+        self.open.as_mut().ok_or(TxError::NoMemory)
+    }
+
+    #[inline]
+    fn is_looped_back(&self, Path { address, .. }: &Path) -> bool {
+        address.source == address.destination && self.device.internal_loopback.load(Relaxed)
+    }
+
+    /// Returns whether packets on `path` may share a batch.
+    #[inline]
+    fn batches(&self, path: &Path) -> bool {
+        self.device.tx_batching.load(Relaxed) || self.is_looped_back(path)
+    }
+
+    /// Returns whether [`Self::push_from`] suits the packets that `packet` describes. Setting it up
+    /// costs about as much as it saves on 2 KiB. The sweep of `make bench` has sizes on both sides.
+    #[inline]
+    pub(crate) fn is_bulk(&self, packet: &Outgoing, path: &Path) -> bool {
+        (packet.count > 1 || packet.payload >= 2048) && self.batches(path)
+    }
+
+    /// Adds the first of the packets that `packet` describes. `fill` copies its payload. For `path`
+    /// and `may_wait` see [`Self::batch_for`].
+    #[inline(always)]
+    pub(crate) fn push(
+        &mut self,
+        packet: &Outgoing,
+        path: (&Path, bool),
+        may_wait: bool,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), OpError>,
+    ) -> Result<u32, TxError> {
+        let size = packet.size();
+        let OpenBatch {
+            batch, flow, seed, ..
+        } = self.batch_for(size, path, may_wait)?;
+        let (id, mut filled) = (flow.id.wrapping_add(batch.count()), Ok(()));
+        let pushed = batch.push(size, 1, |bytes| {
+            filled = packet
+                .emit(0, bytes)
+                .ok_or(OpError::BadAccess)
+                .and_then(fill);
+            if let (Ok(()), Some(seed)) = (filled, seed) {
+                seed.write_icrc(id, bytes, crc32_le);
+            }
+            filled.is_ok().into()
+        });
+        pushed.map_err(|_| TxError::NoMemory)?;
+        filled.map_err(TxError::Payload)?;
+        if !self.batches(path.0) {
+            self.flush();
+        }
+        Ok(1)
+    }
+
+    /// Adds [bulk](Self::is_bulk) packets, for as long as they fit the batch and `source` has their
+    /// payload. Returns how many. If that is none, [`Self::push`] can tell why.
+    #[inline(never)]
+    pub(crate) fn push_from(
+        &mut self,
+        packet: &Outgoing,
+        path: (&Path, bool),
+        mut source: impl Source,
+    ) -> Result<u32, TxError> {
+        let size = packet.size();
+        self.batch_for(size, path, true)?;
         let OpenBatch {
             batch, flow, seed, ..
         } = self.open.as_mut().ok_or(TxError::NoMemory)?;
-        let unbatched = seed.is_some() && !self.device.tx_batching.load(Relaxed);
-        let (count, mut done) = (if unbatched { 1 } else { count }, 0);
-        while done < count {
+        let (count, mut done, mut stopped) = (packet.count, 0, false);
+        while done < count && !stopped {
             let id = flow.id.wrapping_add(batch.count());
-            let pushed = batch.push(size, |bytes| {
-                fill(packet.emit(done, bytes).ok_or(OpError::BadAccess)?)?;
-                if let Some(seed) = seed {
-                    seed.write_icrc(id, bytes, crc32_le);
+            let pushed = batch.push(size, count.wrapping_sub(done), |mut room| {
+                let (simd, mut filled) = (Simd::begin(), 0u16);
+                while let Some((bytes, rest)) = room.split_at_mut_checked(size) {
+                    let icrc = seed.map(|seed| (seed, id.wrapping_add(filled)));
+                    let index = done.wrapping_add(filled.into());
+                    if build(packet, index, bytes, icrc, &mut source, &simd).is_none() {
+                        stopped = true;
+                        break;
+                    }
+                    (room, filled) = (rest, filled.wrapping_add(1));
                 }
-                Ok(())
+                filled
             });
-            match pushed {
-                Ok(Ok(())) => done = done.wrapping_add(1),
-                _ if done != 0 => break,
-                Ok(Err(error)) => return Err(TxError::Payload(error)),
-                Err(_) => return Err(TxError::NoMemory),
-            }
-        }
-        if unbatched {
-            self.flush();
+            let Ok(pushed @ 1..) = pushed else { break };
+            done = done.wrapping_add(pushed.into());
         }
         Ok(done)
     }
 
     /// Adds a packet without a payload, such as an ACK. It never waits for room in the socket.
     pub(crate) fn push_empty(&mut self, packet: &Outgoing, path: &Path) -> Result<u32, TxError> {
-        self.push((packet, 1), (path, false), false, |_| Ok(()))
+        self.push(packet, (path, false), false, |_| Ok(()))
     }
 
     fn open_batch(&mut self, path: &Path, may_wait: bool) -> Result<(), TxError> {
@@ -185,9 +257,7 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
             fragment: Flow::DONT_FRAGMENT,
             id: self.state.next_id,
         };
-        let looped_back =
-            address.source == address.destination && self.device.internal_loopback.load(Relaxed);
-        let seed = (!looped_back).then(|| self.state.seeds.get(&flow));
+        let seed = (!self.is_looped_back(path)).then(|| self.state.seeds.get(&flow));
         self.open = Some(OpenBatch {
             batch: Batch::new(&self.device.globals.tx_pool),
             path: *path,
@@ -203,6 +273,7 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
     pub(crate) fn flush(&mut self) {
         if self.open.is_some() {
             self.send();
+            self.open = None;
         }
     }
 
@@ -213,7 +284,7 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
             path,
             flow,
             seed,
-        }) = self.open.take().filter(|open| open.batch.count() != 0)
+        }) = self.open.as_mut().filter(|open| open.batch.count() != 0)
         else {
             return;
         };
@@ -232,10 +303,10 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
         let sent = gid.and_then(|gid| match seed {
             Some(_) => {
                 let writer = &mut self.state.writer;
-                writer.send(batch, &flow, checksum, &gid.routes, &rcu).ok()
+                writer.send(batch, flow, checksum, &gid.routes, &rcu).ok()
             }
             None => batch
-                .into_local_datagrams(&flow, gid.interface)
+                .take_local_datagrams(flow, gid.interface)
                 .map(|datagrams| self.loopback.deliver(datagrams, &rcu)),
         });
         if sent.is_none() {
@@ -244,4 +315,40 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
         self.counters.add(Counter::SentPackets, count.into());
         self.counters.add(Counter::SentBytes, bytes as u64);
     }
+}
+
+/// Writes packet number `index` of `packet` to `bytes`. If it needs an ICRC, `icrc` is the seed and
+/// the IPv4 ID for that, and it is computed while the payload is copied.
+#[inline(always)]
+fn build(
+    packet: &Outgoing,
+    index: u32,
+    bytes: &mut [u8],
+    icrc: Option<(Seed, u16)>,
+    source: &mut impl Source,
+    simd: &Simd,
+) -> Option<()> {
+    let mut filled = packet.payload_start();
+    let end = filled.wrapping_add(packet.emit(index, bytes)?.len());
+    let Some((seed, id)) = icrc else {
+        while filled < end {
+            let (piece, ahead) = source.take(end.wrapping_sub(filled))?;
+            filled = filled.wrapping_add(piece.size());
+            simd.read(piece, bytes.get_mut(..filled)?, ahead)?;
+        }
+        return Some(());
+    };
+    seed.write_icrc_while_filling(id, bytes, |mut state, body| {
+        let mut summed = 0;
+        while filled < end {
+            let (piece, ahead) = source.take(end.wrapping_sub(filled))?;
+            filled = filled.wrapping_add(piece.size());
+            state = simd.read_with_crc32(state, piece, body.get_mut(summed..filled)?, ahead)?;
+            summed = filled;
+        }
+        Some(match body.get(summed..)? {
+            [] => state,
+            padding => crc32_le(state, padding),
+        })
+    })
 }

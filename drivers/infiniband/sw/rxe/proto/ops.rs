@@ -56,6 +56,8 @@ pub trait WriteCursor {
     /// It may fail for any reason, such as the end of an SGE. The packet is then handled by the
     /// slow path, which writes all of it again.
     fn write(&mut self, data: Pieces<'_>) -> Result<(), OpError>;
+    /// The CRC routine for as long as the cursor exists: see [`crate::wire::Crc`].
+    fn crc(&self, state: u32, bytes: &[u8]) -> u32;
 }
 
 /// What both halves need.

@@ -198,7 +198,8 @@ fn copy_payloads<'a, const SCATTERED: bool, B: BatchCursor<'a>, O: RxOps<B>>(
         true => batch.peek(&mut scratch),
         false => batch.peek_contiguous().map(Pieces::from),
     } {
-        let intact = |_: &Pieces<'_>| header.verify(copied, bytes, ids, O::crc).is_some();
+        let crc = |state, bytes: &[u8]| cursor.crc(state, bytes);
+        let intact = |_: &Pieces<'_>| header.verify(copied, bytes, ids, crc).is_some();
         if middles
             .payload_if_next(bytes)
             .filter(intact)

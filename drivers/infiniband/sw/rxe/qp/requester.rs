@@ -111,8 +111,8 @@ impl Role for Requesting {
 static_assert!(size_of::<Slot<SendWqe>>() <= 128);
 
 impl TaskContext<'_, Requesting> {
-    /// Sends all the packets through one cursor, if they start in an SGE that holds a whole
-    /// payload. Otherwise sends only the first, and gathers its payload from the SGEs or the inline
+    /// Sends the packets straight from the SGE in which they start, as far as that has whole
+    /// payloads. Otherwise sends only the first, and gathers its payload from the SGEs or the inline
     /// data.
     #[inline]
     fn push_request(
@@ -122,32 +122,29 @@ impl TaskContext<'_, Requesting> {
         offset: u32,
     ) -> Result<u32, TxError> {
         let (memory, pd_id) = (&mut self.memory, self.qp.memory.pd_id);
-        let connection = self.path.ok_or(TxError::Payload(OpError::BadAccess));
-        let cursor =
-            (packet.count > 1).then(|| memory.local(&wqe.buffers, pd_id, Access::NONE, offset));
-        match cursor {
-            Some(Ok(mut cursor)) if cursor.left() >= packet.payload as usize => self.tx.push(
-                (packet, packet.count),
-                (connection?, false),
-                true,
-                |payload| cursor.read(payload),
+        let datagram;
+        let path = match wqe.operand() {
+            Operand::Datagram(address) => {
+                // With a fixed remote QPN, all datagrams of this QP have one UDP source port.
+                datagram = Path::new(*address, self.qp.number, Qpn::MULTICAST);
+                (&datagram, true)
+            }
+            _ => (
+                self.path.ok_or(TxError::Payload(OpError::BadAccess))?,
+                false,
             ),
-            _ => {
-                let datagram;
-                let path = match wqe.operand() {
-                    Operand::Datagram(address) => {
-                        // With a fixed remote QPN, all datagrams of this QP have one UDP source
-                        // port.
-                        datagram = Path::new(*address, self.qp.number, Qpn::MULTICAST);
-                        (&datagram, true)
-                    }
-                    _ => (connection?, false),
-                };
-                self.tx.push((packet, 1), path, true, |payload| {
-                    memory.gather(&wqe.buffers, offset, payload)
-                })
+        };
+        if self.tx.is_bulk(packet, path.0) && wqe.buffers.inline().is_none() {
+            let cursor = memory.local(&wqe.buffers, pd_id, Access::NONE, offset).ok();
+            if let Some(cursor) = cursor.filter(|cursor| cursor.left() >= packet.payload as usize) {
+                if let count @ 1.. = self.tx.push_from(packet, path, cursor.source())? {
+                    return Ok(count);
+                }
             }
         }
+        self.tx.push(packet, path, true, |payload| {
+            memory.gather(&wqe.buffers, offset, payload)
+        })
     }
 }
 
@@ -189,6 +186,7 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
                 offset,
             )
             .ok()
+            .map(|cursor| cursor.sink())
     }
 
     fn execute(&mut self, wqe: &SendWqe, local: &Local) -> Result<(), OpError> {

@@ -170,6 +170,7 @@ impl ResponderOps for TaskContext<'_, Responding> {
             }
         }
         .ok()
+        .map(|cursor| cursor.sink())
     }
 
     #[inline]
@@ -182,10 +183,11 @@ impl ResponderOps for TaskContext<'_, Responding> {
             0 => self.tx.push_empty(packet, path),
             length => {
                 let mut cursor = self.memory.remote(target, length, Access::REMOTE_READ)?;
-                self.tx
-                    .push((packet, packet.count), (path, false), true, |payload| {
-                        cursor.read(payload)
-                    })
+                let (bulk, path) = (self.tx.is_bulk(packet, path), (path, false));
+                match bulk.then(|| self.tx.push_from(packet, path, cursor.source())) {
+                    None | Some(Ok(0)) => self.tx.push(packet, path, true, |out| cursor.read(out)),
+                    Some(result) => result,
+                }
             }
         };
         self.note_sent(packet, result)

@@ -169,7 +169,7 @@ impl<R: Role> TaskContext<'_, R> {
         if run.memory.needs_sleep {
             Qp::schedule_sleepable(qp, R::HALF);
         }
-        if run.memory.needs_odp_worker {
+        if run.memory.needs_odp_worker() {
             Qp::schedule_odp(qp);
         }
         state.awaits_page = context == Context::OdpWorker && qp.memory.faults.is_pending();

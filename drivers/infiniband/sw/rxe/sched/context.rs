@@ -41,8 +41,8 @@ impl Context {
 
     /// Returns whether a task may sleep here until the copies through a key have ended.
     ///
-    /// A copy through a `user` key can be waiting for a page lock, and so for I/O. Engines carry
-    /// the I/O of storage clients, so they must not wait for such a copy.
+    /// A copy through a `user` key can be in a process of any priority, which may not get a CPU for
+    /// long. Engines carry the I/O of storage clients, so they must not wait for such a copy.
     #[inline]
     pub(crate) fn may_drain_key(self, user: bool) -> bool {
         self == Self::OdpWorker || self == Self::Engine && !user

@@ -141,8 +141,9 @@ impl Seed {
         self.ipv4
     }
 
+    /// Returns the state from which the CRC over `body`, a packet without its ICRC, continues.
     #[inline(always)]
-    fn compute(&self, id: u16, body: Pieces<'_>, crc: impl Crc) -> [u8; ICRC] {
+    fn before(&self, id: u16, body: Pieces<'_>) -> u32 {
         // The UDP header and the ICRC count too.
         let length = u16::try_from(body.len()).unwrap_or(0).wrapping_add(12);
         let network = match self.ipv4 {
@@ -150,7 +151,12 @@ impl Seed {
             false => IPV6_LENGTH.effect(length),
         };
         let masked = effect(&MASKED, body.first().get(4).map_or(0, |byte| !byte));
-        let state = self.state ^ network ^ UDP_LENGTH.effect(length) ^ masked;
+        self.state ^ network ^ UDP_LENGTH.effect(length) ^ masked
+    }
+
+    #[inline(always)]
+    fn compute(&self, id: u16, body: Pieces<'_>, crc: impl Crc) -> [u8; ICRC] {
+        let state = self.before(id, body);
         let state = match body.contiguous() {
             Some(bytes) => crc(state, bytes),
             None => body.iter().fold(state, crc),
@@ -161,9 +167,21 @@ impl Seed {
     /// Fills in the last four bytes of `packet`, which will travel with the IPv4 ID `id`.
     #[inline]
     pub fn write_icrc(&self, id: u16, packet: &mut [u8], crc: impl Crc) {
-        if let Some((body, icrc)) = packet.split_last_chunk_mut() {
-            *icrc = self.compute(id, Pieces::from(&*body), crc);
-        }
+        self.write_icrc_while_filling(id, packet, |state, body| Some(crc(state, body)));
+    }
+
+    /// As [`Self::write_icrc`], for a packet that has only its headers so far. `fill` gets all but
+    /// the last four bytes. It must complete those, and continue a CRC state over them.
+    #[inline(always)]
+    pub fn write_icrc_while_filling(
+        &self,
+        id: u16,
+        packet: &mut [u8],
+        fill: impl FnOnce(u32, &mut [u8]) -> Option<u32>,
+    ) -> Option<()> {
+        let (body, icrc) = packet.split_last_chunk_mut()?;
+        *icrc = (!fill(self.before(id, Pieces::from(&*body)), body)?).to_le_bytes();
+        Some(())
     }
 
     /// Returns whether `packet`, which came with the IPv4 ID `id`, is intact.

@@ -295,8 +295,9 @@ impl Outgoing {
         })
     }
 
+    /// Returns the size of what comes before the payload.
     #[inline]
-    fn payload_start(&self) -> usize {
+    pub fn payload_start(&self) -> usize {
         let own_data = if self.opcode.kind == PacketKind::AtomicWrite {
             8
         } else {
