@@ -117,8 +117,8 @@ impl OnDemand {
         Some(MappedPages(self))
     }
 
-    /// Enters translations for a batch of pages from the one at `offset` on, up to the first that is
-    /// not present or does not allow the access.
+    /// Enters translations for a batch of pages from the one at `offset` on, up to the first that
+    /// is not present or does not allow the access.
     ///
     /// Takes no page fault, but waits for the address space's lock, and for an invalidation that is
     /// under way. Fails if memory is short, the process has ended, or a `SIGKILL` ends the wait.

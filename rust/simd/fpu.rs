@@ -60,7 +60,7 @@ fn instrument(_start: *const u8, _len: usize) {
 
 /// # Invariants
 ///
-/// It stands for a `kernel_fpu_begin` of this thread, and the CPU has the instructions of its width.
+/// It stands for a `kernel_fpu_begin` of this thread, and the CPU has vectors of its width.
 pub(super) struct Fpu(Width);
 
 impl Fpu {

@@ -126,7 +126,7 @@ impl PageFaults {
         if state.failed == page {
             return OpError::BadAccess;
         }
-        // An earlier one stays. Dropping it could wait for an invalidation, which waits for this run.
+        // An earlier one stays. Dropping it could wait for an invalidation that waits for this run.
         let unused = match state.pending {
             Some(_) => Some(pending),
             None => state.pending.replace(pending),

@@ -112,8 +112,8 @@ static_assert!(size_of::<Slot<SendWqe>>() <= 128);
 
 impl TaskContext<'_, Requesting> {
     /// Sends the packets straight from the SGE in which they start, as far as that has whole
-    /// payloads. Otherwise sends only the first, and gathers its payload from the SGEs or the inline
-    /// data.
+    /// payloads. Otherwise sends only the first, and gathers its payload from the SGEs or the
+    /// inline data.
     #[inline]
     fn push_request(
         &mut self,
