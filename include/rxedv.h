@@ -61,6 +61,35 @@ static inline int rxedv_query_qp(struct ibv_qp *qp, struct rxedv_qp_attr *attr)
 	return _rxedv_query_qp(qp, attr, sizeof(*attr));
 }
 
+/* The faults are written as for the rxedv command, as in "drop=1% seed=7". */
+int rxedv_inject(struct ibv_context *context, enum rxedv_target_kind kind,
+		 uint32_t number, const char *faults);
+int rxedv_clear(struct ibv_context *context, enum rxedv_target_kind kind,
+		uint32_t number);
+/* Says why this thread's last call of those two has failed. */
+const char *rxedv_inject_error(void);
+
+int _rxedv_next_rule(struct ibv_context *context, struct rxedv_rule *rule,
+		     size_t rule_size);
+int _rxedv_next_failure(struct ibv_context *context, uint32_t flags,
+			struct rxedv_failure *failure, size_t failure_size);
+
+/*
+ * Each of these replaces a structure, which starts as zeros, with the next one.
+ * It fails with ENOENT if there is none yet.
+ */
+static inline int rxedv_next_rule(struct ibv_context *context,
+				  struct rxedv_rule *rule)
+{
+	return _rxedv_next_rule(context, rule, sizeof(*rule));
+}
+
+static inline int rxedv_next_failure(struct ibv_context *context, uint32_t flags,
+				     struct rxedv_failure *failure)
+{
+	return _rxedv_next_failure(context, flags, failure, sizeof(*failure));
+}
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,41 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0
 #
-# Builds librxedv and the rxedv command in O. It takes rustc, bindgen and libibverbs' headers.
+# Builds librxedv and the rxedv command in O. It takes cargo, bindgen and libibverbs' headers.
 
 O ?= build
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
-RUSTC ?= rustc
-BINDGEN ?= bindgen
+CARGO ?= cargo
 
-version := 1.0.0
+version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 soname := librxedv.so.$(firstword $(subst ., ,$(version)))
 file := librxedv.so.$(version)
-headers := ../include/rxedv.h ../include/uapi/rdma/rxedv_user_ioctl.h
-
-rust = RXEDV_SYS="$(abspath $O)/sys.rs" RXEDV_VERSION=$(version) $(RUSTC) --edition=2021 \
-	-Copt-level=s -Cpanic=abort -Cstrip=debuginfo -Dunsafe_op_in_unsafe_fn \
-	-Wclippy::undocumented_unsafe_blocks $(RUSTFLAGS)
+sources := $(wildcard Cargo.* build.rs src/*.* src/*/*.* command/*.*) ../include/rxedv.h \
+	../include/uapi/rdma/rxedv_user_ioctl.h
+options := --release --locked --target-dir $O/cargo
 
 .PHONY: all install uninstall clean
 all: $O/$(file) $O/rxedv
 
-$O/sys.rs: src/sys.h $(headers) Makefile
-	mkdir -p $O
-	$(BINDGEN) $< -o $@ --rust-target 1.82 --formatter none --with-derive-default \
-		--no-prepend-enum-name --no-doc-comments --no-debug '.*' \
-		--allowlist-type 'rxedv_.*|verbs_context|ib_uverbs_(attr|ioctl_hdr)|cpu_set_t' \
-		--allowlist-type 'uverbs_default_objects|rdma_driver_id|ibv_pci_atomic_op_size' \
-		--allowlist-function 'ioctl|__errno_location|ibv_(get|free|open|close)_device.*' \
-		--allowlist-var 'E[A-Z]+|SYS_VERBS_IOCTL|UVERBS_ATTR_F_.*' -- -I../include -I../include/uapi
-
-$O/$(file) $O/librxedv.rlib &: $(wildcard src/*.rs) $O/sys.rs
-	$(rust) src/lib.rs --crate-name rxedv --crate-type cdylib,rlib --out-dir $O \
-		-Clink-arg=-Wl,-soname,$(soname)
-	mv $O/librxedv.so $O/$(file)
-
-$O/rxedv: $(wildcard command/*.rs) $O/librxedv.rlib
-	$(rust) command/main.rs --extern rxedv=$O/librxedv.rlib -libverbs -o $@
+# One recipe makes both, since two runs of cargo would wait for each other.
+$O/$(file) $O/rxedv &: $(sources)
+	$(CARGO) rustc $(options) --package rxedv --crate-type cdylib -- -Clink-arg=-Wl,-soname,$(soname)
+	cp $O/cargo/release/librxedv.so $O/$(file)
+	$(CARGO) build $(options) --package rxedv-command
+	cp $O/cargo/release/rxedv $O/rxedv
+	for shell in bash fish zsh; do $O/rxedv completions $$shell >$O/rxedv.$$shell || exit; done
 
 # The folders reach the shell through the environment, so that their names stay text.
 export DESTDIR PREFIX LIBDIR
@@ -45,6 +33,10 @@ libdir := "$$DESTDIR$$LIBDIR"
 # The functions that a page of section 3 describes.
 names = $(shell sed -n '/^\.SH NAME/{n;s/ \\-.*//;s/,//g;p}' $1)
 pages := $(wildcard man/*.3)
+# Where each shell looks for completions, under share/.
+bash := bash-completion/completions/rxedv
+fish := fish/vendor_completions.d/rxedv.fish
+zsh := zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_rxedv
 
 install: all
 	install -D $O/rxedv -t $(prefix)/bin
@@ -56,6 +48,7 @@ install: all
 	install -d $(libdir)/pkgconfig
 	printf 'prefix=%s\nlibdir=%s\nversion=%s\n' "$$PREFIX" "$$LIBDIR" $(version) | \
 		cat - librxedv.pc.in >$(libdir)/pkgconfig/librxedv.pc
+	$(foreach name,bash fish zsh,install -Dm644 $O/rxedv.$(name) $(prefix)/share/$($(name)) &&) :
 	install -Dm644 man/rxedv.1 -t $(prefix)/share/man/man1
 	install -Dm644 man/rxedv.7 -t $(prefix)/share/man/man7
 	install -Dm644 $(pages) -t $(prefix)/share/man/man3
@@ -65,8 +58,9 @@ install: all
 uninstall:
 	rm -f $(addprefix $(libdir)/,$(file) $(soname) librxedv.so pkgconfig/librxedv.pc)
 	rm -f $(addprefix $(prefix)/,bin/rxedv include/rxedv.h include/rdma/rxedv_user_ioctl.h)
+	rm -f $(addprefix $(prefix)/share/,$(bash) $(fish) $(zsh))
 	rm -f $(addprefix $(prefix)/share/man/,man1/rxedv.1 man7/rxedv.7 \
 		$(patsubst %,man3/%.3,$(foreach page,$(pages),$(call names,$(page)))))
 
 clean:
-	rm -f $(addprefix $O/,sys.rs $(file) librxedv.rlib rxedv)
+	rm -rf $(addprefix $O/,cargo $(file) rxedv rxedv.bash rxedv.fish rxedv.zsh)

@@ -31,10 +31,12 @@ mod sysfs;
 pub mod udata;
 pub mod umem;
 mod upcall;
+mod verb;
 pub mod wr;
 
 use kernel::prelude::*;
 pub use link::Registration;
+pub use verb::Verb;
 
 use crate::net::NetDevice;
 

@@ -10,6 +10,7 @@ use core::{
 use kernel::{
     alloc::{
         allocator::Vmalloc,
+        AllocError,
         Allocator,
         NumaNode, //
     },
@@ -53,7 +54,7 @@ impl SharedMemory {
             .max(1)
             .checked_next_multiple_of(PAGE_SIZE)
             .filter(|size| isize::try_from(*size).is_ok())
-            .ok_or(ENOMEM)?;
+            .ok_or(AllocError)?;
         // SAFETY: The alignment is a power of two, and the size a multiple of it that fits.
         let layout = unsafe { Layout::from_size_align_unchecked(size, PAGE_SIZE) };
         let flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
@@ -92,6 +93,7 @@ impl SharedMemory {
     pub fn map(&self, vma: &VmaNew) -> Result {
         let size = vma.end().wrapping_sub(vma.start());
         if vma.flags() & flags::SHARED == 0 || size > self.layout.size() {
+            // No reason: only the provider maps rings, and `mmap` is no verb.
             return Err(EINVAL);
         }
         vma.set_dontexpand();

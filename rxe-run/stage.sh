@@ -36,7 +36,8 @@ install -D --mode=644 --target-directory="$doc" ../COPYING
 install -D --mode=644 --target-directory="$doc/kernel" kernel/*
 echo "Debian's source of Linux $(</kernel/release), with these patches and options" >"$doc/kernel/README"
 # The licences of the crates ask for their notices to go with the programs.
-cargo tree --locked --edges=normal,no-proc-macro --prefix=none --no-dedupe | tail -n +2 | sort -u |
+cargo tree --locked --edges=normal,no-proc-macro --prefix=none --no-dedupe |
+	grep -v ' (/' | sort -u |
 	while read -r name version; do
 		echo "==== $name $version"
 		find "$CARGO_HOME"/registry/src/*/"$name-${version#v}" -maxdepth 1 -iname 'LICEN[CS]E*' \

@@ -4,7 +4,9 @@
 
 use std::{
     ffi::c_int,
+    fs::File,
     io,
+    os::fd::AsRawFd,
     ptr, //
 };
 
@@ -32,11 +34,17 @@ macro_rules! plain {
 
 plain!(
     (),
+    u32,
     sys::rxedv_engines,
     sys::rxedv_placement_request,
     sys::rxedv_device_response,
     sys::rxedv_pd_response,
-    sys::rxedv_qp_response
+    sys::rxedv_qp_response,
+    sys::rxedv_target,
+    sys::rxedv_inject_request,
+    sys::rxedv_rule,
+    sys::rxedv_failure_request,
+    sys::rxedv_failure
 );
 
 /// What a method is called on.
@@ -48,13 +56,23 @@ pub(crate) enum Object {
 }
 
 /// The command file of a context that has proved to be our driver's.
-pub(crate) struct Driver {
+pub struct Driver {
     file: c_int,
     pub(crate) device: sys::rxedv_device_response,
 }
 
 impl Driver {
-    pub(crate) fn new(file: c_int) -> Result<Self> {
+    /// Makes a context in `file`, a uverbs device that has just been opened, without libibverbs.
+    /// The result works for as long as `file` is open.
+    pub fn in_new_context(file: &File) -> io::Result<Self> {
+        let file = file.as_raw_fd();
+        call::<_, ()>(file, Object::Device, sys::UVERBS_METHOD_GET_CONTEXT, &())
+            .and_then(|()| Self::new(file))
+            .map_err(io::Error::from_raw_os_error)
+    }
+
+    /// Takes the `cmd_fd` of a context. Fails with `EOPNOTSUPP` if that is another driver's.
+    pub fn new(file: c_int) -> Result<Self> {
         match call(file, Object::Device, sys::RXEDV_METHOD_DEVICE_QUERY, &()) {
             Ok(device) => Ok(Self { file, device }),
             // Another driver's ID, the C driver's methods, or a kernel without the ioctl.

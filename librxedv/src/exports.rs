@@ -9,6 +9,8 @@
 
 #![allow(clippy::missing_safety_doc, reason = "one rule holds for all")]
 
+mod testing;
+
 use std::{
     ffi::c_int,
     mem::offset_of,

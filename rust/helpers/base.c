@@ -7,10 +7,12 @@
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/percpu.h>
+#include <linux/pid.h>
 #include <linux/scatterlist.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sysfs.h>
+#include <linux/timekeeping.h>
 #include <linux/topology.h>
 #include <linux/wait_bit.h>
 #include <linux/workqueue.h>
@@ -45,6 +47,31 @@ u64 rdma_helper_run_delay(void)
 #else
 	return 0;
 #endif
+}
+
+u64 rdma_helper_ktime_get_real_ns(void)
+{
+	return ktime_get_real_ns();
+}
+
+struct pid *rdma_helper_get_current_process(void)
+{
+	return get_task_pid(current, PIDTYPE_TGID);
+}
+
+void rdma_helper_get_process_name(char (*name)[TASK_COMM_LEN])
+{
+	get_task_comm(*name, current->group_leader);
+}
+
+void rdma_helper_get_pid(struct pid *pid)
+{
+	get_pid(pid);
+}
+
+bool rdma_helper_pid_has_process(struct pid *pid)
+{
+	return pid_has_task(pid, PIDTYPE_TGID);
 }
 
 bool rdma_helper_cpu_online(unsigned int cpu)

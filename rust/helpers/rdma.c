@@ -16,6 +16,11 @@ struct ib_device *rdma_helper_device_to_ibdev(struct device *device)
 	return rdma_device_to_ibdev(device);
 }
 
+bool rdma_helper_is_net_admin(struct ib_device *device)
+{
+	return ns_capable_noaudit(rdma_dev_net(device)->user_ns, CAP_NET_ADMIN);
+}
+
 struct ib_udata *rdma_helper_driver_udata(struct uverbs_attr_bundle *attrs)
 {
 	return &attrs->driver_udata;

@@ -5,6 +5,7 @@
 use core::net::Ipv6Addr;
 
 use kernel::{
+    alloc::AllocError,
     error::to_result,
     prelude::*,
     sync::aref::ARef,
@@ -16,6 +17,11 @@ use super::{
     routes::in6_addr,
     NetDevice, //
 };
+use crate::{
+    refusal::Refusal,
+    refuse,
+    require, //
+};
 
 /// Keeps an interface in a group, which the stack announces through IGMP or MLD.
 pub struct Membership {
@@ -25,10 +31,14 @@ pub struct Membership {
 
 impl Membership {
     /// Joins `group`, where an IPv4 group is given in its mapped form.
-    pub fn join(device: &NetDevice, group: Ipv6Addr) -> Result<Self> {
-        if !group.to_canonical().is_multicast() {
-            return Err(EINVAL);
-        }
+    pub fn join(device: &NetDevice, group: Ipv6Addr) -> Result<Self, Refusal> {
+        require!(
+            group.to_canonical().is_multicast(),
+            EINVAL,
+            "mcast_gid",
+            "the GID {group} is no multicast address",
+            group,
+        );
         change(device, group, true)?;
         let device = device.into();
         Ok(Self { device, group })
@@ -42,7 +52,7 @@ impl Drop for Membership {
     }
 }
 
-fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result {
+fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result<(), Refusal> {
     // SAFETY: The function has no preconditions.
     unsafe { sys::rtnl_lock() };
     // SAFETY: Locked above.
@@ -54,13 +64,20 @@ fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result {
             sys::ipv6_dev_mc_dec
         };
         // SAFETY: The interface is alive. Without IPv6 on it, the call fails.
-        return to_result(unsafe { change(device.as_raw(), &in6_addr(group)) });
+        let changed = to_result(unsafe { change(device.as_raw(), &in6_addr(group)) });
+        return changed.map_err(|error| match error == ENOMEM {
+            true => error.into(),
+            false => refuse!(error, "mcast_gid", "the interface has no IPv6"),
+        });
     };
     // SAFETY: The interface is alive, and the RTNL is held.
     let inet = unsafe { sys::rdma_helper_in_dev_get_rtnl(device.as_raw()) };
-    if inet.is_null() {
-        return Err(ENODEV);
-    }
+    require!(
+        !inet.is_null(),
+        ENODEV,
+        "mcast_gid",
+        "the interface has no IPv4"
+    );
     let group = u32::from_ne_bytes(group.octets());
     if !join {
         // SAFETY: The RTNL is held, which keeps `inet` alive.
@@ -81,5 +98,5 @@ fn change(device: &NetDevice, group: Ipv6Addr, join: bool) -> Result {
         // SAFETY: As above.
         entry = unsafe { (*entry).__bindgen_anon_1.next };
     }
-    Err(ENOMEM)
+    Err(AllocError.into())
 }

@@ -11,14 +11,16 @@ use kernel::{
 use rdma_sys as sys;
 
 use super::{
-    object::{
-        errno,
-        Object, //
-    },
+    object::Object,
     pd,
     port,
     udata::Udata,
+    verb::Call,
     Driver, //
+};
+use crate::{
+    refusal::Refusal,
+    require, //
 };
 
 /// An address vector, `struct rdma_ah_attr`. IPv4 addresses are in their IPv6-mapped form.
@@ -45,10 +47,13 @@ impl AddressVector {
     /// # Safety
     ///
     /// ib_core must have set `raw.grh.sgid_attr`, and hold that GID table entry.
-    pub(super) unsafe fn parse(raw: &sys::rdma_ah_attr) -> Result<Self> {
-        if u32::from(raw.ah_flags) & sys::IB_AH_GRH == 0 || raw.grh.sgid_attr.is_null() {
-            return Err(EINVAL);
-        }
+    pub(super) unsafe fn parse(raw: &sys::rdma_ah_attr) -> Result<Self, Refusal> {
+        require!(
+            u32::from(raw.ah_flags) & sys::IB_AH_GRH != 0 && !raw.grh.sgid_attr.is_null(),
+            EINVAL,
+            "is_global",
+            "RoCE needs an address with is_global set, a dgid and a sgid_index",
+        );
         // SAFETY: ib_core holds the entry, whose address and index are constant.
         let (source, source_index) =
             unsafe { (&(*raw.grh.sgid_attr).gid, (*raw.grh.sgid_attr).index) };
@@ -103,7 +108,7 @@ impl AddressVector {
 /// context.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
-    fn create(pd: &D::Pd, address: AddressVector, udata: Option<&Udata>) -> Result<Self>;
+    fn create(pd: &D::Pd, address: AddressVector, udata: Option<&Udata>) -> Result<Self, Refusal>;
 
     /// Returns its address. Any context.
     fn address(&self) -> &AddressVector;
@@ -135,7 +140,8 @@ unsafe extern "C" fn create<D: Driver>(
     init: *mut sys::rdma_ah_init_attr,
     udata: *mut sys::ib_udata,
 ) -> c_int {
-    errno(|| {
+    // SAFETY: ib_core has set the PD, which is alive.
+    unsafe { Call::<D>::in_pd("create_ah", (*ah).pd) }.run(|| {
         // SAFETY: ib_core passes valid attributes, with the source resolved.
         let address = unsafe { AddressVector::parse(&*(*init).ah_attr) }?;
         // SAFETY: ib_core has set the PD, which is alive.

@@ -10,25 +10,25 @@ use kernel::{
 use rdma_sys as sys;
 
 use super::{
-    device,
-    object::{
-        errno,
-        Object, //
-    },
-    port,
-    qp,
+    object::Object,
+    port, qp,
     udata::Udata,
     upcall::{
         self,
         Owner,
         Upcall, //
     },
+    verb::Call,
     wr::FinishedWr,
-    Driver, //
+    Driver,
 };
-use crate::net::{
-    Flow,
-    IpHeader, //
+use crate::{
+    net::{
+        Flow,
+        IpHeader, //
+    },
+    refusal::Refusal,
+    require,
 };
 
 /// The kind of work request that has completed, `enum ib_wc_opcode`.
@@ -196,14 +196,14 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
         init: Init,
         events: Events,
         udata: Option<&Udata>,
-    ) -> Result<(Self, u32)>;
+    ) -> Result<(Self, u32), Refusal>;
 
     /// Resizes a userspace CQ, and returns how many entries it holds.
-    fn resize(&self, entries: u32, udata: &Udata) -> Result<u32>;
+    fn resize(&self, entries: u32, udata: &Udata) -> Result<u32, Refusal>;
 
     /// Sets interrupt moderation: a notification waits for `count` completions, or for
     /// `microseconds`.
-    fn moderate(&self, count: u16, microseconds: u16) -> Result;
+    fn moderate(&self, count: u16, microseconds: u16);
 
     /// Gives `take` the oldest entry of a kernel consumer's queue until it returns false or none is
     /// left. Any context.
@@ -222,6 +222,14 @@ type Slot<D> = Object<sys::ib_cq, (Owner, <D as Driver>::Cq)>;
 pub(super) unsafe fn state<'a, D: Driver>(cq: *mut sys::ib_cq) -> &'a D::Cq {
     // SAFETY: `create` filled it.
     &unsafe { Slot::<D>::get(cq) }.1
+}
+
+/// # Safety
+///
+/// `cq` must be of a device of `D`, and live for `'a`.
+unsafe fn call<'a, D: Driver>(name: &'static str, cq: *mut sys::ib_cq) -> Call<'a, D> {
+    // SAFETY: Guaranteed by the caller. These fields are constant.
+    unsafe { Call::on_device(name, (*cq).device, !(*cq).uobject.is_null()) }
 }
 
 /// Allows calls to the consumer of `cq`. `ib_alloc_cq` sets `comp_handler` and its polling work
@@ -257,12 +265,19 @@ unsafe extern "C" fn create<D: Driver>(
     init: *const sys::ib_cq_init_attr,
     attrs: *mut sys::uverbs_attr_bundle,
 ) -> c_int {
-    errno(|| {
+    // SAFETY: ib_core has set these fields, and the device is alive.
+    let call = unsafe { call::<D>("create_cq", cq) };
+    call.run(|| {
         // SAFETY: ib_core passes valid attributes.
         let init = unsafe { &*init };
-        if init.flags & !sys::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN != 0 {
-            return Err(EOPNOTSUPP);
-        }
+        let flags = init.flags & !sys::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
+        require!(
+            flags == 0,
+            EOPNOTSUPP,
+            "cq_flags",
+            "this device lacks the CQ flags {flags:#x}, such as timestamps",
+            flags,
+        );
         let init = Init {
             entries: init.cqe,
             vector: init.comp_vector,
@@ -273,11 +288,9 @@ unsafe extern "C" fn create<D: Driver>(
         // SAFETY: `udata` is null or belongs to the uverbs command that this thread is running.
         let udata = udata.and_then(|udata| unsafe { Udata::from_raw(udata) });
         let (owner, upcall) = Upcall::new(())?;
-        // SAFETY: ib_core has set the device, which is alive.
-        let device = unsafe { device::state::<D>((*cq).device) };
-        let (state, entries) = D::Cq::create(device, init, Events(upcall), udata)?;
+        let (state, entries) = D::Cq::create(call.device, init, Events(upcall), udata)?;
         // SAFETY: Nobody else has the CQ yet.
-        unsafe { (*cq).cqe = entries.try_into()? };
+        unsafe { (*cq).cqe = entries.try_into().unwrap_or(c_int::MAX) };
         // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(cq, (owner, state)) };
         Ok(())
@@ -292,13 +305,15 @@ unsafe extern "C" fn resize<D: Driver>(
     entries: c_uint,
     udata: *mut sys::ib_udata,
 ) -> c_int {
-    errno(|| {
+    // SAFETY: ib_core passes a live CQ.
+    unsafe { call::<D>("resize_cq", cq) }.run(|| {
         // SAFETY: `udata` is null or belongs to the uverbs command that this thread is running.
-        let udata = unsafe { Udata::from_raw(udata) }.ok_or(EINVAL)?;
+        let udata = unsafe { Udata::from_raw(udata) }.ok_or_else(Refusal::bug)?;
         // SAFETY: ib_core passes a live CQ.
         let entries = unsafe { state::<D>(cq) }
             .resize(entries, udata)?
-            .try_into()?;
+            .try_into()
+            .unwrap_or(c_int::MAX);
         // SAFETY: As above. ib_core only reports the field.
         unsafe { (&raw mut (*cq).cqe).write_volatile(entries) };
         Ok(())
@@ -314,7 +329,8 @@ unsafe extern "C" fn moderate<D: Driver>(
     microseconds: u16,
 ) -> c_int {
     // SAFETY: ib_core passes a live CQ.
-    errno(|| unsafe { state::<D>(cq) }.moderate(count, microseconds))
+    unsafe { state::<D>(cq) }.moderate(count, microseconds);
+    0
 }
 
 /// # Safety

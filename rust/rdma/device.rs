@@ -15,6 +15,7 @@ pub use attributes::{
     OdpCaps, //
 };
 use kernel::{
+    alloc::AllocError,
     error::to_result,
     num::casts,
     prelude::*,
@@ -29,22 +30,27 @@ use super::{
     ah,
     counters::Descriptions,
     cq,
+    link,
     method::Methods,
     mmap,
     mr,
     mw,
-    object::{
-        errno,
-        Object, //
-    },
+    object::Object,
     pd,
     port,
     qp,
     srq,
     sysfs,
-    Driver, //
+    verb::Call,
+    Driver,
+    Verb, //
 };
-use crate::net::NetDevice;
+use crate::{
+    net::NetDevice,
+    refusal::Refusal,
+    refuse,
+    require, //
+};
 
 /// The attributes and callbacks of a device, apart from those of its port and its objects.
 pub trait Operations: Send + Sync + Sized + 'static {
@@ -64,6 +70,33 @@ pub trait Operations: Send + Sync + Sized + 'static {
     /// Returns the counter at `index` in [`Self::COUNTERS`], without the counts of QPs that are
     /// bound to a counter set. ib_core adds those.
     fn counter(&self, index: usize) -> u64;
+
+    /// Called when a verb is refused, in the context of that verb.
+    fn refused(&self, verb: Verb, refusal: Refusal);
+}
+
+/// An asynchronous event of a whole device or of its port, from `enum ib_event_type`.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+#[expect(missing_docs, reason = "the names of the verbs interface")]
+pub enum Event {
+    DeviceFatal = sys::IB_EVENT_DEVICE_FATAL,
+    PortActive = sys::IB_EVENT_PORT_ACTIVE,
+    PortError = sys::IB_EVENT_PORT_ERR,
+}
+
+/// Raises `event` on the device of `netdev`, if that has one of ours. Any context.
+pub fn raise<D: Driver>(netdev: &NetDevice, event: Event) {
+    link::with_device::<D, _>(netdev, |device| {
+        let mut event = sys::ib_event {
+            device,
+            event: event as u32,
+            ..Default::default()
+        };
+        event.element.port_num = port::NUMBER;
+        // SAFETY: The device is registered, and its removal waits for the events that are queued.
+        unsafe { sys::ib_dispatch_event(&event) };
+    });
 }
 
 /// A file in a device's sysfs directory.
@@ -79,6 +112,8 @@ pub enum SysfsAttr<T> {
         name: &'static CStr,
         /// Finds the boolean in the driver's device.
         value: fn(&T) -> &Atomic<bool>,
+        /// The words for false and true, if they are not those of `kstrtobool`.
+        words: Option<[&'static CStr; 2]>,
     },
 }
 
@@ -96,11 +131,19 @@ pub(super) unsafe fn state<'a, D: Driver>(device: *mut sys::ib_device) -> &'a D:
 /// # Safety
 ///
 /// `device` must be alive.
-pub(super) unsafe fn netdev(device: *mut sys::ib_device) -> Result<ARef<NetDevice>> {
+pub(super) unsafe fn netdev(device: *mut sys::ib_device) -> Result<ARef<NetDevice>, Refusal> {
     // SAFETY: Guaranteed by the caller.
     let netdev = NonNull::new(unsafe { sys::ib_device_get_netdev(device, port::NUMBER) });
+    let gone = || {
+        refuse!(
+            ENODEV,
+            "interface",
+            "the device's network interface has been removed"
+        )
+    };
+    let netdev = netdev.ok_or_else(gone)?;
     // SAFETY: The call took a reference.
-    Ok(unsafe { ARef::from_raw(netdev.ok_or(ENODEV)?.cast()) })
+    Ok(unsafe { ARef::from_raw(netdev.cast()) })
 }
 
 /// The tables that all of a driver's `ib_device`s point to.
@@ -133,7 +176,7 @@ pub(super) unsafe fn register<D: Driver>(
     let net = netdev.hold_net()?;
     // SAFETY: The size is at least that of an `ib_device`, and the namespace is held.
     let raw = NonNull::new(unsafe { sys::_ib_alloc_device(Slot::<D>::SIZE, net.as_raw()) })
-        .ok_or(ENOMEM)?
+        .ok_or(AllocError)?
         .as_ptr();
     // SAFETY: Just allocated with that size.
     unsafe { Slot::<D>::fill(raw, state) };
@@ -193,7 +236,7 @@ fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.uverbs_abi_ver = D::ABI_VERSION;
     ops.dealloc_driver = Some(dealloc::<D>);
     ops.query_device = Some(query::<D>);
-    ops.modify_device = Some(modify);
+    ops.modify_device = Some(modify::<D>);
     ops.get_dev_fw_str = Some(firmware::<D>);
 
     port::install::<D>(ops);
@@ -236,15 +279,19 @@ unsafe extern "C" fn query<D: Driver>(
 /// # Safety
 ///
 /// Only ib_core may call this, as `modify_device`.
-unsafe extern "C" fn modify(
+unsafe extern "C" fn modify<D: Driver>(
     device: *mut sys::ib_device,
     mask: c_int,
     change: *mut sys::ib_device_modify,
 ) -> c_int {
-    errno(|| {
-        if mask.unsigned_abs() != sys::IB_DEVICE_MODIFY_NODE_DESC {
-            return Err(EOPNOTSUPP);
-        }
+    // SAFETY: ib_core passes a live device.
+    unsafe { Call::<D>::on_device("modify_device", device, false) }.run(|| {
+        require!(
+            mask.unsigned_abs() == sys::IB_DEVICE_MODIFY_NODE_DESC,
+            EOPNOTSUPP,
+            "attr_mask",
+            "only the node description can be changed",
+        );
         // SAFETY: ib_core passes a valid change.
         let description = unsafe { (*change).node_desc };
         // SAFETY: The device is alive. Readers of the description accept a torn one.

@@ -29,11 +29,12 @@ use zerocopy::{
 
 use super::{
     device,
-    object::errno,
     pd,
     qp,
+    verb::Call,
     Driver, //
 };
+use crate::refusal::Refusal;
 
 /// `UVERBS_ID_DRIVER_NS`: the first ID of a driver's own attributes and methods.
 pub const DRIVER_NS: u16 = 0x1000;
@@ -55,12 +56,30 @@ pub trait Method<D: Driver> {
     /// Its ID less `UVERBS_ID_DRIVER_NS`, which ib_core requires to be below
     /// `UVERBS_API_METHOD_KEY_NUM_DRIVER`, 8. Each kind of object numbers its methods separately.
     const NUMBER: u16;
+    /// What a refusal calls it.
+    const NAME: &'static str;
 
     /// Carries it out.
     fn call(
         object: &<Self::Object as UverbsObject<D>>::State,
         request: Self::Request,
-    ) -> Result<Self::Response>;
+        caller: &Caller,
+    ) -> Result<Self::Response, Refusal>;
+}
+
+/// The task that calls a method.
+///
+/// # Invariants
+///
+/// The pointer is the device of a call that is under way.
+pub struct Caller(*mut sys::ib_device);
+
+impl Caller {
+    /// Returns whether it has `CAP_NET_ADMIN` over the device's network namespace.
+    pub fn is_admin(&self) -> bool {
+        // SAFETY: By the invariant. A device changes its namespace only while it has no ucontext.
+        unsafe { sys::rdma_helper_is_net_admin(self.0) }
+    }
 }
 
 /// A kind of object that can have methods.
@@ -90,16 +109,24 @@ pub struct OnPd;
 /// A queue pair.
 pub struct OnQp;
 
+/// # Safety
+///
+/// `attrs` must belong to a call that is under way.
+unsafe fn device_of(attrs: *mut sys::uverbs_attr_bundle) -> Result<*mut sys::ib_device> {
+    // SAFETY: Guaranteed by the caller.
+    let ucontext = from_err_ptr(unsafe { sys::rdma_helper_ib_uverbs_get_ucontext(attrs) })?;
+    // SAFETY: ib_core does not disassociate a ucontext from its device during a call.
+    Ok(unsafe { (*ucontext).device })
+}
+
 // SAFETY: A ucontext's device is the one whose methods it calls.
 unsafe impl<D: Driver> UverbsObject<D> for OnDevice {
     type State = D::Device;
     const OBJECT: u16 = casts::u32_into_u16::<{ sys::UVERBS_OBJECT_DEVICE }>();
 
     unsafe fn find<'a>(attrs: *mut sys::uverbs_attr_bundle) -> Result<&'a D::Device> {
-        // SAFETY: The call is under way.
-        let ucontext = from_err_ptr(unsafe { sys::rdma_helper_ib_uverbs_get_ucontext(attrs) })?;
-        // SAFETY: ib_core does not disassociate a ucontext from its device during a call.
-        Ok(unsafe { device::state::<D>((*ucontext).device) })
+        // SAFETY: The call is under way, and its device stays until it ends.
+        Ok(unsafe { device::state::<D>(device_of(attrs)?) })
     }
 }
 
@@ -141,7 +168,7 @@ struct Definition {
 
 /// The most methods that a driver can have, on all kinds of object together. This is the size of an
 /// array here, not a limit of ib_core.
-const MAX_METHODS: usize = 8;
+const MAX_METHODS: usize = 16;
 
 /// A driver's methods.
 ///
@@ -175,6 +202,7 @@ impl<D: Driver> Methods<D> {
     pub fn add<M: Method<D>>(&mut self) -> Result {
         let object = M::Object::OBJECT;
         let mut places = self.definitions.iter_mut().zip(self.list.iter_mut());
+        // No reason: this fails the loading of the module.
         let (kept, entry) = places.find(|(kept, _)| kept.is_none()).ok_or(E2BIG)?;
 
         let mut handle = attribute(HANDLE, sys::UVERBS_ATTR_TYPE_IDR)?;
@@ -214,7 +242,7 @@ impl<D: Driver> Methods<D> {
                     .filter(|_| wanted.get(index) == Some(&true))
             }),
             method: sys::uverbs_method_def {
-                id: DRIVER_NS.checked_add(M::NUMBER).ok_or(EINVAL)?,
+                id: DRIVER_NS | M::NUMBER,
                 flags: 0,
                 num_attrs: wanted.len(),
                 attrs: attribute_list.cast(),
@@ -255,7 +283,13 @@ fn attribute(id: u16, kind: sys::uverbs_attr_type) -> Result<sys::uverbs_attr_de
 unsafe extern "C" fn handler<D: Driver, M: Method<D>>(
     attrs: *mut sys::uverbs_attr_bundle,
 ) -> c_int {
-    errno(|| {
+    // SAFETY: The call is under way.
+    let device = match unsafe { device_of(attrs) } {
+        Ok(device) => device,
+        Err(error) => return error.to_errno(),
+    };
+    // SAFETY: The device stays until the call ends.
+    unsafe { Call::<D>::on_device(M::NAME, device, true) }.run(|| {
         let (mut request, size) = (M::Request::new_zeroed(), size_of::<M::Request>());
         if size != 0 {
             let place = (&raw mut request).cast();
@@ -265,7 +299,9 @@ unsafe extern "C" fn handler<D: Driver, M: Method<D>>(
             })?;
         }
         // SAFETY: This is such a call, and the object is not used beyond it.
-        let response = M::call(unsafe { M::Object::find(attrs) }?, request)?;
+        let object = unsafe { M::Object::find(attrs) }?;
+        // INVARIANT: The caller does not outlive the call.
+        let response = M::call(object, request, &Caller(device))?;
         let bytes = response.as_bytes();
         if bytes.is_empty() {
             return Ok(());
@@ -274,6 +310,7 @@ unsafe extern "C" fn handler<D: Driver, M: Method<D>>(
         // SAFETY: The function reads at most `size` bytes.
         to_result(unsafe {
             sys::uverbs_copy_to_struct_or_zero(attrs, RESPONSE.into(), start, size)
-        })
+        })?;
+        Ok(())
     })
 }

@@ -8,6 +8,7 @@
 use core::ptr::NonNull;
 
 use kernel::{
+    alloc::AllocError,
     error::to_result,
     mm::virt::VmaNew,
     new_mutex,
@@ -81,7 +82,7 @@ impl MmapEntry {
         .inspect_err(|_| drop(unsafe { KBox::from_raw(raw) }))?;
         // INVARIANT: It was just inserted.
         Ok(Self {
-            entry: NonNull::new(entry).ok_or(ENOMEM)?,
+            entry: NonNull::new(entry).ok_or(AllocError)?,
             alive,
             // SAFETY: The entry is alive, and the field is constant from now on.
             offset: unsafe { (*entry).start_pgoff }.wrapping_mul(PAGE_SIZE) as u64,
@@ -162,10 +163,9 @@ unsafe extern "C" fn mmap(ucontext: *mut sys::ib_ucontext, vma: *mut sys::vm_are
         // SAFETY: ib_core passes a live ucontext, and an area that this task is setting up.
         let entry = unsafe { sys::rdma_user_mmap_entry_get_pgoff(ucontext, (*vma).vm_pgoff) };
         // SAFETY: Every entry of this ucontext is an `Entry`, and the look-up took a reference.
-        let memory = unsafe { entry.cast::<Entry>().as_ref() }
-            .ok_or(EINVAL)?
-            .memory
-            .clone();
+        let found = unsafe { entry.cast::<Entry>().as_ref() };
+        // No reason: only the provider maps rings, and `mmap` is no verb.
+        let memory = found.ok_or(EINVAL)?.memory.clone();
         // SAFETY: This drops the reference of the look-up.
         unsafe { sys::rdma_user_mmap_entry_put(entry) };
         // SAFETY: This task is setting the area up.

@@ -2,7 +2,10 @@
 
 //! Memory regions.
 
-use kernel::prelude::*;
+use kernel::{
+    num::casts,
+    prelude::*, //
+};
 use rdma_sys as sys;
 
 use super::{
@@ -16,7 +19,13 @@ use super::{
     odp::OnDemand,
     pd,
     umem::Umem,
-    Driver, //
+    verb::Call,
+    Driver,
+};
+use crate::{
+    refusal::Refusal,
+    refuse,
+    require, //
 };
 
 /// The userspace memory that `reg_user_mr` registers.
@@ -36,23 +45,23 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
         iova: u64,
         length: u64,
         access_flags: u32,
-    ) -> Result<Self>;
+    ) -> Result<Self, Refusal>;
 
     /// Creates a DMA MR, which covers all of the kernel's directly mapped memory.
-    fn get_dma_mr(pd: &D::Pd, memory: DmaMr, access_flags: u32) -> Result<Self>;
+    fn get_dma_mr(pd: &D::Pd, memory: DmaMr, access_flags: u32) -> Result<Self, Refusal>;
 
     /// Creates one for fast registration of up to `max_num_sg` scatterlist entries.
-    fn alloc_mr(pd: &D::Pd, max_num_sg: u32) -> Result<Self>;
+    fn alloc_mr(pd: &D::Pd, max_num_sg: u32) -> Result<Self, Refusal>;
 
     /// Returns its key, which is both its L_Key and its R_Key. It must not be
     /// [`Driver::LOCAL_DMA_LKEY`].
     fn key(&self) -> u32;
 
     /// Stores as much of `list` as fits, for the next `IB_WR_REG_MR`. Any context.
-    fn map_mr_sg(&self, list: Scatterlist<'_>) -> Result;
+    fn map_mr_sg(&self, list: Scatterlist<'_>) -> Result<(), Refusal>;
 
     /// Prepares for deregistration, or refuses it. After success the MR is dropped.
-    fn dereg_mr(&self) -> Result;
+    fn dereg_mr(&self) -> Result<(), Refusal>;
 }
 
 /// Only a kernel consumer's MR has a [`DmaAccess`]. Userspace memory is owned by its
@@ -77,7 +86,10 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
 }
 
 /// Returns a new `ib_mr` around what `create` makes, or an error pointer.
-fn wrap<D: Driver>(create: impl FnOnce() -> Result<(D::Mr, Option<DmaAccess>)>) -> *mut sys::ib_mr {
+fn wrap<D: Driver>(
+    call: Call<'_, D>,
+    create: impl FnOnce() -> Result<(D::Mr, Option<DmaAccess>), Refusal>,
+) -> *mut sys::ib_mr {
     let build = || {
         let room = KBox::<Slot<D>>::new_uninit(GFP_KERNEL_ACCOUNT | __GFP_ZERO)?;
         let (state, dma) = create()?;
@@ -88,7 +100,7 @@ fn wrap<D: Driver>(create: impl FnOnce() -> Result<(D::Mr, Option<DmaAccess>)>) 
         unsafe { Slot::<D>::fill(mr, (state, dma)) };
         Ok(mr)
     };
-    build().unwrap_or_else(Error::to_ptr)
+    build().unwrap_or_else(|refusal| call.refuse(refusal).to_ptr())
 }
 
 /// # Safety
@@ -103,11 +115,18 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     dmah: *mut sys::ib_dmah,
     _: *mut sys::ib_udata,
 ) -> *mut sys::ib_mr {
-    wrap::<D>(|| {
-        if !dmah.is_null() {
-            return Err(EOPNOTSUPP);
-        }
-        let (address, size) = (address.try_into()?, length.try_into()?);
+    // SAFETY: ib_core passes a live PD.
+    wrap::<D>(unsafe { Call::in_pd("reg_mr", pd) }, || {
+        require!(
+            dmah.is_null(),
+            EOPNOTSUPP,
+            "dma_handle",
+            "this device has no DMA handles"
+        );
+        let (address, size) = (
+            casts::arch::u64_as_usize(address),
+            casts::arch::u64_as_usize(length),
+        );
         let memory = match access_flags as u32 & sys::IB_ACCESS_ON_DEMAND {
             // SAFETY: ib_core passes a live PD, whose device is alive.
             0 => UserMemory::Umem(unsafe { Umem::new((*pd).device, address, size, access_flags) }?),
@@ -130,8 +149,8 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(
     access_flags: c_int,
 ) -> *mut sys::ib_mr {
     // SAFETY: ib_core passes a live PD.
-    let pd = unsafe { pd::state::<D>(pd) };
-    wrap::<D>(|| {
+    let (call, pd) = unsafe { (Call::in_pd("get_dma_mr", pd), pd::state::<D>(pd)) };
+    wrap::<D>(call, || {
         let dma = DmaAccess::new_per_cpu()?;
         // SAFETY: Only a kernel consumer can ask for this, and `dereg_mr` revokes `dma`.
         let memory = unsafe { DmaMr::new(dma.clone()) };
@@ -151,13 +170,18 @@ unsafe extern "C" fn alloc_mr<D: Driver>(
     max_num_sg: u32,
 ) -> *mut sys::ib_mr {
     // SAFETY: ib_core passes a live PD.
-    let pd = unsafe { pd::state::<D>(pd) };
-    wrap::<D>(|| match kind {
+    let (call, pd) = unsafe { (Call::in_pd("alloc_mr", pd), pd::state::<D>(pd)) };
+    wrap::<D>(call, || match kind {
         sys::ib_mr_type::IB_MR_TYPE_MEM_REG | sys::ib_mr_type::IB_MR_TYPE_SG_GAPS => {
             let dma = DmaAccess::new()?;
             Ok((D::Mr::alloc_mr(pd, max_num_sg)?, Some(dma)))
         }
-        _ => Err(EINVAL),
+        _ => Err(refuse!(
+            EINVAL,
+            "mr_type",
+            "this device has no MR type {kind}",
+            kind = kind.0
+        )),
     })
 }
 
@@ -173,16 +197,19 @@ unsafe extern "C" fn map_mr_sg<D: Driver>(
     // SAFETY: The offset is optional, and otherwise valid.
     let offset = unsafe { offset.as_mut() };
     // SAFETY: ib_core passes a live region.
-    let (state, Some(dma)) = (unsafe { Slot::<D>::get(mr) }) else {
-        return EINVAL.to_errno();
+    let (state, dma) = unsafe { Slot::<D>::get(mr) };
+    // SAFETY: As above, and it holds its PD.
+    let call = unsafe { Call::<D>::in_pd("map_mr_sg", (*mr).pd) };
+    let Some(dma) = dma else {
+        return call.run(|| Err(refuse!(EINVAL, "fast_reg", "the MR belongs to userspace")));
     };
     // SAFETY: The consumer passes a list that is mapped during the call.
     let mut cursor =
         unsafe { SgCursor::new(first, count, offset.as_deref().copied().unwrap_or(0)) };
     let start = cursor.start();
     // SAFETY: The consumer keeps the memory for this region, and `dereg_mr` revokes `dma`.
-    if let Err(error) = state.map_mr_sg(unsafe { Scatterlist::new(&mut cursor, dma) }) {
-        return error.to_errno();
+    if let Err(refusal) = state.map_mr_sg(unsafe { Scatterlist::new(&mut cursor, dma) }) {
+        return call.refuse(refusal).to_errno();
     }
     let (entries, length) = cursor.taken();
     // SAFETY: The consumer does not use the region during the call.
@@ -198,8 +225,10 @@ unsafe extern "C" fn map_mr_sg<D: Driver>(
 /// Only ib_core may call this, as `dereg_mr`.
 unsafe extern "C" fn dereg_mr<D: Driver>(mr: *mut sys::ib_mr, _: *mut sys::ib_udata) -> c_int {
     // SAFETY: ib_core passes a live region.
-    if let Err(error) = unsafe { state::<D>(mr) }.dereg_mr() {
-        return error.to_errno();
+    if let Err(refusal) = unsafe { state::<D>(mr) }.dereg_mr() {
+        // SAFETY: As above, and it holds its PD.
+        let call = unsafe { Call::<D>::in_pd("dereg_mr", (*mr).pd) };
+        return call.refuse(refusal).to_errno();
     }
     // SAFETY: This is the last call on a region that `wrap` filled.
     let (state, dma) = unsafe { Slot::<D>::take(mr) };

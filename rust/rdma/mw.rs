@@ -6,12 +6,14 @@ use kernel::prelude::*;
 use rdma_sys as sys;
 
 use super::{
-    object::{
-        errno,
-        Object, //
-    },
+    object::Object,
     pd,
+    verb::Call,
     Driver, //
+};
+use crate::{
+    refusal::Refusal,
+    refuse, //
 };
 
 /// The type of a window.
@@ -26,7 +28,7 @@ pub enum MwType {
 /// The verbs of a memory window.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
-    fn create(pd: &D::Pd, kind: MwType) -> Result<Self>;
+    fn create(pd: &D::Pd, kind: MwType) -> Result<Self, Refusal>;
 
     /// Returns its initial R_Key.
     fn key(&self) -> u32;
@@ -44,13 +46,21 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
 ///
 /// Only ib_core may call this, as `alloc_mw`.
 unsafe extern "C" fn alloc<D: Driver>(mw: *mut sys::ib_mw, _: *mut sys::ib_udata) -> c_int {
-    errno(|| {
+    // SAFETY: ib_core has set the PD, which is alive.
+    unsafe { Call::<D>::in_pd("alloc_mw", (*mw).pd) }.run(|| {
         // SAFETY: Nobody else has the window yet.
         let raw = unsafe { &mut *mw };
         let kind = match raw.type_ {
             sys::IB_MW_TYPE_1 => MwType::One,
             sys::IB_MW_TYPE_2 => MwType::Two,
-            _ => return Err(EINVAL),
+            kind => {
+                return Err(refuse!(
+                    EINVAL,
+                    "mw_type",
+                    "the type is {kind}, not 1 or 2",
+                    kind
+                ))
+            }
         };
         // SAFETY: ib_core has set the PD, which is alive.
         let state = D::Mw::create(unsafe { pd::state::<D>(raw.pd) }, kind)?;

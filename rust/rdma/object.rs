@@ -61,7 +61,8 @@ impl<C, T: Send + Sync> Object<C, T> {
     }
 }
 
-/// Runs the body of a callback that returns zero or an errno.
+/// Runs the body of a callback that returns zero or an errno, and is no verb. For those see
+/// [`super::verb::Call`].
 #[inline]
 pub(super) fn errno(body: impl FnOnce() -> Result) -> c_int {
     body().map_or_else(Error::to_errno, |()| 0)

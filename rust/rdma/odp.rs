@@ -30,7 +30,9 @@ use kernel::{
 use rdma_sys as sys;
 
 use self::translations::Translations;
+use super::umem::bad_range;
 use crate::{
+    refusal::Refusal,
     shared_slice::SharedSlice,
     sync::{
         Drainable,
@@ -52,13 +54,13 @@ pub struct OnDemand {
 }
 
 impl OnDemand {
-    pub(super) fn new(address: usize, size: usize) -> Result<Self> {
+    pub(super) fn new(address: usize, size: usize) -> Result<Self, Refusal> {
         let task = current!();
-        let mm = task.mm().ok_or(EINVAL)?;
+        let mm = task.mm().ok_or_else(Refusal::bug)?;
         address
             .checked_add(size)
             .filter(|_| size != 0)
-            .ok_or(EINVAL)?;
+            .ok_or_else(|| bad_range(address, size))?;
         // INVARIANT: Made for this range.
         Ok(Self {
             translations: Translations::new(mm, address, size)?,
@@ -123,8 +125,8 @@ impl OnDemand {
     /// Takes no page fault, but waits for the address space's lock, and for an invalidation that is
     /// under way. Fails if memory is short, the process has ended, or a `SIGKILL` ends the wait.
     pub fn translate(&self, offset: u64, write: bool) -> Result {
-        let (address, _) = self.locate(offset).ok_or(EFAULT)?;
-        let mm = self.mmget().ok_or(EFAULT)?;
+        // No reason: the callers only ask whether it has failed.
+        let ((address, _), mm) = self.locate(offset).zip(self.mmget()).ok_or(EFAULT)?;
         let end = self.address.wrapping_add(self.size).div_ceil(PAGE_SIZE);
         let first = address / PAGE_SIZE;
         let count = end.wrapping_sub(first);

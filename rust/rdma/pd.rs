@@ -6,13 +6,14 @@ use kernel::prelude::*;
 use rdma_sys as sys;
 
 use super::{
-    device,
-    object::{
-        errno,
-        Object, //
-    },
+    object::Object,
+    verb::Call,
     wr::Sge,
     Driver, //
+};
+use crate::{
+    refusal::Refusal,
+    refuse, //
 };
 
 /// How `ibv_advise_mr` asks for ODP memory to be prefetched.
@@ -28,12 +29,12 @@ pub enum Advice {
 
 /// The verbs of a protection domain. It is dropped after all its objects.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
-    /// Creates one.
-    fn create(device: &D::Device) -> Result<Self>;
+    /// Creates one, which belongs to the calling process if `user` is set.
+    fn create(device: &D::Device, user: bool) -> Result<Self, Refusal>;
 
     /// Prefetches `ranges` of ODP regions. `wait` is `IB_UVERBS_ADVISE_MR_FLAG_FLUSH`: without it,
     /// a page that cannot be faulted in is no error.
-    fn advise_mr(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result;
+    fn advise_mr(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result<(), Refusal>;
 }
 
 type Slot<D> = Object<sys::ib_pd, <D as Driver>::Pd>;
@@ -56,10 +57,12 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
 /// # Safety
 ///
 /// Only ib_core may call this, as `alloc_pd`.
-unsafe extern "C" fn alloc<D: Driver>(pd: *mut sys::ib_pd, _: *mut sys::ib_udata) -> c_int {
-    errno(|| {
-        // SAFETY: ib_core has set the device, which is alive.
-        let state = D::Pd::create(unsafe { device::state::<D>((*pd).device) })?;
+unsafe extern "C" fn alloc<D: Driver>(pd: *mut sys::ib_pd, udata: *mut sys::ib_udata) -> c_int {
+    let user = !udata.is_null();
+    // SAFETY: ib_core has set the device, which is alive.
+    let call = unsafe { Call::<D>::on_device("alloc_pd", (*pd).device, user) };
+    call.run(|| {
+        let state = D::Pd::create(call.device, user)?;
         // SAFETY: ib_core allocated the size that `install` gave it.
         unsafe { Slot::<D>::fill(pd, state) };
         Ok(())
@@ -87,12 +90,20 @@ unsafe extern "C" fn advise_mr<D: Driver>(
     _: *mut sys::uverbs_attr_bundle,
 ) -> c_int {
     use sys::ib_uverbs_advise_mr_advice as Raw;
-    errno(|| {
+    // SAFETY: ib_core passes a live PD.
+    unsafe { Call::<D>::in_pd("advise_mr", pd) }.run(|| {
         let advice = match advice {
             Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Advice::Read,
             Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Advice::Write,
             Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Advice::NoFault,
-            _ => return Err(EOPNOTSUPP),
+            Raw(advice) => {
+                return Err(refuse!(
+                    EOPNOTSUPP,
+                    "advice",
+                    "this device has no advice {advice}",
+                    advice
+                ))
+            }
         };
         // SAFETY: ib_core passes its own copy of that many ranges.
         let ranges = unsafe { Sge::list(ranges, count as usize) };

@@ -16,9 +16,13 @@ use super::{
         Operations as _, //
     },
     object::errno,
-    Driver, //
+    verb::Call,
+    Driver,
 };
-use crate::net::NetDevice;
+use crate::{
+    net::NetDevice,
+    require, //
+};
 
 /// The number of the port.
 pub const NUMBER: u32 = 1;
@@ -27,6 +31,8 @@ pub const NUMBER: u32 = 1;
 pub struct Attributes {
     /// The largest path MTU that the interface carries, an `enum ib_mtu`.
     pub mtu: u8,
+    /// Whether it is down even if its interface is up.
+    pub forced_down: bool,
     /// The packets dropped for their P_Key.
     pub bad_pkeys: u32,
     /// The packets dropped for their Q_Key.
@@ -68,7 +74,7 @@ pub(super) fn install<D: Driver>(ops: &mut sys::ib_device_ops) {
     ops.query_port = Some(query::<D>);
     ops.get_port_immutable = Some(immutable::<D>);
     ops.get_link_layer = Some(link_layer);
-    ops.query_pkey = Some(pkey);
+    ops.query_pkey = Some(pkey::<D>);
     ops.add_gid = Some(add_gid::<D>);
     ops.del_gid = Some(del_gid::<D>);
     ops.process_mad = Some(process_mad::<D>);
@@ -82,12 +88,13 @@ unsafe extern "C" fn query<D: Driver>(
     port: u32,
     out: *mut sys::ib_port_attr,
 ) -> c_int {
-    errno(|| {
-        // SAFETY: ib_core passes a live device.
-        let own = unsafe { device::state::<D>(device) }.attributes();
+    // SAFETY: ib_core passes a live device.
+    let call = unsafe { Call::<D>::on_device("query_port", device, false) };
+    call.run(|| {
+        let own = call.device.attributes();
         // SAFETY: As above.
         let netdev = unsafe { device::netdev(device) }?;
-        let (state, physical) = match netdev.is_up() {
+        let (state, physical) = match netdev.is_up() && !own.forced_down {
             true => (
                 sys::IB_PORT_ACTIVE,
                 casts::u32_into_u8::<{ sys::IB_PORT_PHYS_STATE_LINK_UP }>(),
@@ -159,13 +166,25 @@ extern "C" fn link_layer(_: *mut sys::ib_device, _: u32) -> sys::rdma_link_layer
 /// # Safety
 ///
 /// Only ib_core may call this, as `query_pkey`.
-unsafe extern "C" fn pkey(_: *mut sys::ib_device, _: u32, index: u16, out: *mut u16) -> c_int {
-    if index != 0 {
-        return EINVAL.to_errno();
-    }
-    // SAFETY: ib_core passes room for the key.
-    unsafe { out.write(u16::MAX) };
-    0
+unsafe extern "C" fn pkey<D: Driver>(
+    device: *mut sys::ib_device,
+    _: u32,
+    index: u16,
+    out: *mut u16,
+) -> c_int {
+    // SAFETY: ib_core passes a live device.
+    unsafe { Call::<D>::on_device("query_pkey", device, false) }.run(|| {
+        require!(
+            index == 0,
+            EINVAL,
+            "attr_value",
+            "the index is {index}, and there is only 0",
+            index
+        );
+        // SAFETY: ib_core passes room for the key.
+        unsafe { out.write(u16::MAX) };
+        Ok(())
+    })
 }
 
 /// Returns the address in `gid`.

@@ -3,17 +3,18 @@
 //! Queue pairs.
 
 mod attributes;
+mod change;
 mod queues;
 
 use core::net::Ipv6Addr;
 
 pub use attributes::{
     Attributes,
-    Change,
     QpCap,
     QpType,
     State, //
 };
+pub use change::Change;
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -22,31 +23,34 @@ use rdma_sys as sys;
 
 use self::queues::Queues;
 use super::{
-    cq,
-    device,
+    cq, device,
     driver_attrs::DriverAttrs,
     object::{
         errno,
         Object, //
     },
-    pd,
-    port,
-    srq,
+    pd, port, srq,
     udata::Udata,
     upcall::{
         self,
         Owner,
         Upcall, //
     },
+    verb::Call,
     wr::{
         self,
-        FinishedWr, //
+        FinishedWr,
         SendRequest,
-        SgList,
+        SgList, //
     },
-    Driver, //
+    Driver,
 };
-use crate::net::NetDevice;
+use crate::{
+    net::NetDevice,
+    refusal::Refusal,
+    refuse,
+    require, //
+};
 
 /// An affiliated asynchronous event of a QP, from `enum ib_event_type`.
 #[derive(Clone, Copy)]
@@ -115,13 +119,13 @@ pub struct Init<'a, D: Driver> {
 /// The verbs of a queue pair.
 pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Creates one.
-    fn create(init: Init<'_, D>, ib_qp: IbQpRef, udata: Option<&Udata>) -> Result<Self>;
+    fn create(init: Init<'_, D>, ib_qp: IbQpRef, udata: Option<&Udata>) -> Result<Self, Refusal>;
 
     /// Returns its number.
     fn number(&self) -> u32;
 
     /// Makes all of `change`, or none.
-    fn modify(&self, change: &Change<'_>) -> Result;
+    fn modify(&self, change: &Change<'_>) -> Result<(), Refusal>;
 
     /// Returns its attributes.
     fn query(&self) -> Attributes;
@@ -132,22 +136,22 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
     /// Called for a `post_send` command of userspace that has no requests. ib_core gives that no
     /// meaning. This crate offers it to drivers as a doorbell, with which a provider says that it
     /// has put work requests in the send queue's ring. A driver without one returns an error.
-    fn ring_doorbell(&self) -> Result;
+    fn ring_doorbell(&self) -> Result<(), Refusal>;
 
     /// Queues a kernel consumer's send. Any context.
-    fn post_send(&self, request: SendRequest<'_, D>) -> Result;
+    fn post_send(&self, request: SendRequest<'_, D>) -> Result<(), Refusal>;
 
     /// Called after the last [`Self::post_send`] of a chain, even if that failed. Any context.
     fn sends_posted(&self);
 
     /// Queues a kernel consumer's receive. Any context.
-    fn post_receive(&self, sg_list: SgList<'_>) -> Result;
+    fn post_receive(&self, sg_list: SgList<'_>) -> Result<(), Refusal>;
 
     /// Joins a multicast group on the port's interface.
-    fn attach_mcast(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result;
+    fn attach_mcast(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result<(), Refusal>;
 
     /// Leaves a multicast group.
-    fn detach_mcast(&self, group: Ipv6Addr) -> Result;
+    fn detach_mcast(&self, group: Ipv6Addr) -> Result<(), Refusal>;
 }
 
 type Slot<D> = Object<sys::ib_qp, (<D as Driver>::Qp, Owner<Queues>)>;
@@ -182,19 +186,34 @@ unsafe extern "C" fn create<D: Driver>(
     raw: *mut sys::ib_qp_init_attr,
     udata: *mut sys::ib_udata,
 ) -> c_int {
-    errno(|| {
+    // SAFETY: Nobody else has the QP yet.
+    let (device, pd, user) = unsafe { ((*qp).device, (*qp).pd, !(*qp).uobject.is_null()) };
+    // SAFETY: The device is alive.
+    unsafe { Call::<D>::on_device("create_qp", device, user) }.run(|| {
         // SAFETY: ib_core lends valid attributes.
         let raw = unsafe { &mut *raw };
-        // SAFETY: Nobody else has the QP yet.
-        let (device, pd) = unsafe { ((*qp).device, (*qp).pd) };
-        let kind = QpType::parse(raw.qp_type)
-            .filter(|_| raw.create_flags == 0 && raw.rwq_ind_tbl.is_null())
-            .ok_or(EOPNOTSUPP)?;
+        let kind = QpType::parse(raw.qp_type).ok_or_else(|| {
+            refuse!(
+                EOPNOTSUPP,
+                "qp_type",
+                "the qp_type is {kind}, and this device has only RC, UC and UD",
+                kind = raw.qp_type,
+            )
+        })?;
+        require!(
+            raw.create_flags == 0 && raw.rwq_ind_tbl.is_null(),
+            EOPNOTSUPP,
+            "create_flags",
+            "this device has no create_flags, and no RSS",
+        );
         // SAFETY: ib_core holds these objects, and their devices are constant.
         let ours = |cq: *mut sys::ib_cq| !cq.is_null() && unsafe { (*cq).device } == device;
-        if pd.is_null() || !ours(raw.send_cq) || !ours(raw.recv_cq) {
-            return Err(EINVAL);
-        }
+        require!(
+            !pd.is_null() && ours(raw.send_cq) && ours(raw.recv_cq),
+            EINVAL,
+            "qp_objects",
+            "a QP needs a PD, a send_cq and a recv_cq of its own device",
+        );
         // SAFETY: ib_core holds the queue, which is of this device.
         let srq = (!raw.srq.is_null()).then(|| unsafe { srq::state::<D>(raw.srq) });
         let init = Init::<D> {
@@ -209,8 +228,7 @@ unsafe extern "C" fn create<D: Driver>(
             capacity: QpCap::parse(&raw.cap),
             signal_all: raw.sq_sig_type == sys::IB_SIGNAL_ALL_WR,
         };
-        // SAFETY: ib_core has set the field, and nobody else has the QP yet.
-        let queues = if unsafe { (*qp).uobject }.is_null() {
+        let queues = if !user {
             // SAFETY: ib_core holds the SRQ, which is of this device.
             let shared = srq.and_then(|_| unsafe { srq::queue::<D>(raw.srq) });
             Queues::new::<D>(raw, shared.cloned())?
@@ -242,7 +260,8 @@ unsafe extern "C" fn modify<D: Driver>(
     mask: c_int,
     _: *mut sys::ib_udata,
 ) -> c_int {
-    errno(|| {
+    // SAFETY: ib_core passes a live QP.
+    unsafe { Call::<D>::on_qp("modify_qp", qp) }.run(|| {
         // SAFETY: ib_core passes a live QP, and has resolved any address. The fields that `mask`
         // names are set.
         let change = unsafe { Change::new((*qp).qp_type, &*raw, mask as u32) };
@@ -321,15 +340,14 @@ unsafe extern "C" fn post_send<D: Driver>(
     // SAFETY: ib_core passes a live QP, whose type is constant.
     let datagram = matches!(unsafe { (*qp).qp_type }, sys::IB_QPT_UD | sys::IB_QPT_GSI);
     // SAFETY: As above.
-    let (qp, owner) = unsafe { Slot::<D>::get(qp) };
-    let result = errno(|| {
+    let (call, (qp, owner)) = unsafe { (Call::<D>::on_qp("post_send", qp), Slot::<D>::get(qp)) };
+    let result = call.run(|| {
         let Some(queue) = &owner.data().send else {
-            // The QP belongs to userspace. Its command may carry work requests too, but their
-            // addresses would be taken for kernel pointers.
+            // The QP belongs to userspace.
             return if next.is_null() {
                 qp.ring_doorbell()
             } else {
-                Err(EINVAL)
+                Err(wr::no_kernel_queue())
             };
         };
         let _posted = kernel::types::ScopeGuard::new(|| qp.sends_posted());
@@ -361,10 +379,14 @@ unsafe extern "C" fn post_recv<D: Driver>(
     failed: *mut *const sys::ib_recv_wr,
 ) -> c_int {
     // SAFETY: ib_core passes a live QP.
-    let (qp, owner) = unsafe { Slot::<D>::get(qp) };
+    let (call, (qp, owner)) = unsafe { (Call::<D>::on_qp("post_recv", qp), Slot::<D>::get(qp)) };
     let queue = owner.data().receive.as_ref();
     // SAFETY: The QP is the one of this call.
-    unsafe { wr::post_receives(queue, first, failed, |sg_list| qp.post_receive(sg_list)) }
+    unsafe {
+        wr::post_receives(&call, queue, first, failed, |sg_list| {
+            qp.post_receive(sg_list)
+        })
+    }
 }
 
 /// # Safety
@@ -375,7 +397,8 @@ unsafe extern "C" fn attach_mcast<D: Driver>(
     group: *mut sys::ib_gid,
     _: u16,
 ) -> c_int {
-    errno(|| {
+    // SAFETY: ib_core passes a live QP.
+    unsafe { Call::<D>::on_qp("attach_mcast", qp) }.run(|| {
         // SAFETY: ib_core passes a live QP.
         let netdev = unsafe { device::netdev((*qp).device) }?;
         // SAFETY: ib_core passes a valid GID.
@@ -396,7 +419,8 @@ unsafe extern "C" fn detach_mcast<D: Driver>(
     // SAFETY: ib_core passes a valid GID.
     let group = port::gid_to_ip(unsafe { &*group });
     // SAFETY: ib_core passes a live QP.
-    errno(|| unsafe { state::<D>(qp) }.detach_mcast(group))
+    let (call, qp) = unsafe { (Call::<D>::on_qp("detach_mcast", qp), state::<D>(qp)) };
+    call.run(|| qp.detach_mcast(group))
 }
 
 /// # Safety

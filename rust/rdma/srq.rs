@@ -9,10 +9,7 @@ use kernel::{
 use rdma_sys as sys;
 
 use super::{
-    object::{
-        errno,
-        Object, //
-    },
+    object::Object,
     pd,
     udata::Udata,
     upcall::{
@@ -20,13 +17,18 @@ use super::{
         Owner,
         Upcall, //
     },
+    verb::Call,
     wr::{
         self,
         QueueCap,
         SgList,
         WrTracker, //
     },
-    Driver, //
+    Driver,
+};
+use crate::{
+    refusal::Refusal,
+    require, //
 };
 
 /// The queue of a kernel consumer's SRQ, or `None` for one of userspace.
@@ -59,16 +61,21 @@ pub trait Operations<D: Driver>: Send + Sync + Sized + 'static {
         capacity: QueueCap,
         events: Events,
         udata: Option<&Udata>,
-    ) -> Result<Self>;
+    ) -> Result<Self, Refusal>;
 
     /// Changes the number of entries, the limit, or both.
-    fn modify(&self, entries: Option<u32>, limit: Option<u32>, udata: Option<&Udata>) -> Result;
+    fn modify(
+        &self,
+        entries: Option<u32>,
+        limit: Option<u32>,
+        udata: Option<&Udata>,
+    ) -> Result<(), Refusal>;
 
     /// Returns its size and its limit.
     fn query(&self) -> (QueueCap, u32);
 
     /// Posts a kernel consumer's receive. Any context.
-    fn post(&self, sg_list: SgList<'_>) -> Result;
+    fn post(&self, sg_list: SgList<'_>) -> Result<(), Refusal>;
 }
 
 type Slot<D> = Object<sys::ib_srq, (Owner<Queue>, <D as Driver>::Srq)>;
@@ -116,12 +123,16 @@ unsafe extern "C" fn create<D: Driver>(
     init: *mut sys::ib_srq_init_attr,
     udata: *mut sys::ib_udata,
 ) -> c_int {
-    errno(|| {
+    // SAFETY: ib_core has set the PD, which is alive.
+    unsafe { Call::<D>::in_pd("create_srq", (*srq).pd) }.run(|| {
         // SAFETY: ib_core lends valid attributes.
         let init = unsafe { &mut *init };
-        if init.srq_type != sys::IB_SRQT_BASIC {
-            return Err(EOPNOTSUPP);
-        }
+        require!(
+            init.srq_type == sys::IB_SRQT_BASIC,
+            EOPNOTSUPP,
+            "srq_type",
+            "this device has only SRQs of the type IBV_SRQT_BASIC",
+        );
         let capacity = QueueCap {
             entries: init.attr.max_wr,
             sges: init.attr.max_sge,
@@ -152,10 +163,15 @@ unsafe extern "C" fn modify<D: Driver>(
     udata: *mut sys::ib_udata,
 ) -> c_int {
     use sys::ib_srq_attr_mask as Mask;
-    errno(|| {
-        if mask.0 & !(Mask::IB_SRQ_MAX_WR.0 | Mask::IB_SRQ_LIMIT.0) != 0 {
-            return Err(EINVAL);
-        }
+    // SAFETY: ib_core passes a live SRQ, which holds its PD.
+    unsafe { Call::<D>::in_pd("modify_srq", (*srq).pd) }.run(|| {
+        require!(
+            mask.0 & !(Mask::IB_SRQ_MAX_WR.0 | Mask::IB_SRQ_LIMIT.0) == 0,
+            EINVAL,
+            "attr_mask",
+            "the mask {mask:#x} has more than IBV_SRQ_MAX_WR and IBV_SRQ_LIMIT",
+            mask = mask.0,
+        );
         // SAFETY: ib_core passes valid attributes.
         let change = unsafe { &*change };
         // A field that the mask does not name may be uninitialised.
@@ -202,10 +218,12 @@ unsafe extern "C" fn post<D: Driver>(
 ) -> c_int {
     // SAFETY: ib_core passes a live SRQ.
     let queue = unsafe { queue::<D>(srq) };
+    // SAFETY: As above, and it holds its PD.
+    let call = unsafe { Call::<D>::in_pd("post_srq_recv", (*srq).pd) };
     // SAFETY: As above.
     let srq = unsafe { state::<D>(srq) };
     // SAFETY: The SRQ is the one of this call.
-    unsafe { wr::post_receives(queue, first, failed, |sg_list| srq.post(sg_list)) }
+    unsafe { wr::post_receives(&call, queue, first, failed, |sg_list| srq.post(sg_list)) }
 }
 
 /// # Safety

@@ -99,7 +99,7 @@ unsafe extern "C" fn show_netdev_name(
     let device = unsafe { sys::rdma_helper_device_to_ibdev(dev) };
     from_result(|| {
         // SAFETY: As above.
-        let netdev = unsafe { device::netdev(device) }?;
+        let netdev = unsafe { device::netdev(device) }.map_err(|refusal| refusal.error)?;
         // SAFETY: The interface is held.
         let name = unsafe { &raw const (*netdev.as_raw()).name };
         // SAFETY: `out` is a sysfs buffer. The precision bounds a name that is being changed.
@@ -107,6 +107,8 @@ unsafe extern "C" fn show_netdev_name(
     })
 }
 
+/// Returns the boolean of `file`, and its words.
+///
 /// # Safety
 ///
 /// `dev` must be embedded in a device of `D` that stays alive for `'a`, and `file` one of
@@ -114,16 +116,16 @@ unsafe extern "C" fn show_netdev_name(
 unsafe fn bool_of<'a, D: Driver>(
     dev: *mut sys::device,
     file: *mut sys::device_attribute,
-) -> Result<&'a Atomic<bool>> {
+) -> Result<(&'a Atomic<bool>, Option<[&'static CStr; 2]>)> {
     // SAFETY: The attribute is the start of a `File`, whose index never changes.
     let index = unsafe { (*file.cast::<File>()).index };
-    let Some(SysfsAttr::Bool { value, .. }) = D::Device::SYSFS_ATTRS.get(index) else {
+    let Some(SysfsAttr::Bool { value, words, .. }) = D::Device::SYSFS_ATTRS.get(index) else {
         return Err(EINVAL);
     };
     // SAFETY: Guaranteed by the caller.
     let device = unsafe { sys::rdma_helper_device_to_ibdev(dev) };
     // SAFETY: As above.
-    Ok(value(unsafe { device::state::<D>(device) }))
+    Ok((value(unsafe { device::state::<D>(device) }), *words))
 }
 
 /// # Safety
@@ -136,9 +138,11 @@ unsafe extern "C" fn show_bool<D: Driver>(
 ) -> isize {
     from_result(|| {
         // SAFETY: sysfs keeps the device during the call.
-        let on = unsafe { bool_of::<D>(dev, file) }?.load(Relaxed);
+        let (value, words) = unsafe { bool_of::<D>(dev, file) }?;
+        let [off, on] = words.unwrap_or([c"0", c"1"]);
+        let word = if value.load(Relaxed) { on } else { off };
         // SAFETY: `out` is a sysfs buffer, and the argument suits the format.
-        Ok(unsafe { sys::sysfs_emit(out, c"%d\n".as_char_ptr(), c_int::from(on)) } as isize)
+        Ok(unsafe { sys::sysfs_emit(out, c"%s\n".as_char_ptr(), word.as_char_ptr()) } as isize)
     })
 }
 
@@ -152,11 +156,26 @@ unsafe extern "C" fn store_bool<D: Driver>(
     size: usize,
 ) -> isize {
     from_result(|| {
-        let mut on = false;
-        // SAFETY: sysfs passes a C string.
-        to_result(unsafe { sys::kstrtobool(text, &mut on) })?;
         // SAFETY: sysfs keeps the device during the call.
-        unsafe { bool_of::<D>(dev, file) }?.store(on, Relaxed);
+        let (value, words) = unsafe { bool_of::<D>(dev, file) }?;
+        let mut on = false;
+        if let Some(words) = words {
+            // SAFETY: sysfs passes that many bytes.
+            let text = unsafe { core::slice::from_raw_parts(text.cast::<u8>(), size) };
+            let typed = || text.trim_ascii().iter().map(u8::to_ascii_lowercase);
+            let is = |word: &CStr| {
+                let letters = word.to_bytes_with_nul().iter().copied();
+                typed().eq(letters.take_while(|letter| *letter != 0))
+            };
+            on = match words.map(is) {
+                [false, false] => return Err(EINVAL),
+                [_, on] => on,
+            };
+        } else {
+            // SAFETY: sysfs passes a C string.
+            to_result(unsafe { sys::kstrtobool(text, &mut on) })?;
+        }
+        value.store(on, Relaxed);
         Ok(size.try_into()?)
     })
 }

@@ -10,7 +10,12 @@ use kernel::{
 use rdma_sys as sys;
 
 use super::dma::SgCursor;
-use crate::shared_slice::SharedSlice;
+use crate::{
+    refusal::Refusal,
+    refuse,
+    require,
+    shared_slice::SharedSlice, //
+};
 
 /// Pinned pages. Dropping them may sleep.
 ///
@@ -48,14 +53,18 @@ impl Umem {
         address: usize,
         size: usize,
         access: c_int,
-    ) -> Result<Self> {
-        if size > Self::MAX_SIZE {
-            return Err(EINVAL);
-        }
+    ) -> Result<Self, Refusal> {
+        require!(
+            size <= Self::MAX_SIZE,
+            EINVAL,
+            "mr_range",
+            "{size} bytes are more than the max_mr_size of {most}",
+            size,
+            most = Self::MAX_SIZE,
+        );
         // SAFETY: Guaranteed by the caller. The call checks the range.
-        let umem = from_err_ptr(unsafe {
-            sys::rdma_helper_ib_umem_get_va(device, address, size, access)
-        })?;
+        let umem = unsafe { sys::rdma_helper_ib_umem_get_va(device, address, size, access) };
+        let umem = from_err_ptr(umem).map_err(|error| explain(error, address, size))?;
         // SAFETY: Guaranteed by the caller.
         let device = unsafe { sys::rdma_helper_ib_device_dev(device) };
         let start = address % PAGE_SIZE;
@@ -77,11 +86,13 @@ impl Umem {
         // SAFETY: Just made.
         let table = unsafe { &(*umem).sgt_append.sgt };
         // SAFETY: The list is mapped, has whole pages, and is pinned while `this` lives.
-        let mut list = unsafe { SgCursor::new(table.sgl, table.nents.try_into()?, 0) };
+        let mut list = unsafe { SgCursor::new(table.sgl, table.nents.try_into().unwrap_or(0), 0) };
         while let Some((first, length)) = list.peek() {
             for page in 0..length / PAGE_SIZE {
                 let page = first.wrapping_add(page.wrapping_mul(PAGE_SIZE));
-                this.pages.push_within_capacity(page).map_err(|_| EINVAL)?;
+                this.pages
+                    .push_within_capacity(page)
+                    .map_err(|_| Refusal::bug())?;
             }
             list.advance();
         }
@@ -98,6 +109,41 @@ impl Umem {
             .min(self.end.checked_sub(position)?);
         // SAFETY: The range is within one page, which is pinned with these rights.
         Some(unsafe { SharedSlice::new(page.wrapping_add(within), size, self.writable) })
+    }
+}
+
+/// Returns the refusal of a range that is empty, or wraps around.
+pub(super) fn bad_range(address: usize, size: usize) -> Refusal {
+    refuse!(
+        EINVAL,
+        "mr_range",
+        "the range of {size} bytes at {address:#x} is empty, or wraps around",
+        size,
+        address,
+    )
+}
+
+/// Says what an `error` of `ib_umem_get_va` means.
+fn explain(error: Error, address: usize, size: usize) -> Refusal {
+    if error == ENOMEM || error == EPERM {
+        refuse!(
+            error,
+            "memlock",
+            "pinning {size} more bytes exceeds the limit of locked memory (ulimit -l), or memory \
+             is short",
+            size,
+        )
+    } else if error == EINVAL {
+        bad_range(address, size)
+    } else {
+        refuse!(
+            error,
+            "mr_memory",
+            "some of the {size} bytes at {address:#x} are unmapped, cannot be pinned, or are \
+             read-only although the access flags allow writing",
+            size,
+            address,
+        )
     }
 }
 

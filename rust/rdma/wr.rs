@@ -37,8 +37,13 @@ pub use request::{
 use super::{
     ah,
     mr,
-    object::errno,
+    verb::Call,
     Driver, //
+};
+use crate::{
+    refusal::Refusal,
+    refuse,
+    require, //
 };
 
 /// The size of a send queue, a receive queue or an SRQ.
@@ -60,9 +65,27 @@ pub(super) fn new_queue<D: Driver>(ordered: bool) -> Result<Arc<WrTracker>> {
 /// Runs `post` on one request. Ignores its error if it has stored the request, because a consumer
 /// frees the buffers of a refused one.
 #[inline]
-pub(super) fn post_one(post: impl FnOnce(&Cell<bool>) -> Result) -> Result {
+pub(super) fn post_one(
+    post: impl FnOnce(&Cell<bool>) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
     let stored = Cell::new(false);
     post(&stored).or_else(|error| stored.get().then_some(()).ok_or(error))
+}
+
+/// Returns the refusal of requests in a uverbs command, whose addresses would be taken for kernel
+/// pointers.
+pub(super) fn no_kernel_queue() -> Refusal {
+    refuse!(
+        EINVAL,
+        "no_queue",
+        "the request is not in the ring of userspace, or is a receive for a QP that has an SRQ",
+    )
+}
+
+#[inline]
+fn sge_count(num_sge: c_int) -> Result<usize, Refusal> {
+    let count = num_sge.try_into();
+    count.map_err(|_| refuse!(EINVAL, "sges", "its num_sge is negative"))
 }
 
 impl<'a, D: Driver> SendRequest<'a, D> {
@@ -77,7 +100,7 @@ impl<'a, D: Driver> SendRequest<'a, D> {
         datagram: bool,
         queue: &'a Arc<WrTracker>,
         stored: &'a Cell<bool>,
-    ) -> Result<Self> {
+    ) -> Result<Self, Refusal> {
         // SAFETY: Guaranteed by the caller.
         let head = unsafe { raw.read_unaligned() };
         // SAFETY: Both members are plain integers.
@@ -91,9 +114,12 @@ impl<'a, D: Driver> SendRequest<'a, D> {
             sys::IB_WR_SEND | sys::IB_WR_SEND_WITH_IMM if datagram => {
                 // SAFETY: Such a request is the start of this structure.
                 let ud = unsafe { raw.cast::<sys::ib_ud_wr>().read_unaligned() };
-                if ud.ah.is_null() {
-                    return Err(EINVAL);
-                }
+                require!(
+                    !ud.ah.is_null(),
+                    EINVAL,
+                    "no_ah",
+                    "the datagram has no address handle"
+                );
                 // SAFETY: `ud.ah` is an AH of this device, and is alive during the post.
                 let ah = unsafe { ah::state::<D>(ud.ah) };
                 Operation::UdSend {
@@ -153,7 +179,14 @@ impl<'a, D: Driver> SendRequest<'a, D> {
                     length,
                 }
             }
-            _ => return Err(EINVAL),
+            opcode => {
+                return Err(refuse!(
+                    EINVAL,
+                    "opcode",
+                    "this device has no opcode {opcode}",
+                    opcode
+                ))
+            }
         };
         let has = |flag| head.send_flags & flag != 0;
         let (inline, writable, count) = match operation {
@@ -164,7 +197,7 @@ impl<'a, D: Driver> SendRequest<'a, D> {
             _ => (has(sys::IB_SEND_INLINE), false, head.num_sge),
         };
         // SAFETY: The request has that many.
-        let sges = unsafe { Sge::list(head.sg_list, count.try_into()?) };
+        let sges = unsafe { Sge::list(head.sg_list, sge_count(count)?) };
         Ok(Self {
             operation,
             signaled: has(sys::IB_SEND_SIGNALED),
@@ -190,22 +223,21 @@ impl<'a, D: Driver> SendRequest<'a, D> {
 /// The arguments must be those of a call of `post_recv` or `post_srq_recv`. `queue` must be the
 /// kernel consumer's queue that it posts to, if there is one.
 #[inline]
-pub(super) unsafe fn post_receives(
+pub(super) unsafe fn post_receives<D: Driver>(
+    call: &Call<'_, D>,
     queue: Option<&Arc<WrTracker>>,
     mut next: *const sys::ib_recv_wr,
     failed: *mut *const sys::ib_recv_wr,
-    post: impl Fn(SgList<'_>) -> Result,
+    post: impl Fn(SgList<'_>) -> Result<(), Refusal>,
 ) -> c_int {
-    let result = errno(|| {
-        // Userspace has no such queue. The addresses in its commands would be taken for kernel
-        // pointers.
-        let queue = queue.ok_or(EINVAL)?;
+    let result = call.run(|| {
+        let queue = queue.ok_or_else(no_kernel_queue)?;
         while !next.is_null() {
             // SAFETY: The chain is valid during the call. This is a copy, since a request may be
             // freed as soon as it is queued, by the handler of its completion.
             let raw = unsafe { next.read_unaligned() };
             // SAFETY: The request has that many.
-            let sges = unsafe { Sge::list(raw.sg_list, raw.num_sge.try_into()?) };
+            let sges = unsafe { Sge::list(raw.sg_list, sge_count(raw.num_sge)?) };
             // SAFETY: Both members are plain integers.
             let wr_id = unsafe { raw.__bindgen_anon_1.wr_id };
             // INVARIANT: The request is being posted to `queue`, through `post_one`.

@@ -5,6 +5,7 @@
 use core::num::NonZeroUsize;
 
 use kernel::{
+    alloc::AllocError,
     cpu,
     prelude::*, //
 };
@@ -24,7 +25,7 @@ impl PerCpuWords {
         // SAFETY: The alignment is a power of two.
         let words = unsafe { sys::rdma_helper_alloc_percpu(size_of::<Word>(), align_of::<Word>()) };
         // INVARIANT: It is zeroed, which is a valid `Word`.
-        NonZeroUsize::new(words).map(Self).ok_or(ENOMEM)
+        NonZeroUsize::new(words).map(Self).ok_or(AllocError.into())
     }
 
     /// Returns the word of this CPU. The caller may move to another CPU at any time.

@@ -65,6 +65,7 @@ fn run() -> Result<Ending> {
     if options.root {
         (command.user.uid, command.user.gid) = (0, 0);
     }
+    let faults = options.faults()?;
     // Opening a FIFO waits for its reader, and signals must still work then.
     let records = Records::create(&options)?;
     let events = Events::new(&caller)?;
@@ -72,7 +73,11 @@ fn run() -> Result<Ending> {
         client::complain(provider::ADVICE);
     }
 
-    let cluster = Cluster::start(&options, records, &events.sender)?;
+    if let Some(faults) = faults.as_ref().filter(|faults| faults.seed_is_drawn) {
+        client::complain(&format!("to repeat these faults, add seed={}", faults.seed));
+    }
+
+    let cluster = Cluster::start(&options, faults.as_ref(), records, &events.sender)?;
     if let Some(killed) = wait_for_nodes(&events, options.nodes, NODE_LIMIT, "start")? {
         return Ok(killed);
     }

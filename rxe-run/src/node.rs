@@ -2,6 +2,7 @@
 
 //! What runs in each node: it sets the node up, and then starts commands.
 
+mod device;
 mod mounts;
 mod netlink;
 mod network;
@@ -53,6 +54,7 @@ use nix::{
     },
 };
 
+use self::device::Explainer;
 use crate::protocol::{
     Message,
     Outbox, //
@@ -117,11 +119,21 @@ fn run(mut line: BufReader<File>, outbox: &Outbox) -> Result<()> {
             .with_context(|| format!("cannot load {name}"))?;
     }
     network::set_up(&config).context("cannot set up the network")?;
+    device::inject(config.faults.as_deref())?;
+    let explainer = config
+        .explain
+        .then(|| Explainer::start(outbox))
+        .transpose()?;
     let host_files = mounts::enter_host_files(&config, modules.as_ref())?;
     // RDMA programs poll, so on one CPU a round trip between two of them takes two time slices.
     // This ends each by a timer, and not at the next tick of 10 ms.
     set("/sys/kernel/debug/sched/features", "HRTICK")?;
-    server::serve(config.id, line, outbox, &host_files)
+    server::serve(config.id, line, outbox, &host_files)?;
+    if let Some(explainer) = explainer {
+        explainer.send_new();
+    }
+    outbox.send(Message::Done);
+    Ok(())
 }
 
 /// Writes a setting in /proc or /sys.

@@ -53,6 +53,8 @@ pub enum Message {
     Done,
     /// From a node that cannot go on.
     Failed(String),
+    /// From a node whose device has had a failure.
+    Explanation(String),
     /// To the given node.
     Request(NodeId, SessionId, Request),
     Reply(SessionId, Reply),
@@ -68,6 +70,10 @@ pub struct NodeConfig {
     pub host_shm: bool,
     /// Whether to load all of this kernel's modules, and let `modprobe` find them.
     pub modules: bool,
+    /// What to inject into its device.
+    pub faults: Option<String>,
+    /// Whether to send [`Message::Explanation`]s.
+    pub explain: bool,
 }
 
 #[derive(Clone, Copy, Deserialize, Eq, Hash, PartialEq, Serialize)]

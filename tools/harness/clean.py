@@ -25,7 +25,7 @@ _CRATES = Stage(
     "clean/crates",
     "Preparing the kernel's Rust crates for a clone",
     builds_on=(_SYSTEM,),
-    inputs=(paths.CHECKOUT / "tools/prepare-crates.sh",),
+    inputs=(paths.CHECKOUT / "tools/prepare-crates.sh", paths.CHECKOUT / "librxedv/Cargo.lock"),
     network=True,
     privileged=True,
     site=_SITE,

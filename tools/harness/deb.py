@@ -13,6 +13,6 @@ def build() -> list[Path]:
     """Builds the packages and checks them, and returns their files."""
     _TOOLS.ensure()
     rxe_run.stage()
-    command = sandbox.command(["tools/build-deb.sh", rxe_run.STAGED], site=_SITE)
+    command = sandbox.command(["tools/build-deb.sh", rxe_run.STAGED], site=_SITE, network=True)
     progress.run("Building the packages", command, paths.OUTPUT / "deb.log")
     return sorted((paths.CHECKOUT / "build/deb").glob("*.deb"))

@@ -13,17 +13,13 @@ from harness.lock import locked
 _STAGED = paths.OUTPUT / "librxedv/staged"
 
 
-def make(folder: str, *arguments: str) -> list[str]:
-    """The command that builds the library in `folder` of this checkout's output."""
-    setup.PACKAGES.ensure()
-    return sandbox.command(["make", "-C", "librxedv", f"O=/out/{folder}", *arguments])
-
-
 @functools.cache
 def staged() -> Path:
     """A folder with what `make install` puts under /."""
     places = ("DESTDIR=/out/librxedv/staged", "PREFIX=/usr", "LIBDIR=/usr/lib/x86_64-linux-gnu")
-    command = make("librxedv", "install", *places)
+    setup.PACKAGES.ensure()
+    make = ["make", "-C", "librxedv", "O=/out/librxedv", "install", *places]
+    command = sandbox.command(make, network=True)
     with locked(paths.OUTPUT / "librxedv.lock", "building librxedv"):
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs cargo on the project's two workspaces."""
+"""Runs cargo on the project's workspaces."""
 
 from harness import sandbox, setup
 

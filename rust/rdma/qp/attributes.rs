@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The attributes of a queue pair, and changes to them.
+//! The attributes of a queue pair.
 
 use kernel::prelude::*;
 use rdma_sys as sys;
@@ -163,112 +163,5 @@ impl Attributes {
         };
         self.capacity.emit(&mut raw.cap);
         raw
-    }
-}
-
-/// The arguments of `modify_qp`: attributes, and the mask of those that are to change.
-///
-/// # Invariants
-///
-/// The fields of `raw` that `mask` names are set. The others may be uninitialised, and are not
-/// read. If `mask` has `IB_QP_AV`, ib_core has set and holds `raw.ah_attr.grh.sgid_attr`.
-pub struct Change<'a> {
-    kind: sys::ib_qp_type,
-    raw: &'a sys::ib_qp_attr,
-    mask: u32,
-}
-
-impl<'a> Change<'a> {
-    /// # Safety
-    ///
-    /// The arguments must meet the type's invariant.
-    pub(super) unsafe fn new(kind: sys::ib_qp_type, raw: &'a sys::ib_qp_attr, mask: u32) -> Self {
-        // INVARIANT: Guaranteed by the caller.
-        Self { kind, raw, mask }
-    }
-
-    fn has(&self, bits: u32) -> bool {
-        self.mask & bits != 0
-    }
-
-    /// Returns whether it moves the QP to RESET.
-    pub(super) fn resets(&self) -> bool {
-        self.has(sys::IB_QP_STATE) && self.raw.qp_state == sys::IB_QPS_RESET
-    }
-
-    /// Returns whether the consumer asks for `IB_EVENT_SQ_DRAINED`.
-    pub fn wants_sq_drained_event(&self) -> bool {
-        self.has(sys::IB_QP_EN_SQD_ASYNC_NOTIFY) && self.raw.en_sqd_async_notify != 0
-    }
-
-    /// Returns `current` with the change applied. Fails if `ib_modify_qp_is_ok` refuses the state
-    /// transition or the mask, or if a value is out of range.
-    pub fn apply(&self, current: &Attributes) -> Result<Attributes> {
-        let (raw, mut new) = (self.raw, *current);
-        if self.has(!sys::IB_QP_ATTR_STANDARD_BITS | sys::IB_QP_ALT_PATH) {
-            return Err(EOPNOTSUPP);
-        }
-        if self.has(sys::IB_QP_STATE) {
-            new.state = State::parse(raw.qp_state).ok_or(EINVAL)?;
-        }
-        // SAFETY: Both states and the type are in range, so the table has an entry for them.
-        let allowed = unsafe {
-            sys::ib_modify_qp_is_ok(current.state as u32, new.state as u32, self.kind, self.mask)
-        };
-        let mtus = sys::IB_MTU_256..=sys::IB_MTU_4096;
-        let wrong = (self.has(sys::IB_QP_CUR_STATE) && raw.cur_qp_state != current.state as u32)
-            || (self.has(sys::IB_QP_PORT) && raw.port_num != port::NUMBER)
-            || (self.has(sys::IB_QP_PKEY_INDEX) && raw.pkey_index != 0)
-            || (self.has(sys::IB_QP_PATH_MIG_STATE) && raw.path_mig_state != sys::IB_MIG_MIGRATED)
-            || (self.has(sys::IB_QP_PATH_MTU) && !mtus.contains(&raw.path_mtu))
-            || (self.has(sys::IB_QP_DEST_QPN) && raw.dest_qp_num > 0xff_ffff)
-            || (self.has(sys::IB_QP_MIN_RNR_TIMER) && raw.min_rnr_timer > 31)
-            || (self.has(sys::IB_QP_TIMEOUT) && raw.timeout > 31)
-            || (self.has(sys::IB_QP_RETRY_CNT) && raw.retry_cnt > 7)
-            || (self.has(sys::IB_QP_RNR_RETRY) && raw.rnr_retry > 7);
-        if !allowed || wrong {
-            return Err(EINVAL);
-        }
-        if self.has(sys::IB_QP_AV) {
-            // SAFETY: By the invariant.
-            new.address = Some(unsafe { AddressVector::parse(&raw.ah_attr) }?);
-        }
-        if self.has(sys::IB_QP_PATH_MTU) {
-            new.path_mtu = raw.path_mtu;
-        }
-        if self.has(sys::IB_QP_QKEY) {
-            new.qkey = raw.qkey;
-        }
-        if self.has(sys::IB_QP_RQ_PSN) {
-            new.rq_psn = raw.rq_psn & 0xff_ffff;
-        }
-        if self.has(sys::IB_QP_SQ_PSN) {
-            new.sq_psn = raw.sq_psn & 0xff_ffff;
-        }
-        if self.has(sys::IB_QP_DEST_QPN) {
-            new.dest_qp_num = raw.dest_qp_num;
-        }
-        if self.has(sys::IB_QP_ACCESS_FLAGS) {
-            new.qp_access_flags = raw.qp_access_flags as u32;
-        }
-        if self.has(sys::IB_QP_MAX_QP_RD_ATOMIC) {
-            new.max_rd_atomic = raw.max_rd_atomic;
-        }
-        if self.has(sys::IB_QP_MAX_DEST_RD_ATOMIC) {
-            new.max_dest_rd_atomic = raw.max_dest_rd_atomic;
-        }
-        if self.has(sys::IB_QP_MIN_RNR_TIMER) {
-            new.min_rnr_timer = raw.min_rnr_timer;
-        }
-        if self.has(sys::IB_QP_TIMEOUT) {
-            new.timeout = raw.timeout;
-        }
-        if self.has(sys::IB_QP_RETRY_CNT) {
-            new.retry_cnt = raw.retry_cnt;
-        }
-        if self.has(sys::IB_QP_RNR_RETRY) {
-            new.rnr_retry = raw.rnr_retry;
-        }
-        Ok(new)
     }
 }

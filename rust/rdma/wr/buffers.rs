@@ -36,6 +36,8 @@ use super::queue::{
 };
 use crate::{
     rdma::dma::DmaGuard,
+    refusal::Refusal,
+    refuse,
     shared_slice::SharedSlice, //
 };
 
@@ -228,27 +230,45 @@ impl SgList<'_> {
     ///
     /// Success accepts the request: the post then succeeds, whatever the driver returns.
     #[inline]
-    pub fn store(self, buffers: &mut Buffers) -> Result {
+    pub fn store(self, buffers: &mut Buffers) -> Result<(), Refusal> {
         if self.inline {
-            let size = self.length().try_into()?;
-            let mut room = buffers.reset_for(size, true).ok_or(EINVAL)?;
+            let length = self.length();
+            let room = length
+                .try_into()
+                .ok()
+                .and_then(|size| buffers.reset_for(size, true));
+            let mut room = room.ok_or_else(|| {
+                refuse!(
+                    EINVAL,
+                    "inline",
+                    "{length} bytes of inline data exceed the QP's max_inline_data",
+                    length,
+                )
+            })?;
             for sge in self.sges {
                 // SAFETY: The addresses of an inline send are pointers, valid during the post.
                 let data = unsafe {
                     SharedSlice::new(
-                        usize::try_from(sge.address)? as *mut u8,
+                        usize::try_from(sge.address).map_err(|_| Refusal::bug())? as *mut u8,
                         sge.length as usize,
                         false,
                     )
                 };
                 let copied = data.read(room);
-                room = room.get_mut(copied..).ok_or(EINVAL)?;
+                room = room.get_mut(copied..).ok_or_else(Refusal::bug)?;
             }
         } else {
             let room = buffers
                 .reset_for(size_of_val(self.sges), false)
-                .ok_or(EINVAL)?;
-            self.sges.write_to(room).map_err(|_| EINVAL)?;
+                .ok_or_else(|| {
+                    refuse!(
+                        EINVAL,
+                        "sges",
+                        "{count} SGEs are more than the queue was created for",
+                        count = self.sges.len(),
+                    )
+                })?;
+            self.sges.write_to(room).map_err(|_| Refusal::bug())?;
         }
         if !matches!(&buffers.queue, Some(queue) if Arc::ptr_eq(queue, self.queue)) {
             buffers.queue = Some(self.queue.clone());

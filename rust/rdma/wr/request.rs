@@ -5,7 +5,10 @@
 use kernel::prelude::*;
 
 use super::SgList;
-use crate::rdma::Driver;
+use crate::{
+    rdma::Driver,
+    refusal::Refusal, //
+};
 
 /// The remote memory of an RDMA or atomic operation.
 #[derive(Clone, Copy)]
@@ -79,8 +82,8 @@ impl<'a, D: Driver> SendRequest<'a, D> {
     #[inline]
     pub fn split<T>(
         self,
-        convert: impl FnOnce(Operation<'_, D>) -> Result<T>,
-    ) -> Result<(T, SgList<'a>)> {
+        convert: impl FnOnce(Operation<'_, D>) -> Result<T, Refusal>,
+    ) -> Result<(T, SgList<'a>), Refusal> {
         Ok((convert(self.operation)?, self.sg_list))
     }
 }

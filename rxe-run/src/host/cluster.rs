@@ -40,6 +40,10 @@ use nix::{
     },
     unistd::Pid,
 };
+use rxedv::{
+    Fault,
+    Faults, //
+};
 
 use super::{
     kernel::{
@@ -51,6 +55,7 @@ use super::{
 };
 use crate::{
     client::{
+        self,
         Event,
         EventSender,
         Link,
@@ -96,7 +101,12 @@ pub struct Cluster {
 
 impl Cluster {
     /// Each node sends [`Event::NodeDone`] when it is ready. They die with the calling thread.
-    pub fn start(options: &Options, records: Records, events: &EventSender) -> Result<Self> {
+    pub fn start(
+        options: &Options,
+        faults: Option<&Faults>,
+        records: Records,
+        events: &EventSender,
+    ) -> Result<Self> {
         // The kernels' children then become ours, so that none is left for the host to reap.
         prctl::set_child_subreaper(true)?;
         sys::keep_zombies();
@@ -125,6 +135,8 @@ impl Cluster {
                 hairpin: options.hairpin(),
                 host_shm,
                 modules: options.root,
+                faults: faults.map(|faults| faults_for(id, faults)),
+                explain: options.explain,
             };
             let (outboxes, events) = (cluster.outboxes.clone(), events.clone());
             thread::spawn(move || {
@@ -173,6 +185,13 @@ impl Drop for Cluster {
     }
 }
 
+/// Writes `faults` out for a node. Each has its own seed, or all would lose the same packets.
+fn faults_for(id: NodeId, faults: &Faults) -> String {
+    let seed = faults.seed.wrapping_add(u64::from(id.0 - 1));
+    let words = faults.faults.iter().map(Fault::to_string);
+    format!("{} seed={seed}", words.collect::<Vec<_>>().join(" "))
+}
+
 /// Returns the CPUs that we may use, over and over.
 ///
 /// A system call in a node is two switches between host processes, which cost several times less
@@ -207,6 +226,8 @@ fn route(
             Message::Hello => send(id, Message::Configure(config.clone())),
             Message::Done => events.send(Event::NodeDone),
             Message::Failed(why) => return anyhow!("{id}: {why}"),
+            Message::Explanation(line) if config.nodes == 1 => client::complain(&line),
+            Message::Explanation(line) => client::complain(&format!("{id}: {line}")),
             Message::Reply(SessionId::Main, reply) => events.send(Event::Reply(reply)),
             Message::Reply(SessionId::Rsh(to, _), _) | Message::Request(to, ..) => {
                 send(to, message)

@@ -8,6 +8,17 @@ use std::{
     time::Duration, //
 };
 
+use anyhow::{
+    anyhow,
+    ensure,
+    Result, //
+};
+use rxedv::{
+    sys,
+    Fault,
+    Faults, //
+};
+
 use super::units;
 
 const MORE_HELP: &str = "\
@@ -21,6 +32,7 @@ command cannot be run, and 127 if it is not found.
 Examples:
   rxe-run -- ibv_devinfo
   rxe-run --loss 1% --pcap test.pcap -- ./my-tests
+  rxe-run --inject remote-access=3rd --explain -- ./my-tests
   rxe-run --nodes 4 -- mpirun --hostfile /run/rxe-run/hosts \\
       --prtemca plm_ssh_agent /run/rxe-run/rsh ./my-job
 
@@ -105,12 +117,34 @@ pub struct Options {
     #[arg(long, value_name = "FILE", help_heading = "Links")]
     pub pcap: Option<PathBuf>,
 
+    /// Inject faults into each node's device, as in drop=1%, rnr=3rd or late-fetch
+    #[arg(long, value_name = "FAULTS", help_heading = "Testing")]
+    inject: Vec<String>,
+
+    /// Print why verbs and requests fail, as it happens
+    #[arg(long, help_heading = "Testing")]
+    pub explain: bool,
+
     /// The command and its arguments; on a terminal, your shell by default
     #[arg(trailing_var_arg = true)]
     pub command: Vec<OsString>,
 }
 
 impl Options {
+    /// Returns the faults of all `--inject` options.
+    pub fn faults(&self) -> Result<Option<Faults>> {
+        let parse = || self.inject.join(" ").parse::<Faults>();
+        let faults = (!self.inject.is_empty()).then(parse).transpose();
+        let faults = faults.map_err(|why| anyhow!("--inject: {why}"))?;
+        for Fault(fault) in faults.iter().flat_map(|faults| &faults.faults) {
+            ensure!(
+                (fault.kind, fault.when) != (sys::RXEDV_FAULT_QP_FATAL, sys::RXEDV_WHEN_AT_ONCE),
+                "--inject: there is no QP yet, so name a completion, as in qp-fatal=100th"
+            );
+        }
+        Ok(faults)
+    }
+
     /// Returns whether RoCE packets of the only node to itself must go through the switch, for the
     /// link options to have any effect.
     pub fn hairpin(&self) -> bool {

@@ -5,7 +5,6 @@
 use std::time::Duration;
 
 use anyhow::{
-    bail,
     ensure,
     Context,
     Result, //
@@ -14,6 +13,7 @@ use parse_size::{
     ByteSuffix,
     Config, //
 };
+use rxedv::units::time;
 
 /// Enough for the kernel, the driver and a small verbs program.
 const MIN_MEMORY: u64 = 64 << 20;
@@ -66,13 +66,9 @@ pub fn rate(text: &str) -> Result<u64> {
 
 /// Returns a probability.
 pub fn share(text: &str) -> Result<f64> {
-    let text = text.trim();
-    let number = text.strip_suffix('%').map(|number| number.trim().parse());
-    match number {
-        Some(Ok(percent @ 0.0..=100.0)) => Ok(percent / 100.0),
-        None if text.parse() == Ok(0.0) => Ok(0.0),
-        _ => bail!("give a percentage from 0% to 100%, as in 1% or 0.5%"),
-    }
+    let zero = (text.trim().parse() == Ok(0.0)).then_some(0.0);
+    let share = zero.or(rxedv::units::share(text));
+    share.context("give a percentage from 0% to 100%, as in 1% or 0.5%")
 }
 
 /// A number alone is seconds, as for `timeout`.
@@ -85,13 +81,6 @@ pub fn delay(text: &str) -> Result<Duration> {
     let delay = time(text).context("give a number and a unit, as in 5ms or 200us")?;
     ensure!(delay <= MAX_DELAY, "connections need at most 400ms");
     Ok(delay)
-}
-
-fn time(text: &str) -> Option<Duration> {
-    // To humantime, a capital M is a month. Keyboards have two letters for "micro".
-    let text = text.trim().to_lowercase().replace(['µ', 'μ'], "u");
-    let zero = if text.starts_with('.') { "0" } else { "" };
-    humantime::parse_duration(&format!("{zero}{text}")).ok()
 }
 
 fn is_bare_number(text: &str) -> bool {

@@ -121,7 +121,7 @@ fn add_address(index: u32, address: IpAddr, prefix: u8) -> Result<()> {
 
 /// Routes the RoCE packets that the node sends to itself out of eth0, to its own MAC address.
 fn send_own_packets_through_the_switch(id: NodeId, index: u32) -> Result<()> {
-    set("/sys/class/infiniband/rxe0/internal_loopback", "0")?;
+    set("/sys/class/infiniband/rxe0/loopback", "wire")?;
     set("/proc/sys/net/ipv4/conf/eth0/accept_local", "1")?;
     for family in [AddressFamily::Inet, AddressFamily::Inet6] {
         let rule = |priority, table, selectors: &[RuleAttribute]| {

@@ -58,7 +58,7 @@ impl Clients {
     }
 }
 
-/// Serves until rxe-run shuts the node down.
+/// Serves until rxe-run shuts the node down, and then ends its processes and writes their files.
 pub fn serve(
     id: NodeId,
     mut line: BufReader<File>,
@@ -98,7 +98,6 @@ pub fn serve(
     for file in host_files {
         syncfs(file).context("cannot write mapped files back")?;
     }
-    outbox.send(Message::Done);
     Ok(())
 }
 

@@ -10,17 +10,6 @@ pub(crate) mod device {
         qp::Mtu, //
     };
 
-    pub(crate) mod limits {
-        use kernel::prelude::*;
-        use rdma_kernel::rdma::wr::QueueCap;
-
-        pub(crate) const MAX_INLINE: u32 = 512;
-
-        pub(crate) fn check_queue(capacity: QueueCap) -> Result {
-            (capacity.sges <= 32).then_some(()).ok_or(EINVAL)
-        }
-    }
-
     pub(crate) struct Device {
         pub(crate) ahs: AhTable,
         pub(crate) port: Port,

@@ -22,6 +22,7 @@ def run(pattern: str, driver: Driver, kernel: Kernel, jobs: int, *, long: bool =
     suites: dict[str, Suite] = {
         "lint": lint.run,
         "cargo": cargo.run,
+        "librxedv": lambda text: cargo.run(text, "librxedv"),
         "guest": lambda text: guests.run(text, driver, long=long, jobs=jobs, kernel=kernel),
         "rxe-run": rxe_run.run,
         "diagnoses": diagnoses.run,

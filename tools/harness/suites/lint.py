@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import driver, library, paths, sandbox, setup, workspace
+from harness import driver, paths, sandbox, setup, workspace
 from harness.errors import HarnessError
 from harness.lock import locked
-from harness.suites import layers, panics
+from harness.suites import layers, panics, reasons
 from harness.suites.capture import capture
 from harness.suites.result import Result
 
@@ -24,13 +24,12 @@ def run(text: str) -> Iterator[Result]:
         "rustfmt": lambda: _complaints(_rustfmt("--check")),
         "forbid-unsafe": _forbid_unsafe,
         "layers": lambda: layers.check(paths.CHECKOUT / _DRIVER),
+        "reasons": lambda: reasons.check(paths.CHECKOUT),
         "no-panics": _no_panics,
         "clippy-module": _clippy_module,
         "clippy-workspace": lambda: _clippy("tools"),
         "clippy-rxe-run": lambda: _clippy("rxe-run"),
-        "clippy-librxedv": lambda: _complaints(
-            library.make("librxedv-clippy", "RUSTC=clippy-driver", "RUSTFLAGS=-Dwarnings")
-        ),
+        "clippy-librxedv": lambda: _clippy("librxedv"),
         "man-pages": lambda: _complaints(
             _tool(
                 "mandoc", "-Tlint", "-Wwarning", *map(str, _sources("librxedv/man", "rxe-run/man"))

@@ -2,7 +2,8 @@
 """Shows that the harness can fail.
 
 It must on each way in which a guest test goes wrong, on a panic, on an import against the order
-of the driver's layers, and on a row of the benchmark's gate that is behind.
+of the driver's layers, on a refusal without a reason, and on a row of the benchmark's gate that is
+behind.
 """
 
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from harness import sandbox, setup
 from harness.driver import Driver
-from harness.suites import guests, layers, panics
+from harness.suites import guests, layers, panics, reasons
 from harness.suites.capture import capture
 from harness.suites.result import Result
 
@@ -34,6 +35,8 @@ def run(text: str) -> Iterator[Result]:
         yield Result("panic-gate", _check_panic_gate())
     if text in "layer-gate":
         yield Result("layer-gate", _check_layer_gate())
+    if text in "reason-gate":
+        yield Result("reason-gate", _check_reason_gate())
     if text in "bench-gate":
         yield Result("bench-gate", _check_bench_gate())
     if not any(text in f"{_SPECIMENS}::{name}" for name in _EXPECTED):
@@ -71,6 +74,25 @@ def _check_layer_gate() -> str | None:
         for code, wrong in cases.items():
             (folder / "middle/file.rs").write_text(code)
             if (layers.check(folder) is not None) != wrong:
+                return f"This should be {'refused' if wrong else 'allowed'}:\n{code}"
+    return None
+
+
+def _check_reason_gate() -> str | None:
+    """Each way to return a bare errno must be refused, and no other use of one."""
+    cases = {
+        "return Err(EINVAL.into());": True,
+        "size.checked_add(1).ok_or(ENOMEM)?;": True,
+        'require!(is_good(it), EIO, "rule", "a ) text"); Err(E2BIG)?;': True,
+        'require!(\n    is_good(it),\n    EINVAL, "rule", "a text \\\n goes on",\n);': False,
+        'if error == EBUSY { return Err(refuse!(EPERM, "rule", "text")); } // Not EIO.': False,
+    }
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "rust").mkdir()
+        for code, wrong in cases.items():
+            (folder / "rust/file.rs").write_text(code)
+            if (reasons.check(folder) is not None) != wrong:
                 return f"This should be {'refused' if wrong else 'allowed'}:\n{code}"
     return None
 

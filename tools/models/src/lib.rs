@@ -82,7 +82,10 @@ use shared as bindings;
 use standin::{
     cpu,
     ib_sge,
-    prelude, //
+    prelude,
+    refusal,
+    refuse,
+    require, //
 };
 
 /// Runs `check` in every way that takes the CPU from a thread at most `preemptions` times.

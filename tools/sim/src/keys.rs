@@ -140,7 +140,7 @@ impl KeyTable {
 
     fn invalidate(&mut self, qp: QpIdentity, key: Key, by: Invalidator) -> Option<()> {
         let entry = self.entries.get_mut(&key.index())?;
-        entry.state = entry.state.invalidate(qp, key, by)?;
+        entry.state = entry.state.invalidate(qp, key, by).ok()?;
         Some(())
     }
 
@@ -150,14 +150,14 @@ impl KeyTable {
             Local::Register(request) => {
                 let entry = self.entries.get_mut(&request.key.index())?;
                 let mapped = entry.memory.len() as u64;
-                entry.state = entry.state.fast_register(qp, &request, mapped)?;
+                entry.state = entry.state.fast_register(qp, &request, mapped).ok()?;
             }
             Local::Bind(request) => {
                 let mr = self.entries.get(&request.mr_key.index());
                 let (base, mr) = mr.map(|mr| (mr.memory.start, mr.state)).unzip();
                 let entry = self.entries.get_mut(&request.mw_key.index())?;
                 let offset;
-                (entry.state, offset) = entry.state.bind(qp, &request, mr.as_ref())?;
+                (entry.state, offset) = entry.state.bind(qp, &request, mr.as_ref()).ok()?;
                 entry.memory = base.zip(offset).map_or(0..0, |(base, offset)| {
                     let start = base + offset as usize;
                     start..start + request.length as usize

@@ -36,6 +36,10 @@ use roce::{
         Seq, //
     },
     qp::State,
+    reason::{
+        Reason,
+        Rejection, //
+    },
     rx::RxOps,
     time::Time,
     wire::{
@@ -90,6 +94,8 @@ pub struct WqeSlot {
     wqe: Option<SendWqe>,
     /// Whether its local operation has been executed.
     executed: Cell<bool>,
+    /// The status that has been explained for it.
+    explained: Cell<Option<Status>>,
 }
 
 /// What the core calls in place of the driver.
@@ -124,6 +130,8 @@ pub struct SimOps {
     /// The payloads that the fast path has written and not yet reported.
     copied: Vec<Vec<u8>>,
     receive: Option<Range<usize>>,
+    /// The last that the responder has explained.
+    rejection: Option<Rejection>,
     congested: bool,
     ack: Option<Ack>,
     rng: Rng,
@@ -159,6 +167,7 @@ impl SimOps {
             fetched_at_reset: 0,
             copied: Vec::new(),
             receive: None,
+            rejection: None,
             congested: false,
             ack: None,
             rng,
@@ -306,6 +315,9 @@ impl QpOps for SimOps {
     }
 
     fn raise(&mut self, event: Event) {
+        if matches!(event, Event::RequestError | Event::AccessError) {
+            assert!(self.rejection.take().is_some(), "a failure has no reason");
+        }
         self.events.push(event);
     }
 
@@ -399,6 +411,7 @@ impl RequesterOps<WqeSlot> for SimOps {
         );
         self.fetched = wqe.id + 1;
         slot.executed.set(false);
+        slot.explained.set(None);
         Some(wqe.request)
     }
 
@@ -445,8 +458,19 @@ impl RequesterOps<WqeSlot> for SimOps {
     fn complete(&mut self, slot: &mut WqeSlot, request: &Request, status: Status) {
         let local = matches!(request.operation, Operation::Local(_));
         assert!(slot.executed.get() || !local || status != Status::Success);
+        if !matches!(status, Status::Success | Status::Flushed) {
+            assert_eq!(
+                slot.explained.get(),
+                Some(status),
+                "a failure has no reason"
+            );
+        }
         self.sent
             .push((slot.wqe.take().expect("the slot is in use"), status));
+    }
+
+    fn explain(&mut self, slot: &WqeSlot, _: &Request, status: Option<Status>, _: Reason) {
+        slot.explained.set(status.or(slot.explained.get()));
     }
 
     fn take_ack(&mut self) -> Option<Ack> {
@@ -489,6 +513,10 @@ impl ResponderOps for SimOps {
 
     fn complete(&mut self, received: &Received) {
         let buffer = self.receive.take().expect("there is a receive");
+        if !matches!(received.status, Status::Success | Status::Flushed) {
+            let explained = self.rejection.take().and_then(|last| last.receive);
+            assert_eq!(explained, Some(received.status), "a failure has no reason");
+        }
         self.received.push((buffer, *received));
     }
 
@@ -577,6 +605,10 @@ impl ResponderOps for SimOps {
             .invalidate_for_peer(key)
             .then_some(())
             .ok_or(OpError::BadAccess)
+    }
+
+    fn explain(&mut self, rejection: Rejection, _: Reason) {
+        self.rejection = Some(rejection);
     }
 
     fn share_ack(&mut self, ack: Ack) {

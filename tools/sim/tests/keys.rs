@@ -10,8 +10,7 @@ use roce::{
         PdId, //
     },
     key::{
-        Bind,
-        FastReg,
+        Bind, FastReg,
         Invalidator::{
             Consumer,
             Peer, //
@@ -21,8 +20,12 @@ use roce::{
             self,
             *, //
         },
-        QpIdentity, //
-    }, //
+        QpIdentity,
+    },
+    reason::{
+        KeyUse,
+        Reason, //
+    },
 };
 
 const QP: QpIdentity = QpIdentity {
@@ -78,7 +81,10 @@ fn mw(key_type: KeyType) -> KeyState {
 /// Binds `window` to an MR that has `mr_access`.
 fn bind(window: KeyState, request: Bind, mr_access: Access) -> Option<KeyState> {
     let mr = new(UserMr, MR_KEY, mr_access);
-    window.bind(QP, &request, Some(&mr)).map(|(state, _)| state)
+    window
+        .bind(QP, &request, Some(&mr))
+        .map(|(state, _)| state)
+        .ok()
 }
 
 fn bound(key_type: KeyType) -> KeyState {
@@ -149,8 +155,8 @@ fn type_1_serves_its_pd_and_type_2_only_the_qp_that_bound_it() {
 #[test]
 fn only_a_window_of_the_same_pd_and_index_can_be_bound() {
     for window in MW_TYPES.map(mw) {
-        assert!(window.is_bindable(SIBLING, &BIND));
-        assert!(!window.is_bindable(OTHER_PD, &BIND));
+        assert!(window.check_bindable(SIBLING, &BIND).is_ok());
+        assert!(window.check_bindable(OTHER_PD, &BIND).is_err());
         assert_eq!(
             bind(
                 window,
@@ -232,22 +238,24 @@ fn a_window_must_lie_in_a_userspace_mr_of_its_pd_that_is_not_zero_based() {
         assert_eq!(bind(window, request, BINDABLE), None);
     }
     assert_eq!(bind(window, BIND, BINDABLE.with(Access::ZERO_BASED)), None);
-    assert_eq!(window.bind(QP, &BIND, None), None);
+    assert_eq!(window.bind(QP, &BIND, None).ok(), None);
     let mut mr = new(UserMr, MR_KEY, BINDABLE);
     for key_type in [DmaMr, FastMr, Type1Mw] {
         assert_eq!(
-            window.bind(QP, &BIND, Some(&KeyState { key_type, ..mr })),
+            window
+                .bind(QP, &BIND, Some(&KeyState { key_type, ..mr }))
+                .ok(),
             None
         );
     }
     mr.attributes.pd_id = OTHER_PD.pd_id;
-    assert_eq!(window.bind(QP, &BIND, Some(&mr)), None);
+    assert_eq!(window.bind(QP, &BIND, Some(&mr)).ok(), None);
 }
 
 #[test]
 fn only_fast_mrs_and_bound_type_2_windows_can_be_invalidated() {
     for by in [Consumer, Peer] {
-        let invalidate = |state: KeyState, qp| state.invalidate(qp, state.attributes.key, by);
+        let invalidate = |state: KeyState, qp| state.invalidate(qp, state.attributes.key, by).ok();
         for state in [registered(), bound(Type2Mw(None))] {
             assert!(can_read(state, QP));
             assert!(!can_read(invalidate(state, QP).unwrap(), QP));
@@ -263,27 +271,27 @@ fn only_fast_mrs_and_bound_type_2_windows_can_be_invalidated() {
 fn a_window_is_invalidated_only_with_its_key_and_through_its_qp() {
     for by in [Consumer, Peer] {
         let window = bound(Type2Mw(None));
-        assert_eq!(window.invalidate(SIBLING, NEW_MW_KEY, by), None);
-        assert_eq!(window.invalidate(QP, MW_KEY, by), None);
+        assert_eq!(window.invalidate(SIBLING, NEW_MW_KEY, by).ok(), None);
+        assert_eq!(window.invalidate(QP, MW_KEY, by).ok(), None);
     }
 }
 
 #[test]
 fn only_the_owner_can_invalidate_a_fast_mr_by_its_index_alone() {
-    assert_eq!(registered().invalidate(QP, MR_KEY, Peer), None);
-    assert_eq!(registered().invalidate(QP, MW_KEY, Consumer), None);
+    assert_eq!(registered().invalidate(QP, MR_KEY, Peer).ok(), None);
+    assert_eq!(registered().invalidate(QP, MW_KEY, Consumer).ok(), None);
     let invalid = registered().invalidate(SIBLING, MR_KEY, Consumer).unwrap();
-    assert_eq!(invalid.invalidate(QP, MR_KEY, Consumer), Some(invalid));
+    assert_eq!(invalid.invalidate(QP, MR_KEY, Consumer).ok(), Some(invalid));
 }
 
 #[test]
 fn fast_registration_needs_an_invalid_fast_mr_of_the_same_pd_and_index() {
     let mr = new(FastMr, MR_KEY, READ);
     assert_eq!(
-        mr.fast_register(SIBLING, &FAST_REG, 100),
+        mr.fast_register(SIBLING, &FAST_REG, 100).ok(),
         Some(registered())
     );
-    assert_eq!(mr.fast_register(OTHER_PD, &FAST_REG, 100), None);
+    assert_eq!(mr.fast_register(OTHER_PD, &FAST_REG, 100).ok(), None);
     assert_eq!(
         mr.fast_register(
             QP,
@@ -292,7 +300,8 @@ fn fast_registration_needs_an_invalid_fast_mr_of_the_same_pd_and_index() {
                 ..FAST_REG
             },
             100
-        ),
+        )
+        .ok(),
         None
     );
     for state in [
@@ -300,7 +309,7 @@ fn fast_registration_needs_an_invalid_fast_mr_of_the_same_pd_and_index() {
         new(UserMr, MR_KEY, READ),
         new(Type1Mw, MR_KEY, READ),
     ] {
-        assert_eq!(state.fast_register(QP, &FAST_REG, 100), None);
+        assert_eq!(state.fast_register(QP, &FAST_REG, 100).ok(), None);
     }
 }
 
@@ -321,7 +330,78 @@ fn fast_registration_covers_no_more_than_is_mapped_and_can_be_zero_based() {
 fn nothing_can_be_done_with_a_destroyed_key() {
     let (mr, window) = (registered().destroyed(), bound(Type1Mw).destroyed());
     assert!(!can_read(mr, QP) && !can_read(window, QP));
-    assert_eq!(mr.invalidate(QP, NEW_MR_KEY, Consumer), None);
-    assert_eq!(mr.fast_register(QP, &FAST_REG, 100), None);
+    assert_eq!(mr.invalidate(QP, NEW_MR_KEY, Consumer).ok(), None);
+    assert_eq!(mr.fast_register(QP, &FAST_REG, 100).ok(), None);
     assert_eq!(bind(window, BIND, BINDABLE), None);
+}
+
+#[test]
+fn a_denial_names_the_rule_that_is_broken() {
+    let (mr, key) = (new(UserMr, MR_KEY, READ), KeyUse::Remote(MR_KEY));
+    let (missing, start, size) = (Access::REMOTE_WRITE, 1000, 100);
+    assert_eq!(
+        mr.denial(QP, MR_KEY, 1000, 1, missing),
+        Reason::MissingAccess { key, missing }
+    );
+    assert_eq!(
+        mr.denial(QP, MR_KEY, 1090, 18, READ),
+        Reason::PastRegion { key, over: 8, size }
+    );
+    for address in [0, 999, 1100, u64::MAX] {
+        let outside = Reason::OutsideRegion {
+            key,
+            address,
+            start,
+            size,
+        };
+        assert_eq!(mr.denial(QP, MR_KEY, address, 1, READ), outside);
+    }
+    assert_eq!(mr.denial(QP, NEW_MR_KEY, 1000, 1, READ).rule(), "old_key");
+    let window = bound(Type2Mw(None));
+    assert_eq!(
+        window.denial(SIBLING, NEW_MW_KEY, 1010, 1, READ).rule(),
+        "window_qp"
+    );
+    assert_eq!(
+        window.denial(QP, NEW_MW_KEY, 1010, 1, Access::NONE).rule(),
+        "window_as_lkey"
+    );
+}
+
+#[test]
+fn another_pd_learns_nothing_from_a_denial() {
+    for state in [
+        new(UserMr, MR_KEY, BINDABLE),
+        registered(),
+        bound(Type1Mw),
+        bound(Type2Mw(None)),
+    ] {
+        for key in [MR_KEY, NEW_MR_KEY, MW_KEY, NEW_MW_KEY] {
+            let (remote, local) = (KeyUse::Remote(key), KeyUse::Local(key));
+            let no_key = Reason::NoKey { key: remote };
+            assert_eq!(state.denial(OTHER_PD, key, 0, 1, READ), no_key);
+            assert_eq!(state.invalidate(OTHER_PD, key, Consumer), Err(no_key));
+            assert_eq!(
+                state.check_bindable(
+                    OTHER_PD,
+                    &Bind {
+                        mw_key: key,
+                        ..BIND
+                    }
+                ),
+                Err(no_key)
+            );
+            let mut window = mw(Type1Mw);
+            window.attributes.pd_id = OTHER_PD.pd_id;
+            let bound = window.bind(
+                OTHER_PD,
+                &Bind {
+                    mr_key: key,
+                    ..BIND
+                },
+                Some(&state),
+            );
+            assert_eq!(bound, Err(Reason::NoKey { key: local }));
+        }
+    }
 }

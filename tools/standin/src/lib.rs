@@ -8,6 +8,8 @@ extern crate self as rdma_sys;
 
 pub mod prelude;
 pub mod rdma;
+#[path = "../../../rust/refusal.rs"]
+pub mod refusal;
 pub mod shared;
 #[path = "../../../rust/shared_slice.rs"]
 #[allow(dead_code, reason = "the queues need only a part of it")]
@@ -27,6 +29,11 @@ pub unsafe fn rdma_helper_wait_until_clear(_: *mut i32, _: i32) {
 ///
 /// There is no requirement.
 pub unsafe fn rdma_helper_wake_waiters(_: *mut i32) {}
+
+pub mod alloc {
+    #[derive(Debug)]
+    pub struct AllocError;
+}
 
 pub mod bindings {
     pub use crate::shared::memcpy;

@@ -33,14 +33,27 @@ macro_rules! static_assert {
     };
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Error(i32);
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 pub const ENOMEM: Error = Error(12);
+pub const EFAULT: Error = Error(14);
 pub const EINVAL: Error = Error(22);
 pub const GFP_KERNEL_ACCOUNT: u32 = 0;
 pub const __GFP_NOWARN: u32 = 0;
+
+impl Error {
+    pub fn to_errno(self) -> i32 {
+        -self.0
+    }
+}
+
+impl From<crate::alloc::AllocError> for Error {
+    fn from(_: crate::alloc::AllocError) -> Self {
+        ENOMEM
+    }
+}
 
 impl From<TryFromIntError> for Error {
     fn from(_: TryFromIntError) -> Self {

@@ -79,14 +79,14 @@ pub mod udata {
         cell::Cell, //
     };
 
-    use crate::prelude::Result;
+    use crate::refusal::Refusal;
 
     #[derive(Default)]
     pub struct Udata(Cell<Option<Box<dyn Any>>>);
     pub struct MmapEntry;
 
     impl Udata {
-        pub fn insert_mmap_entry(&self, memory: impl Any) -> Result<MmapEntry> {
+        pub fn insert_mmap_entry(&self, memory: impl Any) -> Result<MmapEntry, Refusal> {
             self.0.set(Some(Box::new(memory)));
             Ok(MmapEntry)
         }

@@ -7,14 +7,16 @@ use std::{
         RefCell,
         RefMut, //
     },
-    convert::Infallible,
     ops::Deref,
     sync::Arc as Counted,
 };
 
 use pinned_init::PinInit;
 
-use crate::prelude::Result;
+use crate::{
+    alloc::AllocError,
+    prelude::Result, //
+};
 
 #[path = "../../../rust/sync"]
 mod real {
@@ -32,7 +34,7 @@ pub use real::drainable::{
 pub struct Arc<T>(Counted<T>);
 
 impl<T> Arc<T> {
-    pub fn new(value: T, _: u32) -> Result<Self, Infallible> {
+    pub fn new(value: T, _: u32) -> Result<Self, AllocError> {
         Ok(Self(Counted::new(value)))
     }
 

@@ -16,7 +16,7 @@ MLX5_COUNTERS = """
     out_of_sequence packet_seq_err local_ack_timeout_err np_ecn_marked_roce_packets np_cnp_sent
     rp_cnp_handled
 """
-SWITCHES = ("tx_batching", "doorbell_batching", "internal_loopback")
+SWITCHES = ("tx_batching", "doorbell_batching")
 
 
 def folder(node):
@@ -63,17 +63,3 @@ def test_a_switch_takes_what_people_type(pair, name):
             assert (folder(pair.a) / other).read_text() == "1\n"
     with pytest.raises(OSError, match="Invalid argument"):
         switch.write_text("maybe\n")
-
-
-@pytest.mark.parametrize("internal", [0, 1])
-def test_traffic_to_the_same_address_is_routed_only_without_internal_loopback(pair, internal):
-    def routed_bytes():
-        return int(pair.a.run("cat", "/sys/class/net/lo/statistics/rx_bytes"))
-
-    (folder(pair.a) / "internal_loopback").write_text(str(internal))
-    try:
-        before = routed_bytes()
-        assert_data_flows(pair.a, pair.a)
-        assert (routed_bytes() - before > MESSAGES * MESSAGE_SIZE) == (not internal)
-    finally:
-        (folder(pair.a) / "internal_loopback").write_text("1")

@@ -9,6 +9,7 @@ git clone --quiet "file://$job/rdma-rxe.git" && cd rdma-rxe || exit
 installation() {
 	# See stages/clean/crates.sh.
 	mkdir build && mv /srv/crates build/kernel
+	mv /srv/library librxedv/build
 	make
 	sudo make install
 	[[ ! $(git status --porcelain) ]]

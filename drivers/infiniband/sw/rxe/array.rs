@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Allocating an array whose size a user has chosen.
+//! Allocating an array whose size a user has chosen, and counting, without a way to panic.
 
 use kernel::prelude::*;
 
@@ -13,4 +13,9 @@ pub(crate) fn new<T>(count: usize, mut make: impl FnMut() -> Result<T>) -> Resul
         values.push_within_capacity(make()?)?;
     }
     Ok(values)
+}
+
+/// [`Iterator::count`], which has a check for overflow that could panic.
+pub(crate) fn count(items: impl Iterator) -> usize {
+    items.fold(0, |count, _| count.saturating_add(1))
 }

@@ -17,6 +17,10 @@ mod array;
 
 mod trace;
 
+mod failures;
+
+mod inject;
+
 mod sched;
 
 mod device;

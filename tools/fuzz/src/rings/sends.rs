@@ -189,7 +189,12 @@ fn verify(entry: &[u8], request: &Request, wqe: &SendWqe, setup: &Setup, room: u
     assert_eq!(wqe.id, long(entry, 0));
     let meaning = match read(entry, setup.datagrams, room) {
         Ok(meaning) => meaning,
-        Err(status) => return assert_eq!(request.operation, Operation::Invalid(status)),
+        Err(status) => {
+            let Operation::Invalid(malformed) = request.operation else {
+                panic!("a malformed entry is accepted");
+            };
+            return assert_eq!(malformed.failure().0, status);
+        }
     };
     assert_eq!(
         (request.operation, request.length),

@@ -14,6 +14,7 @@ use roce::{
     wqe::{
         Atomic,
         ImmOrIeth,
+        Malformed,
         Operation,
         Request, //
     },
@@ -85,7 +86,7 @@ fn operation(verb: Verb, target: RemoteAddr, length: usize, keys: &Keys) -> Oper
             level,
         },
         Verb::Local(change) => Operation::Local(keys.local(change, length)),
-        Verb::Malformed => Operation::Invalid(Status::LocalOperation),
+        Verb::Malformed => Operation::Invalid(Malformed::NoAh),
     }
 }
 

@@ -9,9 +9,11 @@ apt=(apt-get --yes --allow-downgrades --no-install-recommends -o Acquire::Retrie
 before=$(dpkg-query --show --showformat='${Version}' linux-source-7.3)
 "${apt[@]}" install /srv/archive/linux-source-*.deb
 
-rm -rf /srv/crates /root/rdma-rxe
+rm -rf /srv/crates /srv/library /root/rdma-rxe
 tools/prepare-crates.sh /lib/modules/*/build $build -j"$(nproc)"
 mv $build /srv/crates
+# A guest has no network to fetch the library's crates from, and would be slow to compile them.
+CARGO_HOME=/root/.cargo make -C librxedv O=/srv/library
 rm -r /root/rdma-rxe
 "${apt[@]}" install "linux-source-7.3=$before"
 "${apt[@]}" clean

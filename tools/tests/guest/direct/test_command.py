@@ -52,8 +52,10 @@ def test_for_scripts(single):
 
 def test_mistakes(single):
     assert complaint(single, "info", "rxe7").endswith("rxe7; the known devices are rxe0")
-    assert complaint(single, "info", "--yaml", status=2) == "rxedv: unknown option --yaml"
-    assert complaint(single, "show", status=2) == "rxedv: unknown command show"
+    assert (
+        complaint(single, "info", "--yaml", status=2) == "error: unexpected argument '--yaml' found"
+    )
+    assert complaint(single, "show", status=2) == "error: unrecognized subcommand 'show'"
 
 
 @contextmanager
@@ -80,6 +82,10 @@ def refuses_every_call(node):
             *((f"rxedv_pd_get_{queue}_placement", endpoint.pd, room) for queue in ("sq", "rq")),
             *((f"rxedv_pd_set_{queue}_placement", endpoint.pd, 0) for queue in ("sq", "rq")),
             ("_rxedv_query_qp", endpoint.qp(), room, size),
+            ("rxedv_inject", endpoint, dv.Target.DEVICE, 0, b"drop=1%"),
+            ("rxedv_clear", endpoint, dv.Target.DEVICE, 0),
+            ("_rxedv_next_rule", endpoint, room, size),
+            ("_rxedv_next_failure", endpoint, 0, room, size),
         ):
             with refused(errno.EOPNOTSUPP):
                 dv.call(name, item.pointer, *arguments)

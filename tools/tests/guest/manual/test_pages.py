@@ -30,6 +30,13 @@ PAGES = {
     "nvme": "subnqn:  demo",
     "mpi": "verified",
     "direct-verbs": "sent 4 datagrams",
+    "faults": (
+        "Failed status remote access error",
+        "drop=1% seed=7 has struck",
+        "the receive holds 512 bytes, and the message has 1024",
+        "it copes with the failure of each of its 3 allocations",
+        ".4791: UDP, length 1040",
+    ),
     "troubleshooting": "-rust",
     "watching": "rxe:rxe_tx",
     "tuning": "0",
@@ -85,4 +92,6 @@ def test_page(two_guests, page):
         if page not in MAKE_THEIR_OWN_DEVICES:
             node.shell("rdma link add rxe0 type rxe netdev eth0")
 
-    assert PAGES[page] in "".join(follow(page, *two_guests))
+    output = "".join(follow(page, *two_guests))
+    for text in PAGES[page] if isinstance(PAGES[page], tuple) else [PAGES[page]]:
+        assert text in output

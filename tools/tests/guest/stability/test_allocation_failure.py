@@ -5,8 +5,9 @@ from itertools import count
 
 import pytest
 from verbs.support import commands
+from verbs.support import librxedv as dv
 from verbs.support.connection import QKEY, aim, carries_data, connect, join, steps_to
-from verbs.support.constants import GRH, PAGE, RC, UC, UD, Access, State
+from verbs.support.constants import GRH, PAGE, RC, UC, UD, Access, Event, State, Status
 from verbs.support.cq import Channel
 from verbs.support.endpoint import Endpoint
 from verbs.support.objects import Pd
@@ -161,6 +162,35 @@ def post_send(a, b):
     assert target.holds(source)
 
 
+def inject(a, b):
+    near, _ = connect(a, b)
+    yield lambda: dv.inject_qp(near, "delay=1ms remote-access")
+    assert len(dv.rules(a)) == 2
+    assert near.attempt(write(b.zeroes(8), a.noise(8))) == Status.REM_ACCESS_ERR
+
+
+def inject_outage(a, b):
+    yield lambda: dv.inject(a, "port-down=1ms")
+    eventually(lambda: a.device_events()[-1:] != [Event.PORT_ERR], "the port")
+    assert carries_data(*connect(a, b))
+    dv.clear(a)
+
+
+def list_and_clear(a, b):
+    near, far = connect(a, b)
+    dv.inject_qp(near, "drop=all")
+    yield lambda: (dv.rules(a), dv.failures(a), dv.clear(a))
+    assert carries_data(near, far)
+
+
+def post_send_with_faults(a, b):
+    near, _ = connect(a, b)
+    source, target = a.noise(3 * PAGE), b.zeroes(3 * PAGE)
+    dv.inject_qp(near, "duplicate=2nd corrupt=5th reorder=7th")
+    yield lambda: near.run(write(target, source))
+    assert target.holds(source)
+
+
 def destroy(a, b):
     near, _ = connect(a, b, UD)
     near.attach("239.1.2.3")
@@ -178,6 +208,7 @@ REFUSABLE = (
     *(open_device, alloc_pd, create_ah, reg_mr, reg_mr_on_demand, advise_mr, alloc_mw),
     *(create_comp_channel, create_cq, resize_cq, create_srq, modify_srq),
     *(create_qp, create_ud_qp, modify_qp, query_qp, attach_mcast, attach_ipv6_mcast),
+    *(inject, inject_outage, list_and_clear),
 )
 #: A slab that has to grow shifts the count, so that a single sweep can step over an allocation.
 TRIES = 3
@@ -195,7 +226,7 @@ def try_once(devices, script, nth):
     return attempt
 
 
-@pytest.mark.parametrize("script", [*REFUSABLE, post_send, destroy])
+@pytest.mark.parametrize("script", [*REFUSABLE, post_send, post_send_with_faults, destroy])
 def test_each_allocation_fails(devices, script):
     def held():
         return [gauges.objects(device) for device in devices], gauges.pinned_pages()

@@ -70,7 +70,7 @@ impl GidUpdateState {
         self.netdev.lock().take()
     }
 
-    fn netdev(&self) -> Option<ARef<NetDevice>> {
+    pub(super) fn netdev(&self) -> Option<ARef<NetDevice>> {
         self.netdev.lock().clone()
     }
 }

@@ -146,6 +146,10 @@ impl GidTable {
         self.current.values(rcu)
     }
 
+    pub(crate) fn has(&self, address: Ipv6Addr, rcu: &rcu::Guard) -> bool {
+        self.iter(rcu).any(|entry| entry.address == address)
+    }
+
     /// Returns the entry for the source of `address`, if that is still at its index.
     #[inline]
     pub(super) fn get<'a>(

@@ -9,15 +9,24 @@ use kernel::{
             Atomic,
             Relaxed, //
         },
-        Arc, //
+        rcu, Arc,
     },
 };
-use rdma_kernel::rdma::{
-    device::Limits,
-    wr::QueueCap, //
+use rdma_kernel::{
+    process::Process,
+    rdma::{
+        device::Limits,
+        wr::QueueCap, //
+    },
+    refusal::Refusal,
+    require,
 };
 
 use super::Device;
+use crate::inject::{
+    Candidate,
+    Kind, //
+};
 
 /// The most objects of each kind.
 const OBJECTS: u32 = 1 << 20;
@@ -46,13 +55,27 @@ pub(crate) const LIMITS: Limits = Limits {
     local_ca_ack_delay: 15,
 };
 
-/// Checks the size that is asked of a send or receive queue.
-pub(crate) fn check_queue(capacity: QueueCap) -> Result {
-    (capacity.entries <= LIMITS.max_qp_wr && capacity.sges <= LIMITS.max_sge)
-        .then_some(())
-        .ok_or(EINVAL)
+/// Checks a size that is asked of the device, whose field is `name`, against its limit.
+pub(crate) fn check_size(name: &'static str, value: u32, most: u32) -> Result<(), Refusal> {
+    require!(
+        value <= most,
+        EINVAL,
+        "size_limit",
+        "the {name} is {value}, and the device's limit is {most}",
+        name,
+        value,
+        most,
+    );
+    Ok(())
 }
 
+/// Checks the size of a send or receive queue, whose two fields have these `names`.
+pub(crate) fn check_queue(capacity: QueueCap, names: [&'static str; 2]) -> Result<(), Refusal> {
+    check_size(names[0], capacity.entries, LIMITS.max_qp_wr)?;
+    check_size(names[1], capacity.sges, LIMITS.max_sge)
+}
+
+/// In the order of the bits of `enum rxedv_fault_objects`.
 #[derive(Clone, Copy)]
 pub(crate) enum Object {
     Pd,
@@ -80,20 +103,48 @@ pub(crate) struct ObjectQuota {
 }
 
 impl ObjectQuota {
-    /// Fails with `ENOMEM` if the device has as many such objects as it advertises.
-    pub(crate) fn take(device: &Arc<Device>, object: Object) -> Result<Self> {
-        let before = device
-            .object_counts
-            .0
-            .get(object as usize)
-            .ok_or(EINVAL)?
-            .fetch_add(1, Relaxed);
+    /// Fails with `ENOMEM` if the device has as many such objects as it advertises, or if that
+    /// fault is injected. `user` says whether the object is for the calling process.
+    pub(crate) fn take(device: &Arc<Device>, object: Object, user: bool) -> Result<Self, Refusal> {
+        // The kernel's AHs are rdma_cm's, one for each message. Nobody could foresee the Nth.
+        if !device.globals.rules.is_empty() && (user || !matches!(object, Object::Ah)) {
+            meet_injected_faults(device, object, user)?;
+        }
+        let count = device.object_counts.0.get(object as usize);
+        let before = count.ok_or_else(Refusal::bug)?.fetch_add(1, Relaxed);
         let quota = Self {
             device: device.clone(),
             object,
         };
-        (before < OBJECTS).then_some(quota).ok_or(ENOMEM)
+        require!(
+            before < OBJECTS,
+            ENOMEM,
+            "object_limit",
+            "the device already has its limit of {most} such objects",
+            most = OBJECTS,
+        );
+        Ok(quota)
     }
+}
+
+/// Process context.
+#[cold]
+fn meet_injected_faults(device: &Device, object: Object, user: bool) -> Result<(), Refusal> {
+    device.check_working()?;
+    let owner = user.then(Process::current).flatten();
+    let candidate = Candidate {
+        device: device.id,
+        owner: owner.as_ref(),
+        qp: None,
+    };
+    let (rcu, bit, mut struck) = (rcu::read_lock(), 1u32.wrapping_shl(object as u32), false);
+    for rule in device.globals.rules.active(&rcu) {
+        if rule.kind == Kind::NoMemory && rule.selects(bit) && rule.covers(candidate) {
+            struck |= rule.strikes(&mut rule.new_stream());
+        }
+    }
+    require!(!struck, ENOMEM, "injected", "the fault was injected");
+    Ok(())
 }
 
 impl Drop for ObjectQuota {

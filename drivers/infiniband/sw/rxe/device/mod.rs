@@ -30,7 +30,16 @@ use rdma_kernel::{
         NetDevice,
         Pool, //
     },
-    rdma::ah::AddressVector,
+    rdma::{
+        ah::AddressVector,
+        device::{
+            self,
+            Event, //
+        },
+        Driver,
+    },
+    refusal::Refusal,
+    require,
     sync::Table,
 };
 use roce::access::PdId;
@@ -49,7 +58,11 @@ pub(crate) use self::{
     mad_filter::MadFilter,
     udp_claims::UdpClaims,
 };
-use crate::sched::Workqueues;
+use crate::{
+    failures::FailureLog,
+    inject::Rules,
+    sched::Workqueues, //
+};
 
 /// What all devices share. There is one for each load of the module.
 #[pin_data]
@@ -60,6 +73,10 @@ pub(crate) struct Globals {
     pub(crate) devices: Table<Arc<Device>>,
     #[pin]
     pub(crate) workqueues: Workqueues,
+    /// A rule can strike the peer of its QP, which may be on another device.
+    #[pin]
+    pub(crate) rules: Rules,
+    next_device_id: Atomic<u64>,
 }
 
 impl Globals {
@@ -69,6 +86,8 @@ impl Globals {
             tx_pool: Pool::new()?,
             devices <- Table::new(),
             workqueues <- Workqueues::new(),
+            rules <- Rules::new(),
+            next_device_id: Atomic::new(0),
         });
         Arc::pin_init(globals, GFP_KERNEL)
     }
@@ -79,14 +98,23 @@ impl Globals {
 #[pin_data]
 pub(crate) struct Device {
     pub(crate) globals: Arc<Globals>,
+    /// No other device has had it since the module was loaded.
+    pub(crate) id: u64,
     #[pin]
     pub(crate) port: Port,
     #[pin]
     pub(crate) counters: DeviceCounters,
+    #[pin]
+    pub(crate) failures: FailureLog,
+    /// Whether an injected fatal error lasts.
+    pub(crate) failed: Atomic<bool>,
+    /// [`device::raise`] for this driver.
+    raise: fn(&NetDevice, Event),
     /// The sysfs files of these names; see `Documentation/tuning.rst`.
     pub(crate) tx_batching: Atomic<bool>,
     pub(crate) doorbell_batching: Atomic<bool>,
-    pub(crate) internal_loopback: Atomic<bool>,
+    /// Whether the sysfs file `loopback` says `wire`.
+    pub(crate) wire_loopback: Atomic<bool>,
     /// The address handles of userspace, each with its PD, by the number that WQEs name them by.
     #[pin]
     pub(crate) ahs: Table<(PdId, AddressVector)>,
@@ -98,14 +126,18 @@ pub(crate) struct Device {
 
 impl Device {
     /// Creates a device on `netdev`. May sleep.
-    pub(crate) fn new(globals: &Arc<Globals>, netdev: &NetDevice) -> Result<Arc<Self>> {
+    pub(crate) fn new<D: Driver>(globals: &Arc<Globals>, netdev: &NetDevice) -> Result<Arc<Self>> {
         let device = try_pin_init!(Self {
             globals: globals.clone(),
+            id: globals.next_device_id.fetch_add(1, Relaxed),
             port <- Port::new(netdev),
             counters <- DeviceCounters::new(),
+            failures <- FailureLog::new(),
+            failed: Atomic::new(false),
+            raise: device::raise::<D>,
             tx_batching: Atomic::new(true),
             doorbell_batching: Atomic::new(true),
-            internal_loopback: Atomic::new(true),
+            wire_loopback: Atomic::new(false),
             ahs <- Table::new(),
             ooo_bytes: Atomic::new(0),
             object_counts: ObjectCounts::new(),
@@ -117,6 +149,24 @@ impl Device {
     /// Returns a number that this device never gives out again, to identify a PD or a QP.
     pub(crate) fn new_serial(&self) -> u64 {
         self.next_serial.fetch_add(1, Relaxed)
+    }
+
+    /// Tells every consumer of the device of `event`. Process context.
+    pub(crate) fn raise(&self, event: Event) {
+        if let Some(netdev) = self.port.gid_update.netdev() {
+            (self.raise)(&netdev, event);
+        }
+    }
+
+    /// Refuses a verb while an injected fatal error lasts.
+    pub(crate) fn check_working(&self) -> Result<(), Refusal> {
+        require!(
+            !self.failed.load(Relaxed),
+            EIO,
+            "injected",
+            "the device has an injected fatal error, until its rule is cleared",
+        );
+        Ok(())
     }
 
     /// Returns the GID entry of the source of `address`, unless the interface has lost that GID.

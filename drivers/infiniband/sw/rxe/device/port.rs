@@ -36,6 +36,8 @@ pub(crate) struct Port {
     pub(crate) gid_update: GidUpdateState,
     netdev_mtu: Atomic<u32>,
     up: Atomic<bool>,
+    /// Whether an injected fault keeps it down.
+    pub(crate) forced_down: Atomic<bool>,
 }
 
 impl Port {
@@ -47,6 +49,7 @@ impl Port {
             gid_update <- GidUpdateState::new(netdev),
             netdev_mtu: Atomic::new(0),
             up: Atomic::new(false),
+            forced_down: Atomic::new(false),
         })
     }
 
@@ -54,6 +57,11 @@ impl Port {
     #[inline]
     pub(crate) fn mtu(&self) -> Mtu {
         Mtu::fitting(self.netdev_mtu.load(Relaxed).saturating_sub(MAX_OVERHEAD))
+    }
+
+    /// Returns whether its interface is up.
+    pub(crate) fn has_link(&self) -> bool {
+        self.up.load(Relaxed)
     }
 
     /// Takes over the MTU and the link state of `netdev`, and returns whether the link went down.

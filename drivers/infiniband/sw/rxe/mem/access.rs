@@ -9,6 +9,7 @@ use kernel::{
         rcu,
         Arc, //
     },
+    task::Kuid,
 };
 use rdma_kernel::{
     rdma::{
@@ -34,6 +35,10 @@ use roce::{
         self,
         Again,
         BadAccess, //
+    },
+    reason::{
+        KeyUse,
+        Reason, //
     },
     wire::Pieces,
     wqe::Atomic,
@@ -65,9 +70,9 @@ pub(crate) struct QpMemory {
     pub(super) keys: Arc<KeyTable>,
     pub(crate) pd_id: PdId,
     /// Identifies the QP to the MWs of type 2 that it binds. Unlike a QPN, it is never reused.
-    qp_serial: u64,
-    /// Whether the QP, and so its PD, belongs to userspace.
-    user: bool,
+    pub(crate) qp_serial: u64,
+    /// Whose QP it is, unless it is a kernel consumer's.
+    user: Option<Kuid>,
     #[pin]
     pub(crate) faults: PageFaults,
 }
@@ -77,7 +82,7 @@ impl QpMemory {
         keys: Arc<KeyTable>,
         pd_id: PdId,
         qp_serial: u64,
-        user: bool,
+        user: Option<Kuid>,
     ) -> impl PinInit<Self> {
         pin_init!(Self { keys, pd_id, qp_serial, user, faults <- PageFaults::new() })
     }
@@ -89,6 +94,28 @@ impl QpMemory {
             pd_id: self.pd_id,
             serial: self.qp_serial,
         }
+    }
+
+    /// Returns why an access is refused, if `mkey` is what its key's index names.
+    #[cold]
+    fn denial(
+        &self,
+        mkey: Option<&Mkey>,
+        pd_id: PdId,
+        key: Key,
+        (address, length): (u64, u64),
+        access: Access,
+    ) -> Reason {
+        let used = KeyUse::new(key, access);
+        let Some(Mkey { state, user, .. }) = mkey else {
+            return Reason::NoKey { key: used };
+        };
+        // Another user's key must look like none, or it could be found by guessing.
+        if state.attributes.pd_id != pd_id && state.attributes.key == key && *user == self.user {
+            return Reason::OtherPd { key: used };
+        }
+        let serial = self.qp_serial;
+        state.denial(QpIdentity { pd_id, serial }, key, address, length, access)
     }
 }
 
@@ -115,6 +142,8 @@ pub(crate) struct MemoryAccess<'a> {
     context: Context,
     /// A key could not be changed, because it is in use and this context may not wait for that.
     pub(crate) needs_sleep: bool,
+    /// Why a key was last refused.
+    pub(crate) denial: Option<Reason>,
 }
 
 impl<'a> MemoryAccess<'a> {
@@ -129,6 +158,7 @@ impl<'a> MemoryAccess<'a> {
             misses: Misses::new(&qp_memory.faults, context),
             context,
             needs_sleep: false,
+            denial: None,
         }
     }
 
@@ -179,16 +209,23 @@ impl<'a> MemoryAccess<'a> {
         {
             self.cached = self.look_up(key);
         }
-        let cached = self.cached.as_ref().ok_or(BadAccess)?;
         let qp = QpIdentity {
             pd_id,
             ..self.qp_memory.qp_identity()
         };
-        let offset = cached
-            .entry_ref
-            .state
-            .check(qp, key, address, length, access)
-            .ok_or(BadAccess)?;
+        let cached = self.cached.as_ref();
+        let allowed = cached.and_then(|cached| {
+            let state = &cached.entry_ref.state;
+            Some((cached, state.check(qp, key, address, length, access)?))
+        });
+        let Some((cached, offset)) = allowed else {
+            let mkey = cached.map(|cached| &*cached.entry_ref);
+            self.denial = Some(
+                self.qp_memory
+                    .denial(mkey, pd_id, key, (address, length), access),
+            );
+            return Err(BadAccess);
+        };
         let (backing, offset) = match &cached.bound_mr {
             None => (&cached.entry_ref.backing, offset),
             Some((region, start)) => (&region.backing, offset.wrapping_add(*start)),
@@ -235,7 +272,12 @@ impl<'a> MemoryAccess<'a> {
                 // This fails for userspace, which cannot use the local DMA key.
                 LOCAL_DMA_LKEY => {
                     let slice = buffers.local_dma_slice(index, &mut self.queue_guard);
-                    (Mapping::LocalDmaLkey(slice.ok_or(BadAccess)?), 0)
+                    let Some(slice) = slice else {
+                        let key = KeyUse::Local(Key(LOCAL_DMA_LKEY));
+                        self.denial = Some(Reason::NoKey { key });
+                        return Err(BadAccess);
+                    };
+                    (Mapping::LocalDmaLkey(slice), 0)
                 }
                 _ => self.translate(pd_id, Key(sge.key), sge.address, sge.length.into(), access)?,
             };
@@ -330,13 +372,8 @@ impl<'a> MemoryAccess<'a> {
         access: Access,
     ) -> Result<(), OpError> {
         if length.is_none() {
-            target.address = self
-                .look_up(target.key)
-                .ok_or(BadAccess)?
-                .entry_ref
-                .state
-                .attributes
-                .start;
+            let found = self.look_up(target.key);
+            target.address = found.map_or(0, |found| found.entry_ref.state.attributes.start);
         }
         self.translate(
             self.qp_memory.pd_id,
@@ -375,7 +412,7 @@ impl<'a> MemoryAccess<'a> {
         entry: &'e KeyEntry,
     ) -> Result<DrainGuard<'e, Mkey>, OpError> {
         self.release();
-        let drained = if self.context.may_drain_key(self.qp_memory.user) {
+        let drained = if self.context.may_drain_key(self.qp_memory.user.is_some()) {
             Some(entry.drain())
         } else {
             entry.try_drain()

@@ -19,6 +19,10 @@ use roce::{
         self,
         BadAccess, //
     },
+    reason::{
+        KeyUse,
+        Reason, //
+    },
 };
 
 use super::{
@@ -33,21 +37,34 @@ use super::{
 };
 
 impl MemoryAccess<'_> {
-    fn entry(&self, key: Key) -> Result<KeyEntry, OpError> {
-        let keys = &self.qp_memory.keys;
-        keys.find(key, &rcu::read_lock()).cloned().ok_or(BadAccess)
+    /// Records `reason` for the refusal of a change.
+    fn deny(&mut self, reason: Reason) -> OpError {
+        self.denial = Some(reason);
+        BadAccess
+    }
+
+    fn entry(&self, key: Key) -> Result<KeyEntry, Reason> {
+        let entry = self.qp_memory.keys.find(key, &rcu::read_lock()).cloned();
+        entry.ok_or(Reason::NoKey {
+            key: KeyUse::Remote(key),
+        })
     }
 
     /// Invalidates a fast registration or an MW of type 2.
     pub(crate) fn invalidate(&mut self, key: Key, by: Invalidator) -> Result<(), OpError> {
-        let (entry, qp) = (self.entry(key)?, self.qp_memory.qp_identity());
-        if Drainable::try_get(&entry)
-            .is_some_and(|region| region.state.invalidate(qp, key, by).is_none())
-        {
-            return Err(BadAccess);
+        let qp = self.qp_memory.qp_identity();
+        let entry = self.entry(key).map_err(|why| self.deny(why))?;
+        if let Some(region) = Drainable::try_get(&entry) {
+            region
+                .state
+                .invalidate(qp, key, by)
+                .map_err(|why| self.deny(why))?;
         }
         let mut region = self.drain(&entry)?;
-        let state = region.state.invalidate(qp, key, by).ok_or(BadAccess)?;
+        let state = region
+            .state
+            .invalidate(qp, key, by)
+            .map_err(|why| self.deny(why))?;
         set_state(&mut region, state);
         if let Backing::Window(binding) = &mut region.backing {
             *binding = None;
@@ -57,9 +74,13 @@ impl MemoryAccess<'_> {
 
     /// Binds an MW to a part of an MR, or unbinds one of type 1.
     pub(crate) fn bind(&mut self, request: &Bind) -> Result<(), OpError> {
-        let (entry, qp) = (self.entry(request.mw_key)?, self.qp_memory.qp_identity());
-        if Drainable::try_get(&entry).is_some_and(|window| !window.state.is_bindable(qp, request)) {
-            return Err(BadAccess);
+        let qp = self.qp_memory.qp_identity();
+        let entry = self.entry(request.mw_key).map_err(|why| self.deny(why))?;
+        if let Some(window) = Drainable::try_get(&entry) {
+            window
+                .state
+                .check_bindable(qp, request)
+                .map_err(|why| self.deny(why))?;
         }
         let mut window = self.drain(&entry)?;
         let mr_entry = self.entry(request.mr_key).ok();
@@ -67,10 +88,14 @@ impl MemoryAccess<'_> {
         let (state, offset) = window
             .state
             .bind(qp, request, mr.as_ref().map(|mr| &mr.state))
-            .ok_or(BadAccess)?;
+            .map_err(|why| self.deny(why))?;
         let binding = match (mr_entry, mr, offset) {
             (Some(entry), Some(mr), Some(offset)) => {
-                Some(Binding::new(entry, &mr, offset).ok_or(BadAccess)?)
+                let key = KeyUse::Local(request.mr_key);
+                Some(
+                    Binding::new(entry, &mr, offset)
+                        .ok_or_else(|| self.deny(Reason::NoKey { key }))?,
+                )
             }
             _ => None,
         };
@@ -87,7 +112,7 @@ impl MemoryAccess<'_> {
     ) -> Result<(), OpError> {
         // Only an invalid MR can be registered, and `try_get` succeeds only on a valid one.
         if Drainable::try_get(&staged.entry).is_some() {
-            return Err(BadAccess);
+            return Err(self.deny(Reason::NotRegistrable { key: request.key }));
         }
         let qp = self.qp_memory.qp_identity();
         let mut region = self.drain(&staged.entry)?;
@@ -95,7 +120,7 @@ impl MemoryAccess<'_> {
         let state = region
             .state
             .fast_register(qp, request, pages.size())
-            .ok_or(BadAccess)?;
+            .map_err(|why| self.deny(why))?;
         let Backing::FastReg(current) = &mut region.backing else {
             return Err(BadAccess);
         };

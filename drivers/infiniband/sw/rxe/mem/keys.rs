@@ -13,9 +13,9 @@ use kernel::{
             Full,
             Relaxed, //
         },
-        rcu,
-        Arc, //
-    }, //
+        rcu, Arc,
+    },
+    task::Kuid,
 };
 use rdma_kernel::{
     random,
@@ -27,6 +27,8 @@ use rdma_kernel::{
         odp::OnDemand,
         umem::Umem,
     },
+    refusal::Refusal,
+    refuse, require,
     sync::{
         DrainGuard,
         Drainable,
@@ -102,6 +104,8 @@ pub(super) struct Mkey {
     /// Changed only by [`set_state`].
     pub(super) state: KeyState,
     pub(super) backing: Backing,
+    /// Whose PD it is in, unless that is a kernel consumer's.
+    pub(super) user: Option<Kuid>,
     /// How many MWs are bound to this MR. Negative once its deregistration has begun.
     pub(super) windows: Atomic<i32>,
 }
@@ -133,7 +137,7 @@ impl KeyTable {
     }
 
     /// Reserves a key that a peer cannot guess. Index zero is left for the local DMA key.
-    fn reserve(&self) -> Result<Key> {
+    fn reserve(&self) -> Result<Key, Refusal> {
         // The device's limits keep seven indices in eight free, so 64 tries almost never fail.
         for key in (0..64)
             .map(|_| Key(random::next_u32()))
@@ -141,10 +145,10 @@ impl KeyTable {
         {
             match self.table.reserve(key.index()..=key.index()) {
                 Err(error) if error == EBUSY => {}
-                reserved => return reserved.map(|_| key),
+                reserved => return Ok(reserved.map(|_| key)?),
             }
         }
-        Err(ENOMEM)
+        Err(refuse!(ENOMEM, "object_limit", "no free key was found"))
     }
 }
 
@@ -161,11 +165,11 @@ impl KeyOwner {
     /// Allocates a key for `backing`, in place of the one in `attributes`. May sleep.
     pub(crate) fn new(
         keys: &Arc<KeyTable>,
-        quota: ObjectQuota,
+        (quota, user): (ObjectQuota, Option<Kuid>),
         key_type: KeyType,
         attributes: KeyAttributes,
         backing: Backing,
-    ) -> Result<Self> {
+    ) -> Result<Self, Refusal> {
         let key = match key_type {
             // The provider does not update `mw->rkey` on a bind of type 2. So programs bind with a
             // low byte of zero and go on using `mw->rkey`, which must then have that byte too.
@@ -176,6 +180,7 @@ impl KeyOwner {
         let region = Mkey {
             state,
             backing,
+            user,
             windows: Atomic::new(0),
         };
         // These keys are shared by many QPs, and change only when they are destroyed.
@@ -197,11 +202,17 @@ impl KeyOwner {
     }
 
     /// Refuses any further bind to this MR, or fails with `EBUSY` if an MW is bound to it.
-    pub(crate) fn forbid_windows(&self) -> Result {
-        match Drainable::try_get(&self.entry) {
-            Some(region) if region.windows.cmpxchg(0, -1, Full).is_err() => Err(EBUSY),
-            _ => Ok(()),
-        }
+    pub(crate) fn forbid_windows(&self) -> Result<(), Refusal> {
+        let region = Drainable::try_get(&self.entry);
+        let bound = region.and_then(|region| region.windows.cmpxchg(0, -1, Full).err());
+        require!(
+            bound.is_none(),
+            EBUSY,
+            "bound_windows",
+            "memory windows are still bound to the MR {key:#x}",
+            key = self.key.0,
+        );
+        Ok(())
     }
 }
 

@@ -29,6 +29,8 @@ use rdma_kernel::{
         pd::Advice,
         wr::Sge, //
     },
+    refusal::Refusal,
+    refuse, require,
     sync::Drainable,
 };
 use roce::{
@@ -211,35 +213,66 @@ pub(crate) fn prefetch(
     range: &Sge,
     advice: Advice,
     wait: bool,
-) -> Result {
+) -> Result<(), Refusal> {
     let key = Key(range.key);
     let region = keys
         .find(key, &rcu::read_lock())
         .and_then(Drainable::try_get);
     let region = region
         .filter(|region| region.state.attributes.admits(pd_id, key, Access::NONE))
-        .ok_or(ENOENT)?;
+        .ok_or_else(|| {
+            refuse!(
+                ENOENT,
+                "no_key",
+                "no MR of the PD has the lkey {key:#x}",
+                key = key.0
+            )
+        })?;
     let Backing::OnDemand(memory) = &region.backing else {
-        return Err(EINVAL);
+        return Err(refuse!(
+            EINVAL,
+            "on_demand",
+            "the MR lacks IBV_ACCESS_ON_DEMAND"
+        ));
     };
     let write = advice == Advice::Write;
-    if write && !region.state.attributes.access.allows(Access::LOCAL_WRITE) {
-        return Err(EPERM);
-    }
+    require!(
+        !write || region.state.attributes.access.allows(Access::LOCAL_WRITE),
+        EPERM,
+        "key_access",
+        "the MR lacks IBV_ACCESS_LOCAL_WRITE",
+    );
+    let (address, length) = (range.address, range.length);
     let offset = region
         .state
         .attributes
-        .check(pd_id, key, range.address, range.length.into(), Access::NONE)
-        .ok_or(EFAULT)?;
+        .check(pd_id, key, address, length.into(), Access::NONE)
+        .ok_or_else(|| {
+            refuse!(
+                EFAULT,
+                "key_range",
+                "the {length} bytes at {address:#x} are not all in the MR",
+                length,
+                address,
+            )
+        })?;
     // Deregistration must not wait for a fault.
     let memory = memory.clone();
     drop(region);
-    let pages = offset..offset.saturating_add(range.length.into());
+    let pages = offset..offset.saturating_add(length.into());
     let present = advice == Advice::NoFault || memory.fault_in(pages.clone(), write);
     // It is only advice, so a page that gets no translation here is left to its first use.
     let mut start = pages.start;
     while start < pages.end && memory.translate(start, write).is_ok() {
         start = memory.next_batch(start);
     }
-    (present || !wait).then_some(()).ok_or(EFAULT)
+    require!(
+        present || !wait,
+        EFAULT,
+        "memory",
+        "some of the {length} bytes at {address:#x} are unmapped or lack the permission",
+        length,
+        address,
+    );
+    Ok(())
 }

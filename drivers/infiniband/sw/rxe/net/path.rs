@@ -8,7 +8,11 @@ use core::net::{
 };
 
 use kernel::prelude::*;
-use rdma_kernel::rdma::ah::AddressVector;
+use rdma_kernel::{
+    rdma::ah::AddressVector,
+    refusal::Refusal,
+    require, //
+};
 use roce::qp::Qpn;
 
 /// An address vector, and the UDP source port to use with it.
@@ -44,10 +48,18 @@ pub(crate) fn canonical_gid(gid: Ipv6Addr) -> Ipv6Addr {
 }
 
 /// Returns `address` with a canonical destination, if both its ends have the same IP version.
-pub(crate) fn check_address(mut address: AddressVector) -> Result<AddressVector> {
+pub(crate) fn check_address(mut address: AddressVector) -> Result<AddressVector, Refusal> {
     address.destination = canonical_gid(address.destination);
     let ipv4 = |address: Ipv6Addr| address.to_ipv4_mapped().is_some();
-    (ipv4(address.source) == ipv4(address.destination))
-        .then_some(address)
-        .ok_or(EINVAL)
+    require!(
+        ipv4(address.source) == ipv4(address.destination),
+        EINVAL,
+        "ip_version",
+        "the dgid {destination} is of another IP version than {source}, which has the sgid_index \
+         {index}",
+        destination = address.destination,
+        source = address.source,
+        index = address.source_index,
+    );
+    Ok(address)
 }

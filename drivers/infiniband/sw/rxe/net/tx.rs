@@ -6,6 +6,7 @@
 //! shorter. Interrupts must be on.
 
 use kernel::{
+    alloc::AllocError,
     prelude::*,
     sync::{
         atomic::Relaxed,
@@ -49,9 +50,32 @@ use crate::device::{
     QpCounters, //
 };
 
-/// Takes the packets whose destination is their own source address. They bypass the IP stack.
-pub(crate) trait Loopback {
+/// Takes the packets that do not go to the IP stack.
+pub(crate) trait Bypass {
+    /// Takes packets whose destination is their own source address.
     fn deliver(&self, datagrams: Datagrams, rcu: &rcu::Guard);
+    /// Returns whether faults are injected into the packets.
+    fn diverts(&self) -> bool;
+    /// Takes packets for that, to give them to [`Transmitter::forward`] later. Returns those that
+    /// it does not want after all.
+    fn divert(&self, datagrams: Datagrams, route: Route) -> Option<Datagrams>;
+}
+
+/// How a diverted packet was to be sent.
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    path: Path,
+    /// Whether it is looped back, and so has no ICRC.
+    pub(crate) local: bool,
+    /// Whether it has a UDP checksum.
+    checksum: bool,
+}
+
+/// Why packets that were built have not been sent.
+#[derive(Clone, Copy)]
+pub(crate) enum SendFailure {
+    NoSourceGid,
+    Stack(Error),
 }
 
 /// Consecutive bytes of memory, which become the payloads of packets.
@@ -90,6 +114,8 @@ struct OpenBatch<'a> {
     flow: Flow,
     /// `None` if the packets are looped back, and so need no ICRC.
     seed: Option<Seed>,
+    /// Whether it may have more than one packet.
+    batches: bool,
 }
 
 /// Why a packet was not added.
@@ -103,28 +129,31 @@ pub(crate) enum TxError {
 }
 
 /// Transmits for a task, during one run.
-pub(crate) struct Transmitter<'a, W: Wake, L> {
+pub(crate) struct Transmitter<'a, W: Wake, B> {
     device: &'a Device,
     counters: &'a QpCounters,
-    loopback: L,
+    bypass: B,
     state: &'a mut TxState<W>,
     open: Option<OpenBatch<'a>>,
+    /// The last of this run.
+    pub(crate) failure: Option<SendFailure>,
 }
 
-impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
+impl<'a, W: Wake, B: Bypass> Transmitter<'a, W, B> {
     #[inline]
     pub(crate) fn new(
         device: &'a Device,
         counters: &'a QpCounters,
-        loopback: L,
+        bypass: B,
         state: &'a mut TxState<W>,
     ) -> Self {
         Self {
             device,
             counters,
-            loopback,
+            bypass,
             state,
             open: None,
+            failure: None,
         }
     }
 
@@ -149,13 +178,27 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
 
     #[inline]
     fn is_looped_back(&self, Path { address, .. }: &Path) -> bool {
-        address.source == address.destination && self.device.internal_loopback.load(Relaxed)
+        address.source == address.destination && !self.device.wire_loopback.load(Relaxed)
     }
 
     /// Returns whether packets on `path` may share a batch.
     #[inline]
     fn batches(&self, path: &Path) -> bool {
-        self.device.tx_batching.load(Relaxed) || self.is_looped_back(path)
+        let batching = self.device.tx_batching.load(Relaxed);
+        match self.device.wire_loopback.load(Relaxed) {
+            false => batching || path.address.source == path.address.destination,
+            true => batching && !self.is_own_address(path),
+        }
+    }
+
+    /// The loopback interface never splits a batch, so a capture, netem and the firewall would take
+    /// a batch to the device's own address for one packet.
+    #[cold]
+    fn is_own_address(&self, path: &Path) -> bool {
+        self.device
+            .port
+            .gids
+            .has(path.address.destination, &rcu::read_lock())
     }
 
     /// Returns whether [`Self::push_from`] suits the packets that `packet` describes. Setting it up
@@ -177,7 +220,11 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
     ) -> Result<u32, TxError> {
         let size = packet.size();
         let OpenBatch {
-            batch, flow, seed, ..
+            batch,
+            flow,
+            seed,
+            batches,
+            ..
         } = self.batch_for(size, path, may_wait)?;
         let (id, mut filled) = (flow.id.wrapping_add(batch.count()), Ok(()));
         let pushed = batch.push(size, 1, |bytes| {
@@ -192,7 +239,7 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
         });
         pushed.map_err(|_| TxError::NoMemory)?;
         filled.map_err(TxError::Payload)?;
-        if !self.batches(path.0) {
+        if !*batches {
             self.flush();
         }
         Ok(1)
@@ -263,6 +310,7 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
             path: *path,
             flow,
             seed,
+            batches: self.batches(path),
         });
         Ok(())
     }
@@ -284,6 +332,7 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
             path,
             flow,
             seed,
+            batches,
         }) = self.open.as_mut().filter(|open| open.batch.count() != 0)
         else {
             return;
@@ -297,23 +346,84 @@ impl<'a, W: Wake, L: Loopback> Transmitter<'a, W, L> {
         // GSO gives the packets of a batch UDP checksums. While batching is on, a single packet
         // needs one too: without it, it would bypass the receiver's GRO and overtake a batch that
         // is held there.
-        let checksum = self.device.tx_batching.load(Relaxed);
+        let checksum = *batches;
         let rcu = rcu::read_lock();
-        let gid = self.device.source_gid(&path.address, &rcu);
-        let sent = gid.and_then(|gid| match seed {
-            Some(_) => {
-                let writer = &mut self.state.writer;
-                writer.send(batch, flow, checksum, &gid.routes, &rcu).ok()
-            }
-            None => batch
+        let Some(gid) = self.device.source_gid(&path.address, &rcu) else {
+            return self.count_unsent(count, SendFailure::NoSourceGid);
+        };
+        let mut local = || {
+            batch
                 .take_local_datagrams(flow, gid.interface)
-                .map(|datagrams| self.loopback.deliver(datagrams, &rcu)),
-        });
-        if sent.is_none() {
-            return self.counters.add(Counter::SendError, count.into());
+                .ok_or(Error::from(AllocError))
+        };
+        let sent = if self.bypass.diverts() {
+            let route = Route {
+                path: *path,
+                local: seed.is_none(),
+                checksum,
+            };
+            local().map(|datagrams| self.divert(datagrams, route))
+        } else if seed.is_none() {
+            local().map(|datagrams| self.bypass.deliver(datagrams, &rcu))
+        } else {
+            self.state
+                .writer
+                .send(batch, flow, checksum, &gid.routes, &rcu)
+        };
+        if let Err(error) = sent {
+            return self.count_unsent(count, SendFailure::Stack(error));
         }
         self.counters.add(Counter::SentPackets, count.into());
         self.counters.add(Counter::SentBytes, bytes as u64);
+    }
+
+    #[cold]
+    fn count_unsent(&mut self, count: u16, failure: SendFailure) {
+        self.counters.add(Counter::SendError, count.into());
+        self.failure = Some(failure);
+    }
+
+    #[cold]
+    fn divert(&mut self, datagrams: Datagrams, route: Route) {
+        if let Some(rest) = self.bypass.divert(datagrams, route) {
+            self.forward(rest, route, false);
+        }
+    }
+
+    /// Sends packets that were diverted. If they are to be `corrupt` and have an ICRC, each has a
+    /// bit flipped before that.
+    #[cold]
+    pub(crate) fn forward(&mut self, datagrams: Datagrams, route: Route, corrupt: bool) {
+        let rcu = rcu::read_lock();
+        if route.local {
+            return self.bypass.deliver(datagrams, &rcu);
+        }
+        let gid = self.device.source_gid(&route.path.address, &rcu);
+        let Some((gid, mut flow)) = gid.zip(datagrams.flow()) else {
+            return self.count_unsent(datagrams.count(), SendFailure::NoSourceGid);
+        };
+        flow.id = flow.id.wrapping_add(datagrams.first_index());
+        let mut payloads = datagrams.payloads();
+        // A packet of our own batches is never in pieces.
+        while let Some(bytes) = payloads.peek_whole() {
+            let mut batch = Batch::new(&self.device.globals.tx_pool);
+            let pushed = batch.push(bytes.len(), 1, |room| {
+                let copied = bytes.write_to(room).is_ok();
+                if let Some([byte, _, _, _, _]) = room.last_chunk_mut() {
+                    *byte ^= u8::from(corrupt);
+                }
+                copied.into()
+            });
+            let writer = &mut self.state.writer;
+            let sent = pushed
+                .map_err(Error::from)
+                .and_then(|_| writer.send(&mut batch, &flow, route.checksum, &gid.routes, &rcu));
+            if let Err(error) = sent {
+                self.count_unsent(1, SendFailure::Stack(error));
+            }
+            payloads.advance();
+            flow.id = flow.id.wrapping_add(1);
+        }
     }
 }
 

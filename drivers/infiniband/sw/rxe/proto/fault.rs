@@ -46,6 +46,8 @@ pub enum Event {
     RequestError,
     /// The peer broke the access rules.
     AccessError,
+    /// The responder has failed for a reason of its own.
+    Fatal,
     /// A QP in the error state will take no more WQEs from its SRQ.
     LastWqeReached,
 }
@@ -107,6 +109,8 @@ pub(crate) enum ResponderError {
     ShortReceive,
     /// The receive WQE is malformed, or its memory cannot be written.
     BadReceive(Status),
+    /// The responder itself has failed. Only an injected fault causes this.
+    Internal,
 }
 
 /// How the consumer learns of a [`ResponderError`].
@@ -116,9 +120,10 @@ pub(crate) enum LocalNotice {
 }
 
 impl ResponderError {
-    /// Returns the NAK for the peer, and the notice for the consumer (IBTA, responder errors).
-    pub(crate) fn nak_and_notice(self) -> (Syndrome, LocalNotice) {
-        let (remote, local) = match self {
+    /// Returns the status in the peer's NAK, and the notice for the consumer (IBTA, responder
+    /// errors).
+    pub(crate) fn nak_and_notice(self) -> (Status, LocalNotice) {
+        match self {
             Self::Invalid => (
                 Status::RemoteInvalidRequest,
                 LocalNotice::Event(Event::RequestError),
@@ -133,7 +138,7 @@ impl ResponderError {
                 LocalNotice::Receive(Status::LocalLength),
             ),
             Self::BadReceive(status) => (Status::RemoteOperation, LocalNotice::Receive(status)),
-        };
-        (Syndrome::FatalNak(remote), local)
+            Self::Internal => (Status::RemoteOperation, LocalNotice::Event(Event::Fatal)),
+        }
     }
 }

@@ -6,11 +6,17 @@
 //! Each rule is a function of plain data. The driver keeps the table of keys, the locking and the
 //! memory behind each key.
 
-use crate::access::{
-    Access,
-    Key,
-    KeyAttributes,
-    PdId, //
+use crate::{
+    access::{
+        Access,
+        Key,
+        KeyAttributes,
+        PdId, //
+    },
+    reason::{
+        KeyUse,
+        Reason, //
+    },
 };
 
 /// The QP that uses or changes a key.
@@ -131,31 +137,82 @@ impl KeyState {
         })?
     }
 
+    /// Returns why [`Self::check`] has refused these arguments. It tells nothing of a key of
+    /// another PD, not even that there is one.
+    #[cold]
+    pub fn denial(
+        &self,
+        qp: QpIdentity,
+        key: Key,
+        address: u64,
+        length: u64,
+        access: Access,
+    ) -> Reason {
+        let (own, used) = (&self.attributes, KeyUse::new(key, access));
+        if !self.valid || own.pd_id != qp.pd_id {
+            return Reason::NoKey { key: used };
+        }
+        let missing = Access(access.0 & !own.access.0);
+        let offset = address.checked_sub(own.start);
+        match (self.key_type, offset.filter(|offset| *offset < own.length)) {
+            _ if key != own.key => Reason::OldKey {
+                key: used,
+                current: own.key,
+            },
+            (KeyType::Type1Mw | KeyType::Type2Mw(_), _) if used == KeyUse::Local(key) => {
+                Reason::WindowAsLkey { key }
+            }
+            (KeyType::Type2Mw(serial), _) if serial != Some(qp.serial) => {
+                Reason::WindowOfOtherQp { key }
+            }
+            _ if missing != Access::NONE => Reason::MissingAccess { key: used, missing },
+            (_, Some(offset)) => Reason::PastRegion {
+                key: used,
+                over: length.saturating_sub(own.length.wrapping_sub(offset)),
+                size: own.length,
+            },
+            (_, None) => Reason::OutsideRegion {
+                key: used,
+                address,
+                start: own.start,
+                size: own.length,
+            },
+        }
+    }
+
     /// Returns the state after `key` has been invalidated through `qp`, if that is allowed.
-    pub fn invalidate(&self, qp: QpIdentity, key: Key, by: Invalidator) -> Option<Self> {
-        let matches = self.attributes.key == key;
+    pub fn invalidate(&self, qp: QpIdentity, key: Key, by: Invalidator) -> Result<Self, Reason> {
+        self.check_pd_and_index(qp, key)?;
+        let current = self.attributes.key;
         let key_type = match self.key_type {
             // `ib_update_fast_reg_key()` changes the low byte in the consumer's `ib_mr` before any
             // WQE gives that byte to the MR. So a local invalidate need only have the right index.
             // This leniency is our own: the C driver compares the whole key.
-            KeyType::FastMr if matches || by == Invalidator::Consumer => KeyType::FastMr,
-            KeyType::Type2Mw(Some(serial)) if matches && serial == qp.serial => {
-                KeyType::Type2Mw(None)
+            KeyType::FastMr if key == current || by == Invalidator::Consumer => KeyType::FastMr,
+            KeyType::FastMr | KeyType::Type2Mw(Some(_)) if key != current => {
+                let key = KeyUse::Remote(key);
+                return Err(Reason::OldKey { key, current });
             }
+            KeyType::Type2Mw(Some(serial)) if serial == qp.serial => KeyType::Type2Mw(None),
+            KeyType::Type2Mw(Some(_)) => return Err(Reason::WindowOfOtherQp { key }),
             // That includes a type 1 memory window (IBTA o10-37.2.26).
-            _ => return None,
+            _ => return Err(Reason::NotInvalidatable { key }),
         };
-        self.matches_pd_and_index(qp, key)
-            .then(|| Self::new(key_type, self.attributes))
+        Ok(Self::new(key_type, self.attributes))
     }
 
-    /// Returns whether this is a memory window that `qp` may bind now.
+    /// Checks that this is a memory window that `qp` may bind now.
     ///
     /// It must be in the QP's PD (IBTA C10-72), and one of type 2 must not be bound already
     /// (IBTA o10-37.2.30).
-    pub fn is_bindable(&self, qp: QpIdentity, request: &Bind) -> bool {
-        matches!(self.key_type, KeyType::Type1Mw | KeyType::Type2Mw(None))
-            && self.matches_pd_and_index(qp, request.mw_key)
+    pub fn check_bindable(&self, qp: QpIdentity, request: &Bind) -> Result<(), Reason> {
+        self.check_pd_and_index(qp, request.mw_key)?;
+        let key = self.attributes.key;
+        match self.key_type {
+            KeyType::Type1Mw | KeyType::Type2Mw(None) => Ok(()),
+            KeyType::Type2Mw(Some(_)) => Err(Reason::WindowIsBound { key }),
+            _ => Err(Reason::NotAWindow { key }),
+        }
     }
 
     /// Returns the state of this memory window after `request`, if that is allowed. `mr` is the key
@@ -167,7 +224,7 @@ impl KeyState {
         qp: QpIdentity,
         request: &Bind,
         mr: Option<&Self>,
-    ) -> Option<(Self, Option<u64>)> {
+    ) -> Result<(Self, Option<u64>), Reason> {
         let Bind {
             address,
             length,
@@ -176,33 +233,39 @@ impl KeyState {
             access,
         } = *request;
         let zero_based = access.allows(Access::ZERO_BASED);
+        self.check_bindable(qp, request)?;
         let key_type = match self.key_type {
-            _ if !self.is_bindable(qp, request) => return None,
             KeyType::Type1Mw if length == 0 => {
                 let attributes = KeyAttributes {
                     key,
                     ..self.attributes
                 };
-                return Some((Self::new(KeyType::Type1Mw, attributes), None));
+                return Ok((Self::new(KeyType::Type1Mw, attributes), None));
             }
             // Type 1 cannot be zero-based (IBTA o10-36.2.2).
-            KeyType::Type1Mw if zero_based => return None,
+            KeyType::Type1Mw if zero_based => return Err(Reason::ZeroBasedType1),
             KeyType::Type1Mw => KeyType::Type1Mw,
             // Type 2 cannot be unbound by a bind (IBTA o10-37.2.40).
-            _ if length == 0 => return None,
+            _ if length == 0 => return Err(Reason::EmptyType2),
             _ => KeyType::Type2Mw(Some(qp.serial)),
         };
-        // Only userspace has memory windows. As in the C driver, their MR cannot be zero-based.
-        let mr = mr.filter(|mr| {
-            mr.key_type == KeyType::UserMr && !mr.attributes.access.allows(Access::ZERO_BASED)
+        let mr = mr.filter(|mr| mr.attributes.pd_id == qp.pd_id);
+        let mr = mr.ok_or(Reason::NoKey {
+            key: KeyUse::Local(mr_key),
         })?;
+        // Only userspace has memory windows. As in the C driver, their MR cannot be zero-based.
+        if mr.key_type != KeyType::UserMr || mr.attributes.access.allows(Access::ZERO_BASED) {
+            return Err(Reason::NotBindable { key: mr_key });
+        }
         // The MR must allow binding (IBTA C10-73) and, if the peer can write through the window,
         // local writes (C10-74). It must contain the whole window (C10-75).
         let needed = match access.overlaps(Access::REMOTE_CHANGE) {
             true => Access::BIND.with(Access::LOCAL_WRITE),
             false => Access::BIND,
         };
-        let offset = mr.check(qp, mr_key, address, length, needed)?;
+        let offset = mr
+            .check(qp, mr_key, address, length, needed)
+            .ok_or_else(|| mr.denial(qp, mr_key, address, length, needed))?;
         let attributes = KeyAttributes {
             key,
             pd_id: qp.pd_id,
@@ -210,7 +273,7 @@ impl KeyState {
             start: if zero_based { 0 } else { address },
             length,
         };
-        Some((
+        Ok((
             Self {
                 key_type,
                 valid: true,
@@ -222,7 +285,16 @@ impl KeyState {
 
     /// Returns the state of this MR after `request`, if that is allowed. The MR must be invalid,
     /// and `mapped` is the size of the pages that have been mapped for it.
-    pub fn fast_register(&self, qp: QpIdentity, request: &FastReg, mapped: u64) -> Option<Self> {
+    pub fn fast_register(
+        &self,
+        qp: QpIdentity,
+        request: &FastReg,
+        mapped: u64,
+    ) -> Result<Self, Reason> {
+        self.check_pd_and_index(qp, request.key)?;
+        if self.key_type != KeyType::FastMr || self.valid {
+            return Err(Reason::NotRegistrable { key: request.key });
+        }
         let zero_based = request.access.allows(Access::ZERO_BASED);
         let attributes = KeyAttributes {
             key: request.key,
@@ -233,19 +305,21 @@ impl KeyState {
             // only those pages.
             length: request.length.min(mapped),
         };
-        (self.key_type == KeyType::FastMr
-            && !self.valid
-            && self.matches_pd_and_index(qp, request.key))
-        .then_some(Self {
+        Ok(Self {
             valid: true,
             attributes,
             ..*self
         })
     }
 
-    /// Returns whether this is in the PD of `qp` and has the index of `key`, which every change
+    /// Checks that this is in the PD of `qp` and has the index of `key`, which every change
     /// requires.
-    fn matches_pd_and_index(&self, qp: QpIdentity, key: Key) -> bool {
-        self.attributes.pd_id == qp.pd_id && self.attributes.key.index() == key.index()
+    fn check_pd_and_index(&self, qp: QpIdentity, key: Key) -> Result<(), Reason> {
+        match self.attributes.pd_id == qp.pd_id && self.attributes.key.index() == key.index() {
+            true => Ok(()),
+            false => Err(Reason::NoKey {
+                key: KeyUse::Remote(key),
+            }),
+        }
     }
 }

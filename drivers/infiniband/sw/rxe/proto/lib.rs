@@ -31,6 +31,7 @@ mod machine;
 pub mod ops;
 pub mod psn;
 pub mod qp;
+pub mod reason;
 mod requester;
 mod responder;
 pub mod rx;

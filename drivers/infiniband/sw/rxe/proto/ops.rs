@@ -13,10 +13,15 @@ use crate::{
     counter::Counter,
     fault::{
         Event,
-        Status, //
+        Status,
+        Syndrome, //
     },
     psn::Seq,
     qp::State,
+    reason::{
+        Reason,
+        Rejection, //
+    },
     time::Time,
     wire::{
         Ack,
@@ -84,6 +89,15 @@ pub trait QpOps {
     fn first_out_of_order(&self) -> Option<Seq>;
     /// Empties this half's out-of-order queue.
     fn discard_out_of_order(&mut self);
+    /// Returns whether faults may be injected into this QP.
+    fn has_faults(&self) -> bool {
+        false
+    }
+    /// Returns the NAK that is injected for the RC request which starts at `seq`, if one is. It is
+    /// called only while [`Self::has_faults`], and perhaps again for a request that has had none.
+    fn injected_nak(&mut self, _seq: Seq) -> Option<Syndrome> {
+        None
+    }
 }
 
 /// What a [`crate::Requester`] needs.
@@ -115,6 +129,10 @@ pub trait RequesterOps<W>: QpOps {
     fn take_ack(&mut self) -> Option<Ack>;
     /// Returns a random number, for the jitter of timers.
     fn random(&mut self) -> u8;
+    /// Records why `wqe` will fail with `status` or, without one, why it makes no progress.
+    ///
+    /// After [`OpError::BadAccess`] the reason is [`Reason::BadMemory`]. The ops may know better.
+    fn explain(&mut self, wqe: &W, request: &Request, status: Option<Status>, reason: Reason);
     /// Traces a retransmission that starts at `from`, when all before `sent` had been sent.
     fn note_resend(&mut self, _reason: Counter, _from: Seq, _sent: Seq) {}
 }
@@ -152,6 +170,8 @@ pub trait ResponderOps: QpOps {
     fn atomic(&mut self, target: RemoteAddr, atomic: Atomic) -> Result<u64, OpError>;
     /// Invalidates the key of a SEND with invalidate.
     fn invalidate(&mut self, key: Key) -> Result<(), OpError>;
+    /// Records why a request is not executed, like [`RequesterOps::explain`].
+    fn explain(&mut self, rejection: Rejection, reason: Reason);
     /// Returns whether [`RequesterOps::forward_cnp`] was called since the last time.
     fn take_cnp(&mut self) -> bool;
     /// Leaves `ack` for the requester to send ahead of its next WQE, in place of any earlier ACK.

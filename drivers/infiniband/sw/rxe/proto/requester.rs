@@ -42,6 +42,7 @@ use crate::{
         Verdict, //
     },
     ops::{
+        QpOps,
         RequesterOps,
         WriteCursor, //
     },
@@ -54,6 +55,7 @@ use crate::{
         State,
         Transport, //
     },
+    reason::Reason,
     time::{
         earliest,
         Time, //
@@ -63,12 +65,17 @@ use crate::{
         Packet,
         PacketKind, //
     },
-    wqe::Operation,
+    wqe::{
+        Operation,
+        Request, //
+    },
 };
 
 /// The requester's PSNs.
 #[derive(Default)]
 struct Progress {
+    /// The QP's `sq_psn`.
+    start: Seq,
     /// All before this is acknowledged and, for a READ or an atomic, has had its response.
     acked: Seq,
     /// The peer has executed all before this, though responses to READs or atomics may be missing.
@@ -123,6 +130,17 @@ pub struct Requester<S> {
     announce_drain: bool,
 }
 
+/// Counts a WQE that fails with `status`, if there is a counter for that.
+fn count_failure(status: Status, ops: &mut impl QpOps) {
+    ops.count(match status {
+        Status::RemoteAccess => Counter::RequesterAccessError,
+        Status::RemoteInvalidRequest => Counter::RequesterInvalidRequest,
+        Status::RetryExceeded => Counter::RetryExceeded,
+        Status::RnrRetryExceeded => Counter::RnrRetryExceeded,
+        _ => return,
+    });
+}
+
 impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
     /// Creates a requester that has up to one WQE outstanding for each of `slots`, whose number
     /// must be a power of two.
@@ -153,6 +171,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         self.wqes.clear(start);
         self.rd_atomics.clear();
         self.progress = Progress {
+            start,
             acked: start,
             executed: start,
             next: start,
@@ -214,15 +233,29 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         }
     }
 
-    /// Stops the QP, and fails the WQE that has the PSN `seq` with `status`.
-    fn fail(&mut self, seq: Seq, status: Status, ops: &mut impl RequesterOps<W>) {
-        match status {
-            Status::RemoteAccess => ops.count(Counter::RequesterAccessError),
-            Status::RemoteInvalidRequest => ops.count(Counter::RequesterInvalidRequest),
-            _ => {}
+    /// Stops the QP, and fails the WQE that has the PSN `seq` with `status`, for the `reason` that
+    /// its request gives.
+    #[cold]
+    fn fail(
+        &mut self,
+        seq: Seq,
+        status: Status,
+        reason: impl FnOnce(&Request) -> Reason,
+        ops: &mut impl RequesterOps<W>,
+    ) {
+        count_failure(status, ops);
+        if let Some((request, wqe)) = self.wqes.fail_at(seq, status) {
+            ops.explain(wqe, request, Some(status), reason(request));
         }
-        self.wqes.fail_at(seq, status);
         self.stop(ops);
+    }
+
+    /// Says why the oldest WQE makes no progress.
+    #[cold]
+    fn explain_wait(&self, reason: Reason, ops: &mut impl RequesterOps<W>) {
+        if let Some((entry, wqe)) = self.wqes.oldest() {
+            ops.explain(wqe, &entry.request, None, reason);
+        }
     }
 
     /// Enters the error state, or SQE for UC and UD (IBTA), and completes all outstanding WQEs. The

@@ -7,6 +7,7 @@
 
 mod execute;
 mod history;
+mod reject;
 mod response;
 mod sequence;
 mod supersede;
@@ -83,6 +84,8 @@ impl SavedAtomicResult {
 /// The state of the stream of requests. A reset of the QP clears all of it.
 #[derive(Default)]
 struct Stream {
+    /// The QP's `rq_psn`.
+    start: Seq,
     /// The expected PSN.
     expected: Seq,
     /// The message sequence number: how many requests have been completed.
@@ -168,6 +171,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     /// Forgets all requests, and the current receive, and expects `psn` next.
     pub fn restart(&mut self, psn: Psn) {
         self.stream = Stream {
+            start: Seq::start(psn),
             expected: Seq::start(psn),
             ..Stream::default()
         };

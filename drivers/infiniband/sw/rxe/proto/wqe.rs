@@ -13,10 +13,12 @@ use crate::{
         FastReg, //
     },
     qp::{
+        Mtu,
         Qpn,
         Transport,
         MAX_MESSAGE, //
     },
+    reason::Reason,
 };
 
 /// The ImmDt or IETH header that the last packet of a message may carry.
@@ -89,11 +91,71 @@ pub enum Operation {
     },
     /// See [`Local`].
     Local(Local),
-    /// A malformed request, which completes with this status.
-    Invalid(Status),
+    /// A request that could not be read.
+    Invalid(Malformed),
+}
+
+/// What is wrong with a send WQE that the driver could not read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Malformed {
+    /// There is no such opcode.
+    Opcode(u32),
+    /// A READ or an atomic is marked as inline.
+    InlineResult,
+    /// It has so many bytes of inline data, which do not fit.
+    Inline(u32),
+    /// It has so many SGEs, which do not fit.
+    Sges(u32),
+    /// The QP's PD has no address handle with its number.
+    NoAh,
+    /// The lengths of its SGEs add up to more than 32 bits.
+    Length,
+    /// A datagram is longer than the port's MTU.
+    Datagram {
+        /// Its size.
+        length: u32,
+        /// The MTU.
+        mtu: Mtu,
+    },
+}
+
+impl Malformed {
+    /// Returns the status of its completion, and the reason.
+    pub fn failure(self) -> (Status, Reason) {
+        let operation = |reason| (Status::LocalOperation, reason);
+        match self {
+            Self::Opcode(opcode) => operation(Reason::UnknownOpcode { opcode }),
+            Self::InlineResult => operation(Reason::InlineResult),
+            Self::Inline(length) => operation(Reason::TooMuchInline { length }),
+            Self::Sges(count) => operation(Reason::TooManySges { count }),
+            Self::NoAh => operation(Reason::NoAh),
+            Self::Length => (Status::LocalLength, Reason::TooLong),
+            Self::Datagram { length, mtu } => {
+                let mtu = mtu.bytes();
+                (Status::LocalLength, Reason::LongDatagram { length, mtu })
+            }
+        }
+    }
 }
 
 impl Operation {
+    /// Returns what people call it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Send(_) | Self::Datagram { .. } => "SEND",
+            Self::Write(..) => "WRITE",
+            Self::Read(_) => "READ",
+            Self::Atomic(_, Atomic::CompareSwap { .. }) => "compare-and-swap",
+            Self::Atomic(_, Atomic::FetchAdd(_)) => "fetch-and-add",
+            Self::Atomic(_, Atomic::Write(_)) => "ATOMIC_WRITE",
+            Self::Flush { .. } => "FLUSH",
+            Self::Local(Local::Register(_)) => "fast registration",
+            Self::Local(Local::Invalidate(_)) => "local invalidation",
+            Self::Local(Local::Bind(_)) => "bind",
+            Self::Invalid(_) => "request",
+        }
+    }
+
     /// Returns whether it is a READ, an atomic or a FLUSH. These count against `max_rd_atomic`, and
     /// complete only with a response of their own, which no ACK can replace.
     #[inline]
@@ -139,10 +201,13 @@ pub struct Request {
 }
 
 impl Request {
-    /// Returns a request that fails with `status`.
-    pub const fn invalid(status: Status) -> Self {
+    /// What a slot holds before its first use.
+    pub const UNUSED: Self = Self::invalid(Malformed::Opcode(u32::MAX));
+
+    /// Returns a request that fails because it is `malformed`.
+    pub const fn invalid(malformed: Malformed) -> Self {
         Self {
-            operation: Operation::Invalid(status),
+            operation: Operation::Invalid(malformed),
             length: 0,
             signaled: true,
             solicited: false,
@@ -150,16 +215,63 @@ impl Request {
         }
     }
 
-    /// Returns the status that it must fail with, if it is not valid on `transport`.
+    /// Returns whether a QP with this `transport` and `mtu` can carry it out.
     #[inline]
-    pub fn error_status(&self, transport: Transport) -> Option<Status> {
+    pub fn is_valid(&self, transport: Transport, mtu: Mtu) -> bool {
         match self.operation {
-            Operation::Invalid(status) => Some(status),
-            operation if !operation.suits(transport) => Some(Status::LocalOperation),
+            Operation::Invalid(_) => false,
+            operation if !operation.suits(transport) => false,
+            Operation::Datagram { .. } => self.length <= mtu.bytes(),
             // The buffers must hold the 64-bit result, as those of a receive must hold its message.
             // Accepting longer ones is our own choice: the rest is left as it is.
-            Operation::Atomic(..) if self.length < 8 => Some(Status::LocalLength),
-            _ => (self.length > MAX_MESSAGE).then_some(Status::LocalLength),
+            Operation::Atomic(..) if self.length < 8 => false,
+            _ => self.length <= MAX_MESSAGE,
+        }
+    }
+
+    /// Returns the status with which it fails if it [is not valid](Self::is_valid), and why.
+    #[cold]
+    pub fn failure(&self, transport: Transport, mtu: Mtu) -> (Status, Reason) {
+        let length = self.length;
+        match self.operation {
+            Operation::Invalid(malformed) => malformed.failure(),
+            Operation::Datagram { .. } if length > mtu.bytes() => {
+                Malformed::Datagram { length, mtu }.failure()
+            }
+            operation if !operation.suits(transport) => match operation {
+                Operation::Flush { .. } if transport == Transport::Rc => {
+                    (Status::LocalOperation, Reason::FlushType)
+                }
+                _ => (Status::LocalOperation, Reason::NotOnTransport { transport }),
+            },
+            Operation::Atomic(..) if length < 8 => {
+                (Status::LocalLength, Reason::ShortAtomic { length })
+            }
+            _ => Malformed::Length.failure(),
+        }
+    }
+
+    /// Returns what a fatal NAK with `status` tells of it.
+    pub(crate) fn reason_for_nak(&self, status: Status) -> Reason {
+        let length = self.length;
+        match (status, self.operation) {
+            (
+                Status::RemoteAccess,
+                Operation::Write(target, _)
+                | Operation::Read(target)
+                | Operation::Atomic(target, _)
+                | Operation::Flush { target, .. },
+            ) => Reason::RemoteAccess {
+                key: target.key,
+                address: target.address,
+                length,
+            },
+            (Status::RemoteAccess, _) => Reason::RemoteAccessError,
+            (Status::RemoteInvalidRequest, Operation::Send(_)) => {
+                Reason::RemoteInvalidSend { length }
+            }
+            (Status::RemoteInvalidRequest, _) => Reason::RemoteInvalidRequest,
+            _ => Reason::RemoteOperation,
         }
     }
 }

@@ -34,22 +34,45 @@ use crate::{
     device::Device,
     net::{
         self,
-        tx::Loopback, //
+        tx::{
+            Bypass,
+            Route, //
+        },
     },
     sched::Context,
-    trace, //
+    trace,
 };
 
 /// Where a packet goes, or the counter for why it is dropped.
 type Destination = Result<(Qpn, Half), Counter>;
 
-/// Delivers what a QP, running in this context, sends to its own address.
-pub(super) struct LocalDelivery<'a>(pub(super) &'a Qp, pub(super) Context);
+/// Takes what one half of a QP, running in some context, does not send through the IP stack.
+pub(super) struct LocalDelivery<'a> {
+    qp: &'a Arc<Qp>,
+    half: Half,
+    context: Context,
+}
 
-impl Loopback for LocalDelivery<'_> {
+impl<'a> LocalDelivery<'a> {
+    #[inline]
+    pub(super) fn new(qp: &'a Arc<Qp>, half: Half, context: Context) -> Self {
+        Self { qp, half, context }
+    }
+}
+
+impl Bypass for LocalDelivery<'_> {
     #[inline]
     fn deliver(&self, datagrams: Datagrams, rcu: &rcu::Guard) {
-        self.0.table.deliver(datagrams, self.1.nested(), rcu);
+        self.qp.table.deliver(datagrams, self.context.nested(), rcu);
+    }
+
+    #[inline]
+    fn diverts(&self) -> bool {
+        self.qp.diverts()
+    }
+
+    fn divert(&self, datagrams: Datagrams, route: Route) -> Option<Datagrams> {
+        Qp::divert_sent(self.qp, self.half, datagrams, route)
     }
 }
 
@@ -233,9 +256,26 @@ impl QpTable {
 }
 
 impl Qp {
-    /// Gives `datagrams` to `half`, and runs its task in `context` or else on an engine.
+    /// [Delivers](Self::deliver) `datagrams`, unless injected faults divert them.
     #[inline]
-    fn receive(this: &Arc<Self>, half: Half, datagrams: Datagrams, context: Option<Context>) {
+    fn receive(this: &Arc<Self>, half: Half, mut datagrams: Datagrams, context: Option<Context>) {
+        if this.faults.is_active() {
+            let Some(rest) = Self::divert_received(this, half, datagrams, context) else {
+                return;
+            };
+            datagrams = rest;
+        }
+        Self::deliver(this, half, datagrams, context);
+    }
+
+    /// Gives `datagrams` to `half`, and runs its task in `context` or else on an engine.
+    #[inline(always)]
+    pub(super) fn deliver(
+        this: &Arc<Self>,
+        half: Half,
+        datagrams: Datagrams,
+        context: Option<Context>,
+    ) {
         match half {
             Half::Requester => this.requester.receive(this, datagrams, context),
             Half::Responder => {

@@ -72,6 +72,7 @@ causes! {
     RemoteOperation c"remote_operation_error",
     RetryExceeded c"retry_exceeded",
     RnrRetryExceeded c"rnr_retry_exceeded",
+    Injected c"injected",
 }
 
 impl Cause {

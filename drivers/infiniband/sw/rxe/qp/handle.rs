@@ -7,7 +7,7 @@
 use core::net::Ipv6Addr;
 
 use kernel::{
-    new_mutex,
+    new_mutex, new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::Atomic,
@@ -22,6 +22,7 @@ use rdma_kernel::{
         NetDevice,
         TxQueueLimit, //
     },
+    process::Process,
     rdma::{
         qp::{
             Attributes,
@@ -33,6 +34,8 @@ use rdma_kernel::{
         udata::Udata,
         wr::SgList,
     },
+    refusal::Refusal,
+    require,
 };
 use roce::{
     access::PdId,
@@ -42,6 +45,7 @@ use roce::{
 
 use super::{
     error::FirstCause,
+    inject::Faults,
     modify,
     requester::SendState,
     shared_state::SharedState,
@@ -50,8 +54,7 @@ use super::{
         Task,
         TaskState, //
     },
-    DeviceQps,
-    Qp, //
+    DeviceQps, Qp,
 };
 use crate::{
     abi,
@@ -110,7 +113,7 @@ impl QpInit<'_> {
         &mut self,
         placement: &mut Placement,
         udata: Option<&Udata>,
-    ) -> Result<(SendQueue, Arc<RecvQueue>)> {
+    ) -> Result<(SendQueue, Arc<RecvQueue>), Refusal> {
         let params = SqParams {
             transport: self.transport(),
             pd_id: self.pd_id,
@@ -156,9 +159,18 @@ pub(crate) struct QpHandle {
 
 impl QpHandle {
     /// Creates a QP in the reset state. It belongs to userspace if there is `udata`.
-    pub(crate) fn new(mut init: QpInit<'_>, ib_qp: IbQpRef, udata: Option<&Udata>) -> Result<Self> {
+    pub(crate) fn new(
+        mut init: QpInit<'_>,
+        ib_qp: IbQpRef,
+        udata: Option<&Udata>,
+    ) -> Result<Self, Refusal> {
         let device = &init.device_qps.device;
-        let number = QpnOwner::reserve(init.device_qps, matches!(init.qp_type, QpType::Gsi))?;
+        let (gsi, user) = (matches!(init.qp_type, QpType::Gsi), udata.is_some());
+        let number = QpnOwner::reserve(init.device_qps, gsi, user)?;
+        let owner = user
+            .then(|| Process::current().ok_or_else(Refusal::bug))
+            .transpose()?;
+        let owning_user = owner.as_ref().map(|owner| owner.user);
         let mut placement = init.preferences.lock().plan(init.srq.is_none())?;
         let (sq, rq) = init.create_queues(&mut placement, udata)?;
         let (recv_wqe, qpn, serial) = (rq.new_wqe()?, number.qpn, device.new_serial());
@@ -172,7 +184,10 @@ impl QpHandle {
             table: init.device_qps.table.clone(),
             number: qpn,
             transport: init.transport(),
-            user: udata.is_some(),
+            user,
+            owner,
+            peer <- new_spinlock_irq!(None),
+            faults <- Faults::new(),
             ib_qp,
             placement,
             counters: QpCounters::new(device.clone(), qpn),
@@ -183,7 +198,7 @@ impl QpHandle {
             send_cq: init.send_cq.clone(),
             receive_cq: init.receive_cq.clone(),
             rq,
-            memory <- QpMemory::new(init.keys.clone(), init.pd_id, serial, *user),
+            memory <- QpMemory::new(init.keys.clone(), init.pd_id, serial, owning_user),
             requester <- Task::new(),
             responder <- Task::new(),
             doorbell_timer <- HrTimer::new(),
@@ -217,20 +232,27 @@ impl QpHandle {
     }
 
     #[inline]
-    fn takes_sends(&self) -> bool {
-        !matches!(self.qp.state(), State::Reset | State::Init | State::Rtr)
+    fn check_takes_sends(&self) -> Result<(), Refusal> {
+        let state = self.qp.state();
+        require!(
+            !matches!(state, State::Reset | State::Init | State::Rtr),
+            EINVAL,
+            "qp_state",
+            "the QP is in {state}, and takes sends only from RTS on",
+            state = state.name(),
+        );
+        Ok(())
     }
 
     /// Handles the system call that userspace makes after it has written to the send ring.
     #[inline]
-    pub(crate) fn handle_doorbell(&self) -> Result {
-        if !self.takes_sends() {
+    pub(crate) fn handle_doorbell(&self) -> Result<(), Refusal> {
+        if self.check_takes_sends().is_err() {
             let _attributes = self.attributes.lock();
-            if !self.takes_sends() {
+            self.check_takes_sends().inspect_err(|_| {
                 // The refused WQEs are in the ring already, and must not be sent later.
                 Qp::with_tasks_locked(&self.qp, |requester, _| requester.queue.sq.clear());
-                return Err(EINVAL);
-            }
+            })?;
         }
         Qp::ring_doorbell(&self.qp);
         Ok(())
@@ -238,9 +260,9 @@ impl QpHandle {
 
     /// Returns the queue for a kernel consumer's sends, if the QP's state allows posting them.
     #[inline]
-    pub(crate) fn kernel_sq(&self) -> Result<&KernelSq> {
-        let sq = self.kernel_sq.as_deref();
-        sq.filter(|_| self.takes_sends()).ok_or(EINVAL)
+    pub(crate) fn kernel_sq(&self) -> Result<&KernelSq, Refusal> {
+        self.check_takes_sends()?;
+        self.kernel_sq.as_deref().ok_or_else(Refusal::bug)
     }
 
     /// Has an engine send what a kernel consumer has posted. The post itself cannot: it may come
@@ -252,11 +274,14 @@ impl QpHandle {
 
     /// Posts a kernel consumer's receive.
     #[inline]
-    pub(crate) fn queue_receive(&self, sg_list: SgList<'_>) -> Result {
+    pub(crate) fn queue_receive(&self, sg_list: SgList<'_>) -> Result<(), Refusal> {
         let qp = &self.qp;
-        if qp.rq.is_srq() || qp.state() == State::Reset {
-            return Err(EINVAL);
-        }
+        require!(
+            !qp.rq.is_srq() && qp.state() != State::Reset,
+            EINVAL,
+            "qp_state",
+            "the QP takes receives only from INIT on, and only without an SRQ",
+        );
         qp.rq.post(sg_list)?;
         if qp.state() == State::Error {
             // It has to be flushed.
@@ -265,12 +290,12 @@ impl QpHandle {
         Ok(())
     }
 
-    pub(crate) fn attach_mcast(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result {
+    pub(crate) fn attach_mcast(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result<(), Refusal> {
         let groups = &self.number.device_qps.groups;
         groups.attach(canonical_gid(group), &self.qp, netdev)
     }
 
-    pub(crate) fn detach_mcast(&self, group: Ipv6Addr) -> Result {
+    pub(crate) fn detach_mcast(&self, group: Ipv6Addr) -> Result<(), Refusal> {
         let groups = &self.number.device_qps.groups;
         groups.detach(canonical_gid(group), self.qp.number)
     }
@@ -283,8 +308,11 @@ impl Drop for QpHandle {
         if qp.transport == Transport::Ud {
             self.number.device_qps.groups.detach_all(qp.number);
         }
-        qp.requester.close();
         qp.responder.close();
+        if qp.faults.is_active() {
+            Qp::release_all(qp);
+        }
+        qp.requester.close();
         qp.memory.faults.cancel();
         if !qp.rq.is_srq() {
             qp.rq.close();

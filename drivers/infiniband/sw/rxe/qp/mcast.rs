@@ -20,9 +20,13 @@ use kernel::{
         SpinLockIrq, //
     },
 };
-use rdma_kernel::net::{
-    Membership,
-    NetDevice, //
+use rdma_kernel::{
+    net::{
+        Membership,
+        NetDevice, //
+    },
+    refusal::Refusal,
+    refuse,
 };
 use roce::qp::Qpn;
 
@@ -54,7 +58,12 @@ impl Groups {
     }
 
     /// May sleep. Attaching twice is the same as attaching once.
-    pub(super) fn attach(&self, address: Ipv6Addr, qp: &Arc<Qp>, netdev: &NetDevice) -> Result {
+    pub(super) fn attach(
+        &self,
+        address: Ipv6Addr,
+        qp: &Arc<Qp>,
+        netdev: &NetDevice,
+    ) -> Result<(), Refusal> {
         let (groups, count) = &mut *self.groups.lock();
         if self.members.lock().get(&(address, qp.number)).is_some() {
             return Ok(());
@@ -72,17 +81,32 @@ impl Groups {
                 groups.try_create_and_insert(address, group, GFP_KERNEL_ACCOUNT)?;
                 *count = count.wrapping_add(1);
             }
-            _ => return Err(ENOMEM),
+            _ => {
+                return Err(refuse!(
+                    ENOMEM,
+                    "mcast_limit",
+                    "a device has up to {groups} groups, each of {qps} QPs",
+                    groups = LIMITS.max_mcast_grp,
+                    qps = LIMITS.max_mcast_qp_attach,
+                ))
+            }
         }
         self.members.lock().insert(member);
         Ok(())
     }
 
     /// May sleep.
-    pub(super) fn detach(&self, address: Ipv6Addr, qpn: Qpn) -> Result {
+    pub(super) fn detach(&self, address: Ipv6Addr, qpn: Qpn) -> Result<(), Refusal> {
         let (groups, count) = &mut *self.groups.lock();
-        self.members.lock().remove(&(address, qpn)).ok_or(EINVAL)?;
-        let group = groups.get_mut(&address).ok_or(EINVAL)?;
+        self.members.lock().remove(&(address, qpn)).ok_or_else(|| {
+            refuse!(
+                EINVAL,
+                "mcast_gid",
+                "the QP is not attached to {address}",
+                address
+            )
+        })?;
+        let group = groups.get_mut(&address).ok_or_else(Refusal::bug)?;
         group.members = group.members.saturating_sub(1);
         if group.members == 0 {
             groups.remove(&address);

@@ -10,10 +10,13 @@ mod demux;
 mod describe;
 mod doorbell;
 mod error;
+mod explain;
 mod handle;
+mod inject;
 mod mcast;
 mod modify;
 mod ooo_queue;
+mod peer;
 mod requester;
 mod responder;
 mod rx;
@@ -34,14 +37,17 @@ use kernel::{
             Acquire,
             Atomic, //
         },
-        Arc, //
+        Arc, SpinLockIrq,
     },
     time::hrtimer::HrTimer,
     workqueue::Work,
 };
-use rdma_kernel::rdma::qp::{
-    IbQpRef,
-    State, //
+use rdma_kernel::{
+    process::Process,
+    rdma::qp::{
+        IbQpRef,
+        State, //
+    },
 };
 use roce::{
     counter::Counter,
@@ -53,6 +59,8 @@ use roce::{
 
 use self::{
     error::FirstCause,
+    inject::Faults,
+    peer::Peer,
     requester::Requesting,
     responder::Responding,
     shared_state::SharedState,
@@ -91,6 +99,13 @@ pub(crate) struct Qp {
     transport: Transport,
     /// Whether it belongs to userspace, and not to a kernel consumer.
     user: bool,
+    /// The process that has created it, if it does.
+    pub(crate) owner: Option<Process>,
+    /// Each task has the whole path. This is for those who hold no run lock.
+    #[pin]
+    peer: SpinLockIrq<Option<Peer>>,
+    #[pin]
+    faults: Faults,
     /// Raises its asynchronous events.
     ib_qp: IbQpRef,
     pub(crate) placement: Placement,

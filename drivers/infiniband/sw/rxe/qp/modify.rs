@@ -9,10 +9,14 @@ use kernel::{
         Arc, //
     },
 };
-use rdma_kernel::rdma::qp::{
-    Attributes,
-    Change,
-    State, //
+use rdma_kernel::{
+    rdma::qp::{
+        Attributes,
+        Change,
+        State, //
+    },
+    refusal::Refusal,
+    require,
 };
 use roce::{
     access::Access,
@@ -29,23 +33,27 @@ use roce::{
 
 use super::{
     error::Cause,
+    peer::Peer,
     Qp,
     QpHandle, //
 };
 use crate::{
-    device::limits::LIMITS,
+    device::limits::{
+        self,
+        LIMITS, //
+    },
     net::path::{
         check_address,
         Path, //
     },
-    trace, //
+    trace,
 };
 
 /// The Q_Key of every GSI QP.
 const GSI_QKEY: u32 = 0x8001_0000;
 
 impl QpHandle {
-    pub(crate) fn modify_attributes(&self, change: &Change<'_>) -> Result {
+    pub(crate) fn modify_attributes(&self, change: &Change<'_>) -> Result<(), Refusal> {
         modify(&self.qp, &mut self.attributes.lock(), change)
     }
 
@@ -80,7 +88,7 @@ pub(super) fn protocol_attributes(qp: &Qp, attributes: &Attributes) -> roce::qp:
     }
 }
 
-fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Result {
+fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Result<(), Refusal> {
     // Packets that have arrived by now are processed in the old state. A peer may disconnect right
     // after its ACK, and the request that it acknowledges must not be flushed.
     Qp::catch_up(qp);
@@ -91,11 +99,17 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
         };
         let mut new = change.apply(&old)?;
         let address = new.address.map(check_address).transpose()?;
-        // In the SQD state, attributes may change only once the send queue has drained.
-        let draining =
-            old.state == State::Sqd && new.state == State::Sqd && requester.machine.is_busy();
-        if new.max_rd_atomic.max(new.max_dest_rd_atomic) > LIMITS.max_qp_rd_atom || draining {
-            return Err(EINVAL);
+        require!(
+            !(old.state == State::Sqd && new.state == State::Sqd && requester.machine.is_busy()),
+            EINVAL,
+            "qp_state",
+            "in SQD, attributes can change only once the send queue has drained",
+        );
+        let most = LIMITS.max_qp_rd_atom.into();
+        limits::check_size("max_rd_atomic", new.max_rd_atomic.into(), most)?;
+        limits::check_size("max_dest_rd_atomic", new.max_dest_rd_atomic.into(), most)?;
+        if !matches!(new.state, State::Reset | State::Error) {
+            qp.device.check_working()?;
         }
         if new.state == State::Reset {
             new = Attributes {
@@ -117,6 +131,11 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
         responder.machine.configure(settings);
         let path = address.map(|address| Path::new(address, qp.number, settings.peer));
         (requester.path, responder.path) = (path, path);
+        *qp.peer.lock() = address.map(|address| Peer {
+            qpn: settings.peer,
+            address: address.destination,
+        });
+        qp.update_faults();
         match (old.state, new.state) {
             (_, State::Reset) => {
                 requester.machine.restart(Psn::default());
@@ -153,7 +172,7 @@ fn modify(qp: &Arc<Qp>, attributes: &mut Attributes, change: &Change<'_>) -> Res
         Ok(old.state)
     });
     // The tasks have work to resume after SQD, to drain in SQD, and to flush in the error state.
-    if changed.ok_or(EINVAL)?? == State::Sqd
+    if changed.ok_or_else(Refusal::bug)?? == State::Sqd
         || matches!(attributes.state, State::Sqd | State::Error)
     {
         Qp::schedule(qp, Half::Requester);

@@ -26,6 +26,7 @@ use roce::{
     },
     psn::Seq,
     qp::Qpn,
+    reason::Reason,
     wire::{
         Ack,
         Half,
@@ -38,8 +39,7 @@ use roce::{
         Operation,
         Request, //
     },
-    Requester,
-    Slot, //
+    Requester, Slot,
 };
 
 use super::{
@@ -52,6 +52,7 @@ use super::{
     Qp,
 };
 use crate::{
+    failures::What,
     net::{
         path::Path,
         tx::TxError, //
@@ -151,7 +152,10 @@ impl TaskContext<'_, Requesting> {
 impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
     #[inline]
     fn next_send_wqe(&mut self, wqe: &mut SendWqe) -> Option<Request> {
-        let request = (self.budget != 0).then(|| self.queue.sq.fetch(wqe, &self.qp.device))??;
+        if self.budget == 0 || self.has_faults() && !self.may_fetch() {
+            return None;
+        }
+        let request = self.queue.sq.fetch(wqe, &self.qp.device)?;
         self.spend(BUDGET_PER_PACKET);
         Some(request)
     }
@@ -243,6 +247,23 @@ impl RequesterOps<SendWqe> for TaskContext<'_, Requesting> {
     fn random(&mut self) -> u8 {
         let [byte, ..] = random::next_u32().to_ne_bytes();
         byte
+    }
+
+    #[cold]
+    fn explain(
+        &mut self,
+        wqe: &SendWqe,
+        request: &Request,
+        status: Option<Status>,
+        reason: Reason,
+    ) {
+        let reason = self.refine(reason);
+        self.record(What::Request {
+            name: request.operation.name(),
+            wr_id: wqe.id,
+            status,
+            reason,
+        });
     }
 
     fn note_resend(&mut self, reason: Counter, from: Seq, sent: Seq) {

@@ -33,6 +33,10 @@ use roce::{
         State,
         Transport, //
     },
+    reason::{
+        Reason,
+        Rejection, //
+    },
     wire::{
         Ack,
         Half,
@@ -44,8 +48,7 @@ use roce::{
         ImmOrIeth,
         Received, //
     },
-    Responder,
-    SavedAtomicResult, //
+    Responder, SavedAtomicResult,
 };
 
 use super::{
@@ -56,9 +59,12 @@ use super::{
     },
     Qp,
 };
-use crate::queue::{
-    cq::Cq,
-    rq::RecvWqe, //
+use crate::{
+    failures::What,
+    queue::{
+        cq::Cq,
+        rq::RecvWqe, //
+    },
 };
 
 /// The [`Role`] of the responder's task.
@@ -199,6 +205,12 @@ impl ResponderOps for TaskContext<'_, Responding> {
 
     fn invalidate(&mut self, key: Key) -> Result<(), OpError> {
         self.memory.invalidate(key, Invalidator::Peer)
+    }
+
+    #[cold]
+    fn explain(&mut self, rejection: Rejection, reason: Reason) {
+        let reason = self.refine(reason);
+        self.record(What::Incoming(rejection, self.queue.id, reason));
     }
 
     #[inline]

@@ -16,8 +16,13 @@ use rdma_kernel::{
 };
 use roce::{
     counter::Counter,
+    ops::QpOps,
     psn::Seq,
-    qp::Transport,
+    qp::{
+        State,
+        Transport, //
+    },
+    reason::Reason,
     rx::{
         self,
         BatchCursor,
@@ -33,8 +38,7 @@ use roce::{
         Packet,
         Pieces, //
     },
-    ReadInProgress,
-    StateMachine, //
+    ReadInProgress, StateMachine,
 };
 
 use super::{
@@ -48,6 +52,7 @@ use super::{
     Qp,
 };
 use crate::{
+    failures::What,
     net::peek,
     trace, //
 };
@@ -205,6 +210,23 @@ impl<R: Role> TaskContext<'_, R> {
         })
     }
 
+    /// Records why [`Self::check_addresses`] has refused `datagrams` for `counter`.
+    #[cold]
+    fn explain_stray(&mut self, datagrams: &Datagrams, counter: Counter) {
+        let reason = match (counter, datagrams.flow(), self.state()) {
+            // Late packets for a QP that has failed are no news.
+            (_, _, State::Error) => return,
+            (Counter::DropState, _, state) if R::HALF == Half::Responder => {
+                Reason::NotReady { state }
+            }
+            (Counter::DropAddress, Some(flow), _) => Reason::WrongAddress {
+                source: flow.source,
+            },
+            _ => return,
+        };
+        self.record(What::Other("a packet is dropped", reason));
+    }
+
     #[inline]
     fn batch_header(&mut self, batch: &RxBatch<'_>, flow: &Flow) -> BatchHeader {
         // Packets between two QPs with the same address have no ICRC.
@@ -236,6 +258,7 @@ impl<R: Role> TaskContext<'_, R> {
             Ok(origin) => self.origin.insert(origin).flow,
             Err(reason) => {
                 qp.count(reason, datagrams.count().into());
+                self.explain_stray(datagrams, reason);
                 return None;
             }
         };

@@ -136,7 +136,7 @@ impl HrTimerCallback for QpTable {
     fn run(this: ArcBorrow<'_, Self>, _: HrTimerCallbackContext<'_, Self>) -> HrTimerRestart {
         this.globals
             .workqueues
-            .queue_on_engine(None, Arc::from(this));
+            .queue_on_engine::<_, 0>(None, Arc::from(this));
         HrTimerRestart::NoRestart
     }
 }
@@ -162,6 +162,8 @@ impl WorkItem for QpTable {
             next = qp.number.get().wrapping_add(1);
         }
         this.sweep.progress.lock().next = next;
-        this.globals.workqueues.queue_on_engine(None, this.clone());
+        this.globals
+            .workqueues
+            .queue_on_engine::<_, 0>(None, this.clone());
     }
 }

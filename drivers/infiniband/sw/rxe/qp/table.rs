@@ -19,13 +19,20 @@ use kernel::{
         Work, //
     },
 };
-use rdma_kernel::sync::Table;
+use rdma_kernel::{
+    refusal::Refusal,
+    sync::Table, //
+};
 use roce::qp::Qpn;
 
 use super::{
+    inject::{
+        Outages,
+        OUTAGE_WORK, //
+    },
     mcast::Groups,
     sweep::Sweep,
-    Qp, //
+    Qp,
 };
 use crate::device::{
     limits::{
@@ -57,6 +64,10 @@ pub(crate) struct QpTable {
     pub(super) sweep_timer: HrTimer<Self>,
     #[pin]
     pub(super) sweep_work: Work<Self>,
+    #[pin]
+    pub(super) outages: Outages,
+    #[pin]
+    pub(super) outage_work: Work<Self, OUTAGE_WORK>,
 }
 
 impl QpTable {
@@ -69,6 +80,8 @@ impl QpTable {
             sweep <- Sweep::new(),
             sweep_timer <- HrTimer::new(),
             sweep_work <- new_work!("QpTable::sweep_work"),
+            outages <- Outages::new(),
+            outage_work <- new_work!("QpTable::outage_work"),
         });
         Arc::pin_init(table, GFP_KERNEL)
     }
@@ -120,8 +133,12 @@ pub(super) struct QpnOwner {
 
 impl QpnOwner {
     /// Reserves QPN 1 for a `gsi` QP, and any other for the rest.
-    pub(super) fn reserve(device_qps: &Arc<DeviceQps>, gsi: bool) -> Result<Self> {
-        let _quota = ObjectQuota::take(&device_qps.device, Object::Qp)?;
+    pub(super) fn reserve(
+        device_qps: &Arc<DeviceQps>,
+        gsi: bool,
+        user: bool,
+    ) -> Result<Self, Refusal> {
+        let _quota = ObjectQuota::take(&device_qps.device, Object::Qp, user)?;
         let number = match gsi {
             true => device_qps.gsi.reserve(Qpn::GSI.get()..=Qpn::GSI.get())?,
             false => device_qps.table.reserve()?,

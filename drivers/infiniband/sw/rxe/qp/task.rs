@@ -31,6 +31,7 @@ use roce::{
 
 use super::{
     backlog::Backlog,
+    explain::Throttle,
     ooo_queue::OooQueue,
     requester::Requesting,
     responder::Responding,
@@ -70,6 +71,7 @@ pub(super) struct TaskState<R: Role> {
     pub(super) seeds: SeedCache,
     pub(super) ip_ids: IpIdTracker,
     pub(super) timer: QpTimer,
+    pub(super) throttle: Throttle,
     /// Whether the task is suspended until the ODP worker has faulted a page in for it.
     pub(super) awaits_page: bool,
 }
@@ -92,6 +94,7 @@ impl<R: Role> TaskState<R> {
             seeds: SeedCache::default(),
             ip_ids: IpIdTracker::default(),
             timer: QpTimer::new(Waker(qp.clone(), R::HALF))?,
+            throttle: Throttle::default(),
             awaits_page: false,
         };
         Ok(KBox::new(state, GFP_KERNEL_ACCOUNT)?)
@@ -238,14 +241,22 @@ impl<R: Role> Task<R> {
         !state.backlog.is_empty() || !self.rx_queue.is_empty()
     }
 
+    /// Waits for a run that is under way, and keeps the task from running during `work`. Returns
+    /// `None` if the QP has been destroyed.
+    pub(super) fn with_state<T>(
+        &self,
+        qp: &Arc<Qp>,
+        work: impl FnOnce(&mut TaskState<R>) -> T,
+    ) -> Option<T> {
+        let mut guard = self.state.lock();
+        let result = guard.as_deref_mut().map(work);
+        Self::unlock(qp, guard);
+        result
+    }
+
     /// Waits for a run that is under way, and returns whether packets are still waiting after it.
     pub(super) fn is_behind(&self, qp: &Arc<Qp>) -> bool {
-        let guard = self.state.lock();
-        let behind = guard
-            .as_deref()
-            .is_some_and(|state| self.has_packets(state));
-        Self::unlock(qp, guard);
-        behind
+        self.with_state(qp, |state| self.has_packets(state)) == Some(true)
     }
 
     /// Waits for a run that is under way, and runs the task once more if packets are still waiting.
@@ -306,14 +317,9 @@ impl Qp {
         this: &Arc<Self>,
         work: impl FnOnce(&mut TaskState<Requesting>, &mut TaskState<Responding>) -> T,
     ) -> Option<T> {
-        let mut requester = this.requester.state.lock();
-        let mut responder = this.responder.state.lock();
-        let result = requester
-            .as_deref_mut()
-            .zip(responder.as_deref_mut())
-            .map(|(requester, responder)| work(requester, responder));
-        Task::unlock(this, responder);
-        Task::unlock(this, requester);
-        result
+        this.requester.with_state(this, |requester| {
+            this.responder
+                .with_state(this, |responder| work(requester, responder))
+        })?
     }
 }

@@ -15,7 +15,8 @@ use roce::{
     counter::Counter,
     fault::{
         Event,
-        Status, //
+        Status,
+        Syndrome, //
     },
     ops::{
         OpError,
@@ -23,6 +24,7 @@ use roce::{
     },
     psn::Seq,
     qp::State,
+    reason::Reason,
     time::{
         earliest,
         Time,
@@ -38,6 +40,7 @@ use roce::{
 use super::{
     demux::LocalDelivery,
     error::Cause,
+    explain::Throttle,
     ooo_queue::OooQueue,
     rx::Origin,
     task::{
@@ -48,6 +51,7 @@ use super::{
     Qp,
 };
 use crate::{
+    failures::What,
     mem::MemoryAccess,
     net::{
         path::Path,
@@ -100,11 +104,12 @@ pub(super) struct TaskContext<'a, R: Role> {
     pub(super) tx: Transmitter<'a, Waker, LocalDelivery<'a>>,
     pub(super) ooo_queue: &'a mut OooQueue,
     pub(super) seeds: &'a mut SeedCache,
+    pub(super) throttle: &'a mut Throttle,
     /// Whether the CQ is to be notified at the end of the run.
     notify: bool,
     out_of_memory: bool,
     /// Whether this run has moved the QP to an error state.
-    failing: bool,
+    pub(super) failing: bool,
 }
 
 impl<R: Role> TaskContext<'_, R> {
@@ -136,11 +141,12 @@ impl<R: Role> TaskContext<'_, R> {
             tx: Transmitter::new(
                 &qp.device,
                 &qp.counters,
-                LocalDelivery(qp, context),
+                LocalDelivery::new(qp, R::HALF, context),
                 &mut state.tx,
             ),
             ooo_queue: &mut state.ooo_queue,
             seeds: &mut state.seeds,
+            throttle: &mut state.throttle,
             notify: false,
             out_of_memory: false,
             failing: false,
@@ -160,6 +166,12 @@ impl<R: Role> TaskContext<'_, R> {
         run.tx.flush();
         if run.withdraw_ack_after_tx {
             qp.shared.withdraw_ack();
+        }
+        if R::HALF == Half::Requester && qp.faults.is_active() {
+            deadline = earliest(deadline, run.release_packets(context));
+        }
+        if let Some(failure) = run.tx.failure {
+            run.explain_unsent(failure);
         }
         if run.failing {
             qp.shared.end_failure();
@@ -236,17 +248,46 @@ impl<R: Role> TaskContext<'_, R> {
         solicited: bool,
     ) {
         trace::completion(&self.qp.number, wr_id.0, &completion);
+        if self.qp.faults.is_active() && completion.status == 0 && self.meet_completion_faults() {
+            if R::cq(self.qp).overflow() == Outcome::Overflow {
+                self.fail_for_overflow(Reason::Injected);
+            }
+            return;
+        }
         let qp = (self.qp.number, &self.qp.ib_qp);
         match Cq::push(R::cq(self.qp), qp, wr_id, completion, solicited) {
             Outcome::Quiet => {}
             Outcome::Notify => self.notify = true,
             Outcome::Overflow => {
-                self.qp.cause.note(Cause::CqOverflow);
-                if Qp::enter_error(self.qp, qp::State::Error) {
-                    self.qp.ib_qp.raise(qp::Event::Fatal);
-                }
+                let entries = R::cq(self.qp).capacity();
+                self.fail_for_overflow(Reason::CqFull { entries });
             }
         }
+    }
+
+    /// Stops the QP, whose completion is lost.
+    #[cold]
+    fn fail_for_overflow(&mut self, reason: Reason) {
+        self.qp.cause.note(Cause::CqOverflow);
+        if Qp::enter_error(self.qp, qp::State::Error) {
+            self.qp
+                .record(What::Other("a CQ overrun has failed the QP", reason));
+            self.qp.ib_qp.raise(qp::Event::Fatal);
+        }
+    }
+}
+
+/// Returns `state` as the protocol core names it.
+#[inline]
+pub(super) fn protocol_state(state: qp::State) -> State {
+    match state {
+        qp::State::Reset => State::Reset,
+        qp::State::Init => State::Init,
+        qp::State::Rtr => State::Rtr,
+        qp::State::Rts => State::Rts,
+        qp::State::Sqd => State::SendDrain,
+        qp::State::Sqe => State::SendError,
+        qp::State::Error => State::Error,
     }
 }
 
@@ -258,15 +299,7 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
 
     #[inline]
     fn state(&self) -> State {
-        match self.qp.state() {
-            qp::State::Reset => State::Reset,
-            qp::State::Init => State::Init,
-            qp::State::Rtr => State::Rtr,
-            qp::State::Rts => State::Rts,
-            qp::State::Sqd => State::SendDrain,
-            qp::State::Sqe => State::SendError,
-            qp::State::Error => State::Error,
-        }
+        protocol_state(self.qp.state())
     }
 
     fn may_flush(&self) -> bool {
@@ -291,6 +324,7 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
         match event {
             Event::RequestError => self.qp.cause.note(Cause::PeerInvalidRequest),
             Event::AccessError => self.qp.cause.note(Cause::PeerAccess),
+            Event::Fatal => self.qp.cause.note(Cause::Injected),
             _ => {}
         }
         self.qp.ib_qp.raise(match event {
@@ -298,6 +332,7 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
             Event::Drained => qp::Event::SqDrained,
             Event::RequestError => qp::Event::RequestError,
             Event::AccessError => qp::Event::AccessError,
+            Event::Fatal => qp::Event::Fatal,
             Event::LastWqeReached => qp::Event::LastWqeReached,
         });
     }
@@ -322,5 +357,14 @@ impl<R: Role> QpOps for TaskContext<'_, R> {
 
     fn discard_out_of_order(&mut self) {
         self.ooo_queue.clear();
+    }
+
+    #[inline(always)]
+    fn has_faults(&self) -> bool {
+        self.qp.faults.is_active()
+    }
+
+    fn injected_nak(&mut self, seq: Seq) -> Option<Syndrome> {
+        self.take_injected_nak(seq)
     }
 }

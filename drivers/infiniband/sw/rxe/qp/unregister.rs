@@ -20,12 +20,16 @@ use rdma_kernel::rdma::qp::{
     Event,
     State, //
 };
-use roce::qp::Transport;
+use roce::{
+    qp::Transport,
+    reason::Reason, //
+};
 
 use super::{
     DeviceQps,
     Qp, //
 };
+use crate::failures::What;
 
 /// Consumers get up to a second to poll their flushed WQEs, which is how they notice the failure.
 const CHECKS: u32 = 100;
@@ -43,6 +47,7 @@ impl DeviceQps {
         let mut unnoticed = false;
         for qp in self.kernel_rc_qps(&rcu::read_lock()) {
             if Qp::enter_error(qp, State::Error) {
+                qp.record(What::Other("the QP has failed", Reason::InterfaceGone));
                 qp.ib_qp.raise(Event::Fatal);
                 unnoticed = true;
             }

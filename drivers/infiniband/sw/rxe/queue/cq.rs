@@ -44,6 +44,7 @@ use rdma_kernel::{
         udata::Udata,
         wr::FinishedWr,
     },
+    refusal::Refusal,
 };
 use roce::qp::Qpn;
 
@@ -53,6 +54,7 @@ use super::{
         Fifo, //
     },
     ring::{
+        check_resize,
         End,
         Ring, //
     },
@@ -144,7 +146,7 @@ impl Cq {
         init: Init,
         events: Events,
         udata: Option<&Udata>,
-    ) -> Result<(Arc<Self>, u32)> {
+    ) -> Result<(Arc<Self>, u32), Refusal> {
         let (capacity, store) = match udata {
             Some(udata) => new_ring(init.entries, udata)
                 .map(|ring| (ring.capacity(), CqStorage::User(ring)))?,
@@ -205,12 +207,8 @@ impl Cq {
             }
         };
         if !stored && !this.ignore_overrun {
-            let first = !core::mem::replace(&mut queue.overflowed, true);
             drop(queue);
-            if first {
-                this.events.overflow();
-            }
-            return Outcome::Overflow;
+            return this.overflow();
         }
         // A failure counts as solicited.
         let needed = match solicited || completion.status != 0 {
@@ -235,6 +233,27 @@ impl Cq {
         }
         (queue.armed, queue.moderation.held) = (Armed::No, 0);
         Outcome::Notify
+    }
+
+    /// Deals with a completion that is lost because the CQ is full.
+    #[cold]
+    pub(crate) fn overflow(&self) -> Outcome {
+        if self.ignore_overrun {
+            return Outcome::Quiet;
+        }
+        let first = !core::mem::replace(&mut self.queue.lock().overflowed, true);
+        if first {
+            self.events.overflow();
+        }
+        Outcome::Overflow
+    }
+
+    pub(crate) fn capacity(&self) -> u32 {
+        match &self.queue.lock().store {
+            CqStorage::Gone => 0,
+            CqStorage::User(ring) => ring.capacity(),
+            CqStorage::Kernel(fifo) => fifo.capacity(),
+        }
     }
 
     /// Returns whether userspace has polled all completions, at least one of them since the last
@@ -265,17 +284,15 @@ impl Cq {
     }
 
     /// Moves the completions of userspace to a new ring, and returns its capacity. May sleep.
-    pub(crate) fn resize(&self, entries: u32, udata: &Udata) -> Result<u32> {
+    pub(crate) fn resize(&self, entries: u32, udata: &Udata) -> Result<u32, Refusal> {
         let mut other = new_ring(entries, udata)?;
         let (capacity, snapshot, memory);
         {
             let CqStorage::User(ring) = &mut self.queue.lock().store else {
-                return Err(EINVAL);
+                return Err(Refusal::bug());
             };
             snapshot = ring.snapshot();
-            if snapshot.count > entries {
-                return Err(EINVAL);
-            }
+            check_resize(snapshot.count, entries)?;
             memory = ring.swap(&mut other, &snapshot)?;
             capacity = ring.capacity();
         }
@@ -331,7 +348,7 @@ impl Cq {
 }
 
 /// Creates a ring, and tells the provider how to map it.
-fn new_ring(entries: u32, udata: &Udata) -> Result<Ring> {
+fn new_ring(entries: u32, udata: &Udata) -> Result<Ring, Refusal> {
     let size = size_of::<abi::Completion>();
     let ring = Ring::new(End::Producer, entries, size, None, udata)?;
     udata.respond(&ring.mmap_info())?;

@@ -5,7 +5,13 @@
 //! Creating and dropping one may sleep; the rest suits any context.
 
 use kernel::prelude::*;
+use rdma_kernel::{
+    refusal::Refusal,
+    refuse,
+    require, //
+};
 
+use super::ring::check_resize;
 use crate::array;
 
 /// The most entries that are handled at once with interrupts off, which takes a few microseconds.
@@ -42,7 +48,10 @@ impl<T> Fifo<T> {
 
     /// Calls `fill` with a free entry, and queues that if it succeeds. Fails with `ENOMEM` if full.
     #[inline]
-    pub(crate) fn push(&mut self, fill: impl FnOnce(&mut T) -> Result) -> Result {
+    pub(crate) fn push(
+        &mut self,
+        fill: impl FnOnce(&mut T) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         let (index, full) = (
             self.wrap(self.first.wrapping_add(self.count)),
             self.count == self.entries.len(),
@@ -51,7 +60,14 @@ impl<T> Fifo<T> {
             self.entries
                 .get_mut(index)
                 .filter(|_| !full)
-                .ok_or(ENOMEM)?,
+                .ok_or_else(|| {
+                    refuse!(
+                        ENOMEM,
+                        "queue_full",
+                        "the queue is full, at {count} entries",
+                        count = self.count
+                    )
+                })?,
         )?;
         self.count = self.count.wrapping_add(1);
         Ok(())
@@ -106,7 +122,10 @@ impl<T> Resizable<T> {
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, fill: impl FnOnce(&mut T) -> Result) -> Result {
+    pub(crate) fn push(
+        &mut self,
+        fill: impl FnOnce(&mut T) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         self.fifo.push(fill)
     }
 
@@ -129,10 +148,14 @@ impl<T> Resizable<T> {
 
     /// Takes over the memory of the unused queue `new`, unless that is too small or a resize is
     /// under way. [`Self::continue_resize`] must then be called until it returns false.
-    pub(crate) fn begin_resize(&mut self, new: &mut Self) -> Result {
-        if self.old.is_some() || self.pending() > new.capacity() {
-            return Err(EINVAL);
-        }
+    pub(crate) fn begin_resize(&mut self, new: &mut Self) -> Result<(), Refusal> {
+        require!(
+            self.old.is_none(),
+            EINVAL,
+            "resize",
+            "another resize is under way"
+        );
+        check_resize(self.pending(), new.capacity())?;
         let fifo = Fifo {
             entries: core::mem::take(&mut new.fifo.entries),
             first: 0,

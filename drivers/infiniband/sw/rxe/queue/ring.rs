@@ -23,6 +23,8 @@ use rdma_kernel::{
         MmapEntry,
         Udata, //
     },
+    refusal::Refusal,
+    refuse, require,
     shared::SharedMemory,
     shared_slice::SharedSlice,
 };
@@ -37,6 +39,19 @@ use crate::abi::{
 };
 
 const CACHE_LINE: usize = 64;
+
+/// Checks that a queue which holds `count` entries can be resized to `capacity`.
+pub(super) fn check_resize(count: u32, capacity: u32) -> Result<(), Refusal> {
+    require!(
+        count <= capacity,
+        EINVAL,
+        "resize",
+        "the queue holds {count} entries, which do not fit in {capacity}",
+        count,
+        capacity,
+    );
+    Ok(())
+}
 
 /// Which end of a ring the driver is: the producer of a CQ, or the consumer of a work queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,21 +79,24 @@ impl Ring {
         size: usize,
         node: Option<Node>,
         udata: &Udata,
-    ) -> Result<Self> {
+    ) -> Result<Self, Refusal> {
         // One slot stays unused, to tell a full ring from an empty one. No two share a cache line.
+        let too_large = || {
+            refuse!(
+                EINVAL,
+                "size_limit",
+                "a ring of {entries} such entries takes 4 GiB or more",
+                entries
+            )
+        };
         let slots = entries
             .checked_add(1)
-            .and_then(u32::checked_next_power_of_two)
-            .ok_or(EINVAL)?;
-        let size = size
-            .max(CACHE_LINE)
-            .checked_next_power_of_two()
-            .ok_or(EINVAL)?;
+            .and_then(u32::checked_next_power_of_two);
+        let size = size.max(CACHE_LINE).checked_next_power_of_two();
+        let (slots, size) = slots.zip(size).ok_or_else(too_large)?;
         let bytes = size.saturating_mul(slots as usize).saturating_add(SLOTS);
-        let memory = Arc::new(
-            SharedMemory::new(u32::try_from(bytes)? as usize, node)?,
-            GFP_KERNEL_ACCOUNT,
-        )?;
+        u32::try_from(bytes).map_err(|_| too_large())?;
+        let memory = Arc::new(SharedMemory::new(bytes, node)?, GFP_KERNEL_ACCOUNT)?;
         let (shift, mask) = (size.trailing_zeros(), slots.wrapping_sub(1));
         memory.slice().write([shift, mask].as_bytes());
         Ok(Self {
@@ -194,10 +212,8 @@ impl Ring {
         &mut self,
         new: &mut Self,
         snapshot: &Snapshot,
-    ) -> Result<Arc<SharedMemory>> {
-        if snapshot.count > new.mask {
-            return Err(EINVAL);
-        }
+    ) -> Result<Arc<SharedMemory>, Refusal> {
+        check_resize(snapshot.count, new.mask)?;
         new.publish(PRODUCER, snapshot.count);
         new.advance(match self.end {
             End::Producer => snapshot.count,

@@ -23,6 +23,8 @@ use rdma_kernel::{
             Sge, //
         },
     },
+    refusal::Refusal,
+    require,
 };
 use roce::{
     access::PdId,
@@ -40,12 +42,9 @@ use super::{
         Ring, //
     },
 };
-use crate::{
-    abi::{
-        MmapInfo,
-        ReceiveEntry, //
-    },
-    device::limits,
+use crate::abi::{
+    MmapInfo,
+    ReceiveEntry, //
 };
 
 /// The driver's copy of the receive WQE that the responder is filling.
@@ -71,13 +70,12 @@ fn buffers(sges: u32) -> Result<Buffers> {
 }
 
 impl RqStorage {
-    /// May sleep.
+    /// The caller has checked `capacity` against the limits. May sleep.
     pub(crate) fn new(
         capacity: QueueCap,
         node: Option<Node>,
         udata: Option<&Udata>,
-    ) -> Result<Self> {
-        limits::check_queue(capacity)?;
+    ) -> Result<Self, Refusal> {
         let size = sge_bytes(capacity.sges).saturating_add(size_of::<ReceiveEntry>());
         Ok(match udata {
             Some(udata) => Self::User(Ring::new(
@@ -174,10 +172,10 @@ impl RecvQueue {
         )
     }
 
-    pub(crate) fn post(&self, sg_list: SgList<'_>) -> Result {
+    pub(crate) fn post(&self, sg_list: SgList<'_>) -> Result<(), Refusal> {
         match &mut self.queue.lock().store {
             RqStorage::Kernel(fifo) => fifo.push(|buffers| sg_list.store(buffers)),
-            _ => Err(EINVAL),
+            _ => Err(Refusal::bug()),
         }
     }
 
@@ -233,18 +231,31 @@ impl RecvQueue {
 
     /// Resizes the queue by moving its WQEs to `store`, and sets the SRQ limit, as far as either is
     /// given. On an error nothing has changed. May sleep.
-    pub(crate) fn modify(&self, mut store: Option<RqStorage>, limit: Option<u32>) -> Result {
+    pub(crate) fn modify(
+        &self,
+        mut store: Option<RqStorage>,
+        limit: Option<u32>,
+    ) -> Result<(), Refusal> {
         let mut snapshot = None;
         if let Some(RqStorage::User(new)) = &store {
             snapshot = self.queue.lock().store.ring().map(Ring::snapshot);
-            snapshot.as_ref().ok_or(EINVAL)?.copy_to(new.memory());
+            snapshot
+                .as_ref()
+                .ok_or_else(Refusal::bug)?
+                .copy_to(new.memory());
         }
         {
             let mut queue = self.queue.lock();
             let limit = limit.unwrap_or(queue.limit);
-            if limit > store.as_ref().unwrap_or(&queue.store).occupancy().1 {
-                return Err(EINVAL);
-            }
+            let capacity = store.as_ref().unwrap_or(&queue.store).occupancy().1;
+            require!(
+                limit <= capacity,
+                EINVAL,
+                "srq_limit",
+                "the srq_limit of {limit} exceeds the max_wr of {capacity}",
+                limit,
+                capacity,
+            );
             match (&mut queue.store, &mut store, &snapshot) {
                 (_, None, _) => {}
                 (RqStorage::User(ring), Some(RqStorage::User(new)), Some(snapshot)) => {
@@ -253,7 +264,7 @@ impl RecvQueue {
                 (RqStorage::Kernel(fifo), Some(RqStorage::Kernel(new)), _) => {
                     fifo.begin_resize(new)?
                 }
-                _ => return Err(EINVAL),
+                _ => return Err(Refusal::bug()),
             }
             queue.limit = limit;
         }

@@ -21,11 +21,13 @@ use rdma_kernel::{
             Sge, //
         },
     },
+    refusal::Refusal,
 };
 use roce::{
     access::PdId,
     qp::Transport,
     wqe::{
+        Malformed,
         Operation,
         Request, //
     },
@@ -41,14 +43,8 @@ use super::{
 };
 use crate::{
     abi,
-    device::{
-        limits::{
-            self,
-            MAX_INLINE, //
-        },
-        Device,
-    },
-    mem::StagedPages,
+    device::Device,
+    mem::StagedPages, //
 };
 
 /// The most WQEs that a QP works on at once. The others wait in the queue.
@@ -125,17 +121,14 @@ pub(crate) struct SendQueue {
 }
 
 impl SendQueue {
-    /// Creates a queue that holds at least `capacity`, and raises that to what it does hold.
+    /// Creates a queue that holds at least `capacity`, and raises that to what it does hold. The
+    /// caller has checked it against the limits.
     pub(crate) fn new(
         params: SqParams,
         capacity: &mut QpCap,
         node: Option<Node>,
         udata: Option<&Udata>,
-    ) -> Result<Self> {
-        limits::check_queue(capacity.send)?;
-        if capacity.inline > MAX_INLINE {
-            return Err(EINVAL);
-        }
+    ) -> Result<Self, Refusal> {
         // SGEs and inline data share their space.
         const SGE: u32 = 16;
         static_assert!(size_of::<Sge>() == SGE as usize);
@@ -157,7 +150,7 @@ impl SendQueue {
         let max_outstanding = asked
             .min(MAX_OUTSTANDING)
             .checked_next_power_of_two()
-            .ok_or(EINVAL)?;
+            .ok_or_else(Refusal::bug)?;
         (capacity.send, capacity.inline) = (QueueCap { entries, sges }, size);
         Ok(Self {
             store,
@@ -210,6 +203,14 @@ impl SendQueue {
         }
     }
 
+    /// Returns how many WQEs have been posted and not fetched.
+    pub(crate) fn waiting(&self) -> u32 {
+        match &self.store {
+            SqStorage::User { .. } => self.unfetched().waiting,
+            SqStorage::Kernel(posted) => posted.pending(),
+        }
+    }
+
     /// Copies the next WQE to `wqe`, and returns what it asks for.
     #[inline]
     pub(crate) fn fetch(&mut self, wqe: &mut SendWqe, device: &Device) -> Option<Request> {
@@ -222,10 +223,11 @@ impl SendQueue {
             SqStorage::Kernel(posted) => posted.take(wqe)?,
         };
         request.signaled |= self.params.signal_all;
-        if matches!(request.operation, Operation::Datagram { .. })
-            && request.length > device.port.mtu().bytes()
-        {
-            return Some(Request::invalid(roce::fault::Status::LocalLength));
+        if matches!(request.operation, Operation::Datagram { .. }) {
+            let (length, mtu) = (request.length, device.port.mtu());
+            if length > mtu.bytes() {
+                return Some(Request::invalid(Malformed::Datagram { length, mtu }));
+            }
         }
         Some(request)
     }

@@ -9,9 +9,13 @@ use kernel::{
     cpu::CpuId,
     prelude::*, //
 };
-use rdma_kernel::cpu::{
-    self,
-    Node, //
+use rdma_kernel::{
+    cpu::{
+        self,
+        Node, //
+    },
+    refusal::Refusal,
+    refuse, require,
 };
 use zerocopy_derive::Immutable;
 
@@ -68,9 +72,16 @@ impl Flags {
     /// Creating the QP fails if another of the flags cannot be honoured.
     pub(crate) const REQUIRE: Self = Self(1 << 2);
 
-    pub(crate) fn parse(bits: u32) -> Result<Self> {
+    pub(crate) fn parse(bits: u32) -> Result<Self, Refusal> {
         let known = Self::ENABLE.0 | Self::EXPRESS.0 | Self::REQUIRE.0;
-        (bits & !known == 0).then_some(Self(bits)).ok_or(EINVAL)
+        require!(
+            bits & !known == 0,
+            EINVAL,
+            "placement",
+            "the flags {bits:#x} have an unknown one",
+            bits
+        );
+        Ok(Self(bits))
     }
 
     pub(crate) const fn bits(self) -> u32 {
@@ -82,10 +93,10 @@ impl Flags {
         self.0 & flag.0 != 0
     }
 
-    /// Clears `flag` unless it is `met`. With [`Self::REQUIRE`], fails with `error` instead.
-    fn fall_back(self, flag: Self, met: bool, error: Error) -> Result<Self> {
+    /// Clears `flag` unless it is `met`. With [`Self::REQUIRE`], fails with `refusal` instead.
+    fn fall_back(self, flag: Self, met: bool, refusal: Refusal) -> Result<Self, Refusal> {
         match self.has(flag) && !met {
-            true if self.has(Self::REQUIRE) => Err(error),
+            true if self.has(Self::REQUIRE) => Err(refusal),
             true => Ok(Self(self.0 & !flag.0)),
             false => Ok(self),
         }
@@ -118,22 +129,30 @@ impl Preferences {
         self.engines.unwrap_or_else(EngineMask::online)
     }
 
-    pub(crate) fn set_engines(&mut self, engines: EngineMask) -> Result {
-        if engines == EngineMask::default() || !engines.is_within(&EngineMask::online()) {
-            return Err(EINVAL);
-        }
+    pub(crate) fn set_engines(&mut self, engines: EngineMask) -> Result<(), Refusal> {
+        require!(
+            engines != EngineMask::default() && engines.is_within(&EngineMask::online()),
+            EINVAL,
+            "engines",
+            "the mask is empty, or has a CPU that is not online",
+        );
         self.engines = Some(engines);
         Ok(())
     }
 
     /// Chooses the placement of a new QP. `own_receives` is false if that uses an SRQ.
-    pub(crate) fn plan(&mut self, own_receives: bool) -> Result<Placement> {
+    pub(crate) fn plan(&mut self, own_receives: bool) -> Result<Placement, Refusal> {
         let receives = if own_receives {
             self.receives
         } else {
             Flags::default()
         };
-        let receives = receives.fall_back(Flags::EXPRESS, false, EOPNOTSUPP)?;
+        let refusal = refuse!(
+            EOPNOTSUPP,
+            "placement",
+            "the PD requires RXEDV_PLACE_EXPRESS, which no receive queue has"
+        );
+        let receives = receives.fall_back(Flags::EXPRESS, false, refusal)?;
         let local = self.sends.has(Flags::ENABLE) || receives.has(Flags::ENABLE);
         let engine = match &self.engines {
             Some(engines) => engines.next_online(self.next),
@@ -142,9 +161,14 @@ impl Preferences {
         self.next = engine.map_or(0, |cpu| cpu.as_u32().wrapping_add(1) % EngineMask::BITS);
         let node = engine.and_then(cpu::node);
         let ring_placement = |flags: Flags| {
-            let flags = flags.fall_back(Flags::ENABLE, node.is_some(), ENODEV)?;
+            let refusal = refuse!(
+                ENODEV,
+                "placement",
+                "the PD requires its engine's NUMA node, and that is unknown"
+            );
+            let flags = flags.fall_back(Flags::ENABLE, node.is_some(), refusal)?;
             let node = node.filter(|_| flags.has(Flags::ENABLE));
-            Ok::<_, Error>(RingPlacement { flags, node })
+            Ok::<_, Refusal>(RingPlacement { flags, node })
         };
         Ok(Placement {
             engine,
@@ -163,10 +187,15 @@ pub(crate) struct RingPlacement {
 
 impl RingPlacement {
     /// Records where the ring was allocated: `None` if its pages are on several nodes.
-    pub(crate) fn confirm(&mut self, node: Option<Node>) -> Result {
+    pub(crate) fn confirm(&mut self, node: Option<Node>) -> Result<(), Refusal> {
+        let refusal = refuse!(
+            ENOMEM,
+            "placement",
+            "the PD requires its engine's NUMA node, and that is full"
+        );
         self.flags = self
             .flags
-            .fall_back(Flags::ENABLE, node == self.node, ENOMEM)?;
+            .fall_back(Flags::ENABLE, node == self.node, refusal)?;
         self.node = node;
         Ok(())
     }

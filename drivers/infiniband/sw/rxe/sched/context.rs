@@ -18,6 +18,8 @@ pub(crate) enum Context {
 
 impl Context {
     pub(crate) const SOFTIRQ: Self = Self::Atomic(0);
+    /// Where no task runs, and each is left to an engine.
+    pub(crate) const DEFERRED: Self = Self::Atomic(u8::MAX);
 
     /// Returns the context for a local QP that receives packets directly from this one.
     pub(crate) fn nested(self) -> Self {

@@ -34,6 +34,8 @@ use roce::{
 
 use super::{
     direct,
+    inject,
+    why,
     Rxe, //
 };
 use crate::{
@@ -41,6 +43,12 @@ use crate::{
         self,
         opcode,
         send_flag, //
+    },
+    device::limits::Object,
+    inject::{
+        Fault,
+        Kind,
+        When, //
     },
     sched::affinity::{
         EngineMask,
@@ -286,4 +294,86 @@ same_values! {
     Flags::ENABLE.bits() => RXEDV_PLACE_ENABLE,
     Flags::EXPRESS.bits() => RXEDV_PLACE_EXPRESS,
     Flags::REQUIRE.bits() => RXEDV_PLACE_REQUIRE,
+}
+
+// The same header: faults on demand, and recent failures.
+
+same_layout! { inject::TargetName, c::rxedv_target { kind = kind, number = number } }
+same_layout! {
+    Fault, c::rxedv_fault {
+        kind = kind, which = which, when = when, amount = amount, time = time_ns
+    }
+}
+same_layout! {
+    inject::Inject, c::rxedv_inject_request { target = target, seed = seed, faults = faults }
+}
+same_layout! {
+    inject::NextRule, c::rxedv_rule {
+        id = id,
+        flags = flags,
+        target = target,
+        seed = seed,
+        occasions = occasions,
+        hits = hits,
+        fault = fault,
+    }
+}
+same_layout! { why::NextFailure, c::rxedv_failure_request { after = after, flags = flags } }
+same_layout! {
+    why::Report, c::rxedv_failure {
+        sequence = sequence,
+        time = time_ns,
+        wr_id = wr_id,
+        status = status,
+        error = error,
+        qpn = qp_num,
+        pid = pid,
+        process = process,
+        rule = rule,
+        message = message,
+    }
+}
+
+same_values! {
+    method_id::<inject::Inject>() => RXEDV_METHOD_DEVICE_INJECT,
+    method_id::<inject::Clear>() => RXEDV_METHOD_DEVICE_CLEAR,
+    method_id::<inject::NextRule>() => RXEDV_METHOD_DEVICE_NEXT_RULE,
+    method_id::<why::NextFailure>() => RXEDV_METHOD_DEVICE_NEXT_FAILURE,
+
+    inject::TargetName::DEVICE => RXEDV_TARGET_DEVICE,
+    inject::TargetName::PROCESS => RXEDV_TARGET_PROCESS,
+    inject::TargetName::QP => RXEDV_TARGET_QP,
+    inject::NextRule::OVER => RXEDV_RULE_OVER,
+    why::NextFailure::OWN => RXEDV_FAILURE_OWN,
+
+    Kind::Drop => RXEDV_FAULT_DROP,
+    Kind::Duplicate => RXEDV_FAULT_DUPLICATE,
+    Kind::Corrupt => RXEDV_FAULT_CORRUPT,
+    Kind::Reorder => RXEDV_FAULT_REORDER,
+    Kind::Delay => RXEDV_FAULT_DELAY,
+    Kind::Rnr => RXEDV_FAULT_RNR,
+    Kind::RemoteAccess => RXEDV_FAULT_REMOTE_ACCESS,
+    Kind::InvalidRequest => RXEDV_FAULT_INVALID_REQUEST,
+    Kind::RemoteOperation => RXEDV_FAULT_REMOTE_OPERATION,
+    Kind::QpFatal => RXEDV_FAULT_QP_FATAL,
+    Kind::CqOverrun => RXEDV_FAULT_CQ_OVERRUN,
+    Kind::PortDown => RXEDV_FAULT_PORT_DOWN,
+    Kind::DeviceFatal => RXEDV_FAULT_DEVICE_FATAL,
+    Kind::NoMemory => RXEDV_FAULT_NO_MEMORY,
+    Kind::LateFetch => RXEDV_FAULT_LATE_FETCH,
+
+    When::AtOnce => RXEDV_WHEN_AT_ONCE,
+    When::Share => RXEDV_WHEN_SHARE,
+    When::Nth => RXEDV_WHEN_NTH,
+
+    Fault::SENT => RXEDV_WHICH_SENT,
+    Fault::RECEIVED => RXEDV_WHICH_RECEIVED,
+    Fault::ALL_OBJECTS => RXEDV_OBJECT_ALL,
+    1 << Object::Pd as u32 => RXEDV_OBJECT_PD,
+    1 << Object::Ah as u32 => RXEDV_OBJECT_AH,
+    1 << Object::Cq as u32 => RXEDV_OBJECT_CQ,
+    1 << Object::Srq as u32 => RXEDV_OBJECT_SRQ,
+    1 << Object::Qp as u32 => RXEDV_OBJECT_QP,
+    1 << Object::Mr as u32 => RXEDV_OBJECT_MR,
+    1 << Object::Mw as u32 => RXEDV_OBJECT_MW,
 }

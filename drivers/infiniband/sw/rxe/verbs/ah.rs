@@ -3,12 +3,15 @@
 //! Address handles. A WQE gets its own copy of the address, so destroying a handle never waits.
 
 use kernel::prelude::*;
-use rdma_kernel::rdma::{
-    ah::{
-        AddressVector,
-        Operations, //
+use rdma_kernel::{
+    rdma::{
+        ah::{
+            AddressVector,
+            Operations, //
+        },
+        udata::Udata,
     },
-    udata::Udata,
+    refusal::Refusal,
 };
 
 use super::{
@@ -32,11 +35,11 @@ pub(crate) struct Ah {
 }
 
 impl Operations<Rxe> for Ah {
-    fn create(pd: &Pd, address: AddressVector, udata: Option<&Udata>) -> Result<Self> {
+    fn create(pd: &Pd, address: AddressVector, udata: Option<&Udata>) -> Result<Self, Refusal> {
         let mut ah = Self {
             address: check_address(address)?,
             number: None,
-            quota: ObjectQuota::take(pd.device(), Object::Ah)?,
+            quota: pd.quota_for(Object::Ah)?,
         };
         if let Some(udata) = udata {
             // To the provider, zero means that there is no number.

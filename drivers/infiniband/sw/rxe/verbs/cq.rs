@@ -6,14 +6,18 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use rdma_kernel::rdma::{
-    cq::{
-        Entry,
-        Events,
-        Init,
-        Operations, //
+use rdma_kernel::{
+    rdma::{
+        cq::{
+            Entry,
+            Events,
+            Init,
+            Operations, //
+        },
+        udata::Udata,
     },
-    udata::Udata,
+    refusal::Refusal,
+    require,
 };
 
 use super::{
@@ -22,6 +26,7 @@ use super::{
 };
 use crate::{
     device::limits::{
+        self,
         Object,
         ObjectQuota,
         LIMITS, //
@@ -37,11 +42,9 @@ pub(crate) struct CqHandle {
     _quota: ObjectQuota,
 }
 
-fn check_size(entries: u32) -> Result {
-    (1..=LIMITS.max_cqe)
-        .contains(&entries)
-        .then_some(())
-        .ok_or(EINVAL)
+fn check_size(entries: u32) -> Result<(), Refusal> {
+    require!(entries != 0, EINVAL, "size_limit", "the cqe is 0");
+    limits::check_size("cqe", entries, LIMITS.max_cqe)
 }
 
 impl Operations<Rxe> for CqHandle {
@@ -50,22 +53,21 @@ impl Operations<Rxe> for CqHandle {
         init: Init,
         events: Events,
         udata: Option<&Udata>,
-    ) -> Result<(Self, u32)> {
+    ) -> Result<(Self, u32), Refusal> {
         check_size(init.entries)?;
-        let _quota = ObjectQuota::take(&rxe.device, Object::Cq)?;
-        let (cq, capacity) = Cq::new(rxe.device.globals.clone(), init, events, udata)?;
         let user = udata.is_some();
+        let _quota = ObjectQuota::take(&rxe.device, Object::Cq, user)?;
+        let (cq, capacity) = Cq::new(rxe.device.globals.clone(), init, events, udata)?;
         Ok((Self { cq, user, _quota }, capacity))
     }
 
-    fn resize(&self, entries: u32, udata: &Udata) -> Result<u32> {
+    fn resize(&self, entries: u32, udata: &Udata) -> Result<u32, Refusal> {
         check_size(entries)?;
         self.cq.resize(entries, udata)
     }
 
-    fn moderate(&self, count: u16, microseconds: u16) -> Result {
+    fn moderate(&self, count: u16, microseconds: u16) {
         self.cq.moderate(count, microseconds);
-        Ok(())
     }
 
     fn poll(&self, take: impl FnMut(Entry) -> bool) {

@@ -12,14 +12,22 @@ use kernel::{
 };
 use rdma_kernel::{
     net::NetDevice,
-    rdma::device::{
-        Capabilities,
-        Limits,
-        Operations,
-        SysfsAttr, //
+    process::Process,
+    rdma::{
+        device::{
+            Capabilities,
+            Limits,
+            Operations,
+            SysfsAttr, //
+        },
+        Verb,
     },
+    refusal::Refusal,
 };
-use roce::counter::Counter;
+use roce::{
+    counter::Counter,
+    qp::Qpn, //
+};
 
 use super::Rxe;
 use crate::{
@@ -30,6 +38,7 @@ use crate::{
         Device,
         UdpClaims, //
     },
+    failures::What,
     mem::KeyTable,
     qp::DeviceQps,
 };
@@ -48,7 +57,7 @@ pub(crate) struct RxeDevice {
 impl RxeDevice {
     pub(super) fn new(driver: &Rxe, netdev: &NetDevice) -> Result<Self> {
         let (table, globals) = (&driver.qp_table, &driver.qp_table.globals);
-        let device = Device::new(globals, netdev)?;
+        let device = Device::new::<Rxe>(globals, netdev)?;
         device.port.update(netdev);
         let claims = UdpClaims::new(&driver.tunnel, netdev)?;
         let rxe = Self {
@@ -68,6 +77,7 @@ impl RxeDevice {
 impl Drop for RxeDevice {
     fn drop(&mut self) {
         self.qps.table.devices.remove(self.number);
+        self.qps.clear_rules(|_| true);
         // Last, since this frees the number.
         self.device.globals.devices.remove(self.number);
         GidUpdater::give_back(&self.gid_updater, &self.device);
@@ -85,18 +95,29 @@ impl Operations for RxeDevice {
         SysfsAttr::Bool {
             name: c"tx_batching",
             value: |rxe| &rxe.device.tx_batching,
+            words: None,
         },
         SysfsAttr::Bool {
             name: c"doorbell_batching",
             value: |rxe| &rxe.device.doorbell_batching,
+            words: None,
         },
         SysfsAttr::Bool {
-            name: c"internal_loopback",
-            value: |rxe| &rxe.device.internal_loopback,
+            name: c"loopback",
+            value: |rxe| &rxe.device.wire_loopback,
+            words: Some([c"direct", c"wire"]),
         },
     ];
 
     fn counter(&self, index: usize) -> u64 {
         self.device.counters.port.get(index)
+    }
+
+    fn refused(&self, verb: Verb, refusal: Refusal) {
+        let owner = verb.user.then(Process::current).flatten();
+        let what = What::Verb(verb.name, refusal);
+        self.device
+            .failures
+            .record(owner, verb.qpn.map(Qpn::new), what);
     }
 }

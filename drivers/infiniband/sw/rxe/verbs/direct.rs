@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The direct verbs: the driver's own ioctl methods, which librxedv calls. Process context.
+//! The direct verbs: the ioctl methods for engines and placement. Process context.
 //!
 //! `include/uapi/rdma/rxedv_user_ioctl.h` defines their numbers and layouts.
 
@@ -8,12 +8,15 @@ use kernel::prelude::*;
 use rdma_kernel::{
     cpu::Node,
     rdma::method::{
+        Caller,
         Method,
         Methods,
         OnDevice,
         OnPd,
         OnQp, //
     },
+    refusal::Refusal,
+    refuse,
 };
 use zerocopy_derive::Immutable;
 
@@ -53,8 +56,9 @@ impl Method<Rxe> for QueryDevice {
     type Request = ();
     type Response = Self;
     const NUMBER: u16 = 0;
+    const NAME: &'static str = "rxedv_query_device";
 
-    fn call(_: &RxeDevice, (): ()) -> Result<Self> {
+    fn call(_: &RxeDevice, (): (), _: &Caller) -> Result<Self, Refusal> {
         /// `IBV_PCI_ATOMIC_OPERATION_8_BYTE_SIZE_SUP`
         const EIGHT_BYTES: u16 = 1 << 1;
         Ok(Self {
@@ -81,8 +85,9 @@ impl Method<Rxe> for QueryPd {
     type Request = ();
     type Response = Self;
     const NUMBER: u16 = 0;
+    const NAME: &'static str = "rxedv_query_pd";
 
-    fn call(pd: &Pd, (): ()) -> Result<Self> {
+    fn call(pd: &Pd, (): (), _: &Caller) -> Result<Self, Refusal> {
         let preferences = pd.preferences.lock();
         Ok(Self {
             engines: preferences.engines(),
@@ -99,8 +104,9 @@ impl Method<Rxe> for SetEngines {
     type Request = EngineMask;
     type Response = ();
     const NUMBER: u16 = 1;
+    const NAME: &'static str = "rxedv_pd_set_engine_mask";
 
-    fn call(pd: &Pd, engines: EngineMask) -> Result {
+    fn call(pd: &Pd, engines: EngineMask, _: &Caller) -> Result<(), Refusal> {
         pd.preferences.lock().set_engines(engines)
     }
 }
@@ -123,13 +129,21 @@ impl Method<Rxe> for SetPlacement {
     type Request = Self;
     type Response = ();
     const NUMBER: u16 = 2;
+    const NAME: &'static str = "rxedv_pd_set_placement";
 
-    fn call(pd: &Pd, request: Self) -> Result {
+    fn call(pd: &Pd, request: Self, _: &Caller) -> Result<(), Refusal> {
         let (flags, mut preferences) = (Flags::parse(request.flags)?, pd.preferences.lock());
         match request.queue {
             Self::SEND => preferences.sends = flags,
             Self::RECEIVE => preferences.receives = flags,
-            _ => return Err(EINVAL),
+            queue => {
+                return Err(refuse!(
+                    EINVAL,
+                    "placement",
+                    "there is no queue {queue}",
+                    queue
+                ))
+            }
         }
         Ok(())
     }
@@ -151,8 +165,9 @@ impl Method<Rxe> for QueryQp {
     type Request = ();
     type Response = Self;
     const NUMBER: u16 = 0;
+    const NAME: &'static str = "rxedv_query_qp";
 
-    fn call(handle: &QpHandle, (): ()) -> Result<Self> {
+    fn call(handle: &QpHandle, (): (), _: &Caller) -> Result<Self, Refusal> {
         let placement = &handle.qp.placement;
         Ok(Self {
             engine: placement.engine.map_or(-1, Into::into),

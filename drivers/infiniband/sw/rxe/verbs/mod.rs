@@ -11,6 +11,7 @@ mod counter;
 mod cq;
 mod device;
 mod direct;
+mod inject;
 mod mr;
 mod mw;
 mod pd;
@@ -18,6 +19,7 @@ mod port;
 mod post_send;
 mod qp;
 mod srq;
+mod why;
 
 use kernel::{
     prelude::*,
@@ -84,7 +86,9 @@ impl Driver for Rxe {
     type CounterSet = CounterSet;
 
     fn add_methods(table: &mut Methods<Self>) -> Result {
-        direct::add(table)
+        direct::add(table)?;
+        inject::add(table)?;
+        table.add::<why::NextFailure>()
     }
 
     fn new_link(&self, netdev: &NetDevice) -> Result<device::RxeDevice> {

@@ -6,16 +6,20 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use rdma_kernel::rdma::{
-    dma::{
-        DmaMr,
-        FastRegRanges,
-        Scatterlist, //
+use rdma_kernel::{
+    rdma::{
+        dma::{
+            DmaMr,
+            FastRegRanges,
+            Scatterlist, //
+        },
+        mr::{
+            Operations,
+            UserMemory, //
+        },
     },
-    mr::{
-        Operations,
-        UserMemory, //
-    },
+    refusal::Refusal,
+    refuse, require,
 };
 use roce::{
     access::{
@@ -32,8 +36,8 @@ use super::{
 };
 use crate::{
     device::limits::{
+        self,
         Object,
-        ObjectQuota,
         LIMITS, //
     },
     mem::{
@@ -57,8 +61,8 @@ impl Mr {
         start: u64,
         length: u64,
         access: Access,
-    ) -> Result<Self> {
-        let quota = ObjectQuota::take(pd.device(), Object::Mr)?;
+    ) -> Result<Self, Refusal> {
+        let quota = pd.quota_for(Object::Mr)?;
         let attributes = KeyAttributes {
             key: Key(0),
             pd_id: pd.id,
@@ -67,14 +71,15 @@ impl Mr {
             length,
         };
         Ok(Self {
-            owner: KeyOwner::new(&pd.keys, quota, key_type, attributes, backing)?,
+            owner: KeyOwner::new(&pd.keys, (quota, pd.user), key_type, attributes, backing)?,
             staged: None,
         })
     }
 
     /// Returns the pages for its next fast registration, if it can have one. Any context.
-    pub(super) fn staged(&self) -> Result<Arc<StagedPages>> {
-        self.staged.clone().ok_or(EINVAL)
+    pub(super) fn staged(&self) -> Result<&Arc<StagedPages>, Refusal> {
+        let staged = self.staged.as_ref();
+        staged.ok_or_else(|| refuse!(EINVAL, "fast_reg", "the MR is not from ib_alloc_mr"))
     }
 }
 
@@ -85,11 +90,13 @@ impl Operations<Rxe> for Mr {
         iova: u64,
         length: u64,
         access: u32,
-    ) -> Result<Self> {
-        if Access(access).allows(Access::FLUSH_PERSISTENT) {
-            // Nothing here writes caches back to persistent memory.
-            return Err(EOPNOTSUPP);
-        }
+    ) -> Result<Self, Refusal> {
+        require!(
+            !Access(access).allows(Access::FLUSH_PERSISTENT),
+            EOPNOTSUPP,
+            "access_flags",
+            "this device has no IBV_ACCESS_FLUSH_PERSISTENT, as it writes no cache back",
+        );
         let backing = match memory {
             UserMemory::Umem(memory) => Backing::Umem(memory),
             UserMemory::OnDemand(memory) => Backing::OnDemand(memory),
@@ -99,11 +106,18 @@ impl Operations<Rxe> for Mr {
         } else {
             iova
         };
-        start.checked_add(length.saturating_sub(1)).ok_or(EINVAL)?;
+        require!(
+            start.checked_add(length.saturating_sub(1)).is_some(),
+            EINVAL,
+            "mr_range",
+            "{length} bytes from the iova {start:#x} wrap around",
+            length,
+            start,
+        );
         Self::new(pd, KeyType::UserMr, backing, start, length, Access(access))
     }
 
-    fn get_dma_mr(pd: &Pd, memory: DmaMr, access: u32) -> Result<Self> {
+    fn get_dma_mr(pd: &Pd, memory: DmaMr, access: u32) -> Result<Self, Refusal> {
         Self::new(
             pd,
             KeyType::DmaMr,
@@ -114,10 +128,8 @@ impl Operations<Rxe> for Mr {
         )
     }
 
-    fn alloc_mr(pd: &Pd, max_num_sg: u32) -> Result<Self> {
-        if max_num_sg > LIMITS.max_fast_reg_page_list_len {
-            return Err(EINVAL);
-        }
+    fn alloc_mr(pd: &Pd, max_num_sg: u32) -> Result<Self, Refusal> {
+        limits::check_size("max_num_sg", max_num_sg, LIMITS.max_fast_reg_page_list_len)?;
         let backing = Backing::FastReg(FastRegRanges::new(max_num_sg)?);
         let mut mr = Self::new(pd, KeyType::FastMr, backing, 0, 0, Access::NONE)?;
         mr.staged = Some(StagedPages::new(&mr.owner, max_num_sg)?);
@@ -128,12 +140,12 @@ impl Operations<Rxe> for Mr {
         self.owner.key.0
     }
 
-    fn map_mr_sg(&self, list: Scatterlist<'_>) -> Result {
-        self.staged.as_ref().ok_or(EINVAL)?.map(list);
+    fn map_mr_sg(&self, list: Scatterlist<'_>) -> Result<(), Refusal> {
+        self.staged()?.map(list);
         Ok(())
     }
 
-    fn dereg_mr(&self) -> Result {
+    fn dereg_mr(&self) -> Result<(), Refusal> {
         self.owner.forbid_windows()
     }
 }

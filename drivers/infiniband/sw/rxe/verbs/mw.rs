@@ -3,9 +3,12 @@
 //! Memory windows, of types 1 and 2B. They are bound through a send queue: see [`roce::key`].
 
 use kernel::prelude::*;
-use rdma_kernel::rdma::mw::{
-    MwType,
-    Operations, //
+use rdma_kernel::{
+    rdma::mw::{
+        MwType,
+        Operations, //
+    },
+    refusal::Refusal,
 };
 use roce::{
     access::{
@@ -21,10 +24,7 @@ use super::{
     Rxe, //
 };
 use crate::{
-    device::limits::{
-        Object,
-        ObjectQuota, //
-    },
+    device::limits::Object,
     mem::{
         Backing,
         KeyOwner, //
@@ -34,8 +34,8 @@ use crate::{
 pub(crate) struct Mw(KeyOwner);
 
 impl Operations<Rxe> for Mw {
-    fn create(pd: &Pd, mw_type: MwType) -> Result<Self> {
-        let quota = ObjectQuota::take(pd.device(), Object::Mw)?;
+    fn create(pd: &Pd, mw_type: MwType) -> Result<Self, Refusal> {
+        let quota = pd.quota_for(Object::Mw)?;
         let attributes = KeyAttributes {
             key: Key(0),
             pd_id: pd.id,
@@ -47,7 +47,14 @@ impl Operations<Rxe> for Mw {
             MwType::One => KeyType::Type1Mw,
             MwType::Two => KeyType::Type2Mw(None),
         };
-        KeyOwner::new(&pd.keys, quota, key_type, attributes, Backing::Window(None)).map(Self)
+        KeyOwner::new(
+            &pd.keys,
+            (quota, pd.user),
+            key_type,
+            attributes,
+            Backing::Window(None),
+        )
+        .map(Self)
     }
 
     fn key(&self) -> u32 {

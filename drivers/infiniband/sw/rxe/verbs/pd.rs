@@ -9,13 +9,17 @@ use kernel::{
         Arc,
         Mutex, //
     },
+    task::Kuid,
 };
-use rdma_kernel::rdma::{
-    pd::{
-        Advice,
-        Operations, //
+use rdma_kernel::{
+    rdma::{
+        pd::{
+            Advice,
+            Operations, //
+        },
+        wr::Sge,
     },
-    wr::Sge,
+    refusal::Refusal,
 };
 use roce::access::PdId;
 
@@ -41,6 +45,8 @@ use crate::{
 
 pub(crate) struct Pd {
     pub(super) id: PdId,
+    /// Who has allocated it, unless that is a kernel consumer.
+    pub(super) user: Option<Kuid>,
     /// The device's tables, in which the objects of this PD are entered.
     pub(super) keys: Arc<KeyTable>,
     pub(super) qps: Arc<DeviceQps>,
@@ -52,13 +58,19 @@ impl Pd {
     pub(super) fn device(&self) -> &Arc<Device> {
         &self.quota.device
     }
+
+    /// Counts a new `object` in it against the device's limit.
+    pub(super) fn quota_for(&self, object: Object) -> Result<ObjectQuota, Refusal> {
+        ObjectQuota::take(self.device(), object, self.user.is_some())
+    }
 }
 
 impl Operations<Rxe> for Pd {
-    fn create(rxe: &RxeDevice) -> Result<Self> {
-        let quota = ObjectQuota::take(&rxe.device, Object::Pd)?;
+    fn create(rxe: &RxeDevice, user: bool) -> Result<Self, Refusal> {
+        let quota = ObjectQuota::take(&rxe.device, Object::Pd, user)?;
         Ok(Self {
             id: PdId(rxe.device.new_serial()),
+            user: user.then(Kuid::current_euid),
             keys: rxe.keys.clone(),
             qps: rxe.qps.clone(),
             preferences: KBox::pin_init(new_mutex!(Preferences::default()), GFP_KERNEL_ACCOUNT)?,
@@ -66,7 +78,7 @@ impl Operations<Rxe> for Pd {
         })
     }
 
-    fn advise_mr(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result {
+    fn advise_mr(&self, advice: Advice, ranges: &[Sge], wait: bool) -> Result<(), Refusal> {
         ranges
             .iter()
             .try_for_each(|range| mem::prefetch(&self.keys, self.id, range, advice, wait))

@@ -4,7 +4,10 @@
 
 use core::net::Ipv6Addr;
 
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::atomic::Relaxed, //
+};
 use rdma_kernel::{
     net::NetDevice,
     rdma::port::{
@@ -27,6 +30,7 @@ impl Operations for RxeDevice {
         let count = |counter| counters.total(counter).try_into().unwrap_or(u32::MAX);
         Attributes {
             mtu: self.device.port.mtu().code(),
+            forced_down: self.device.port.forced_down.load(Relaxed),
             bad_pkeys: count(Counter::DropPkey),
             bad_qkeys: count(Counter::DropQkey),
         }

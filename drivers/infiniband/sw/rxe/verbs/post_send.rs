@@ -3,13 +3,16 @@
 //! Turning a kernel consumer's `struct ib_send_wr` into a WQE of the send queue. Any context.
 
 use kernel::prelude::*;
-use rdma_kernel::rdma::{
-    ah::Operations as _,
-    wr::{
-        self,
-        Remote,
-        SendRequest, //
+use rdma_kernel::{
+    rdma::{
+        ah::Operations as _,
+        wr::{
+            self,
+            Remote,
+            SendRequest, //
+        },
     },
+    refusal::Refusal,
 };
 use roce::{
     access::{
@@ -35,7 +38,7 @@ use crate::queue::sq::{
 };
 
 #[inline]
-pub(super) fn post_send(sq: &KernelSq, wr: SendRequest<'_, Rxe>) -> Result {
+pub(super) fn post_send(sq: &KernelSq, wr: SendRequest<'_, Rxe>) -> Result<(), Refusal> {
     let (signaled, solicited, fence) = (wr.signaled, wr.solicited, wr.fence);
     let ((operation, operand), sg_list) = wr.split(convert)?;
     let request = Request {
@@ -49,7 +52,7 @@ pub(super) fn post_send(sq: &KernelSq, wr: SendRequest<'_, Rxe>) -> Result {
 }
 
 #[inline]
-fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Operand)> {
+fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Operand), Refusal> {
     let target = |remote: Remote| RemoteAddr {
         key: Key(remote.key),
         address: remote.address,
@@ -104,7 +107,7 @@ fn convert(operation: wr::Operation<'_, Rxe>) -> Result<(Operation, Operand)> {
                 start: iova,
                 length,
             })),
-            Operand::Register(mr.staged()?),
+            Operand::Register(mr.staged()?.clone()),
         ),
     })
 }

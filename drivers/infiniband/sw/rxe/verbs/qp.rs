@@ -22,26 +22,39 @@ use rdma_kernel::{
             SgList, //
         },
     },
+    refusal::Refusal,
+    require,
 };
 
 use super::{
     post_send::post_send,
     Rxe, //
 };
-use crate::qp::{
-    QpHandle,
-    QpInit, //
+use crate::{
+    device::limits,
+    qp::{
+        QpHandle,
+        QpInit, //
+    },
 };
 
 impl Operations<Rxe> for QpHandle {
-    fn create(init: Init<'_, Rxe>, ib_qp: IbQpRef, udata: Option<&Udata>) -> Result<Self> {
+    fn create(init: Init<'_, Rxe>, ib_qp: IbQpRef, udata: Option<&Udata>) -> Result<Self, Refusal> {
         // The queues of a kernel consumer hold kernel pointers, which userspace must never see.
         let user = udata.is_some();
-        if init.send_cq.user != user
-            || init.receive_cq.user != user
-            || init.srq.is_some_and(|srq| srq.user != user)
-        {
-            return Err(EINVAL);
+        require!(
+            init.send_cq.user == user
+                && init.receive_cq.user == user
+                && init.srq.is_none_or(|srq| srq.user == user),
+            EINVAL,
+            "qp_objects",
+            "the kernel and userspace cannot share a CQ or an SRQ",
+        );
+        let capacity = init.capacity;
+        limits::check_queue(capacity.send, ["max_send_wr", "max_send_sge"])?;
+        limits::check_size("max_inline_data", capacity.inline, limits::MAX_INLINE)?;
+        if init.srq.is_none() {
+            limits::check_queue(capacity.receive, ["max_recv_wr", "max_recv_sge"])?;
         }
         let init = QpInit {
             device_qps: &init.pd.qps,
@@ -49,7 +62,7 @@ impl Operations<Rxe> for QpHandle {
             pd_id: init.pd.id,
             preferences: &init.pd.preferences,
             qp_type: init.kind,
-            capacity: init.capacity,
+            capacity,
             signal_all: init.signal_all,
             send_cq: &init.send_cq.cq,
             receive_cq: &init.receive_cq.cq,
@@ -62,7 +75,7 @@ impl Operations<Rxe> for QpHandle {
         self.qp.number.get()
     }
 
-    fn modify(&self, change: &Change<'_>) -> Result {
+    fn modify(&self, change: &Change<'_>) -> Result<(), Refusal> {
         self.modify_attributes(change)
     }
 
@@ -74,11 +87,11 @@ impl Operations<Rxe> for QpHandle {
         self.fill_details(details)
     }
 
-    fn ring_doorbell(&self) -> Result {
+    fn ring_doorbell(&self) -> Result<(), Refusal> {
         self.handle_doorbell()
     }
 
-    fn post_send(&self, request: SendRequest<'_, Rxe>) -> Result {
+    fn post_send(&self, request: SendRequest<'_, Rxe>) -> Result<(), Refusal> {
         post_send(self.kernel_sq()?, request)
     }
 
@@ -86,15 +99,15 @@ impl Operations<Rxe> for QpHandle {
         self.schedule_sends();
     }
 
-    fn post_receive(&self, sg_list: SgList<'_>) -> Result {
+    fn post_receive(&self, sg_list: SgList<'_>) -> Result<(), Refusal> {
         self.queue_receive(sg_list)
     }
 
-    fn attach_mcast(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result {
+    fn attach_mcast(&self, group: Ipv6Addr, netdev: &NetDevice) -> Result<(), Refusal> {
         self.attach_mcast(group, netdev)
     }
 
-    fn detach_mcast(&self, group: Ipv6Addr) -> Result {
+    fn detach_mcast(&self, group: Ipv6Addr) -> Result<(), Refusal> {
         self.detach_mcast(group)
     }
 }

@@ -3,6 +3,7 @@
 //! Shared receive queues.
 
 use kernel::{
+    num::casts,
     prelude::*,
     sync::Arc,
     uaccess::{
@@ -10,16 +11,20 @@ use kernel::{
         UserSlice, //
     },
 };
-use rdma_kernel::rdma::{
-    srq::{
-        Events,
-        Operations, //
+use rdma_kernel::{
+    rdma::{
+        srq::{
+            Events,
+            Operations, //
+        },
+        udata::Udata,
+        wr::{
+            QueueCap,
+            SgList, //
+        },
     },
-    udata::Udata,
-    wr::{
-        QueueCap,
-        SgList, //
-    },
+    refusal::Refusal,
+    require,
 };
 
 use super::{
@@ -29,6 +34,7 @@ use super::{
 use crate::{
     abi,
     device::limits::{
+        self,
         Object,
         ObjectQuota, //
     },
@@ -45,16 +51,21 @@ pub(crate) struct Srq {
     _quota: ObjectQuota,
 }
 
-fn new_store(entries: u32, sges: u32, udata: Option<&Udata>) -> Result<RqStorage> {
-    match entries {
-        0 => Err(EINVAL),
-        _ => RqStorage::new(QueueCap { entries, sges }, None, udata),
-    }
+fn new_store(entries: u32, sges: u32, udata: Option<&Udata>) -> Result<RqStorage, Refusal> {
+    require!(entries != 0, EINVAL, "size_limit", "the max_wr is 0");
+    let capacity = QueueCap { entries, sges };
+    limits::check_queue(capacity, ["max_wr", "max_sge"])?;
+    RqStorage::new(capacity, None, udata)
 }
 
 impl Operations<Rxe> for Srq {
-    fn create(pd: &Pd, capacity: QueueCap, events: Events, udata: Option<&Udata>) -> Result<Self> {
-        let _quota = ObjectQuota::take(pd.device(), Object::Srq)?;
+    fn create(
+        pd: &Pd,
+        capacity: QueueCap,
+        events: Events,
+        udata: Option<&Udata>,
+    ) -> Result<Self, Refusal> {
+        let _quota = pd.quota_for(Object::Srq)?;
         let sges = capacity.sges.max(1);
         let store = new_store(capacity.entries, sges, udata)?;
         if let Some(udata) = udata {
@@ -72,14 +83,19 @@ impl Operations<Rxe> for Srq {
         })
     }
 
-    fn modify(&self, entries: Option<u32>, limit: Option<u32>, udata: Option<&Udata>) -> Result {
+    fn modify(
+        &self,
+        entries: Option<u32>,
+        limit: Option<u32>,
+        udata: Option<&Udata>,
+    ) -> Result<(), Refusal> {
         let store = entries
             .map(|entries| new_store(entries, self.rq.sges, udata))
             .transpose()?;
         // This command has no response buffer. The provider passes the address at which it wants to
         // be told how to map the new ring.
         if let (Some(store), Some(udata)) = (&store, udata) {
-            let place = UserPtr::from_addr(udata.request::<u64>()?.try_into()?);
+            let place = UserPtr::from_addr(casts::arch::u64_as_usize(udata.request()?));
             UserSlice::new(place, size_of::<abi::MmapInfo>())
                 .writer()
                 .write_slice(store.mmap_info().as_bytes())?;
@@ -91,7 +107,7 @@ impl Operations<Rxe> for Srq {
         self.rq.query()
     }
 
-    fn post(&self, sg_list: SgList<'_>) -> Result {
+    fn post(&self, sg_list: SgList<'_>) -> Result<(), Refusal> {
         self.rq.post(sg_list)
     }
 }

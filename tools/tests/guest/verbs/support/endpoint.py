@@ -16,6 +16,8 @@ from verbs.support.objects import Ah, Mr, Pd, Window
 from verbs.support.qp import Qp, Srq
 from verbs.support.waiting import eventually
 
+_OF_THE_DEVICE = Event.DEVICE_FATAL, Event.PORT_ACTIVE, Event.PORT_ERR
+
 
 class Endpoint:
     """A context with a default PD. As a context manager, it destroys all its objects."""
@@ -29,6 +31,7 @@ class Endpoint:
         self.objects = []
         self._mappings = []
         self._events = []
+        self._device_events = []
         self._abandoned = []
         with ExitStack() as stack:
             stack.push(self)
@@ -111,8 +114,15 @@ class Endpoint:
         while lib.ibv_get_async_event(self.pointer, byref(event)) == 0:
             if subject := self.find(event.element):
                 self._events.append((Event(event.event_type), subject))
+            elif event.event_type in _OF_THE_DEVICE:
+                self._device_events.append(Event(event.event_type))
             lib.ibv_ack_async_event(byref(event))
         return self._events
+
+    def device_events(self):
+        """Every event so far about the state of the port or of the device."""
+        self.events()
+        return self._device_events
 
     def reports(self, event, subject):
         """Waits for an asynchronous event."""

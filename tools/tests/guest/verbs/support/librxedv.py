@@ -2,9 +2,10 @@
 """The entry points of librxedv, and the ioctl methods below them."""
 
 import ctypes
+import errno
 import struct
 from ctypes import byref, c_size_t, c_uint32, c_void_p
-from enum import IntFlag
+from enum import IntEnum, IntFlag
 from functools import cache
 from typing import NamedTuple
 
@@ -30,9 +31,40 @@ class Placement(NamedTuple):
     rq_node: int
 
 
+class Target(IntEnum):
+    DEVICE = 0
+    PROCESS = 1
+    QP = 2
+
+
+class Rule(NamedTuple):
+    id: int
+    over: int
+    kind: int
+    number: int
+    seed: int
+    occasions: int
+    hits: int
+
+
+class Failure(NamedTuple):
+    sequence: int
+    time: int
+    id: int
+    status: int
+    errno: int
+    qpn: int
+    pid: int
+    process: str
+    rule: str
+    message: str
+
+
 @cache
 def _library():
-    return ctypes.CDLL("librxedv.so.1", use_errno=True)
+    library = ctypes.CDLL("librxedv.so.1", use_errno=True)
+    library.rxedv_inject_error.restype = ctypes.c_char_p
+    return library
 
 
 def call(name, pointer, *arguments):
@@ -92,3 +124,45 @@ def placement(qp):
     found = ctypes.create_string_buffer(20)
     call("_rxedv_query_qp", qp.pointer, found, c_size_t(20))
     return Placement(*struct.unpack("iIiIi", found.raw))
+
+
+def inject(endpoint, faults, kind=Target.DEVICE, number=0):
+    call("rxedv_inject", endpoint.pointer, kind, c_uint32(number), faults.encode())
+
+
+def inject_qp(qp, faults):
+    inject(qp.endpoint, faults, Target.QP, qp.number)
+
+
+def clear(endpoint, kind=Target.DEVICE, number=0):
+    call("rxedv_clear", endpoint.pointer, kind, c_uint32(number))
+
+
+def inject_error():
+    return _library().rxedv_inject_error().decode()
+
+
+def _walk(layout, name, endpoint, *arguments, start=0):
+    """Yields the members of each structure that a `next` function finds."""
+    size = struct.calcsize(layout)
+    found = ctypes.create_string_buffer(struct.pack(layout[0], start), size)
+    while True:
+        try:
+            call(name, endpoint.pointer, *arguments, found, c_size_t(size))
+        except OSError as error:
+            if error.errno != errno.ENOENT:
+                raise
+            return
+        yield struct.unpack(layout, found.raw)
+
+
+def rules(endpoint):
+    return [Rule(*members) for members in _walk("IIIIQQQ24x", "_rxedv_next_rule", endpoint)]
+
+
+def failures(endpoint, *, after=0, own=False):
+    found = _walk("QQQIIII16s32s416s", "_rxedv_next_failure", endpoint, own, start=after)
+    return [
+        Failure(*members[:-3], *(text.rstrip(b"\0").decode() for text in members[-3:]))
+        for members in found
+    ]

@@ -21,6 +21,7 @@ use crate::{
     },
     psn::Seq,
     qp::Transport,
+    reason::Reason,
     time::Time,
     wire::{
         Half,
@@ -63,6 +64,12 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
                 self.gap.handle_duplicate(seq);
             }
             self.handle_stale(seq);
+            if !(self.progress.start..=self.progress.first_unsent).contains(&seq)
+                && Syndrome::parse(packet.header.syndrome) == Some(Syndrome::PsnSeqError)
+            {
+                let (expected, first) = (seq.psn(), self.progress.start.psn());
+                self.explain_wait(Reason::PeerExpects { expected, first }, ops);
+            }
             return Err(Counter::DropStale);
         }
         self.peer_sets_migreq = !packet.header.migreq_clear;
@@ -110,7 +117,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         self.advance_acked(executed, ops);
         match syndrome {
             _ if !ops.state().sends() => {}
-            Syndrome::FatalNak(status) => self.fail(seq, status, ops),
+            Syndrome::FatalNak(status) => {
+                self.fail(seq, status, |request| request.reason_for_nak(status), ops)
+            }
             // This ACK or NAK has a PSN beyond a READ or atomic whose responses are missing, which
             // makes it an implied NAK for those (IBTA). They are retransmitted first.
             _ if self.progress.acked < executed => {
@@ -180,8 +189,17 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             _ => None,
         };
         match placed {
-            None => self.fail(seq, Status::BadResponse, ops),
-            Some(Err(OpError::BadAccess)) => self.fail(seq, Status::LocalProtection, ops),
+            None => {
+                let reason = Reason::BadResponse {
+                    kind: packet.opcode.kind,
+                    payload: packet.length(),
+                    mtu: mtu.bytes(),
+                };
+                self.fail(seq, Status::BadResponse, |_| reason, ops);
+            }
+            Some(Err(OpError::BadAccess)) => {
+                self.fail(seq, Status::LocalProtection, |_| Reason::BadMemory, ops)
+            }
             Some(Err(OpError::Again)) => return Ok(Verdict::Again),
             Some(Ok(())) => {
                 self.progress.acked = seq.plus(1);

@@ -33,11 +33,16 @@ impl<W> Slot<W> {
     /// Returns a free slot. The ops overwrite `wqe` for each WQE that it will hold.
     pub fn new(wqe: W) -> Self {
         Self {
-            request: Request::invalid(Status::Flushed),
+            request: Request::UNUSED,
             packets: 0,
             failure: None,
             wqe,
         }
+    }
+
+    fn fail(&mut self, status: Status) -> (&Request, &W) {
+        self.failure = Some(status);
+        (&self.request, &self.wqe)
     }
 
     #[inline]
@@ -183,18 +188,17 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Outstanding<S> {
         })
     }
 
-    /// Has the WQE with the PSN `seq` fail with `status`, unless it has failed already.
-    pub(super) fn fail_at(&mut self, seq: Seq, status: Status) {
-        let offset = self.iter().position(|entry| seq < entry.end());
-        if let Some(slot) = offset.and_then(|offset| self.at_mut(self.head.wrapping_add(offset))) {
-            slot.failure.get_or_insert(status);
-        }
+    /// Has the WQE with the PSN `seq` fail with `status` and returns it, unless it has failed
+    /// already.
+    pub(super) fn fail_at(&mut self, seq: Seq, status: Status) -> Option<(&Request, &W)> {
+        let offset = self.iter().position(|entry| seq < entry.end())?;
+        let slot = self.at_mut(self.head.wrapping_add(offset));
+        Some(slot.filter(|slot| slot.failure.is_none())?.fail(status))
     }
 
-    pub(super) fn fail_current(&mut self, status: Status) {
-        if let Some(slot) = self.at_mut(self.cursor) {
-            slot.failure = Some(status);
-        }
+    /// Has the current WQE fail with `status`, and returns it.
+    pub(super) fn fail_current(&mut self, status: Status) -> Option<(&Request, &W)> {
+        Some(self.at_mut(self.cursor)?.fail(status))
     }
 
     /// Returns whether any WQE has begun.

@@ -31,14 +31,19 @@ use crate::{
     fault::Status,
     ops::RequesterOps,
     psn::Seq,
+    reason::Reason,
     time::{
         earliest,
-        Time, //
+        Time,
+        SECOND, //
     },
 };
 
 /// An RNR retry count of seven means no limit (IBTA).
 const UNLIMITED_RNR_RETRIES: u8 = 7;
+/// Many programs meet RNR NAKs as a matter of course. A wait is explained only once a person would
+/// notice it.
+const LONG_RNR_WAIT: u64 = SECOND;
 
 #[derive(Clone, Copy)]
 struct SelectiveRetransmit {
@@ -100,6 +105,13 @@ impl Recovery {
     #[inline]
     pub(super) fn is_in_rnr_retry(&self) -> bool {
         self.rnr_since.is_some()
+    }
+
+    /// Uses up one of the `allowed` RNR retries, unless none is left.
+    pub(super) fn take_rnr_retry(&mut self, allowed: u8) -> bool {
+        let left = allowed == UNLIMITED_RNR_RETRIES || self.rnr_retries < allowed;
+        self.rnr_retries = self.rnr_retries.saturating_add(1);
+        left
     }
 
     /// Notes congestion that is certain, so that no earlier reduction of the window is undone.
@@ -315,17 +327,17 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         let now = ops.now();
         self.process_acks(now, ops);
         let (recovery, allowed) = (&mut self.recovery, self.attributes.rnr_retries);
+        let reason = Reason::RnrRetries { retries: allowed };
         let for_retransmit = recovery.rnr_naks_due != 0;
         recovery.rnr_naks_due = recovery.rnr_naks_due.saturating_sub(1);
         if recovery.is_in_rnr_wait() {
             return;
         }
         if !for_retransmit {
-            if allowed != UNLIMITED_RNR_RETRIES && recovery.rnr_retries >= allowed {
-                ops.count(Counter::RnrRetryExceeded);
-                return self.fail(self.progress.acked, Status::RnrRetryExceeded, ops);
+            if !recovery.take_rnr_retry(allowed) {
+                let status = Status::RnrRetryExceeded;
+                return self.fail(self.progress.acked, status, |_| reason, ops);
             }
-            recovery.rnr_retries = recovery.rnr_retries.saturating_add(1);
             recovery.rnr_naks_due = core::mem::take(&mut recovery.retransmits);
         }
         // The peer is alive, so the count of timeouts starts again.
@@ -338,6 +350,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         self.congestion.cubic.restart();
         self.gap.cancel();
         self.rewind(Counter::ReceivedRnr, ops);
+        if waited >= LONG_RNR_WAIT {
+            self.explain_wait(reason, ops);
+        }
     }
 
     #[inline]
@@ -413,8 +428,7 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             ops.count(Counter::AckTimeout);
             let (timers, rtt) = (&mut self.recovery.timers, &self.congestion.rtt);
             if !timers.handle_timeout(now, &self.attributes, rtt, ops.random()) {
-                ops.count(Counter::RetryExceeded);
-                return self.fail(self.progress.acked, Status::RetryExceeded, ops);
+                return self.give_up(ops);
             }
             self.gap.cancel();
             if self.partly_acked_selective().is_some() {
@@ -434,6 +448,21 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             self.recovery.timers.handle_probe(ops.random());
             self.probe(Counter::Probe, now, ops);
         }
+    }
+
+    /// Fails the oldest WQE, whose retries are used up.
+    fn give_up(&mut self, ops: &mut impl RequesterOps<W>) {
+        let (attributes, acked) = (&self.attributes, self.progress.acked);
+        let peer = attributes.peer;
+        let reason = match acked == self.progress.start {
+            true => Reason::NeverAnswered { peer },
+            false => Reason::NoAnswer {
+                peer,
+                timeout: attributes.timeout,
+                retries: attributes.retries,
+            },
+        };
+        self.fail(acked, Status::RetryExceeded, |_| reason, ops);
     }
 
     /// Retransmits the oldest packet. As with TCP's tail loss probe (RFC 8985), the first probe

@@ -8,32 +8,46 @@ mod packets;
 use core::ops::DerefMut;
 
 use super::{
+    count_failure,
     outstanding::Entry,
     Requester,
     Slot, //
 };
 use crate::{
     congestion::Pacer,
-    fault::Status,
+    counter::Counter,
+    fault::{
+        Status,
+        Syndrome, //
+    },
     ops::{
         OpError,
         RequesterOps, //
     },
+    psn::Seq,
     qp::{
+        Attributes,
         State,
         Transport, //
     },
-    time::Time,
+    reason::Reason,
+    time::{
+        self,
+        Time, //
+    },
     wqe::{
         Local,
-        Operation, //
+        Operation,
+        Request, //
     },
 };
 
 /// Why the current WQE cannot go on.
 enum Stop {
     Wait,
+    /// An op has refused its key or its memory.
     Fail(Status),
+    Injected(Status),
 }
 
 impl From<OpError> for Stop {
@@ -78,8 +92,10 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
                 // UC and UD have no ACKs: a WQE completes once it has been sent (IBTA).
                 self.progress.acked = self.progress.next;
             }
-            if let Err(Stop::Fail(status)) = outcome {
-                self.wqes.fail_current(status);
+            match outcome {
+                Ok(()) | Err(Stop::Wait) => {}
+                Err(Stop::Fail(status)) => self.fail_current(status, Reason::BadMemory, ops),
+                Err(Stop::Injected(status)) => self.fail_current(status, Reason::Injected, ops),
             }
             self.retire(ops);
             if outcome.is_err() && !self.send_omitted_ackreq(ops) {
@@ -88,6 +104,15 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         }
         if sent && self.attributes.transport == Transport::Rc {
             self.recovery.timers.handle_sent(ops.now());
+        }
+    }
+
+    /// Has the current WQE complete with `status`, once those before it have completed.
+    #[cold]
+    fn fail_current(&mut self, status: Status, reason: Reason, ops: &mut impl RequesterOps<W>) {
+        count_failure(status, ops);
+        if let Some((request, wqe)) = self.wqes.fail_current(status) {
+            ops.explain(wqe, request, Some(status), reason);
         }
     }
 
@@ -143,18 +168,24 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         {
             let _ = ops.transmit_control(&ack);
         }
-        let packets = self.attributes.mtu.packets(request.length);
-        let failure = match request.operation {
-            Operation::Datagram { .. } if packets > 1 => Some(Status::LocalLength),
-            _ => request.error_status(self.attributes.transport),
-        };
+        let Attributes { transport, mtu, .. } = self.attributes;
+        if !request.is_valid(transport, mtu) {
+            return self.push_invalid(request, ops);
+        }
         let packets = match request.operation {
-            _ if failure.is_some() => 0,
             Operation::Local(_) => 0,
             Operation::Atomic(..) | Operation::Flush { .. } => 1,
-            _ => packets,
+            _ => mtu.packets(request.length),
         };
-        self.wqes.push(request, packets, failure);
+        self.wqes.push(request, packets, None);
+        Some(())
+    }
+
+    #[cold]
+    fn push_invalid(&mut self, request: Request, ops: &mut impl RequesterOps<W>) -> Option<()> {
+        let (status, reason) = request.failure(self.attributes.transport, self.attributes.mtu);
+        ops.explain(self.wqes.free_wqe()?, &request, Some(status), reason);
+        self.wqes.push(request, 0, Some(status));
         Some(())
     }
 
@@ -180,6 +211,9 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
         if fresh && !self.peer_sets_migreq && self.rd_atomics.conflicts_with(&entry.request) {
             return Err(Stop::Wait);
         }
+        if ops.has_faults() && fresh && entry.packets != 0 {
+            self.meet_injected_nak(entry.first, pass.now, ops)?;
+        }
         match entry.request.operation {
             Operation::Local(local) if fresh => self.execute(&entry, local, ops)?,
             Operation::Local(_) => {}
@@ -190,6 +224,34 @@ impl<W: 'static, S: DerefMut<Target = [Slot<W>]>> Requester<S> {
             self.wqes.step(entry.end());
         }
         Ok(())
+    }
+
+    /// Acts as if the peer had answered the new request at `seq` with the NAK that is injected for
+    /// it, if one is. The request is not sent then, so the peer never executes it.
+    #[cold]
+    fn meet_injected_nak(
+        &mut self,
+        seq: Seq,
+        now: Time,
+        ops: &mut impl RequesterOps<W>,
+    ) -> Result<(), Stop> {
+        let pacer = &mut self.congestion.pacer;
+        if !pacer.admits(now) {
+            return Err(Stop::Wait);
+        }
+        match ops.injected_nak(seq) {
+            Some(Syndrome::FatalNak(status)) => Err(Stop::Injected(status)),
+            Some(Syndrome::RnrNak(_)) => {
+                ops.count(Counter::ReceivedRnr);
+                if !self.recovery.take_rnr_retry(self.attributes.rnr_retries) {
+                    return Err(Stop::Injected(Status::RnrRetryExceeded));
+                }
+                // The peer's `min_rnr_timer` is not known, so our own stands in for it.
+                pacer.delay_until(now.plus(time::rnr_wait(self.attributes.rnr_timer)));
+                pacer.admits(now).then_some(()).ok_or(Stop::Wait)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Returns the ops' part of the current WQE.

@@ -20,7 +20,8 @@ use crate::{
     counter::Counter,
     fault::{
         ResponderError,
-        Status, //
+        Status,
+        Syndrome, //
     },
     ops::{
         OpError,
@@ -30,6 +31,7 @@ use crate::{
         Transport,
         MAX_MESSAGE, //
     },
+    reason::Reason,
     wire::{
         Header,
         Packet,
@@ -63,38 +65,42 @@ pub(super) enum Message {
 pub(super) enum Halt {
     Again,
     NoReceive,
-    ResponderError(ResponderError),
+    ResponderError(ResponderError, Reason),
 }
 
-const INVALID: Halt = Halt::ResponderError(ResponderError::Invalid);
-
 #[inline]
-fn require(condition: bool) -> Result<(), Halt> {
+fn invalid(reason: Reason) -> Halt {
+    Halt::ResponderError(ResponderError::Invalid, reason)
+}
+
+#[inline(always)]
+fn require(condition: bool, reason: Reason) -> Result<(), Halt> {
     if condition {
         Ok(())
     } else {
-        Err(INVALID)
+        Err(invalid(reason))
+    }
+}
+
+/// Returns what the failure of an op means, if a bad access is the `error`.
+#[inline]
+fn memory(failure: OpError, error: ResponderError) -> Halt {
+    match failure {
+        OpError::Again => Halt::Again,
+        OpError::BadAccess => Halt::ResponderError(error, Reason::BadMemory),
     }
 }
 
 /// Classifies the failure of an access through an R_Key.
 #[inline]
-fn remote(error: OpError) -> Halt {
-    match error {
-        OpError::Again => Halt::Again,
-        OpError::BadAccess => Halt::ResponderError(ResponderError::Access),
-    }
+fn remote(failure: OpError) -> Halt {
+    memory(failure, ResponderError::Access)
 }
 
 /// Classifies the failure of an access to a receive buffer.
 #[inline]
-fn local(error: OpError) -> Halt {
-    match error {
-        OpError::Again => Halt::Again,
-        OpError::BadAccess => {
-            Halt::ResponderError(ResponderError::BadReceive(Status::LocalProtection))
-        }
-    }
+fn local(failure: OpError) -> Halt {
+    memory(failure, ResponderError::BadReceive(Status::LocalProtection))
 }
 
 impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
@@ -108,10 +114,17 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         let (opcode, header, mtu) = (packet.opcode, &packet.header, self.attributes.mtu);
         // Opcodes must come in the sequence FIRST, MIDDLE, LAST, and each packet but the last must
         // have exactly the path MTU (IBTA).
-        require(opcode.position.first == self.stream.message.is_none())?;
+        require(
+            opcode.position.first == self.stream.message.is_none(),
+            Reason::OpcodeSequence,
+        )?;
         if packet.length() > mtu.bytes() || packet.length() < mtu.bytes() && !opcode.position.last {
             ops.count(Counter::MtuMismatch);
-            return Err(INVALID);
+            let (payload, mtu) = (packet.length(), mtu.bytes());
+            return Err(invalid(Reason::PathMtu { payload, mtu }));
+        }
+        if ops.has_faults() && opcode.position.first {
+            self.meet_injected_nak(opcode.kind, ops)?;
         }
         self.stream.message = match (opcode.kind, self.stream.message) {
             (PacketKind::Send, None) if self.attributes.transport == Transport::Ud => {
@@ -123,7 +136,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             }
             (PacketKind::Write, None) => {
                 self.allow(Access::REMOTE_WRITE)?;
-                require(header.length <= MAX_MESSAGE)?;
+                require(header.length <= MAX_MESSAGE, Reason::TooLong)?;
                 if !opcode.position.last {
                     ops.check(header.target, Some(header.length), Access::REMOTE_WRITE)
                         .map_err(remote)?;
@@ -139,7 +152,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
                 }),
             ) => self.place_write(target, length, offset, packet, ops)?,
             (_, None) => return self.execute_rd_atomic(packet, ops),
-            (_, Some(_)) => return Err(INVALID),
+            (_, Some(_)) => return Err(invalid(Reason::OpcodeSequence)),
         };
         let stream = &mut self.stream;
         stream.msn = stream.msn.wrapping_add(opcode.position.last.into());
@@ -154,11 +167,33 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         Ok(1)
     }
 
+    /// Refuses the request at the expected PSN, if a NAK is injected for it.
+    #[cold]
+    fn meet_injected_nak(
+        &mut self,
+        kind: PacketKind,
+        ops: &mut impl ResponderOps,
+    ) -> Result<(), Halt> {
+        let error = match ops.injected_nak(self.stream.expected) {
+            Some(Syndrome::RnrNak(_)) => return Err(Halt::NoReceive),
+            Some(Syndrome::FatalNak(Status::RemoteAccess)) => ResponderError::Access,
+            Some(Syndrome::FatalNak(Status::RemoteInvalidRequest)) => ResponderError::Invalid,
+            // For a SEND, the usual cause of a remote operation error is a receive's bad L_Key.
+            Some(_) if kind == PacketKind::Send && self.current_recv_wqe_size(0, ops).is_ok() => {
+                ResponderError::BadReceive(Status::LocalProtection)
+            }
+            Some(_) => ResponderError::Internal,
+            None => return Ok(()),
+        };
+        Err(Halt::ResponderError(error, Reason::Injected))
+    }
+
     /// Checks the QP's access flags. An operation that they do not allow is an invalid request
     /// rather than an access error, whatever its R_Key, as in the C driver (`check_op_valid()`).
     #[inline]
     fn allow(&self, access: Access) -> Result<(), Halt> {
-        require(self.attributes.access.allows(access))
+        let missing = Access(access.0 & !self.attributes.access.0);
+        require(missing == Access::NONE, Reason::QpAccess { missing })
     }
 
     /// Returns the size of the current receive WQE. If there is none, it looks at the next in the
@@ -175,7 +210,12 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         let size = ops
             .next_recv_wqe(min_size)
             .ok_or(Halt::NoReceive)?
-            .map_err(|status| Halt::ResponderError(ResponderError::BadReceive(status)))?;
+            .map_err(|status| {
+                Halt::ResponderError(
+                    ResponderError::BadReceive(status),
+                    Reason::TooManyReceiveSges,
+                )
+            })?;
         self.stream.recv_wqe_size = (size >= min_size).then_some(size);
         Ok(size)
     }
@@ -215,11 +255,19 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         if self.attributes.transport == Transport::Ud {
             // A datagram must fit the receive buffer (IBTA C9-92). Anyone can send one, so one that
             // is too long must not use up the WQE.
-            require(end <= self.current_recv_wqe_size(end, ops)?)?;
+            let (size, length) = (self.current_recv_wqe_size(end, ops)?, packet.length());
+            require(end <= size, Reason::ShortDatagramReceive { size, length })?;
             ops.scatter(0, (&ops.network_header()).into())
                 .map_err(local)?;
-        } else if end > self.current_recv_wqe_size(0, ops)?.min(MAX_MESSAGE) {
-            return Err(Halt::ResponderError(ResponderError::ShortReceive));
+        } else {
+            let (size, length) = (self.current_recv_wqe_size(0, ops)?.min(MAX_MESSAGE), end);
+            if length > size {
+                let reason = match packet.opcode.position.last {
+                    true => Reason::ShortReceive { size, length },
+                    false => Reason::ShortReceiveSoFar { size, length },
+                };
+                return Err(Halt::ResponderError(ResponderError::ShortReceive, reason));
+            }
         }
         ops.scatter(offset, packet.payload).map_err(local)?;
         if !packet.opcode.position.last {
@@ -248,7 +296,13 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             offset.saturating_add(packet.length()),
             packet.opcode.position.last,
         );
-        require(if last { end == length } else { end < length })?;
+        require(
+            if last { end == length } else { end < length },
+            Reason::WriteLength {
+                announced: length,
+                arrived: end,
+            },
+        )?;
         let notifies = packet.header.imm_or_ieth != ImmOrIeth::None;
         if notifies {
             self.current_recv_wqe_size(0, ops)?;
@@ -259,11 +313,9 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             // unless the receive is from an SRQ.
             let consumes = notifies && self.attributes.transport == Transport::Rc;
             ops.write(target.plus(offset), packet.payload)
-                .map_err(|error| match error {
-                    OpError::BadAccess if consumes => {
-                        Halt::ResponderError(ResponderError::AccessWithReceive)
-                    }
-                    _ => remote(error),
+                .map_err(|failure| match consumes {
+                    true => memory(failure, ResponderError::AccessWithReceive),
+                    false => remote(failure),
                 })?;
         }
         if notifies {
@@ -284,12 +336,16 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     ) -> Result<u32, Halt> {
         // With a `max_dest_rd_atomic` of zero these are invalid requests, as in the C driver
         // (`check_resource()`). Here that includes FLUSH, which our requester counts with them.
-        require(!self.atomic_results.is_empty())?;
+        require(
+            !self.atomic_results.is_empty(),
+            Reason::NoResponderResources,
+        )?;
         let (header, seq) = (&packet.header, self.stream.expected);
         let mut change = |atomic, access| {
             self.allow(access)?;
             // The address must be aligned (IBTA; A19.4.2 for ATOMIC_WRITE).
-            require(header.target.address % 8 == 0)?;
+            let address = header.target.address;
+            require(address % 8 == 0, Reason::Misaligned { address })?;
             ops.atomic(header.target, atomic).map_err(remote)
         };
         let response = match packet.opcode.kind {
@@ -305,9 +361,13 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
                 change(Atomic::FetchAdd(header.value), Access::REMOTE_ATOMIC)?,
             ),
             PacketKind::AtomicWrite => {
-                let data = packet.payload.read(0).ok_or(INVALID)?;
                 // The payload is exactly eight bytes (IBTA oA19-28).
-                require(header.length == 8 && packet.length() == 8)?;
+                let (announced, arrived) = (header.length, packet.length());
+                let data = packet
+                    .payload
+                    .read(0)
+                    .filter(|_| announced == 8 && arrived == 8);
+                let data = data.ok_or(invalid(Reason::WriteLength { announced, arrived }))?;
                 change(
                     Atomic::Write(u64::from_ne_bytes(data)),
                     Access::REMOTE_WRITE,
@@ -344,7 +404,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         ops: &mut impl ResponderOps,
     ) -> Result<(), Halt> {
         self.allow(Access::REMOTE_READ)?;
-        require(header.length <= MAX_MESSAGE)?;
+        require(header.length <= MAX_MESSAGE, Reason::TooLong)?;
         if header.length != 0 {
             ops.check(header.target, Some(header.length), Access::REMOTE_READ)
                 .map_err(remote)?;
@@ -356,7 +416,10 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     /// globally visible by the time that the response leaves.
     fn check_flush(&self, header: &Header, ops: &mut impl ResponderOps) -> Result<(), Halt> {
         let (level, placement) = ((header.flush >> 4) & 3, header.flush & 15);
-        require(level <= 1 && (1..=3).contains(&placement))?;
+        require(
+            level <= 1 && (1..=3).contains(&placement),
+            Reason::FlushType,
+        )?;
         // Shifts the placement bits 0 and 1 to `FLUSH_GLOBAL` and `FLUSH_PERSISTENT`.
         let access = Access(u32::from(placement).wrapping_mul(Access::FLUSH_GLOBAL.0));
         self.allow(access)?;

@@ -23,6 +23,7 @@ use crate::{
     },
     psn::Seq,
     qp::Transport,
+    reason::Reason,
     wire::{
         Ack,
         Header,
@@ -196,7 +197,13 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
                 Ok(count) => count,
                 Err(OpError::Again) => break,
                 Err(OpError::BadAccess) => {
-                    self.nak_read(data.seq, ResponderError::Access, data.duplicate, ops);
+                    self.nak_read(
+                        data.seq,
+                        ResponderError::Access,
+                        Reason::BadMemory,
+                        data.duplicate,
+                        ops,
+                    );
                     return None;
                 }
             };
@@ -212,25 +219,6 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             (data.left, data.first) = (data.left.wrapping_sub(bytes), false);
         }
         Some(data)
-    }
-
-    /// Sends a NAK for a READ that fails its checks.
-    ///
-    /// For a duplicate the QP stays out of the error state, which is our own exception to the rule
-    /// for fatal NAKs. A stale duplicate may name memory that the consumer has rightly deregistered
-    /// since. The requester drops the NAK unless that PSN is still outstanding.
-    fn nak_read(
-        &mut self,
-        seq: Seq,
-        error: ResponderError,
-        duplicate: bool,
-        ops: &mut impl ResponderOps,
-    ) {
-        if duplicate {
-            self.send_ack_or_nak(seq, error.nak_and_notice().0, ops);
-        } else {
-            let _ = self.handle_error(seq, error, ops);
-        }
     }
 
     /// Replays the response to a duplicate request (IBTA). A READ reads memory again. A
@@ -255,8 +243,8 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             }
             PacketKind::Read => match self.check_read(header, ops) {
                 Ok(()) => Response::read(seq, header, true),
-                Err(Halt::ResponderError(error)) => {
-                    self.nak_read(seq, error, true, ops);
+                Err(Halt::ResponderError(error, reason)) => {
+                    self.nak_read(seq, error, reason, true, ops);
                     return Ok(Verdict::Done);
                 }
                 Err(Halt::Again | Halt::NoReceive) => return Ok(Verdict::Again),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Checking a request's PSN, and handling those that are out of order, duplicates, or fail.
+//! Checking a request's PSN, and handling those that are out of order or duplicates.
 
 use core::ops::DerefMut;
 
@@ -14,7 +14,6 @@ use crate::{
     counter::Counter,
     fault::{
         Event,
-        LocalNotice,
         ResponderError,
         Syndrome, //
     },
@@ -26,12 +25,12 @@ use crate::{
         Transport,
         MAX_WINDOW, //
     },
+    reason::Reason,
     wire::{
         Half,
         Packet,
         PacketKind, //
     },
-    wqe::Received,
 };
 
 impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
@@ -44,6 +43,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     ) -> Result<Verdict, Counter> {
         let transport = self.attributes.transport;
         if packet.opcode.transport != Some(transport) || packet.opcode.half() != Half::Responder {
+            self.explain_drop(packet, Reason::OtherTransport { transport }, ops);
             return Err(Counter::DropTransport);
         }
         self.supersede(packet);
@@ -54,6 +54,10 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         }
         let state = ops.state();
         if !state.receives() {
+            // In the error state, the peer's late packets are no news.
+            if state != State::Error {
+                self.explain_drop(packet, Reason::NotReady { state }, ops);
+            }
             return Err(Counter::DropState);
         }
         if state == State::Rtr
@@ -68,7 +72,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         let seq = packet.header.psn.near(self.stream.expected);
         match transport {
             Transport::Rc if seq > self.stream.expected => {
-                return self.handle_out_of_order(seq, ops)
+                return self.handle_out_of_order(seq, packet, ops)
             }
             Transport::Rc if seq < self.stream.expected => {
                 return self.handle_duplicate(seq, packet, ops)
@@ -80,10 +84,18 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
                 (self.stream.expected, self.stream.message) = (seq, None)
             }
             Transport::Uc if seq == self.stream.expected => {}
-            Transport::Uc => return Err(Counter::DropUnreliable),
+            Transport::Uc => {
+                let (psn, expected) = (seq.psn(), self.psn());
+                self.explain_drop(packet, Reason::LostPacket { psn, expected }, ops);
+                return Err(Counter::DropUnreliable);
+            }
             // A datagram with the wrong Q_Key is dropped silently (IBTA 9.6.1.4.1).
             Transport::Ud if packet.header.qkey == self.attributes.qkey => {}
-            Transport::Ud => return Err(Counter::DropQkey),
+            Transport::Ud => {
+                let qkey = packet.header.qkey;
+                self.explain_drop(packet, Reason::Qkey { qkey }, ops);
+                return Err(Counter::DropQkey);
+            }
         }
         match self.execute(packet, ops) {
             Ok(packets) => {
@@ -115,8 +127,10 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
                 Ok(Verdict::Done)
             }
             Err(Halt::Again) => Ok(Verdict::Again),
-            Err(Halt::NoReceive) => self.handle_no_receive(ops),
-            Err(Halt::ResponderError(error)) => self.handle_error(seq, error, ops),
+            Err(Halt::NoReceive) => self.handle_no_receive(packet, ops),
+            Err(Halt::ResponderError(error, reason)) => {
+                self.handle_error(seq, self.rejection(packet), error, reason, ops)
+            }
         }
     }
 
@@ -125,6 +139,7 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     fn handle_out_of_order(
         &mut self,
         seq: Seq,
+        packet: &Packet<'_>,
         ops: &mut impl ResponderOps,
     ) -> Result<Verdict, Counter> {
         if self.stream.rnr_nak_sent {
@@ -134,10 +149,13 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
         if self.stream.gap.is_closed() {
             self.stream.gap.open(ops.now());
         }
-        match seq.since(self.stream.expected) < MAX_WINDOW {
-            true => Ok(Verdict::OutOfOrder(seq)),
-            false => Err(Counter::DropOutOfOrder),
+        if seq.since(self.stream.expected) < MAX_WINDOW {
+            return Ok(Verdict::OutOfOrder(seq));
         }
+        if self.stream.expected == self.stream.start {
+            self.explain_first_psn(packet, ops);
+        }
+        Err(Counter::DropOutOfOrder)
     }
 
     /// Handles a request before the expected PSN. A duplicate SEND or WRITE is acknowledged, but
@@ -150,7 +168,17 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
     ) -> Result<Verdict, Counter> {
         if self.stream.history.contradicts(seq, packet) {
             ops.count(Counter::DuplicateMismatch);
-            return self.handle_error(seq, ResponderError::Invalid, ops);
+            let reason = Reason::ChangedDuplicate { psn: seq.psn() };
+            return self.handle_error(
+                seq,
+                self.rejection(packet),
+                ResponderError::Invalid,
+                reason,
+                ops,
+            );
+        }
+        if seq < self.stream.start {
+            self.explain_first_psn(packet, ops);
         }
         self.stream.gap.handle_duplicate(seq);
         ops.count(Counter::DuplicateRequest);
@@ -171,67 +199,6 @@ impl<S: DerefMut<Target = [SavedAtomicResult]>> Responder<S> {
             self.send_ack_or_nak(self.stream.expected, Syndrome::PsnSeqError, ops);
         } else {
             stream.ack = Some(stream.last_send_or_write.max(seq));
-        }
-        Ok(Verdict::Done)
-    }
-
-    /// Handles a request that needs a receive WQE and finds none. RC sends an RNR NAK, and UC and
-    /// UD drop the message (IBTA).
-    fn handle_no_receive(&mut self, ops: &mut impl ResponderOps) -> Result<Verdict, Counter> {
-        if self.attributes.transport != Transport::Rc {
-            self.stream.message = None;
-            return Err(Counter::DropNoReceive);
-        }
-        ops.count(Counter::SentRnr);
-        ops.discard_out_of_order();
-        self.stream.rnr_nak_sent = true;
-        self.stream.gap.close(ops.now());
-        self.send_ack_or_nak(
-            self.stream.expected,
-            Syndrome::RnrNak(self.attributes.rnr_timer),
-            ops,
-        );
-        Ok(Verdict::Done)
-    }
-
-    /// Handles a request that cannot be executed. An RC QP sends a NAK and enters the error state
-    /// (IBTA).
-    ///
-    /// A UC or UD QP sends no NAK. As in the C driver, it enters the error state only for its
-    /// consumer's mistake, [`ResponderError::BadReceive`]: otherwise anyone who can send it a
-    /// packet could stop it. On UC a receive that is merely too short fails just that WQE, by our
-    /// own choice.
-    pub(super) fn handle_error(
-        &mut self,
-        seq: Seq,
-        error: ResponderError,
-        ops: &mut impl ResponderOps,
-    ) -> Result<Verdict, Counter> {
-        let (syndrome, notice) = error.nak_and_notice();
-        let reliable = self.attributes.transport == Transport::Rc;
-        match error {
-            ResponderError::Access | ResponderError::AccessWithReceive => {
-                ops.count(Counter::ResponderAccessError)
-            }
-            ResponderError::Invalid | ResponderError::ShortReceive => {
-                ops.count(Counter::ResponderInvalidRequest)
-            }
-            ResponderError::BadReceive(_) => {}
-        }
-        self.stream.message = None;
-        if reliable || matches!(error, ResponderError::BadReceive(_)) {
-            ops.enter(State::Error);
-        }
-        match notice {
-            LocalNotice::Receive(status) => {
-                self.stream.recv_wqe_size = None;
-                ops.complete(&Received::failed(status));
-            }
-            LocalNotice::Event(event) if reliable => ops.raise(event),
-            LocalNotice::Event(_) => return Err(Counter::DropUnreliable),
-        }
-        if reliable {
-            self.send_ack_or_nak(seq, syndrome, ops);
         }
         Ok(Verdict::Done)
     }

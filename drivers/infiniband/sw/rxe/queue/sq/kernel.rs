@@ -10,11 +10,12 @@ use kernel::{
         SpinLockIrq, //
     },
 };
-use rdma_kernel::rdma::wr::SgList;
-use roce::{
-    fault::Status,
-    wqe::Request, //
+use rdma_kernel::{
+    rdma::wr::SgList,
+    refusal::Refusal,
+    refuse, //
 };
+use roce::wqe::Request;
 
 use super::{
     Operand,
@@ -32,9 +33,7 @@ pub(crate) struct KernelSq {
 impl KernelSq {
     /// May sleep.
     pub(super) fn new(entries: u32, size: u32) -> Result<Arc<Self>> {
-        let fifo = Fifo::new(entries, || {
-            Ok((Request::invalid(Status::Flushed), SendWqe::new(size, true)?))
-        })?;
+        let fifo = Fifo::new(entries, || Ok((Request::UNUSED, SendWqe::new(size, true)?)))?;
         Arc::pin_init(
             pin_init!(Self { queue <- new_spinlock_irq!(Some(fifo)) }),
             GFP_KERNEL_ACCOUNT,
@@ -43,12 +42,25 @@ impl KernelSq {
 
     /// Queues `request`, with the length of `sg_list`. Fails with `ENOMEM` if the queue is full.
     #[inline]
-    pub(crate) fn post(&self, request: Request, operand: Operand, sg_list: SgList<'_>) -> Result {
+    pub(crate) fn post(
+        &self,
+        request: Request,
+        operand: Operand,
+        sg_list: SgList<'_>,
+    ) -> Result<(), Refusal> {
         let mut queue = self.queue.lock();
         Option::as_mut(&mut queue)
-            .ok_or(EINVAL)?
+            .ok_or_else(Refusal::bug)?
             .push(|(queued, wqe)| {
-                let length = sg_list.length().try_into()?;
+                let length = sg_list.length();
+                let length = length.try_into().map_err(|_| {
+                    refuse!(
+                        EINVAL,
+                        "message_length",
+                        "the SGEs add up to {length} bytes",
+                        length
+                    )
+                })?;
                 // Nothing may fail after this, which accepts the request.
                 sg_list.store(&mut wqe.buffers)?;
                 *queued = Request { length, ..request };
@@ -64,6 +76,10 @@ impl KernelSq {
         let (request, queued) = Option::as_mut(&mut queue)?.pop()?;
         core::mem::swap(wqe, queued);
         Some(*request)
+    }
+
+    pub(super) fn pending(&self) -> u32 {
+        Option::as_ref(&self.queue.lock()).map_or(0, Fifo::pending)
     }
 
     pub(super) fn clear(&self) {

@@ -23,7 +23,6 @@ use roce::{
         Key,
         RemoteAddr, //
     },
-    fault::Status,
     key::Bind,
     qp::{
         Qpn,
@@ -33,6 +32,7 @@ use roce::{
         Atomic,
         ImmOrIeth,
         Local,
+        Malformed,
         Operation,
         Request, //
     },
@@ -58,8 +58,6 @@ use crate::{
     device::Device,
 };
 
-const MALFORMED: Status = Status::LocalOperation;
-
 /// Copies the entry at the start of `slot` to `wqe`, and returns what it asks for.
 #[inline]
 pub(super) fn parse(
@@ -67,16 +65,18 @@ pub(super) fn parse(
     wqe: &mut SendWqe,
     qp: &SqParams,
     device: &Device,
-) -> Result<Request, Status> {
+) -> Result<Request, Malformed> {
     // A reset discards WQEs without retiring them, so this one may still have an operand.
     wqe.set_operand(Operand::None);
     let (mut entry, mut sizes) = (SendEntry::new_zeroed(), SendSizes::new_zeroed());
     slot.read(entry.as_mut_bytes());
+    // A slot always has room for a whole entry.
+    let truncated = Malformed::Opcode(entry.opcode);
     slot.skip(SendEntry::SIZES)
-        .ok_or(MALFORMED)?
+        .ok_or(truncated)?
         .read(sizes.as_mut_bytes());
     wqe.id = entry.id;
-    let data = slot.skip(SendEntry::DATA).ok_or(MALFORMED)?;
+    let data = slot.skip(SendEntry::DATA).ok_or(truncated)?;
     let operation = operation(&entry, data, wqe, qp, device)?;
 
     let has = |flag| entry.flags & flag != 0;
@@ -89,18 +89,21 @@ pub(super) fn parse(
             // of the SGEs wrong. So that total is added up here.
             let inline = has(send_flag::INLINE) || sizes.sges == 0 && sizes.length != 0;
             if inline && operation.is_rd_atomic() {
-                return Err(MALFORMED);
+                return Err(Malformed::InlineResult);
             }
             let size = if inline {
                 sizes.length as usize
             } else {
                 size_of::<Sge>().saturating_mul(sizes.sges as usize)
             };
-            data.read(wqe.buffers.reset_for(size, inline).ok_or(MALFORMED)?);
+            data.read(wqe.buffers.reset_for(size, inline).ok_or(match inline {
+                true => Malformed::Inline(sizes.length),
+                false => Malformed::Sges(sizes.sges),
+            })?);
             wqe.buffers
                 .length()
                 .try_into()
-                .map_err(|_| Status::LocalLength)?
+                .map_err(|_| Malformed::Length)?
         }
     };
     Ok(Request {
@@ -129,7 +132,7 @@ fn operation(
     wqe: &mut SendWqe,
     qp: &SqParams,
     device: &Device,
-) -> Result<Operation, Status> {
+) -> Result<Operation, Malformed> {
     let target = |key, address| RemoteAddr {
         key: Key(key),
         address,
@@ -150,7 +153,7 @@ fn operation(
             let found = device.ahs.get(datagram.ah, &rcu);
             let (_, address) = found
                 .filter(|(pd_id, _)| *pd_id == qp.pd_id)
-                .ok_or(MALFORMED)?;
+                .ok_or(Malformed::NoAh)?;
             wqe.set_operand(Operand::Datagram(*address));
             Operation::Datagram {
                 imm_or_ieth,
@@ -198,6 +201,6 @@ fn operation(
                 access: Access(bind.access),
             }))
         }
-        _ => return Err(MALFORMED),
+        opcode => return Err(Malformed::Opcode(opcode)),
     })
 }

@@ -1,12 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Setting a device's facts out, for people and as JSON.
+//! `rxedv info`: a device's facts, for people and as JSON.
 
 #![forbid(unsafe_code)]
 
-use rxedv::sys;
+use std::{
+    collections::BTreeMap,
+    io::Write, //
+};
 
-use crate::verbs::Facts;
+use anyhow::{
+    Context,
+    Result, //
+};
+use rxedv::sys;
+use serde_json::{
+    json,
+    Value, //
+};
+
+use crate::verbs::{
+    Device,
+    Facts, //
+};
 
 fn atomic_cap(facts: &Facts) -> &'static str {
     match facts.atomic_cap {
@@ -48,7 +64,7 @@ fn ranges(numbers: &[usize]) -> String {
     runs.collect::<Vec<_>>().join(",")
 }
 
-pub fn text(name: &str, facts: &Facts) -> String {
+fn text(name: &str, facts: &Facts) -> String {
     let mut lines = vec![
         name.to_owned(),
         format!("  version:       {}", facts.firmware),
@@ -69,23 +85,30 @@ pub fn text(name: &str, facts: &Facts) -> String {
     lines.join("\n")
 }
 
-fn quoted(text: &str) -> String {
-    let escape = |character| match character {
-        '"' | '\\' | ..' ' => format!("\\u{:04x}", u32::from(character)),
-        _ => character.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+fn json(name: &str, facts: &Facts) -> Value {
+    json!({
+        "name": name,
+        "version": facts.firmware,
+        "engines": facts.engines,
+        "atomic_cap": atomic_cap(facts),
+        "pci_atomic_caps": BTreeMap::from(pci_atomics(facts)),
+    })
 }
 
-pub fn json(name: &str, facts: &Facts) -> String {
-    let atomics =
-        pci_atomics(facts).map(|(operation, sizes)| format!("\"{operation}\": {sizes:?}"));
-    let members = [
-        format!("\"name\": {}", quoted(name)),
-        format!("\"version\": {}", quoted(&facts.firmware)),
-        format!("\"engines\": {:?}", facts.engines),
-        format!("\"atomic_cap\": {}", quoted(atomic_cap(facts))),
-        format!("\"pci_atomic_caps\": {{{}}}", atomics.join(", ")),
-    ];
-    format!("{{{}}}", members.join(", "))
+pub fn run(out: &mut impl Write, wanted: Option<&str>, as_json: bool) -> Result<()> {
+    let (mut texts, mut objects) = (Vec::new(), Vec::new());
+    // A script gets an empty array where there is no device.
+    for device in Device::open_all(wanted, as_json)? {
+        let name = &device.name;
+        let facts = device
+            .facts()
+            .with_context(|| format!("cannot query {name}"))?;
+        texts.push(text(name, &facts));
+        objects.push(json(name, &facts));
+    }
+    match as_json {
+        true => writeln!(out, "{}", Value::from(objects)),
+        false => writeln!(out, "{}", texts.join("\n\n")),
+    }?;
+    Ok(())
 }
