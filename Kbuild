@@ -10,7 +10,14 @@ obj-$(if $(KBUILD_EXTMOD),m,$(CONFIG_RDMA_RXE_RUST)) += rdma_rxe.o
 helpers := $(addprefix rust/helpers/,base.o net.o rdma.o simd.o trace.o)
 rdma_rxe-y := rust/bindings/lib.o rust/lib.o $(rxe)/proto/lib.o $(rxe)/rxe.o $(helpers)
 
-ccflags-y := -I$(src)/include
+# What rust/compat.rs must know of the kernel. Headers need not come with the
+# source of the kernel crate, but its metadata holds the names of its items.
+metadata := $(or $(RXE_METADATA),$(objtree)/rust)
+probe = $(shell grep -qs $(1) $(metadata)/libkernel.rmeta && echo $(2))
+features := $(call probe,SpinLockIrqBackend,has_spinlock_irq) \
+	$(call probe,EAFNOSUPPORT,has_network_errors)
+
+ccflags-y := -I$(src)/include $(if $(filter has_spinlock_irq,$(features)),-DHAS_SPINLOCK_IRQ)
 
 # bindgen takes the helpers' prototypes from their definitions.
 ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations
@@ -18,6 +25,9 @@ ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations
 # User-Mode Linux compiles Rust as position-independent code, whose relocations
 # its module loader refuses.
 rustflags-$(CONFIG_UML) := -Crelocation-model=static -Ccode-model=large
+
+# tools/build-module.sh names the metadata where it is not among the headers.
+rustflags-y += $(addprefix -L ,$(RXE_METADATA))
 
 # A panic is a kernel crash, so whatever can panic is refused.
 lints := $(addprefix -Dclippy::,unwrap_used expect_used panic unreachable todo \
@@ -28,7 +38,8 @@ crate = --crate-name $(1) --emit=metadata=$(obj)/lib$(1).rmeta
 use = -L $(obj) $(foreach name,$(1),--extern $(name)=$(obj)/lib$(name).rmeta)
 
 RUSTFLAGS_rust/bindings/lib.o := $(call crate,rdma_sys)
-RUSTFLAGS_rust/lib.o := $(call crate,rdma_kernel) $(call use,rdma_sys) $(lints)
+RUSTFLAGS_rust/lib.o := $(call crate,rdma_kernel) $(call use,rdma_sys) $(lints) \
+	$(addprefix --cfg ,$(features))
 RUSTFLAGS_$(rxe)/proto/lib.o := $(call crate,roce) $(lints)
 RUSTFLAGS_$(rxe)/rxe.o := --crate-name rdma_rxe $(call use,rdma_kernel roce) $(lints)
 
@@ -50,7 +61,6 @@ bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflag
 quiet_cmd_bindgen = BINDGEN $@
       cmd_bindgen = $(BINDGEN) $< -o $@ --rust-target 1.85 --use-core \
 	--ctypes-prefix kernel::ffi --with-derive-default --no-debug '.*' \
-	$(shell grep -hE '^--(opaque|blocklist)-type' $(srctree)/rust/bindgen_parameters) \
 	$(shell grep -E '^--' $(src)/rust/bindings/parameters) -- $(bindgen_c_flags)
 
 $(obj)/rust/bindings/generated.rs: $(src)/rust/bindings/bindings.h \

@@ -28,6 +28,7 @@
 #[cfg(CONFIG_HIGHMEM)]
 compile_error!("every page must have a kernel address, so CONFIG_HIGHMEM is not supported");
 
+pub mod compat;
 pub mod cpu;
 pub mod crc32;
 pub mod killable;

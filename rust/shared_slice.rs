@@ -10,14 +10,10 @@ use core::marker::PhantomData;
 
 use kernel::{
     bindings,
-    sync::{
-        atomic::Atomic,
-        barrier::{
-            smp_mb,
-            Write, //
-        },
-    },
+    sync::atomic::Atomic, //
 };
+
+use crate::compat::smp_wmb;
 
 /// # Safety
 ///
@@ -119,7 +115,7 @@ impl<'a> SharedSlice<'a> {
             // SAFETY: The slice is writable and longer than `body`, which by the invariant it does
             // not overlap.
             unsafe { copy(self.start, body.as_ptr(), body.len()) };
-            smp_mb(Write);
+            smp_wmb();
             // SAFETY: The slice has one more byte than `body`.
             unsafe { self.start.wrapping_add(body.len()).write_volatile(*last) };
         }

@@ -9,7 +9,6 @@ use kernel::{
         self,
         CpuId, //
     },
-    interrupt,
     prelude::*,
     workqueue::{
         Queue,
@@ -18,6 +17,8 @@ use kernel::{
     },
 };
 use rdma_sys as sys;
+
+use crate::compat::local_interrupt_disable;
 
 /// The `max_active` that selects the kernel's default.
 const DEFAULT_ACTIVE: i32 = 0;
@@ -99,7 +100,7 @@ impl Workqueue {
     ) {
         // With interrupts off, no CPU can go offline between the check and the queueing. A `WQ_BH`
         // queue wakes `cpu` with an IPI, which an offline CPU would never take.
-        let _interrupts_off = interrupt::local_interrupt_disable();
+        let _interrupts_off = local_interrupt_disable();
         if !crate::cpu::is_online(cpu) {
             return self.enqueue(work);
         }

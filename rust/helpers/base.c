@@ -18,6 +18,8 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
+#include "compat.h"
+
 void rdma_helper_wait_until_clear(atomic_t *word, int mask)
 {
 	wait_var_event(word, !(atomic_read(word) & mask));
@@ -127,6 +129,19 @@ void *rdma_helper_xa_erase_irq(struct xarray *xa, unsigned long index)
 void *rdma_helper_xa_cmpxchg_irq(struct xarray *xa, unsigned long index, void *old, void *entry)
 {
 	return xa_cmpxchg_irq(xa, index, old, entry, GFP_KERNEL_ACCOUNT);
+}
+
+unsigned long rdma_helper_xa_lock_irqsave(struct xarray *xa)
+{
+	unsigned long flags;
+
+	xa_lock_irqsave(xa, flags);
+	return flags;
+}
+
+void rdma_helper_xa_unlock_irqrestore(struct xarray *xa, unsigned long flags)
+{
+	xa_unlock_irqrestore(xa, flags);
 }
 
 void rdma_helper_mmu_interval_set_seq(struct mmu_interval_notifier *notifier, unsigned long seq)

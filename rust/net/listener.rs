@@ -17,7 +17,6 @@ use core::{
 
 use kernel::{
     error::to_result,
-    num::casts,
     prelude::*,
     sync::{
         rcu,
@@ -26,6 +25,8 @@ use kernel::{
     types::Opaque,
 };
 use rdma_sys as sys;
+
+use crate::compat::casts;
 
 use super::{
     datagrams::NOT_GSO,

@@ -17,16 +17,16 @@ use kernel::{
         self,
         CpuId, //
     },
-    new_spinlock_irq,
     page::PAGE_SIZE,
     prelude::*,
-    sync::{
-        atomic::Full,
-        barrier::smp_mb,
-        SpinLockIrq, //
-    },
 };
 use rdma_sys as sys;
+
+use crate::compat::{
+    new_spinlock_irq,
+    smp_mb,
+    SpinLockIrq, //
+};
 
 use super::skb::Skb;
 
@@ -97,7 +97,7 @@ impl Chunk {
         // SAFETY: The page is alive.
         if self.used != 0 && unsafe { sys::rdma_helper_page_ref_count(self.page.as_ptr()) } == 1 {
             // Orders our writes after the reads of whoever dropped the last other reference.
-            smp_mb(Full);
+            smp_mb();
             // INVARIANT: There is no other reference.
             (self.attached, self.used) = (0, 0);
         }

@@ -13,7 +13,6 @@ use core::{
 
 use kernel::{
     error::from_err_ptr,
-    new_spinlock_irq,
     prelude::*,
     sync::{
         aref::ARef,
@@ -23,10 +22,16 @@ use kernel::{
             Relaxed, //
         },
         rcu,
-        SpinLockIrq, //
     },
 };
 use rdma_sys as sys;
+
+use crate::compat::{
+    new_spinlock_irq,
+    SpinLockIrq,
+    EAFNOSUPPORT,
+    ENETUNREACH, //
+};
 
 use super::{
     Flow,

@@ -19,17 +19,19 @@ use kernel::{
         atomic::{
             Acquire,
             Atomic,
-            Full,
             Relaxed,
             Release, //
         },
-        barrier::smp_mb,
-        rcu,
-        Arc, //
+        rcu, Arc,
     },
     types::Opaque,
 };
 use rdma_sys as sys;
+
+use crate::compat::{
+    smp_mb,
+    ENOBUFS, //
+};
 
 use super::{
     neighbour,
@@ -236,7 +238,7 @@ impl<W: Wake> Writer<W> {
                 unsafe { sys::add_wait_queue(self.limit.wait_queue(), self.entry()) };
             }
             // Pairs with the barrier in `sock_wfree`: it sees the entry, or we see the room.
-            smp_mb(Full);
+            smp_mb();
             if self.limit.is_full() {
                 return false;
             }

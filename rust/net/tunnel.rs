@@ -26,6 +26,8 @@ use kernel::{
 };
 use rdma_sys as sys;
 
+use crate::compat::synchronize_rcu;
+
 use super::{
     listener::{
         Listener,
@@ -141,7 +143,7 @@ impl Drop for Tunnel {
         unsafe { sys::unregister_pernet_subsys(self.0.operations.get()) };
         CURRENT.store(ptr::null(), Release);
         let open = self.0.open.lock().take();
-        rcu::synchronize_rcu();
+        synchronize_rcu();
         drop(open);
     }
 }

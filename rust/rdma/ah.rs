@@ -4,10 +4,7 @@
 
 use core::net::Ipv6Addr;
 
-use kernel::{
-    num::casts,
-    prelude::*, //
-};
+use kernel::prelude::*;
 use rdma_sys as sys;
 
 use super::{
@@ -19,6 +16,7 @@ use super::{
     Driver, //
 };
 use crate::{
+    compat::casts,
     refusal::Refusal,
     require, //
 };

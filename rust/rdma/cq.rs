@@ -3,7 +3,6 @@
 //! Completion queues and completions.
 
 use kernel::{
-    num::casts,
     prelude::*,
     sync::Arc, //
 };
@@ -23,6 +22,10 @@ use super::{
     Driver,
 };
 use crate::{
+    compat::{
+        casts,
+        EOPNOTSUPP, //
+    },
     net::{
         Flow,
         IpHeader, //

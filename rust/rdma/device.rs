@@ -17,7 +17,6 @@ pub use attributes::{
 use kernel::{
     alloc::AllocError,
     error::to_result,
-    num::casts,
     prelude::*,
     sync::{
         aref::ARef,
@@ -46,10 +45,13 @@ use super::{
     Verb, //
 };
 use crate::{
+    compat::{
+        casts,
+        EOPNOTSUPP, //
+    },
     net::NetDevice,
     refusal::Refusal,
-    refuse,
-    require, //
+    refuse, require,
 };
 
 /// The attributes and callbacks of a device, apart from those of its port and its objects.

@@ -15,8 +15,7 @@ use kernel::{
             Full,
             Release, //
         },
-        rcu,
-        Mutex, //
+        Mutex,
     },
     types::Opaque,
 };
@@ -31,7 +30,10 @@ use super::{
     port::Operations,
     Driver, //
 };
-use crate::net::NetDevice;
+use crate::{
+    compat::rcu_barrier,
+    net::NetDevice, //
+};
 
 #[pin_data]
 struct State<D> {
@@ -64,7 +66,7 @@ struct RcuBarrier;
 
 impl Drop for RcuBarrier {
     fn drop(&mut self) {
-        rcu::rcu_barrier();
+        rcu_barrier();
     }
 }
 

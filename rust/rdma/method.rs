@@ -17,7 +17,6 @@ use kernel::{
         from_err_ptr,
         to_result, //
     },
-    num::casts,
     prelude::*,
     types::Opaque,
 };
@@ -34,7 +33,10 @@ use super::{
     verb::Call,
     Driver, //
 };
-use crate::refusal::Refusal;
+use crate::{
+    compat::casts,
+    refusal::Refusal, //
+};
 
 /// `UVERBS_ID_DRIVER_NS`: the first ID of a driver's own attributes and methods.
 pub const DRIVER_NS: u16 = 0x1000;

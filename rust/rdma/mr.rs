@@ -2,10 +2,7 @@
 
 //! Memory regions.
 
-use kernel::{
-    num::casts,
-    prelude::*, //
-};
+use kernel::prelude::*;
 use rdma_sys as sys;
 
 use super::{
@@ -23,9 +20,12 @@ use super::{
     Driver,
 };
 use crate::{
+    compat::{
+        casts,
+        EOPNOTSUPP, //
+    },
     refusal::Refusal,
-    refuse,
-    require, //
+    refuse, require,
 };
 
 /// The userspace memory that `reg_user_mr` registers.
@@ -123,10 +123,7 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
             "dma_handle",
             "this device has no DMA handles"
         );
-        let (address, size) = (
-            casts::arch::u64_as_usize(address),
-            casts::arch::u64_as_usize(length),
-        );
+        let (address, size) = (casts::u64_as_usize(address), casts::u64_as_usize(length));
         let memory = match access_flags as u32 & sys::IB_ACCESS_ON_DEMAND {
             // SAFETY: ib_core passes a live PD, whose device is alive.
             0 => UserMemory::Umem(unsafe { Umem::new((*pd).device, address, size, access_flags) }?),

@@ -12,6 +12,7 @@ use super::{
     Driver, //
 };
 use crate::{
+    compat::EOPNOTSUPP,
     refusal::Refusal,
     refuse, //
 };

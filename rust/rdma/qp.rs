@@ -46,6 +46,7 @@ use super::{
     Driver,
 };
 use crate::{
+    compat::EOPNOTSUPP,
     net::NetDevice,
     refusal::Refusal,
     refuse,

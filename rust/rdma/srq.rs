@@ -27,6 +27,7 @@ use super::{
     Driver,
 };
 use crate::{
+    compat::EOPNOTSUPP,
     refusal::Refusal,
     require, //
 };

@@ -8,7 +8,6 @@
 use core::ptr;
 
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{
@@ -16,10 +15,14 @@ use kernel::{
             Relaxed, //
         },
         Arc,
-        SpinLockIrq, //
     },
 };
 use rdma_sys as sys;
+
+use crate::compat::{
+    new_spinlock_irq,
+    SpinLockIrq, //
+};
 
 /// # Invariants
 ///

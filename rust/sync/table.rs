@@ -12,7 +12,6 @@ use core::{
 use kernel::{
     bindings,
     error::to_result,
-    interrupt,
     prelude::*,
     sync::rcu,
     types::Opaque, //
@@ -30,7 +29,7 @@ struct Entry<T> {
 ///
 /// A removed value is dropped in a softirq after a grace period, by the module's code. Dropping the
 /// driver's `rdma::Registration` waits for that. A module that changes a table even later must call
-/// [`rcu::rcu_barrier`] itself before it goes.
+/// [`crate::compat::rcu_barrier`] itself before it goes.
 ///
 /// # Invariants
 ///
@@ -98,17 +97,27 @@ impl<T: Send + Sync> Table<T> {
     /// Sets `XA_MARK_1` on the value under `index`, if there is one, so that [`Self::marked`] finds
     /// it. Removal clears the mark. Any context.
     pub fn mark(&self, index: u32) {
-        // The call takes the array's lock, which is always held with interrupts off.
-        let _interrupts = interrupt::local_interrupt_disable();
-        // SAFETY: The array is initialised. An allocating XArray reserves only `XA_MARK_0`.
-        unsafe { sys::xa_set_mark(self.array.get(), index as usize, sys::RDMA_HELPER_XA_MARK) };
+        self.change_mark(index, sys::__xa_set_mark);
     }
 
     /// Undoes [`Self::mark`]. Any context.
     pub fn unmark(&self, index: u32) {
-        let _interrupts = interrupt::local_interrupt_disable();
-        // SAFETY: As in `mark`.
-        unsafe { sys::xa_clear_mark(self.array.get(), index as usize, sys::RDMA_HELPER_XA_MARK) };
+        self.change_mark(index, sys::__xa_clear_mark);
+    }
+
+    fn change_mark(
+        &self,
+        index: u32,
+        change: unsafe extern "C" fn(*mut sys::xarray, usize, sys::xa_mark_t),
+    ) {
+        let array = self.array.get();
+        // SAFETY: The array is initialised, and both functions need only its lock. An allocating
+        // XArray reserves only `XA_MARK_0`.
+        unsafe {
+            let flags = sys::rdma_helper_xa_lock_irqsave(array);
+            change(array, index as usize, sys::RDMA_HELPER_XA_MARK);
+            sys::rdma_helper_xa_unlock_irqrestore(array, flags);
+        }
     }
 
     /// Returns the marked value with the lowest number that is at least `from`.

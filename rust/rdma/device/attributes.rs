@@ -7,7 +7,10 @@
 
 use rdma_sys as sys;
 
-use crate::rdma::umem::Umem;
+use crate::{
+    compat::device_limit,
+    rdma::umem::Umem, //
+};
 
 /// The limits of a device and its port.
 #[expect(
@@ -124,29 +127,31 @@ pub(super) fn emit(limits: &Limits, caps: &Capabilities) -> sys::ib_device_attr 
         device_cap_flags: flags.fold(0, |mask, flag| mask | *flag as u64),
         kernel_cap_flags: KERNEL_CAP_FLAGS.into(),
         atomic_cap: caps.atomic_cap as u32,
-        max_pd: limits.max_pd,
-        max_ah: limits.max_ah,
-        max_cq: limits.max_cq,
-        max_cqe: limits.max_cqe,
-        max_srq: limits.max_srq,
-        max_srq_wr: limits.max_qp_wr,
-        max_srq_sge: limits.max_sge,
-        max_qp: limits.max_qp,
-        max_qp_wr: limits.max_qp_wr,
-        max_send_sge: limits.max_sge,
-        max_recv_sge: limits.max_sge,
-        max_sge_rd: limits.max_sge,
-        max_qp_rd_atom: limits.max_qp_rd_atom.into(),
-        max_qp_init_rd_atom: limits.max_qp_rd_atom.into(),
-        max_res_rd_atom: limits.max_qp.saturating_mul(limits.max_qp_rd_atom.into()),
-        max_mr: limits.max_mr,
-        max_mw: limits.max_mw,
-        max_fast_reg_page_list_len: limits.max_fast_reg_page_list_len,
-        max_mcast_grp: limits.max_mcast_grp,
-        max_mcast_qp_attach: limits.max_mcast_qp_attach,
-        max_total_mcast_qp_attach: limits
-            .max_mcast_grp
-            .saturating_mul(limits.max_mcast_qp_attach),
+        max_pd: device_limit(limits.max_pd),
+        max_ah: device_limit(limits.max_ah),
+        max_cq: device_limit(limits.max_cq),
+        max_cqe: device_limit(limits.max_cqe),
+        max_srq: device_limit(limits.max_srq),
+        max_srq_wr: device_limit(limits.max_qp_wr),
+        max_srq_sge: device_limit(limits.max_sge),
+        max_qp: device_limit(limits.max_qp),
+        max_qp_wr: device_limit(limits.max_qp_wr),
+        max_send_sge: device_limit(limits.max_sge),
+        max_recv_sge: device_limit(limits.max_sge),
+        max_sge_rd: device_limit(limits.max_sge),
+        max_qp_rd_atom: device_limit(limits.max_qp_rd_atom.into()),
+        max_qp_init_rd_atom: device_limit(limits.max_qp_rd_atom.into()),
+        max_res_rd_atom: device_limit(limits.max_qp.saturating_mul(limits.max_qp_rd_atom.into())),
+        max_mr: device_limit(limits.max_mr),
+        max_mw: device_limit(limits.max_mw),
+        max_fast_reg_page_list_len: device_limit(limits.max_fast_reg_page_list_len),
+        max_mcast_grp: device_limit(limits.max_mcast_grp),
+        max_mcast_qp_attach: device_limit(limits.max_mcast_qp_attach),
+        max_total_mcast_qp_attach: device_limit(
+            limits
+                .max_mcast_grp
+                .saturating_mul(limits.max_mcast_qp_attach),
+        ),
         max_pkeys: 1,
         local_ca_ack_delay: limits.local_ca_ack_delay,
         ..Default::default()

@@ -19,19 +19,20 @@ use kernel::{
     sync::{
         atomic::{
             Atomic,
-            Full,
             Relaxed, //
         },
-        barrier::smp_mb,
-        Arc, //
+        Arc,
     },
     types::Opaque,
 };
 use rdma_sys as sys;
 
-use crate::sync::{
-    Drainable,
-    DrainableRef, //
+use crate::{
+    compat::smp_mb,
+    sync::{
+        Drainable,
+        DrainableRef, //
+    },
 };
 
 /// The most pages that one call enters. That is as many as a node of the XArray holds.
@@ -164,7 +165,7 @@ impl Translations {
         });
         // Pairs with the barrier in `invalidate`. An invalidation that has begun either finds the
         // placeholders, or has set the sequence number by which the next call waits for its end.
-        smp_mb(Full);
+        smp_mb();
         // SAFETY: The notifier is inserted.
         unsafe { sys::mmu_interval_read_begin(self.notifier.get()) };
 
@@ -248,7 +249,7 @@ unsafe extern "C" fn invalidate(
     // SAFETY: This is the callback that the number was passed to.
     unsafe { sys::rdma_helper_mmu_interval_set_seq(notifier, sequence) };
     // Pairs with the barrier in `Translations::enter`.
-    smp_mb(Full);
+    smp_mb();
     let last = end.saturating_sub(1) / PAGE_SIZE;
     this.erase(start / PAGE_SIZE..=last, may_sleep)
 }

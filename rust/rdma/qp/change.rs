@@ -12,6 +12,7 @@ use super::{
     State, //
 };
 use crate::{
+    compat::EOPNOTSUPP,
     rdma::{
         ah::AddressVector,
         port, //

@@ -13,9 +13,10 @@ _FOLDERS = ("drivers/infiniband/sw/rxe", "rust")
 _ERRNO = re.compile(r"(?<![\w:])E(?:[A-Z]{2,}|2BIG)\b(?!:)")
 _MACRO = re.compile(r"\b(?:refuse|require)!\(")
 #: What fails in these is no verb. They serve the module's set-up, links, sysfs, netlink and the
-#: sending of packets.
+#: sending of packets, or only define errnos.
 _NOT_VERBS = {
     "drivers/infiniband/sw/rxe/qp/describe.rs",
+    "rust/compat.rs",
     "rust/net/device.rs",
     "rust/net/routes.rs",
     "rust/net/socket.rs",
@@ -28,6 +29,8 @@ _NOT_VERBS = {
 }
 #: The comment that exempts the line after it, in any other file.
 _EXEMPTION = re.compile(r"// No reason: .*\n.*")
+_COMMENT_OR_STRING = re.compile(r'//.*|"(?:[^"\\]|\\[\s\S])*"')
+_IMPORT = re.compile(r"^use [^;]*;", re.MULTILINE)
 _COMPARISON = re.compile(r"[!=]= E\w+")
 
 
@@ -45,7 +48,7 @@ def check(checkout: Path) -> str | None:
 
 
 def _bare_errnos(code: str) -> list[tuple[int, str]]:
-    for harmless in (_EXEMPTION, re.compile(r'//.*|"(?:[^"\\]|\\[\s\S])*"'), _COMPARISON):
+    for harmless in (_EXEMPTION, _COMMENT_OR_STRING, _IMPORT, _COMPARISON):
         code = harmless.sub(lambda found: "\n" * found[0].count("\n"), code)
     while call := _MACRO.search(code):
         end, depth = call.end(), 1

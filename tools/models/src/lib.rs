@@ -34,10 +34,7 @@ mod sync {
         Drainable,
         DrainableRef, //
     };
-    pub use standin::sync::{
-        barrier,
-        Arc, //
-    };
+    pub use standin::sync::Arc;
 
     pub(crate) use crate::atomic;
 }
@@ -80,6 +77,7 @@ use atomic::{
 use driver::abi;
 use shared as bindings;
 use standin::{
+    compat,
     cpu,
     ib_sge,
     prelude,

@@ -88,8 +88,6 @@ pub mod types {
 }
 
 pub mod sync {
-    pub use standin::sync::barrier;
-
     pub mod atomic {
         use std::cell::Cell;
 

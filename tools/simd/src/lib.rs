@@ -21,3 +21,4 @@ mod real {
 
 use host::*;
 use real::shared_slice;
+use standin::compat;

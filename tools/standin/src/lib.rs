@@ -39,6 +39,16 @@ pub mod bindings {
     pub use crate::shared::memcpy;
 }
 
+pub mod compat {
+    pub use crate::{
+        new_spinlock_irq,
+        sync::SpinLockIrq, //
+    };
+
+    /// With one thread, there is nothing to order.
+    pub fn smp_wmb() {}
+}
+
 pub mod cpu {
     #[derive(Clone, Copy)]
     pub enum Node {}

@@ -143,13 +143,6 @@ pub mod atomic {
     }
 }
 
-pub mod barrier {
-    pub use std::sync::atomic::{
-        fence as smp_mb,
-        Ordering::Release as Write, //
-    };
-}
-
 pub mod rcu {
     pub struct Guard;
 

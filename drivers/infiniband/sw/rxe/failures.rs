@@ -8,15 +8,17 @@
 use core::fmt;
 
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
-    sync::SpinLockIrq,
     task::Kuid, //
 };
 use rdma_kernel::{
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
+    },
     process::Process,
     refusal::Refusal,
-    time, //
+    time,
 };
 use roce::{
     fault::Status,

@@ -37,12 +37,12 @@ mod verbs;
 
 use kernel::{
     prelude::*,
-    sync::{
-        rcu,
-        Arc, //
-    },
+    sync::Arc, //
 };
-use rdma_kernel::rdma::Registration;
+use rdma_kernel::{
+    compat::rcu_barrier,
+    rdma::Registration, //
+};
 
 use self::{
     device::Globals,
@@ -66,7 +66,7 @@ impl Drop for UnloadBarrier {
         self.0.stop_sweep();
         self.0.globals.workqueues.stop();
         // The registration has waited for the earlier callbacks, but not for those of that work.
-        rcu::rcu_barrier();
+        rcu_barrier();
     }
 }
 

@@ -27,7 +27,7 @@ def complaint(host, *arguments, status=1):
 def test_for_people(single):
     assert single.run("rxedv", "info").splitlines() == [
         "rxe0",
-        "  version:       0.1.0",
+        "  version:       1.1.0",
         "  engines:       2 (CPUs 0-1)",
         "  atomic_cap:    glob",
         "  fetch_add:     8 bytes",
@@ -46,7 +46,7 @@ def test_for_scripts(single):
     finally:
         single.run("rdma", "dev", "set", name, "name", single.device)
     atomics = {"fetch_add": [8], "swap": [], "compare_swap": [8]}
-    rest = {"version": "0.1.0", "engines": [0, 1], "atomic_cap": "glob"}
+    rest = {"version": "1.1.0", "engines": [0, 1], "atomic_cap": "glob"}
     assert found == [{"name": name, "pci_atomic_caps": atomics, **rest}]
 
 

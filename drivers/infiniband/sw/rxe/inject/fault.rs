@@ -4,6 +4,7 @@
 
 use kernel::prelude::*;
 use rdma_kernel::{
+    compat::EOPNOTSUPP,
     refusal::Refusal,
     refuse,
     require, //

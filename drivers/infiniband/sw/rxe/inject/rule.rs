@@ -167,10 +167,12 @@ impl Rule {
 
     /// Counts an occasion, and returns whether the fault strikes at it.
     pub(crate) fn strikes(&self, stream: &mut Stream) -> bool {
+        const DRAWS: u64 = WHOLE as u64;
+
         let count = self.occasions.fetch_add(1, Relaxed).wrapping_add(1);
         let strikes = match self.when {
             When::AtOnce => count == 1,
-            When::Share => stream.next() % (WHOLE as u64) < self.fault.amount.into(),
+            When::Share => stream.next() % DRAWS < self.fault.amount.into(),
             When::Nth => count == u64::from(self.fault.amount),
         };
         if strikes {

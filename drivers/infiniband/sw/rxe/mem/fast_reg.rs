@@ -5,16 +5,18 @@
 //! `ib_map_mr_sg` stages a page list, and a later `IB_WR_REG_MR` request makes it the MR's.
 
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
-    sync::{
-        Arc,
+    sync::Arc, //
+};
+use rdma_kernel::{
+    compat::{
+        new_spinlock_irq,
         SpinLockIrq, //
     },
-};
-use rdma_kernel::rdma::dma::{
-    FastRegRanges,
-    Scatterlist, //
+    rdma::dma::{
+        FastRegRanges,
+        Scatterlist, //
+    },
 };
 
 use super::{

@@ -6,6 +6,7 @@ use kernel::{
     prelude::*,
     sync::rcu, //
 };
+use rdma_kernel::compat::ENOBUFS;
 use roce::{
     ops::QpOps,
     qp::State,

@@ -7,7 +7,7 @@
 use core::net::Ipv6Addr;
 
 use kernel::{
-    new_mutex, new_spinlock_irq,
+    new_mutex,
     prelude::*,
     sync::{
         atomic::Atomic,
@@ -18,6 +18,7 @@ use kernel::{
     workqueue::new_work,
 };
 use rdma_kernel::{
+    compat::new_spinlock_irq,
     net::{
         NetDevice,
         TxQueueLimit, //

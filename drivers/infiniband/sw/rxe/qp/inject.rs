@@ -13,17 +13,19 @@ mod packets;
 mod requests;
 
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{
             Atomic,
-            Full,
             Relaxed, //
         },
-        barrier::smp_mb,
-        rcu, Arc, SpinLockIrq,
+        rcu, Arc,
     },
+};
+use rdma_kernel::compat::{
+    new_spinlock_irq,
+    smp_mb,
+    SpinLockIrq, //
 };
 use roce::{
     qp::Transport,
@@ -213,7 +215,7 @@ impl Qp {
             self.with_injection(|injection| injection.requests = RequestState::default());
         }
         // Pairs with the barrier of a new rule: this sees the rule, or its author the new peer.
-        smp_mb(Full);
+        smp_mb();
         if !self.device.globals.rules.is_empty() {
             self.mark_with_peer();
         }

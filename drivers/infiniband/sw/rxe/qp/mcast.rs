@@ -8,7 +8,7 @@ use core::{
 };
 
 use kernel::{
-    new_mutex, new_spinlock_irq,
+    new_mutex,
     prelude::*,
     rbtree::{
         RBTree,
@@ -16,11 +16,14 @@ use kernel::{
     },
     sync::{
         Arc,
-        Mutex,
-        SpinLockIrq, //
+        Mutex, //
     },
 };
 use rdma_kernel::{
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
+    },
     net::{
         Membership,
         NetDevice, //

@@ -37,12 +37,13 @@ use kernel::{
             Acquire,
             Atomic, //
         },
-        Arc, SpinLockIrq,
+        Arc,
     },
     time::hrtimer::HrTimer,
     workqueue::Work,
 };
 use rdma_kernel::{
+    compat::SpinLockIrq,
     process::Process,
     rdma::qp::{
         IbQpRef,

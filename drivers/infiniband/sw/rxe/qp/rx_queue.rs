@@ -3,19 +3,21 @@
 //! The RX queue: the batches of packets that have arrived for a task. Any context.
 
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
-    sync::{
-        atomic::{
-            Atomic,
-            Relaxed, //
-        },
-        SpinLockIrq, //
+    sync::atomic::{
+        Atomic,
+        Relaxed, //
     },
 };
-use rdma_kernel::net::{
-    DatagramQueue,
-    Datagrams, //
+use rdma_kernel::{
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
+    },
+    net::{
+        DatagramQueue,
+        Datagrams, //
+    },
 };
 
 /// The most memory that may wait here. The task's [`super::backlog`] can hold as much again, and

@@ -11,14 +11,13 @@
 //! any.
 
 use kernel::{
-    impl_has_hr_timer, new_spinlock_irq,
+    impl_has_hr_timer,
     prelude::*,
     sync::{
         atomic::Full,
         rcu,
         Arc,
-        ArcBorrow,
-        SpinLockIrq, //
+        ArcBorrow, //
     },
     time::{
         hrtimer::{
@@ -29,15 +28,20 @@ use kernel::{
             HrTimerRestart,
             RelativeMode, //
         },
-        Delta,
-        Monotonic, //
+        Delta, Monotonic,
     },
     workqueue::{
         impl_has_work,
         WorkItem, //
     },
 };
-use rdma_kernel::rdma::qp::State;
+use rdma_kernel::{
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
+    },
+    rdma::qp::State,
+};
 use roce::wire::Half;
 
 use super::{

@@ -4,12 +4,11 @@
 
 use kernel::{
     cpu::CpuId,
-    impl_has_hr_timer, new_spinlock_irq,
+    impl_has_hr_timer,
     prelude::*,
     sync::{
         Arc,
-        ArcBorrow,
-        SpinLockIrq, //
+        ArcBorrow, //
     },
     time::{
         hrtimer::{
@@ -21,8 +20,7 @@ use kernel::{
             HrTimerRestart,
             RelativeMode, //
         },
-        Delta,
-        Monotonic, //
+        Delta, Monotonic,
     },
     workqueue::{
         impl_has_work,
@@ -32,6 +30,10 @@ use kernel::{
     },
 };
 use rdma_kernel::{
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
+    },
     cpu,
     rdma::{
         cq::{

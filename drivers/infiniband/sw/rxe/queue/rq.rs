@@ -4,14 +4,14 @@
 //! context.
 
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
-    sync::{
-        Arc,
-        SpinLockIrq, //
-    },
+    sync::Arc, //
 };
 use rdma_kernel::{
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
+    },
     cpu::Node,
     rdma::{
         srq::Events,

@@ -10,6 +10,7 @@ use kernel::{
     prelude::*, //
 };
 use rdma_kernel::{
+    compat::EOPNOTSUPP,
     cpu::{
         self,
         Node, //

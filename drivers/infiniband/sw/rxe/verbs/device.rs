@@ -88,7 +88,7 @@ impl Operations for RxeDevice {
     const LIMITS: Limits = LIMITS;
     const CAPABILITIES: Capabilities = CAPABILITIES;
     const DESCRIPTION: &'static CStr = c"rxe";
-    const FIRMWARE: (&'static CStr, [u16; 3]) = (c"rust", [0, 1, 0]);
+    const FIRMWARE: (&'static CStr, [u16; 3]) = (c"rust", [1, 1, 0]);
     const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
     const SYSFS_ATTRS: &'static [SysfsAttr<Self>] = &[
         SysfsAttr::NetdevName { name: c"parent" },

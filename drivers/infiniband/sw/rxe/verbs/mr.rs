@@ -7,6 +7,7 @@ use kernel::{
     sync::Arc, //
 };
 use rdma_kernel::{
+    compat::EOPNOTSUPP,
     rdma::{
         dma::{
             DmaMr,

@@ -3,7 +3,6 @@
 //! Shared receive queues.
 
 use kernel::{
-    num::casts,
     prelude::*,
     sync::Arc,
     uaccess::{
@@ -12,6 +11,7 @@ use kernel::{
     },
 };
 use rdma_kernel::{
+    compat::casts,
     rdma::{
         srq::{
             Events,
@@ -95,7 +95,7 @@ impl Operations<Rxe> for Srq {
         // This command has no response buffer. The provider passes the address at which it wants to
         // be told how to map the new ring.
         if let (Some(store), Some(udata)) = (&store, udata) {
-            let place = UserPtr::from_addr(casts::arch::u64_as_usize(udata.request()?));
+            let place = UserPtr::from_addr(casts::u64_as_usize(udata.request()?));
             UserSlice::new(place, size_of::<abi::MmapInfo>())
                 .writer()
                 .write_slice(store.mmap_info().as_bytes())?;

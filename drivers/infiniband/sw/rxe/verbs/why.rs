@@ -12,6 +12,7 @@ use kernel::{
     str::Formatter, //
 };
 use rdma_kernel::{
+    compat::EOPNOTSUPP,
     process::Process,
     rdma::method::{
         Caller,

@@ -3,17 +3,17 @@
 //! The send queue of a kernel consumer. WQEs are posted and taken in any context.
 
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
-    sync::{
-        Arc,
-        SpinLockIrq, //
-    },
+    sync::Arc, //
 };
 use rdma_kernel::{
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
+    },
     rdma::wr::SgList,
     refusal::Refusal,
-    refuse, //
+    refuse,
 };
 use roce::wqe::Request;
 
