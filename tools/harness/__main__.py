@@ -39,8 +39,8 @@ def _positive(text: str) -> int:
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="harness", description="See `make help`.")
     targets = ("setup", "module", "test", "test-long", "format", "shell", "demo", "bench", "clean")
-    more = ("fuzz", "coverage", "deb", "rxe-run", "test-install", "rustdoc", "rust-analyzer")
-    parser.add_argument("target", choices=(*targets, *more))
+    more = ("fuzz", "coverage", "deb", "rxe-run", "test-install", "test-rustc", "rustdoc")
+    parser.add_argument("target", choices=(*targets, *more, "rust-analyzer"))
     parser.add_argument("--match", default="", help="run the tests or rows whose name has this")
     parser.add_argument("--driver", choices=[str(each) for each in Driver])
     parser.add_argument("--kernel", choices=kernels.BY_NAME, default=kernels.STOCK.name)
@@ -51,7 +51,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--memory", type=_positive, default=Machine.memory, help="in MiB")
     parser.add_argument("--icount", choices=("0", "1"), help="use the instruction clock")
     parser.add_argument("--share", type=Path, help="a folder that the guest has as /share")
-    parser.add_argument("--seconds", type=_positive, default=fuzz.SECONDS, help="for each target")
+    parser.add_argument("--seconds", type=_positive, help="for each fuzz target, or for --run")
     return parser.parse_args()
 
 
@@ -71,6 +71,8 @@ def _dispatch(options: argparse.Namespace) -> int:
             status = suites.run(options.match, chosen, kernel, options.jobs, long=long)
         case "test-install":
             status = suites.report({"install": install.run}, options.match)
+        case "test-rustc":
+            status = suites.report({"rustc": lint.with_newest_rustc}, "")
         case "deb":
             print(*deb.build(), sep="\n")
         case "rxe-run":
@@ -85,7 +87,7 @@ def _dispatch(options: argparse.Namespace) -> int:
             share = options.share and options.share.expanduser().resolve()
             icount = options.icount == "1"
             machine = Machine(chosen, options.cpus, options.memory, icount, share, kernel=kernel)
-            status = shell.run(machine, options.run)
+            status = shell.run(machine, options.run, options.seconds or shell.SECONDS)
         case "demo":
             status = demo.run(chosen)
         case "bench":
@@ -93,9 +95,9 @@ def _dispatch(options: argparse.Namespace) -> int:
             tcp = chosen is Driver.C or not options.driver
             status = runner.run(options.match, drivers, tcp=tcp)
         case "fuzz":
-            fuzz.run(options.match, options.seconds)
+            fuzz.run(options.match, options.seconds or fuzz.SECONDS)
         case "coverage":
-            coverage.run(options.seconds)
+            coverage.run(options.seconds or fuzz.SECONDS)
         case "clean":
             if paths.OUTPUT.exists():
                 shutil.rmtree(paths.OUTPUT)

@@ -14,6 +14,7 @@ SITE = Site(
     {
         "/kernel": _CACHE / "kernel",
         "/kernel/source": paths.KERNEL / "source",
+        "/kernel/compiler": paths.KERNEL / "compiler",
         "/run/stock": paths.KERNEL,
         "/images": IMAGES,
     },
@@ -24,6 +25,7 @@ _KERNEL = Stage(
     "arm64/kernel",
     "Fetching Debian's arm64 kernel",
     builds_on=(setup.KERNEL, _TOOLS),
+    after=(setup.STOCK.compiler,),
     network=True,
     privileged=True,
     site=SITE,
@@ -31,14 +33,14 @@ _KERNEL = Stage(
 KERNEL_BUILD = Stage(
     "arm64/kernel-build",
     "Preparing the arm64 kernel's Rust crates",
-    builds_on=(_KERNEL,),
+    builds_on=(_KERNEL, setup.STOCK.compiler),
     inputs=(paths.CHECKOUT / "tools/prepare-crates.sh",),
     site=SITE,
 )
 ROOT_IMAGE = Stage(
     "arm64/root-image",
     "Packing the arm64 guests' root",
-    after=(setup.KERNEL, _TOOLS),
+    after=(setup.STOCK.compiler, _TOOLS),
     inputs=(_SCRIPTS / "guest.txt",),
     network=True,
     privileged=True,

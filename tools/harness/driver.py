@@ -21,12 +21,18 @@ class Driver(enum.StrEnum):
     C = "c"
 
 
-def kbuild(folder: str, *variables: str, kernel: Kernel = STOCK, source: str = "/src") -> list[str]:
+def kbuild(
+    folder: str,
+    *variables: str,
+    kernel: Kernel = STOCK,
+    source: str = "/src",
+    goal: str = "modules",
+) -> list[str]:
     """The command that builds the module in `folder` of this checkout's output."""
     kernel.prepared.ensure()
     make = ["make", "--no-print-directory", f"-j{os.cpu_count()}", "-C", kernel.build_folder]
     places = [f"M={source}", f"MO=/out/{folder}"]
-    line = [*make, *places, *kernel.variables, *variables, "modules"]
+    line = [*make, *places, *kernel.variables, *variables, goal]
     return sandbox.command(line, site=kernel.site)
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from harness import driver, faults, library, native, paths, progress, qemu, sandbox
+from harness import driver, faults, library, native, paths, progress, qemu
 from harness.errors import HarnessError
 from harness.follower import Follower
 from harness.kernels import NATIVE
@@ -22,6 +22,8 @@ POLL_SECONDS = 0.05
 #: A boot under emulation hangs now and then. The second try allows for a slow host.
 _BOOT_SECONDS = (60, 240)
 _LOAD_SECONDS = 120
+#: A guest stops at once when its job has ended, unless a stuck mount keeps it from syncing.
+_STOP_SECONDS = 10
 
 
 def _contention() -> float:
@@ -58,7 +60,8 @@ class Guest:
             if self._reaches("booted", seconds * _contention()):
                 break
             self.close()
-            print("The guest did not boot.", file=sys.stderr)
+            if seconds != _BOOT_SECONDS[-1]:
+                print("The guest did not boot. Trying once more ...", file=sys.stderr)
         else:
             raise HarnessError(self.post_mortem("No guest booted in two tries"))
         if not self._reaches("ready", _LOAD_SECONDS * _contention()) or self.fault():
@@ -104,16 +107,18 @@ class Guest:
 
     def finish(self, seconds: float | None = None) -> int:
         """Relays the job's output until it ends, and returns its exit status."""
-        start = time.monotonic()
+        start = working = time.monotonic()
+        status = self.job / "status"
         running = True
         while running:
             time.sleep(POLL_SECONDS)
-            running = self.running()
+            if not status.exists() or self.machine.clean:
+                working = time.monotonic()
+            running = self.running() and time.monotonic() - working < _STOP_SECONDS
             sys.stdout.buffer.write(self.output.read())
             sys.stdout.buffer.flush()
             if seconds and time.monotonic() - start > seconds:
                 raise HarnessError(self.post_mortem(f"The guest did not finish in {seconds} s"))
-        status = self.job / "status"
         if not status.exists():
             raise HarnessError(self.post_mortem("The guest died"))
         if fault := self.fault():
@@ -130,7 +135,7 @@ class Guest:
         if machine.clean:
             return
         (self.job / "rdma_rxe.ko").write_bytes(driver.module(machine.driver, machine.kernel))
-        if machine.kernel.site is sandbox.MAIN:
+        if machine.kernel.site.root == paths.ROOT:
             shutil.copytree(library.staged(), self.job / "root", symlinks=True)
 
     def _launch(self) -> None:

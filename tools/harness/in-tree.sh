@@ -4,7 +4,8 @@
 # Kconfig keeps it apart from the C driver. /run/stock has the originals of what this changes.
 set -euo pipefail
 folder=drivers/infiniband/sw/rxe-rust
-make=(make -j"$(nproc)" --no-print-directory O=/kernel/build KERNELRELEASE="$(</kernel/release)")
+make=(make -j"$(nproc)" --no-print-directory O=/kernel/build KERNELRELEASE="$(</kernel/release)"
+	RUSTC=/kernel/compiler/rustc)
 config=(scripts/config --file /kernel/build/.config)
 
 cd /kernel/source

@@ -8,6 +8,9 @@ from pathlib import Path
 from harness import arm64, paths, sandbox, setup
 from harness.setup import Stage
 
+#: Kbuild's variables for the compiler that `stages/compiler.sh` has found.
+_COMPILER = ("RUSTC=/kernel/compiler/rustc", "CLIPPY_DRIVER=/kernel/compiler/clippy-driver")
+
 
 class Architecture(enum.StrEnum):
     """By QEMU's names."""
@@ -33,7 +36,7 @@ class Kernel:
     #: What modules are built against, as the site sees it.
     build_folder: str = "/kernel/build"
     #: For Kbuild.
-    variables: tuple[str, ...] = ()
+    variables: tuple[str, ...] = _COMPILER
     #: For its command line.
     options: str = ""
     #: How many times longer its guests may take.
@@ -47,7 +50,25 @@ class Kernel:
             stage.ensure()
 
 
-STOCK = Kernel("stock", setup.KERNEL_BUILD, (setup.BOOT_IMAGES, setup.ROOT_IMAGE))
+def _debian(name: str, stages: setup.DebianKernel, sample: tuple[str, ...] = ("",)) -> Kernel:
+    packed = (stages.packed, setup.ROOT_IMAGE)
+    return Kernel(name, stages.prepared, packed, stages.images, site=stages.site, sample=sample)
+
+
+#: The newest of the supported series that Debian's backports have.
+STOCK = _debian("stock", setup.STOCK)
+
+_SERIES = [_debian(series, setup.DebianKernel(series, [series])) for series in paths.SERIES]
+
+#: Debian's real-time and cloud kernels.
+_FLAVOURS = [
+    _debian(name, setup.DebianKernel(name, flavour=f"{name}-amd64"), ("verbs/", "test_programs.py"))
+    for name in ("rt", "cloud")
+]
+
+#: The stock kernel's crates, compiled by the newest rustc. No kernel has their symbols, so it
+#: serves only to compile the module, and cannot load it.
+NEWEST_RUSTC = _debian("newest-rustc", setup.DebianKernel("newest-rustc", newest_rustc=True))
 
 DEBUG = Kernel(
     "debug",
@@ -103,4 +124,6 @@ NATIVE = Kernel(
     variables=("ARCH=um",),
 )
 
-BY_NAME = {kernel.name: kernel for kernel in (STOCK, DEBUG, IN_TREE, ARM64, NATIVE)}
+BY_NAME = {
+    kernel.name: kernel for kernel in (STOCK, *_SERIES, *_FLAVOURS, DEBUG, IN_TREE, ARM64, NATIVE)
+}

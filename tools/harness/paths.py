@@ -3,6 +3,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 
@@ -14,6 +15,9 @@ def _cache() -> Path:
 
 HARNESS = Path(__file__).resolve().parent
 CHECKOUT = HARNESS.parent.parent
+
+#: The series of Linux that the module supports, from the oldest to the newest.
+SERIES = re.findall(r"(?m)^[\d.]+", (CHECKOUT / "tools/series.txt").read_text())
 
 CACHE = _cache()
 ROOT = CACHE / "root"

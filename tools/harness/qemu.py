@@ -20,7 +20,9 @@ _KERNEL_OPTIONS = (
     # ib_core can find no IPv6 neighbour while a new interface's link-local address is tentative.
     " sysctl.net.ipv6.conf.default.accept_dad=0 sysctl.net.core.devconf_inherit_init_net=1"
 )
-_CLEAN_OPTIONS = "root=/dev/vda rw net.ifnames=0 systemd.run=/usr/local/sbin/job"
+_CLEAN_OPTIONS = (
+    "root=/dev/vda rw net.ifnames=0 systemd.run=/usr/local/sbin/job systemd.wants=multi-user.target"
+)
 _ARCHITECTURE_OPTIONS = {
     Architecture.X86_64: "console=ttyS0 no_timer_check tsc=reliable",
     Architecture.ARM64: "console=ttyAMA0",
@@ -50,6 +52,10 @@ class Machine:
     pmem: bool = False
     #: Whether this is the clean guest, which is given no driver and sees only the job's folder.
     clean: bool = False
+    #: The series of Linux that the clean guest boots.
+    series: str = "newest"
+    #: A folder like `clean.IMAGES`, whose disk keeps what the clean guest writes.
+    disk: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -87,13 +93,16 @@ def command(machine: Machine, job: Path, cable: Cable | None) -> list[str]:
     options += " memmap=64M!1G" if machine.pmem else ""
     line = [f"qemu-system-{kernel.architecture}", "-nodefaults", "-display", "none", "-no-reboot"]
     line += [*_processor(machine), "-m", str(machine.memory), *_nodes(machine)]
-    line += ["-kernel", "/run/boot/vmlinux", "-initrd", "/run/boot/initramfs.cpio"]
+    boot = f"/run/boot/{machine.series}" if machine.clean else "/run/boot"
+    line += ["-kernel", f"{boot}/vmlinux", "-initrd", f"{boot}/initramfs.cpio"]
     line += ["-serial", "file:/run/job/console", *_folder("job", "/run/job")]
     line += ["-device", "virtio-serial-pci", *_network(cable)]
     if machine.clean:
         line += ["-append", f"{options} {_CLEAN_OPTIONS}"]
-        line += ["-drive", "file=/run/boot/disk.img,format=raw,if=virtio,snapshot=on"]
-        return sandbox.command(line, mounts={"/run/job": job, "/run/boot": clean.IMAGES})
+        writes = "cache=unsafe" if machine.disk else "snapshot=on"
+        line += ["-drive", f"file=/run/boot/disk.img,format=raw,if=virtio,{writes}"]
+        images = machine.disk or clean.IMAGES
+        return sandbox.command(line, mounts={"/run/job": job, "/run/boot": images})
 
     line += ["-append", options]
     for image in ("/images/root.img", "/run/boot/modules.img"):

@@ -9,7 +9,8 @@ succeeded, and every script copes with what an interrupted run of itself left be
 import hashlib
 import shutil
 import uuid
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import host, paths, progress, sandbox
@@ -34,6 +35,8 @@ class Stage:
     site: sandbox.Site = sandbox.MAIN
     #: The name of another stage, if this one runs that one's script at its own site.
     like: str = ""
+    #: For the script.
+    environment: Mapping[str, str] = field(default_factory=dict)
 
     def ensure(self) -> None:
         """Runs this stage and those before it, where they are stale."""
@@ -63,6 +66,7 @@ class Stage:
             # Rewording a comment does not cost a kernel build.
             lines = (line.strip() for line in file.read_bytes().splitlines())
             digest.update(b"\n".join(line for line in lines if line and not line.startswith(b"#")))
+        digest.update("".join(self.environment.values()).encode())
         return digest.hexdigest()
 
     def _is_current(self) -> bool:
@@ -75,7 +79,11 @@ class Stage:
         """Returns the command that runs the script."""
         argv = ["bash", str(self._script.relative_to(paths.CHECKOUT))]
         return sandbox.command(
-            argv, site=self.site, network=self.network, privileged=self.privileged
+            argv,
+            site=self.site,
+            environment=self.environment,
+            network=self.network,
+            privileged=self.privileged,
         )
 
 
@@ -133,26 +141,85 @@ LINTERS = Stage(
     network=True,
     privileged=True,
 )
-KERNEL = Stage(
-    "kernel",
-    "Fetching Debian's kernel",
-    builds_on=(_BOOTSTRAP,),
-    after=(PACKAGES,),
-    network=True,
-)
-KERNEL_BUILD = Stage(
-    "kernel-build",
-    "Preparing the kernel's Rust crates (a few minutes)",
-    builds_on=(KERNEL,),
-    inputs=(paths.ROOT / "usr/bin/rustc",),
-)
-_MODULES_IMAGE = Stage("modules-image", "Packing the kernel's modules", builds_on=(KERNEL,))
-BOOT_IMAGES = Stage(
-    "boot-images",
-    "Packing the guests' initramfs",
-    builds_on=(_MODULES_IMAGE,),
-    inputs=(paths.HARNESS / "boot/initramfs.sh",),
-)
+
+
+class DebianKernel:
+    """The stages behind one of Debian's x86-64 kernels: the first of `series` that it has.
+
+    Any but the stock kernel has a `name`, and under that a folder of its own in the cache.
+    """
+
+    def __init__(
+        self,
+        name: str = "",
+        series: Sequence[str] = tuple(reversed(paths.SERIES)),
+        flavour: str = "amd64",
+        *,
+        newest_rustc: bool = False,
+    ) -> None:
+        folder = paths.CACHE / "kernels" / name
+        #: Where modules are built for it, and where its guests run.
+        self.site = (
+            sandbox.Site(paths.ROOT, {"/kernel": folder / "kernel"}) if name else sandbox.MAIN
+        )
+        self.images = folder / "images" if name else paths.IMAGES
+        site = sandbox.Site(paths.ROOT, {**self.site.folders, "/images": self.images})
+        place = f"kernels/{name}/" if name else ""
+
+        self.unpacked = Stage(
+            f"{place}kernel",
+            "Fetching Debian's kernel",
+            builds_on=(_BOOTSTRAP,),
+            after=(PACKAGES,),
+            inputs=(_SCRIPTS / "archive.sh",),
+            network=True,
+            site=site,
+            like="kernel",
+            environment={"SERIES": " ".join(series), "FLAVOUR": flavour},
+        )
+        self.compiler = Stage(
+            f"{place}compiler",
+            "Finding the kernel's Rust compiler",
+            builds_on=(self.unpacked,),
+            inputs=(paths.ROOT / "usr/bin/rustc",),
+            network=True,
+            site=site,
+            like="compiler",
+            environment={"NEWEST": "1"} if newest_rustc else {},
+        )
+        self.prepared = Stage(
+            f"{place}kernel-build",
+            "Preparing the kernel's Rust crates (a few minutes)",
+            builds_on=(self.compiler,),
+            site=site,
+            like="kernel-build",
+        )
+        completed = Stage(
+            f"{place}cloud-modules",
+            "Building the modules that the cloud kernel lacks",
+            builds_on=(self.prepared,),
+            site=site,
+            like="cloud-modules",
+        )
+        modules = Stage(
+            f"{place}modules-image",
+            "Packing the kernel's modules",
+            builds_on=(completed if flavour.startswith("cloud") else self.unpacked,),
+            site=site,
+            like="modules-image",
+        )
+        self.packed = Stage(
+            f"{place}boot-images",
+            "Packing the guests' initramfs",
+            builds_on=(modules,),
+            inputs=(paths.HARNESS / "boot/initramfs.sh",),
+            site=site,
+            like="boot-images",
+        )
+
+
+STOCK = DebianKernel()
+KERNEL, KERNEL_BUILD, BOOT_IMAGES = STOCK.unpacked, STOCK.prepared, STOCK.packed
 ROOT_IMAGE = Stage("root-image", "Packing the guests' root", builds_on=(PACKAGES,), privileged=True)
 
 _DEBUG_TOOLS = Stage(

@@ -11,13 +11,16 @@ from harness import guest
 from harness.errors import HarnessError
 from harness.qemu import Machine
 
+#: How long a command may take by default: the longest of the tests takes half of it.
+SECONDS = 3600
+
 _WELCOME = """\
 The {driver} driver is loaded, and the checkout is /src. Nothing written here is kept.
 Try:  rxe-net pair     or:  pytest tools/tests/guest -k rping     Leave with exit."""
 
 
-def run(machine: Machine, command: str) -> int:
-    """Runs `command` in a guest, or an interactive shell if it is empty."""
+def run(machine: Machine, command: str, seconds: int) -> int:
+    """Runs `command` in a guest for up to `seconds`, or an interactive shell if it is empty."""
     if machine.share and not machine.share.is_dir():
         raise HarnessError(f"Cannot share {machine.share}: it is not a folder")
     if not command:
@@ -28,7 +31,7 @@ def run(machine: Machine, command: str) -> int:
         machine = dataclasses.replace(machine, interactive=True)
         command = _login(machine)
     with guest.boot(machine, command) as running:
-        return running.finish()
+        return running.finish(None if machine.interactive else seconds)
 
 
 def _login(machine: Machine) -> str:

@@ -6,13 +6,8 @@ set -euo pipefail
 release=$(</kernel/release)
 headers=/kernel/packages/usr/src/linux-headers-$release
 
-if ! grep -qxF "CONFIG_RUSTC_VERSION_TEXT=\"$(rustc --version)\"" "$headers/.config"; then
-	echo "Linux $release was not built by $(rustc --version), so symbol names would differ:"
-	grep CONFIG_RUSTC_VERSION_TEXT "$headers/.config"
-	exit 1
-fi
-
 rm -rf /kernel/build
 mkdir /kernel/build
 cp "$headers"/{.config,Module.symvers} /kernel/build
-make -C /kernel/source -j"$(nproc)" O=/kernel/build KERNELRELEASE="$release" olddefconfig modules_prepare
+make -C /kernel/source -j"$(nproc)" O=/kernel/build KERNELRELEASE="$release" \
+	RUSTC=/kernel/compiler/rustc olddefconfig modules_prepare

@@ -1,28 +1,30 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Unpacks the newest 7.3 kernel of Debian's backports, and its source, in /kernel.
+# Unpacks a kernel of Debian's backports, and its source, in /kernel. It is the newest of the first
+# of $SERIES that the archive has, in the flavour $FLAVOUR.
 set -euo pipefail
-series=7.3
 
 find /kernel -mindepth 1 -delete
-mkdir -p /kernel/{download/lists/partial,packages,source}
-cd /kernel/download
+mkdir -p /kernel/{packages,source}
+# shellcheck source=tools/harness/stages/archive.sh
+source "${0%/*}/archive.sh"
 
-# The root's package lists may name a version that the archive has since dropped.
-options=(-o Acquire::Retries=3 -o Acquire::Languages=none -o "Dir::State::Lists=$PWD/lists"
-	-o "Dir::Cache=$PWD" -o "APT::Sandbox::User=root")
-apt-get "${options[@]}" update --error-on=any
-version=$(apt-cache "${options[@]}" show --no-all-versions "linux-source-$series" | sed -n 's/^Version: //p')
-release=${version%-*}+deb13-amd64
+# shellcheck disable=SC2153 # The stage sets it.
+for series in $SERIES; do
+	version=$(versions "linux-source-$series" | tail -n 1)
+	[[ ! $version ]] || break
+done
+if [[ ! $version ]]; then
+	echo "Debian's backports have none of these series of Linux: $SERIES"
+	exit 1
+fi
+release=${version%-*}+deb13-$FLAVOUR
 apt-get "${options[@]}" download "linux-source-$series=$version" \
 	linux-{headers,base,binary-unsigned,modules}-"$release=$version"
 
-for package in *.deb; do
-	echo "Unpacking $package"
-	dpkg-deb --extract "$package" ../packages
-done
+unpack /kernel/packages ./*.deb
 echo "Unpacking the source"
-archive=../packages/usr/src/linux-source-$series.tar.xz
-tar --extract --no-same-owner --file "$archive" --directory ../source --strip-components 1
+archive=/kernel/packages/usr/src/linux-source-$series.tar.xz
+tar --extract --no-same-owner --file "$archive" --directory /kernel/source --strip-components 1
 rm -r "$archive" /kernel/download
 echo "$release" >/kernel/release

@@ -20,7 +20,7 @@ def run(pattern: str, driver: Driver, kernel: Kernel, jobs: int, *, long: bool =
     These are either the `long` guest tests or all others. The native kernel runs only guest tests.
     """
     suites: dict[str, Suite] = {
-        "lint": lint.run,
+        "lint": lambda text: lint.run(text, kernel),
         "cargo": cargo.run,
         "librxedv": lambda text: cargo.run(text, "librxedv"),
         "guest": lambda text: guests.run(text, driver, long=long, jobs=jobs, kernel=kernel),

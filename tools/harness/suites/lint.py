@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness import driver, paths, sandbox, setup, workspace
 from harness.errors import HarnessError
+from harness.kernels import NEWEST_RUSTC, Kernel
 from harness.lock import locked
 from harness.suites import layers, panics, reasons
 from harness.suites.capture import capture
@@ -16,25 +17,29 @@ from harness.suites.result import Result
 
 _DRIVER = "drivers/infiniband/sw/rxe"
 _DRIVER_CRATES = (f"{_DRIVER}/rxe.rs", f"{_DRIVER}/proto/lib.rs")
+#: Each tool wants the project's version in a file of its own.
+_VERSIONS = {
+    f"{_DRIVER}/verbs/device.rs": r"const FIRMWARE.*\[(\d+), (\d+), (\d+)\]",
+    "debian/changelog": r"\((.*?)\)",
+    "librxedv/Cargo.toml": r'^version = "(.*)"',
+    "rxe-run/Cargo.toml": r'^version = "(.*)"',
+}
 
 
-def run(text: str) -> Iterator[Result]:
-    """Runs the checks whose names contain `text`."""
+def run(text: str, kernel: Kernel) -> Iterator[Result]:
+    """Runs the checks whose names contain `text`, on the module as built for `kernel`."""
     checks: dict[str, Callable[[], str | None]] = {
         "rustfmt": lambda: _complaints(_rustfmt("--check")),
         "forbid-unsafe": _forbid_unsafe,
         "layers": lambda: layers.check(paths.CHECKOUT / _DRIVER),
         "reasons": lambda: reasons.check(paths.CHECKOUT),
-        "no-panics": _no_panics,
-        "clippy-module": _clippy_module,
+        "version": _one_version,
+        "no-panics": lambda: _no_panics(kernel),
+        "clippy-module": lambda: _warnings(f"clippy-{kernel.name}", "CLIPPY=1", kernel=kernel),
         "clippy-workspace": lambda: _clippy("tools"),
         "clippy-rxe-run": lambda: _clippy("rxe-run"),
         "clippy-librxedv": lambda: _clippy("librxedv"),
-        "man-pages": lambda: _complaints(
-            _tool(
-                "mandoc", "-Tlint", "-Wwarning", *map(str, _sources("librxedv/man", "rxe-run/man"))
-            )
-        ),
+        "man-pages": lambda: _complaints(_tool("mandoc", "-Tlint", "-Wwarning", *_man_pages())),
         "manual": lambda: _complaints(
             _tool("sphinx-build", "-qWEn", "--keep-going", "Documentation", "/out/manual")
         ),
@@ -47,6 +52,13 @@ def run(text: str) -> Iterator[Result]:
         if text in name:
             start = time.monotonic()
             yield Result(name, check(), time.monotonic() - start)
+
+
+def with_newest_rustc(_text: str) -> Iterator[Result]:
+    """Compiles the module with the newest rustc. Its warnings change, so `run` leaves this out."""
+    start = time.monotonic()
+    failure = _warnings("newest-rustc", kernel=NEWEST_RUSTC, goal="rdma_rxe.o")
+    yield Result("no-warnings", failure, time.monotonic() - start)
 
 
 def reformat() -> int:
@@ -91,8 +103,21 @@ def _is_generated(file: Path) -> bool:
 
 def _shell_scripts() -> list[str]:
     shebang = re.compile(rb"#!.*sh\b|.*\n# shellcheck shell=")
-    files = _sources(".ci", "debian", "rust", "rxe-run", "tools")
+    files = _sources(".ci", "debian", "links", "rust", "rxe-run", "tools")
     return [str(file) for file in files if shebang.match((paths.CHECKOUT / file).read_bytes())]
+
+
+def _man_pages() -> list[str]:
+    files = _sources("librxedv/man", "links", "rxe-run/man")
+    return [str(file) for file in files if file.suffix[1:].isdigit()]
+
+
+def _one_version() -> str | None:
+    versions = {}
+    for name, pattern in _VERSIONS.items():
+        found = re.search(pattern, (paths.CHECKOUT / name).read_text(), re.MULTILINE)
+        versions[name] = ".".join(found.groups()) if found else f"none in {name}"
+    return None if len(set(versions.values())) == 1 else f"The versions differ: {versions}"
 
 
 def _forbid_unsafe() -> str | None:
@@ -103,18 +128,19 @@ def _forbid_unsafe() -> str | None:
     return f"#![forbid(unsafe_code)] is missing from {', '.join(lacking)}" if lacking else None
 
 
-def _no_panics() -> str | None:
+def _no_panics(kernel: Kernel) -> str | None:
     try:
-        driver.build()
+        driver.build(kernel)
     except HarnessError as error:
         return str(error)
-    return panics.find("/out/module/rdma_rxe.ko")
+    return panics.find(f"/out/{driver.output(kernel).relative_to(paths.OUTPUT)}")
 
 
-def _clippy_module() -> str | None:
+def _warnings(folder: str, *variables: str, kernel: Kernel, goal: str = "modules") -> str | None:
     # As errors, because Kbuild does not compile an unchanged file again to repeat its warnings.
-    command = driver.kbuild("clippy", "CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror")
-    with locked(paths.OUTPUT / "clippy.lock", "linting the module"):
+    errors = ("KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror")
+    command = driver.kbuild(folder, *variables, *errors, kernel=kernel, goal=goal)
+    with locked(paths.OUTPUT / f"{folder}.lock", "linting the module"):
         succeeded, output = capture(command)
     return None if succeeded and not re.search(r"(?im)(^|: )warning:", output) else output
 

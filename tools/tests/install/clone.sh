@@ -24,6 +24,13 @@ library() {
 	library_works librxedv/examples/placement.c
 }
 
+links() {
+	sudo rdma link delete rxe0
+	echo 'eth0 rxe0' | sudo tee -a /etc/rdma/rxe.conf
+	sudo systemctl restart rxe-links
+	moves_data
+}
+
 signing() {
 	sudo modprobe -r rdma_rxe
 	openssl req -new -x509 -nodes -days 36500 -subj /CN=rdma-rxe -keyout ~/rxe.key -outform DER -out ~/rxe.der
@@ -37,7 +44,7 @@ signing() {
 removal() {
 	sudo make uninstall 2>&1 | tee /tmp/output
 	grep "The Rust driver is still loaded" /tmp/output
-	[[ ! $(find /usr/local /lib/modules/*/ -name '*rxedv*' -o -name rdma-rxe) ]]
+	[[ ! $(find /usr/local /lib/modules/*/ -name '*rxedv*' -o -name '*rxe-link*' -o -name rdma-rxe) ]]
 	sudo modprobe -r rdma_rxe
 	runs_on C
 }
@@ -45,5 +52,6 @@ removal() {
 step installation
 step our_driver
 step library
+step links
 step signing
 step removal

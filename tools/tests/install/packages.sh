@@ -16,7 +16,7 @@ installation() {
 	sudo apt update
 	sudo apt install ./build/deb/*.deb 2>&1 | tee /tmp/output ||
 		{ tail -n 40 /var/lib/dkms/rdma-rxe/*/build/make.log && false; }
-	dkms status | grep "^rdma-rxe/.*$(uname -r).*: installed"
+	built_for_every_kernel
 	grep "The C driver is already loaded" /tmp/output
 }
 

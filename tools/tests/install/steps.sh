@@ -41,7 +41,17 @@ runs_on() {
 	local found=C
 	[[ $(</sys/module/rdma_rxe/taint) != *O* ]] || found=Rust
 	[[ $found == "$1" ]]
+	moves_data
+}
 
+built_for_every_kernel() {
+	local release
+	for release in $(linux-version list); do
+		dkms status -k "$release" | grep '^rdma-rxe/.*: installed'
+	done
+}
+
+moves_data() {
 	udevadm settle
 	timeout 120 rping -s -C 10 -S 5000 -V &
 	until [[ $(rdma resource show cm_id) == *LISTEN* ]]; do

@@ -9,6 +9,7 @@ import random
 import struct
 from collections import Counter
 
+from faults.support import NOBODY
 from verbs.support import commands
 from verbs.support import librxedv as dv
 from verbs.support.connection import Path, connect, join
@@ -20,7 +21,6 @@ from verbs.support.waiting import eventually
 from stability.support import gauges
 from stability.support.worker import Worker
 
-NOBODY = 65534
 DEVICE, REQUEST, RESPONSE = 0, 0x1001, 0x1002
 INJECT, CLEAR, NEXT_RULE, NEXT_FAILURE = METHODS = range(0x1001, 0x1005)
 FAULTS = """

@@ -113,8 +113,8 @@ def test_a_datagram_that_finds_no_receive_is_lost(a, b):
 def test_a_datagram_longer_than_the_mtu_is_not_sent(a, b):
     near, far = connect(a, b, UD)
     far.receive(b.zeroes(8192))
-    # C10-93.1.1 forbids an error here, but NICs report one, and applications expect either.
-    assert near.attempt(send(a.noise(4097))) in (Status.SUCCESS, Status.LOC_LEN_ERR)
+    # C10-93.1.1 forbids an error here, but NICs report one, and so the manual promises it.
+    assert near.attempt(send(a.noise(4097))) == Status.LOC_LEN_ERR
     assert far.receive_cq.stays_empty()
 
 
