@@ -8,7 +8,7 @@ import pytest
 from flows import assert_cm_connects
 from verbs.support import librxedv as dv
 from verbs.support.connection import Path, carries_data, connect, join
-from verbs.support.constants import PAGE, UD, Event, State, Status
+from verbs.support.constants import PAGE, PORT_ACTIVE, PORT_DOWN, UD, Event, State, Status
 from verbs.support.endpoint import Endpoint
 from verbs.support.libibverbs import refused
 from verbs.support.objects import Pd
@@ -19,7 +19,6 @@ from faults.support import IMPATIENT, Bystanders, as_user
 
 pytestmark = pytest.mark.usefixtures("tidy")
 
-PORT_DOWN, PORT_ACTIVE = 1, 4
 CREATIONS = {
     "pd": Pd,
     "ah": lambda end: end.ah(end.node.ipv4),

@@ -176,6 +176,8 @@ def test_a_user_can_neither_touch_nor_find_what_is_anothers(a, b):
     assert carries_data(near, far)
 
 
+# The debug kernel has no user namespaces.
+@pytest.mark.quick
 def test_the_root_of_a_user_namespace_is_no_administrator_of_the_host(a):
     def user():
         os.unshare(os.CLONE_NEWUSER | os.CLONE_NEWNET)

@@ -7,7 +7,7 @@ import pytest
 from verbs.support import commands
 from verbs.support import librxedv as dv
 from verbs.support.connection import QKEY, aim, carries_data, connect, join, steps_to
-from verbs.support.constants import GRH, PAGE, RC, UC, UD, Access, Event, State, Status
+from verbs.support.constants import GRH, PAGE, PORT_ACTIVE, RC, UC, UD, Access, State, Status
 from verbs.support.cq import Channel
 from verbs.support.endpoint import Endpoint
 from verbs.support.objects import Pd
@@ -171,7 +171,8 @@ def inject(a, b):
 
 def inject_outage(a, b):
     yield lambda: dv.inject(a, "port-down=1ms")
-    eventually(lambda: a.device_events()[-1:] != [Event.PORT_ERR], "the port")
+    # Not by its events: ib_core drops one that it cannot allocate, and may swap two so close.
+    eventually(lambda: a.port().state == PORT_ACTIVE, "the port")
     assert carries_data(*connect(a, b))
     dv.clear(a)
 
@@ -208,7 +209,7 @@ REFUSABLE = (
     *(open_device, alloc_pd, create_ah, reg_mr, reg_mr_on_demand, advise_mr, alloc_mw),
     *(create_comp_channel, create_cq, resize_cq, create_srq, modify_srq),
     *(create_qp, create_ud_qp, modify_qp, query_qp, attach_mcast, attach_ipv6_mcast),
-    *(inject, inject_outage, list_and_clear),
+    *(inject, inject_outage),
 )
 #: A slab that has to grow shifts the count, so that a single sweep can step over an allocation.
 TRIES = 3
@@ -243,3 +244,8 @@ def test_each_allocation_fails(devices, script):
     assert nth > 1, "No fault fired"
     assert refusals or script not in REFUSABLE
     assert eventually(lambda: held() == before, "the objects to go")
+
+
+def test_rules_are_listed_and_cleared_without_an_allocation(devices):
+    with sparing_nothing():
+        assert not all(try_once(devices, list_and_clear, 1).fired for _ in range(TRIES))

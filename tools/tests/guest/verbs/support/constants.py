@@ -25,6 +25,7 @@ class Transport(IntEnum):
 
 
 RC, UC, UD = Transport
+PORT_DOWN, PORT_ACTIVE = 1, 4
 
 
 class State(IntEnum):
