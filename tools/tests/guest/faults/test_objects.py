@@ -129,6 +129,23 @@ def test_the_port_goes_down_at_the_nth_completion(a, b):
     a.node.wait_until_usable()
 
 
+def test_the_shortest_outage_of_the_port_has_both_its_events(a):
+    dv.inject(a, "port-down=1us")
+
+    eventually(lambda: len(a.device_events()) == 2, "the events")
+    assert set(a.device_events()) == {Event.PORT_ERR, Event.PORT_ACTIVE}
+    assert a.port().state == PORT_ACTIVE
+
+
+def test_the_shortest_failure_of_the_device_fails_its_qps(a, b):
+    near, _ = connect(a, b)
+
+    dv.inject(a, "device-fatal=1us")
+
+    assert eventually(a.device_events, "the event") == [Event.DEVICE_FATAL]
+    assert eventually(lambda: near.state() == State.ERR, "the QP to fail")
+
+
 def test_the_device_fails_until_it_is_cleared(a, b, why):
     qps = connect(a, b)[0], connect(a, b, UD)[0]
     bystanders = Bystanders(b, b)

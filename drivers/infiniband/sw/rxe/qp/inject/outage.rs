@@ -106,6 +106,8 @@ impl QpTable {
     /// Begins and ends the outages of all devices, as their rules say. May sleep.
     pub(super) fn update_outages(this: &Arc<Self>) {
         let (mut timer, rules) = (this.outages.timer.lock(), &this.globals.rules);
+        // An outage whose time is already up must still begin.
+        this.update_devices();
         let now = Time(time::now());
         *timer = None;
         if let Some(due) = end_outages(rules, now) {
@@ -118,9 +120,13 @@ impl QpTable {
                 Err(_) => drop(end_outages(rules, Time(u64::MAX))),
             }
         }
+        this.update_devices();
+    }
+
+    fn update_devices(&self) {
         let next = |from| {
             let rcu = rcu::read_lock();
-            let found = this.devices.first_from(from, &rcu);
+            let found = self.devices.first_from(from, &rcu);
             found.map(|(number, qps)| (number, qps.clone()))
         };
         let mut from = Some(0);
