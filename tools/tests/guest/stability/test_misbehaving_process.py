@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from verbs.support import commands
-from verbs.support.connection import aim, connect, join
+from verbs.support.connection import connect, join
 from verbs.support.constants import MIB, PAGE, RC, UC, Access, Flag, Opcode, State, Status
 from verbs.support.cq import ExtendedCq
 from verbs.support.endpoint import Endpoint
@@ -70,9 +70,11 @@ def test_rewriting_rings_while_the_driver_reads_them(a, b, bystander, transport)
     with Worker(rewrite((sends, receives, completions), entries)) as vandal:
         vandal.advance(100)
         for _ in bystander.meanwhile(30):
-            for qp, peer in (near, far), (far, near):
+            # A packet that finds a QP in RTR can make it fail, and it then refuses RTS. So both
+            # stop first, and the one that the vandal can make send is the last to start.
+            for qp in near, far:
                 qp.modify(State.RESET)
-                aim(qp, peer)
+            join(far, near)
             for _ in range(8):
                 far.receive(remote)
             for _ in range(8):
