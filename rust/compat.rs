@@ -207,7 +207,7 @@ mod interrupts {
         }
 
         #[inline]
-        unsafe fn unlock(lock: *mut Self::State, _: &()) {
+        unsafe fn unlock(lock: *mut Self::State, (): &()) {
             // SAFETY: The requirements are the same.
             unsafe { SpinLockBackend::unlock(lock, &()) };
             if HOLDS_INTERRUPTS_OFF {
