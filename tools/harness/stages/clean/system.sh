@@ -12,7 +12,7 @@ echo MODULES=list >/etc/initramfs-tools/conf.d/modules
 printf '%s\n' virtio_pci virtio_blk ext4 >/etc/initramfs-tools/modules
 
 "${apt[@]}" update
-"${apt[@]}" purge '?installed ?name(^linux-(image|binary|modules|headers)-[0-9])'
+"${apt[@]}" purge '?and(?installed,?name("^linux-(image|binary|modules|headers)-[0-9]"))'
 depends=$(sed -n '/^Package: rdma-rxe-dkms/,/^$/s/^Depends: [^,]*,//p' debian/control)
 "${apt[@]}" satisfy "dkms, $depends"
 
