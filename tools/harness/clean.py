@@ -61,6 +61,7 @@ def copy(folder: Path) -> Iterator[Site]:
 
 def pack(site: Site) -> Path:
     """Makes a disk of a copy, and returns the folder that takes the place of `IMAGES`."""
-    command = sandbox.command(["tools/harness/stages/clean/disk.sh"], site=site, privileged=True)
+    script = ["bash", "tools/harness/stages/clean/disk.sh"]
+    command = sandbox.command(script, site=site, privileged=True)
     progress.run(DISK.title, command, site.root.with_name("disk.log"))
     return site.folders["/images"]
