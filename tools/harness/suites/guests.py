@@ -21,7 +21,7 @@ from harness.driver import Driver, consumer
 from harness.errors import HarnessError
 from harness.follower import Follower
 from harness.guest import Guest
-from harness.kernels import DEBUG, NATIVE, STOCK, Kernel
+from harness.kernels import ARM64, DEBUG, NATIVE, STOCK, Kernel
 from harness.qemu import Machine
 from harness.suites.capture import capture
 from harness.suites.result import Result
@@ -67,7 +67,7 @@ def run(
     These are either the `long` ones or the others. Up to `jobs` groups run at once.
     """
     with guest.job_folder() as files:
-        _collect(files, source)
+        _collect(files, source, kernel)
         collection = json.loads((files / "collection").read_text())
         for name, failure in collection["errors"].items():
             yield Result(name, failure)
@@ -118,10 +118,12 @@ def _interleave(waiting: deque[_Progress], jobs: int) -> Iterator[Result]:
             time.sleep(guest.POLL_SECONDS)
 
 
-def _collect(files: Path, source: str) -> None:
+def _collect(files: Path, source: str, kernel: Kernel) -> None:
     """Copies the tests to `files` and lists them, which also spares the guests compiling them."""
-    # Some tests come from the kernel's source.
-    setup.BOOT_IMAGES.ensure()
+    # Some tests come from the kernel's source, and differ between series. The arm64 kernel shares
+    # the stock one's source, and its site has no pytest.
+    kernel = STOCK if kernel is ARM64 else kernel
+    kernel.ensure_images()
     for folder in ("tools/harness", "tools/tests/guest"):
         shutil.copytree(paths.CHECKOUT / folder, files / folder)
     setup.DAPL.ensure()
@@ -129,7 +131,9 @@ def _collect(files: Path, source: str) -> None:
     collect = [*_PYTEST, "--collect-only", "-qq", "--collection=/run/job/collection", source]
     environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     _, output = capture(
-        sandbox.command(collect, mounts={"/run/job": files}, environment=environment)
+        sandbox.command(
+            collect, site=kernel.site, mounts={"/run/job": files}, environment=environment
+        )
     )
     if not (files / "collection").exists():
         raise HarnessError(f"The guest tests could not be collected:\n{output}")
