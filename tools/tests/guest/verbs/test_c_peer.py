@@ -38,7 +38,9 @@ def test_an_ack_that_comes_while_its_message_is_resent(near, far):
         plugged(near.node, near.node.netdev) as release_acks,
     ):
         # The first message arrives and its ACK is held up. All that follows is lost.
+        before = far.node.counters()
         far.send(*messages)
+        wait_for(lambda: grown("sent_pkts") >= first + second, "the peer to send")
         qp.received()
 
         with plugged(far.node, far.node.netdev) as release_copies, Tap(near, near) as tap:
