@@ -9,6 +9,7 @@ import pytest
 from flows import carrying, losing_one_percent
 
 from harness.lab import nvme
+from harness.lab.process import ProgramError
 from storage.disks import MIB, verify
 
 SMALL_GUEST = 256
@@ -25,12 +26,24 @@ def ext4(node, disk):
         node.run("umount", "/mnt")
 
 
+@contextmanager
+def remote_disk(host, target):
+    """The host does not say why the target has disconnected, so a failure gets the target's log."""
+    with nvme.target(target):
+        try:
+            with nvme.connected(host, target.ipv4) as disk:
+                yield disk
+        except ProgramError as error:
+            error.add_note(f"The target:\n{target.shell('dmesg | tail', 'rdma statistic show')}")
+            raise
+
+
 @pytest.mark.guest(peer="c")
 # As the host, the C driver fails at its first ACK timeout, which a debug kernel is slow enough for.
 @pytest.mark.parametrize("role", ["host", pytest.param("target", marks=pytest.mark.quick)])
 def test_against_the_c_driver(two_guests, role):
     host, target = two_guests if role == "host" else reversed(two_guests)
-    with nvme.target(target), nvme.connected(host, target.ipv4) as disk:
+    with remote_disk(host, target) as disk:
         verify(host, disk)
 
 
@@ -38,12 +51,7 @@ def test_against_the_c_driver(two_guests, role):
 @pytest.mark.timeout(240)
 def test_under_loss(two_guests):
     host, target = two_guests
-    with (
-        nvme.target(target),
-        nvme.connected(host, target.ipv4) as disk,
-        losing_one_percent(host),
-        losing_one_percent(target),
-    ):
+    with remote_disk(host, target) as disk, losing_one_percent(host), losing_one_percent(target):
         verify(host, disk, timeout=200)
 
 
