@@ -40,8 +40,11 @@ def test_an_ack_that_comes_while_its_message_is_resent(near, far):
         # The first message arrives and its ACK is held up. All that follows is lost.
         before = far.node.counters()
         far.send(*messages)
-        wait_for(lambda: grown("sent_pkts") >= first + second, "the peer to send")
-        qp.received()
+        try:
+            qp.received()
+        except AssertionError as error:
+            error.add_note(f"The peer has sent {grown('sent_pkts')} of {first + second} packets")
+            raise
 
         with plugged(far.node, far.node.netdev) as release_copies, Tap(near, near) as tap:
             # The peer times out, and gets stuck as it resends. Then the ACK reaches it.
