@@ -27,9 +27,9 @@ def ext4(node, disk):
 
 
 @contextmanager
-def remote_disk(host, target):
+def remote_disk(host, target, **options):
     """The host does not say why the target has disconnected, so a failure gets the target's log."""
-    with nvme.target(target):
+    with nvme.target(target, **options):
         try:
             with nvme.connected(host, target.ipv4) as disk:
                 yield disk
@@ -68,8 +68,7 @@ def test_writing_back_twice_the_memory(two_guests):
         return noise[number:] + noise[:number]
 
     with (
-        nvme.target(target, size=3 * SMALL_GUEST * MIB),
-        nvme.connected(host, target.ipv4) as disk,
+        remote_disk(host, target, size=3 * SMALL_GUEST * MIB) as disk,
         ext4(host, disk) as folder,
         (folder / "data").open("w+b") as file,
     ):
