@@ -26,7 +26,8 @@ def plugged(host, netdev):
         f"tc filter add dev {netdev} protocol ip u32 match ip protocol 17 0xff flowid 1:1",
     )
     try:
-        yield lambda: host.shell(f"tc qdisc change {plug} release_indefinite")
+        # On a real-time kernel, a task that preempts `tc` could receive the first few alone.
+        yield lambda: host.shell(f"chrt --fifo 99 tc qdisc change {plug} release_indefinite")
     finally:
         host.run("tc", "qdisc", "delete", "dev", netdev, "root")
 
