@@ -26,7 +26,7 @@ use kernel::{
             HrTimerCallbackContext,
             HrTimerPointer,
             HrTimerRestart,
-            RelativeMode, //
+            RelativeHardMode, //
         },
         Delta, Monotonic,
     },
@@ -131,7 +131,7 @@ impl Qp {
 }
 
 impl_has_hr_timer! {
-    impl HasHrTimer<Self> for QpTable { mode: RelativeMode<Monotonic>, field: self.sweep_timer }
+    impl HasHrTimer<Self> for QpTable { mode: RelativeHardMode<Monotonic>, field: self.sweep_timer }
 }
 
 impl HrTimerCallback for QpTable {

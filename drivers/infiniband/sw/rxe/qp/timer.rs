@@ -21,7 +21,7 @@ use kernel::{
             HrTimerCallbackContext,
             HrTimerPointer,
             HrTimerRestart,
-            RelativeMode, //
+            RelativeHardMode, //
         },
         Delta,
         Monotonic, //
@@ -59,7 +59,7 @@ struct Expiry {
 }
 
 impl_has_hr_timer! {
-    impl HasHrTimer<Self> for Expiry { mode: RelativeMode<Monotonic>, field: self.timer }
+    impl HasHrTimer<Self> for Expiry { mode: RelativeHardMode<Monotonic>, field: self.timer }
 }
 
 impl HrTimerCallback for Expiry {

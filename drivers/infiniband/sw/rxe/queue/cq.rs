@@ -18,7 +18,7 @@ use kernel::{
             HrTimerCallbackContext,
             HrTimerPointer,
             HrTimerRestart,
-            RelativeMode, //
+            RelativeHardMode, //
         },
         Delta, Monotonic,
     },
@@ -407,7 +407,7 @@ impl WorkItem for Cq {
 }
 
 impl_has_hr_timer! {
-    impl HasHrTimer<Self> for Cq { mode: RelativeMode<Monotonic>, field: self.timer }
+    impl HasHrTimer<Self> for Cq { mode: RelativeHardMode<Monotonic>, field: self.timer }
 }
 
 impl HrTimerCallback for Cq {

@@ -23,7 +23,7 @@ use kernel::{
             HrTimerCallbackContext,
             HrTimerPointer,
             HrTimerRestart,
-            RelativeMode, //
+            RelativeHardMode, //
         },
         Delta,
         Monotonic, //
@@ -179,7 +179,7 @@ impl DeviceQps {
 }
 
 impl_has_hr_timer! {
-    impl HasHrTimer<Self> for Expiry { mode: RelativeMode<Monotonic>, field: self.timer }
+    impl HasHrTimer<Self> for Expiry { mode: RelativeHardMode<Monotonic>, field: self.timer }
 }
 
 impl HrTimerCallback for Expiry {
