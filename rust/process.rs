@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Processes of userspace, as the owners of objects.
+//! Processes of userspace, as callers and as the owners of objects.
 
 use core::ptr::NonNull;
 
 use kernel::task::Kuid;
 use rdma_sys as sys;
+
+/// Returns whether the current task has a real-time or deadline scheduling policy.
+#[inline]
+pub fn is_real_time() -> bool {
+    // SAFETY: The function has no preconditions.
+    unsafe { sys::rdma_helper_current_is_real_time() }
+}
 
 /// A counted reference to the `struct pid` of a process. Unlike a number it is never reused, and it
 /// means the same in every PID namespace. It may be dropped in any context.

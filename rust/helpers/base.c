@@ -10,6 +10,7 @@
 #include <linux/pid.h>
 #include <linux/scatterlist.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/rt.h>
 #include <linux/sched/signal.h>
 #include <linux/sysfs.h>
 #include <linux/timekeeping.h>
@@ -40,6 +41,11 @@ struct workqueue_struct *rdma_helper_alloc_ordered_workqueue(const char *name,
 		unsigned int flags)
 {
 	return alloc_ordered_workqueue("%s", flags, name);
+}
+
+bool rdma_helper_current_is_real_time(void)
+{
+	return rt_or_dl_task_policy(current);
 }
 
 u64 rdma_helper_run_delay(void)

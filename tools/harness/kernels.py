@@ -60,9 +60,10 @@ STOCK = _debian("stock", setup.STOCK)
 
 _SERIES = [_debian(series, setup.DebianKernel(series, [series])) for series in paths.SERIES]
 
+_FLAVOUR_TESTS = ("verbs/", "test_programs.py", "the_thread_for_timers")
 #: Debian's real-time and cloud kernels.
 _FLAVOURS = [
-    _debian(name, setup.DebianKernel(name, flavour=f"{name}-amd64"), ("verbs/", "test_programs.py"))
+    _debian(name, setup.DebianKernel(name, flavour=f"{name}-amd64"), _FLAVOUR_TESTS)
     for name in ("rt", "cloud")
 ]
 

@@ -14,7 +14,7 @@ _RULED_OUT = paths.CHECKOUT / "tools/tests/guest/not_native.txt"
 
 def can_be(machine: Machine) -> bool:
     """Whether rxe-run can provide `machine`."""
-    return not (machine.icount or machine.nodes or machine.pmem)
+    return not (machine.icount or machine.nodes or machine.pmem or machine.threadirqs)
 
 
 @functools.cache

@@ -50,6 +50,8 @@ class Machine:
     nodes: tuple[int, ...] = ()
     #: Whether the kernel takes a part of the memory for persistent, as /dev/pmem0.
     pmem: bool = False
+    #: Whether the kernel runs interrupt handlers and timers' softirqs in threads.
+    threadirqs: bool = False
     #: Whether this is the clean guest, which is given no driver and sees only the job's folder.
     clean: bool = False
     #: The series of Linux that the clean guest boots.
@@ -91,6 +93,7 @@ def command(machine: Machine, job: Path, cable: Cable | None) -> list[str]:
     kernel = machine.kernel
     options = f"{_ARCHITECTURE_OPTIONS[kernel.architecture]} {_KERNEL_OPTIONS} {kernel.options}"
     options += " memmap=64M!1G" if machine.pmem else ""
+    options += " threadirqs" if machine.threadirqs else ""
     line = [f"qemu-system-{kernel.architecture}", "-nodefaults", "-display", "none", "-no-reboot"]
     line += [*_processor(machine), "-m", str(machine.memory), *_nodes(machine)]
     boot = f"/run/boot/{machine.series}" if machine.clean else "/run/boot"

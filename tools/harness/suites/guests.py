@@ -148,6 +148,7 @@ def _guests(
     icount: bool = False,
     nodes: Sequence[int] = (),
     pmem: bool = False,
+    threadirqs: bool = False,
 ) -> _Guests:
     """The meaning of the `guest` marker's arguments."""
     # The C driver is not ours to debug, and the debug kernel has no persistent memory.
@@ -155,7 +156,14 @@ def _guests(
     # User-Mode Linux is faster with one CPU, and minds a busy host less.
     cpus = cpus or (1 if kernel is NATIVE else Machine.cpus)
     main = Machine(
-        Driver(driver), cpus, memory, icount, kernel=kernel, nodes=tuple(nodes), pmem=pmem
+        Driver(driver),
+        cpus,
+        memory,
+        icount,
+        kernel=kernel,
+        nodes=tuple(nodes),
+        pmem=pmem,
+        threadirqs=threadirqs,
     )
     if peer is None:
         return _Guests(main, None)

@@ -5,6 +5,7 @@ On the instruction clock, with the program of the benchmark's gate: Python posts
 """
 
 import json
+import platform
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 from harness.bench import programs
 from harness.bench.gate.workloads import Burst
 from harness.lab.networks import GUEST
+from harness.lab.tracing import traced
 from harness.lab.waiting import SLOWNESS
 
 # On the debug kernel a post takes a millisecond, so that no posts ever make a burst.
@@ -77,3 +79,26 @@ def test_what_was_held_leaves_though_no_worker_can_run(timed, size):
     burst, real_time = Burst(posts=32, size=size), ("chrt", "--fifo", 1)
     assert timed(burst, *real_time, figure="duration") < 1.5 * timed(burst, figure="duration")
     assert timed(burst, *real_time, figure="longest") < 1.5 * timed(burst) + TICK
+
+
+@pytest.fixture
+def frequent_turns():
+    """Has a worker wait 1 ms beside a real-time program, and not the kernel's usual 950."""
+    server = Path("/sys/kernel/debug/sched/fair_server/cpu0")
+    usual = {name: (server / name).read_text() for name in ("period", "runtime")}
+    (server / "runtime").write_text("1000000")
+    (server / "period").write_text("2000000")
+    yield
+    for name, value in usual.items():
+        (server / name).write_text(value)
+
+
+@pytest.mark.guest(icount=True, threadirqs=True)
+def test_what_was_held_leaves_though_the_thread_for_timers_cannot_run(timed, frequent_turns):
+    """Left alone, it would go with the probe timer of the first posts, after 10 ms."""
+    with traced("rxe:rxe_tx") as events:
+        longest = timed(Burst(posts=32, seconds=2), "chrt", "--fifo", 99, figure="longest")
+
+    assert longest < 5000
+    held = any(each.task.startswith("kworker") for each in events)
+    assert held == ("PREEMPT_RT" not in platform.version())

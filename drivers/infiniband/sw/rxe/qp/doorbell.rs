@@ -27,7 +27,10 @@ use kernel::{
         Monotonic, //
     },
 };
-use rdma_kernel::time;
+use rdma_kernel::{
+    process,
+    time, //
+};
 use roce::{
     time::Time,
     wire::Half, //
@@ -43,7 +46,8 @@ use crate::{
     queue::coalescer::{
         Coalescer,
         Decision,
-        Poster, //
+        Poster,
+        MAX_AGE, //
     },
     sched::{
         affinity::Flags,
@@ -70,11 +74,19 @@ fn poster() -> Poster {
 }
 
 impl Qp {
+    /// Returns whether the caller's doorbells may be held back. A real-time kernel runs the
+    /// doorbell timer in a thread, which a real-time poster would keep from its CPU.
+    #[inline]
+    fn may_hold(&self) -> bool {
+        self.device.doorbell_batching.load(Relaxed)
+            && !(cfg!(CONFIG_PREEMPT_RT) && process::is_real_time())
+    }
+
     /// Sees to it that what userspace has posted is sent.
     pub(super) fn ring_doorbell(this: &Arc<Self>) {
         if !this.placement.sends.flags.has(Flags::EXPRESS) {
             Self::schedule(this, Half::Requester);
-        } else if !this.device.doorbell_batching.load(Relaxed) {
+        } else if !this.may_hold() {
             this.requester.run(this, Context::Syscall);
         } else {
             let first = |state: &mut _, budget| Self::send_or_hold(this, state, budget);
@@ -116,6 +128,11 @@ impl Qp {
                 let wait = Delta::from_nanos(wait.try_into().unwrap_or(0));
                 doorbell.timer = Some(this.clone().start(wait));
             }
+        }
+        // With `threadirqs`, of which a module cannot learn, any kernel runs the doorbell timer in
+        // a thread. The task's timer needs none, and has an engine send what is held.
+        if process::is_real_time() {
+            state.timer.fire_by(now.plus(MAX_AGE));
         }
         budget
     }
