@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Fails a test that is skipped, or during which the kernel reports a fault."""
+"""Fails a test that is skipped, or during which the kernel reports a fault, and adds evidence."""
 
 from collections.abc import Generator
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +28,10 @@ def pytest_runtest_makereport(
     report = yield
     if report.skipped:
         _fail(report, f"A skip counts as a failure: {report.longrepr}")
+    if report.when == "call" and report.failed:
+        # A failed test may leave a device that is being removed.
+        with suppress(OSError):
+            item.add_report_section("call", "counters", _counters())
     if report.when == "teardown":
         log = "\n".join(item.stash[_LOG].read())
         report.sections.append(("Kernel log", log))
@@ -46,3 +52,14 @@ def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest
 def _fail(report: pytest.TestReport | pytest.CollectReport, reason: str) -> None:
     report.outcome = "failed"
     report.longrepr = reason
+
+
+def _counters() -> str:
+    """A line for each device of this guest, with those of its counters that are not zero."""
+    lines = []
+    for device in sorted(Path("/sys/class/infiniband").glob("*")):
+        files = sorted(device.glob("ports/1/hw_counters/*"))
+        values = {file.name: int(file.read_text()) for file in files if file.name != "lifespan"}
+        counted = (f"{name} {value}" for name, value in values.items() if value)
+        lines.append(f"{device.name}: {', '.join(counted)}")
+    return "\n".join(lines)
