@@ -15,16 +15,16 @@ from harness.sandbox import Site
 from harness.setup import Stage
 
 IMAGES = paths.CACHE / "clean/images"
-_SITE = Site(paths.CACHE / "clean/root", {"/images": IMAGES})
+SITE = Site(paths.CACHE / "clean/root", {"/images": IMAGES})
 
 _SYSTEM = Stage(
     "clean/system",
     "Installing the clean guest's kernels and compilers",
-    builds_on=(setup.own_root("clean", "the clean guest", _SITE),),
+    builds_on=(setup.own_root("clean", "the clean guest", SITE),),
     inputs=(paths.CHECKOUT / "debian/control",),
     network=True,
     privileged=True,
-    site=_SITE,
+    site=SITE,
     environment={"SERIES": " ".join(paths.SERIES)},
 )
 _CRATES = Stage(
@@ -34,7 +34,7 @@ _CRATES = Stage(
     inputs=(paths.CHECKOUT / "tools/prepare-crates.sh", paths.CHECKOUT / "librxedv/Cargo.lock"),
     network=True,
     privileged=True,
-    site=_SITE,
+    site=SITE,
 )
 DISK = Stage(
     "clean/disk",
@@ -42,7 +42,7 @@ DISK = Stage(
     builds_on=(_CRATES,),
     inputs=(paths.HARNESS / "boot/clean.sh",),
     privileged=True,
-    site=_SITE,
+    site=SITE,
 )
 
 
@@ -52,7 +52,7 @@ def copy(folder: Path) -> Iterator[Site]:
     _SYSTEM.ensure()
     site = Site(folder / "root", {"/images": folder / "images"})
     try:
-        copying = host.as_root(["cp", "--archive", str(_SITE.root), str(site.root)])
+        copying = host.as_root(["cp", "--archive", str(SITE.root), str(site.root)])
         progress.run("Copying the clean root", copying, folder / "copy.log")
         yield site
     finally:

@@ -19,7 +19,7 @@ from harness.suites.capture import capture
 from harness.suites.result import Result
 from harness.suites.steps import results, run_steps
 
-#: These guests compile the kernel's crates and the module, most likely under emulation.
+#: The clone's guest compiles the module, most likely under emulation.
 _SECONDS = 4 * 3600
 #: The commit of the last release.
 _RELEASED = "94833f990c3e66123296056e6c125d74a45f6a47"
@@ -40,6 +40,10 @@ def _packages(files: Path) -> Iterator[Result]:
     for package in deb.build():
         shutil.copy(package, files / "build/deb")
     clean.DISK.ensure()
+    script = ["tools/tests/install/packages-root.sh"]
+    command = sandbox.command(script, site=clean.SITE, mounts={"/run/job": files})
+    progress.run("Compiling the source package", command, files / "packages.log")
+    # The results include that script's.
     return run_steps("packages", _MACHINE, files, _SECONDS)
 
 

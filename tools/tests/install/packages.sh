@@ -13,6 +13,9 @@ c_driver_at_first() {
 }
 
 installation() {
+	# See packages-root.sh. DKMS does all else here.
+	# shellcheck disable=SC2016 # DKMS sets the variable.
+	echo 'MAKE[0]="cp /run/job/$kernelver.ko rdma_rxe.ko"' >/etc/dkms/rdma-rxe.conf
 	sudo apt update
 	sudo apt install ./build/deb/*.deb 2>&1 | tee /tmp/output ||
 		{ tail -n 40 /var/lib/dkms/rdma-rxe/*/build/make.log && false; }

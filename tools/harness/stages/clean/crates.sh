@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Does the first step of `make` in a clone, which takes an emulated guest half an hour, and leaves
-# the result in /srv/crates. The test of the packages lets a guest do it.
+# Does the first step of `make` in a clone, which takes an emulated guest over an hour, and leaves
+# the result in /srv/crates.
 set -euo pipefail
 build=/root/rdma-rxe/build/kernel
 newest=$(linux-version list | linux-version sort | tail -n 1)
