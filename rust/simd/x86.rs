@@ -244,12 +244,13 @@ pub(super) unsafe fn crc(width: Width, start: Start, from: *const u8, len: usize
     }
 }
 
-/// As [`crc`], and copies the bytes to `to`. Each is read once, so the CRC is that of the copy even
-/// if the source changes meanwhile. Also prefetches about as many bytes from the address `ahead`.
+/// As [`crc()`], and copies the bytes to `to`. Each is read once, so the CRC is that of the copy
+/// even if the source changes meanwhile. Also prefetches about as many bytes from the address
+/// `ahead`.
 ///
 /// # Safety
 ///
-/// As for [`crc`]. `to` must be writable for `len` bytes, which do not overlap the source.
+/// As for [`crc()`]. `to` must be writable for `len` bytes, which do not overlap the source.
 #[inline(always)]
 pub(super) unsafe fn copy_with_crc(
     width: Width,

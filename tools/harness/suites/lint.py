@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import driver, paths, sandbox, setup, workspace
+from harness import driver, paths, rustdoc, sandbox, setup, workspace
 from harness.errors import HarnessError
 from harness.kernels import NEWEST_RUSTC, Kernel
 from harness.lock import locked
@@ -39,6 +39,7 @@ def run(text: str, kernel: Kernel) -> Iterator[Result]:
         "clippy-workspace": lambda: _clippy("tools"),
         "clippy-rxe-run": lambda: _clippy("rxe-run"),
         "clippy-librxedv": lambda: _clippy("librxedv"),
+        "rustdoc": _rustdoc,
         "man-pages": lambda: _complaints(_tool("mandoc", "-Tlint", "-Wwarning", *_man_pages())),
         "manual": lambda: _complaints(
             _tool("sphinx-build", "-qWEn", "--keep-going", "Documentation", "/out/manual")
@@ -65,6 +66,14 @@ def reformat() -> int:
     """Formats the Rust and Python sources in place."""
     commands = (_rustfmt(), _ruff("check", "--select=I", "--fix"), _ruff("format"))
     return max(subprocess.run(command, check=False).returncode for command in commands)
+
+
+def _rustdoc() -> str | None:
+    try:
+        rustdoc.build()
+    except HarnessError as error:
+        return str(error)
+    return None
 
 
 def _complaints(command: list[str]) -> str | None:
