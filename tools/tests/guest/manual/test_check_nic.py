@@ -31,12 +31,13 @@ def test_all_checks_pass_in_both_roles(check):
 
 @pytest.mark.long
 def test_a_failure_is_reported_with_its_output(two_guests, check):
+    """The NIC's buffer is too small for our READs, while its own READs fit ours."""
     _, b = two_guests
     broken = "/usr/local/bin/ib_read_bw"
     b.shell(f"printf '#!/bin/sh\\nexec /usr/bin/ib_read_bw \"$@\" -s 8\\n' >{broken}")
     b.run("chmod", "+x", broken)
     try:
-        with pytest.raises(ProgramError, match=r"(?s)READs +FAILED +FAILED.*server: .*20 passed"):
+        with pytest.raises(ProgramError, match=r"(?s)READs +ok +FAILED.*server: .*21 passed"):
             check()
     finally:
         b.run("rm", broken)
