@@ -59,12 +59,18 @@ def srp_session(node, guid):
     ports = Path("/sys/class/srp_remote_ports")
     login = f"id_ext={guid},ioc_guid={guid},dest={node.ipv4}:{SRP_PORT}"
     node.shell(f"echo {login} >/sys/class/infiniband_srp/srp-{node.device}-1/add_target")
+
+    def has_cqs():
+        return "[ib_srp]" in node.run("rdma", "resource", "show", "cq")
+
     try:
+        assert has_cqs()
         yield
     finally:
         for port in ports.iterdir():
             (port / "delete").write_text("1")
-        wait_for(lambda: not any(ports.iterdir()), "the SRP port to go")
+        # The port goes first. If the target disconnects before the rest has, Linux 7.2 crashes.
+        wait_for(lambda: not has_cqs(), "the SRP initiator to go")
 
 
 def test_iser(single, tmp_path):
