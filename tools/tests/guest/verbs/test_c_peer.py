@@ -39,7 +39,10 @@ def test_an_ack_that_comes_while_its_message_is_resent(near, far):
     ):
         # The first message arrives and its ACK is held up. All that follows is lost.
         before = far.node.counters()
-        far.send(*messages)
+        far.send(messages[0])
+        # When the C driver stops for its netdev it can miss the wake-up. The next post restarts it.
+        wait_for(lambda: 0 < grown("sent_pkts") == grown("sent_pkts"), "the peer to stop")
+        far.send(messages[1])
         try:
             qp.received()
         except AssertionError as error:
