@@ -69,7 +69,8 @@ def srp_session(node, guid):
     finally:
         for port in ports.iterdir():
             (port / "delete").write_text("1")
-        # The port goes first. If the target disconnects before the rest has, Linux 7.2 crashes.
+        wait_for(lambda: not any(ports.iterdir()), "the SRP port to go")
+        # On Linux 7.2 the rest goes later, and ib_srp crashes if the target disconnects meanwhile.
         wait_for(lambda: not has_cqs(), "the SRP initiator to go")
 
 
