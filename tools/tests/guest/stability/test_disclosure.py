@@ -28,9 +28,12 @@ REPLIES = {
 QUERY_DEVICE, QUERY_PORT, QUERY_QP = 1, 2, 25
 
 
-def kernel_addresses(data):
-    """Masks of ones are left out, since attributes have them."""
-    words = struct.unpack_from(f"{len(data) // 8}Q", data)
+def kernel_addresses(data, expected):
+    """Masks of ones are left out, since attributes have them.
+
+    So are the `expected` words, which are random and may begin as an address does.
+    """
+    words = set(struct.unpack_from(f"{len(data) // 8}Q", data)) - expected
     return [hex(word) for word in words if word >> 56 == 0xFF and word >> 32 != 0xFFFFFFFF] + [
         hex(word) for word in words if 0xFFFFFFFF80000000 <= word < 0xFFFFFFFFFF000000
     ]
@@ -56,7 +59,7 @@ def test_the_reply_to_a_query_has_no_address_and_does_not_vary(a, b):
     )
     for query in queries:
         reply = commands.issue(a, *query)
-        assert kernel_addresses(reply) == []
+        assert kernel_addresses(reply, {a.limits.node_guid}) == []
         # Other work leaves other bytes on the kernel's stack and in its heap.
         connect(a, b)[0].run(write(b.zeroes(PAGE), a.noise(PAGE)))
         assert commands.issue(a, *query) == reply
@@ -76,10 +79,12 @@ def test_the_driver_writes_only_indices_and_completions_to_rings(a, b, transport
     near.receive(target, id=3)
     assert near.attempt(send(source.but(lkey=0), id=4)) == Status.LOC_PROT_ERR
 
+    # The second word of each SGE that was posted.
+    posted = {span.lkey << 32 | span.size for span in (source, target)}
     for ring in (completions, *queues):
         header = struct.unpack(f"{HEADER // 4}I", ring.span.part(0, HEADER).load())
         assert {index for index, word in enumerate(header) if word} <= {0, 1, 32, 64}
-        assert kernel_addresses(ring.span.load()) == []
+        assert kernel_addresses(ring.span.load(), posted) == []
     for index in range(3):
         entry = completions.slot(index).load()
         assert max(struct.unpack_from("Q8I", entry)) < 2**24
