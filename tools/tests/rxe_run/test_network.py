@@ -21,14 +21,15 @@ PLACES = pytest.mark.parametrize(
 
 def both(server, command):
     """A script that runs `command` on `server`, and here as its client."""
-    return f"{RSH} {server} '{command}' >/dev/null & retry {command} {server}; wait $!\n"
+    return f"{RSH} {server} '{command}' >server.out & retry {command} {server}; wait $!\n"
 
 
 def pingpong(server, *options, size=1, count=1, gid=1, then=""):
     """The seconds that each of `count` checked round trips takes, and all that was printed."""
     command = f"ibv_rc_pingpong -g {gid} --chk --events -s {size} -n {count}"
     text = bash(both(server, command) + then, *options)
-    assert "invalid data" not in text
+    # It is the server that checks the data.
+    assert "invalid data" not in Path("server.out").read_text()
     return float(re.search(r"([\d.]+) usec/iter", text)[1]) / 1e6, text
 
 
@@ -105,8 +106,16 @@ def test_a_rate_limits_the_link(nodes, server):
 
 @PLACES
 def test_lost_packets_are_sent_again(nodes, server):
-    then = f"cat {COUNTERS}/out_of_seq_request"
-    _, text = pingpong(server, nodes, "--loss=5%", size=100_000, count=30, then=then)
+    # Not a pingpong: each end of that leaves once it is done, though its last ACK may be lost.
+    # rping's server stays until its client has compared all the data.
+    options = "-S 60000 -C 50"
+    script = f"""
+        {RSH} {server} rping -s {options} &>/dev/null &
+        retry rping -c -a {server} -V {options}
+        cat {COUNTERS}/out_of_seq_request
+    """
+    text = bash(script, nodes, "--loss=5%")
+    assert "mismatch" not in text
     # Of the 3,000 packets that come to the client, some 150 are lost.
     assert int(text.split()[-1]) > 50
 
