@@ -134,6 +134,9 @@ def impaired(port: str, rule: str) -> Iterator[None]:
         yield
     finally:
         GUEST.run("tc", "qdisc", "delete", "dev", port, "root")
+        # A resolution whose last request was lost would fail the next connection with ETIMEDOUT.
+        for node in _namespaced_pair():
+            node.ip(f"neighbour flush dev {node.netdev}")
 
 
 @contextmanager

@@ -101,12 +101,23 @@ def test_a_silent_peer_uses_up_the_retries(a, b, retries):
         near.post(write(NOWHERE, id=1), write(NOWHERE, id=2))
         outcomes = near.send_cq.outcomes(2, timeout=15)
         elapsed = time.monotonic() - start
-    # ARP may have given up meanwhile, which would fail the next test's first connection.
-    a.node.ip(f"neighbour flush dev {a.node.netdev}")
 
     assert outcomes == [(1, Status.RETRY_EXC_ERR), (2, Status.WR_FLUSH_ERR)]
     assert elapsed > (retries + 0.5) * ack_timeout(15)
     assert near.state() == State.ERR
+
+
+def test_qps_connect_straight_after_an_outage_that_swallowed_arp(a, b):
+    """The tests share their devices, so `impaired` must leave no neighbour unresolved."""
+    table = f"ntable change name arp_cache dev {b.node.netdev}"
+    with ExitStack() as stack:
+        # Linux would not ask again before ib_core has given up.
+        b.node.ip(f"{table} retrans 60000", f"neighbour flush dev {b.node.netdev}")
+        stack.callback(b.node.ip, f"{table} retrans 1000")
+        with impaired("pa", "loss 100%"), pytest.raises(TimeoutError):
+            connect(b, a)
+        near, _ = connect(b, a)
+    near.run(write(NOWHERE))
 
 
 def test_a_short_queue_on_the_way_out_only_slows_traffic(a, b):
