@@ -5,7 +5,7 @@ import re
 
 import pytest
 from running import RSH, bash, complaint, run, started
-from test_network import COUNTERS, PLACES, pingpong
+from test_network import PLACES, count_after_rping
 
 PINGPONG = "ibv_rc_pingpong -g 1 --events"
 
@@ -13,9 +13,7 @@ PINGPONG = "ibv_rc_pingpong -g 1 --events"
 @PLACES
 def test_a_program_works_despite_damaged_packets(nodes, server):
     faults = "--inject", "corrupt=1% delay=1ms", "--inject=reorder=1%,seed=1"
-    then = f"echo corrupt $(<{COUNTERS}/drop_icrc)"
-    _, text = pingpong(server, nodes, *faults, size=100_000, count=10, then=then)
-    assert int(re.search(r"corrupt (\d+)", text)[1]) > 0
+    assert count_after_rping(server, "drop_icrc", nodes, *faults) > 0
 
 
 @PLACES

@@ -12,7 +12,7 @@ from harness import seccomp
 
 #: rping and the pingpongs check their data. Each server must succeed too.
 PROGRAMS = """
-both() { "$@" >/dev/null & retry "$@" node1; wait $!; }
+both() { "$@" >/tmp/server & retry "$@" node1; wait $!; cat /tmp/server; }
 for address in node1 node1-ip6; do
     rping -s -a $address -C 20 -S 65000 -V &
     retry rping -c -a $address -C 20 -S 65000 -V -v >/tmp/pings
@@ -58,7 +58,8 @@ def assert_programs_pass(release, **limits):
     done = run_in(release, "bash", "-ec", RETRY + PROGRAMS, **limits)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count(b"rdma-ping-19") == 2
-    assert done.stdout.count(b"20 iters in") == 8
+    # From both ends, as it is the server that checks the data.
+    assert done.stdout.count(b"20 iters in") == 2 * 8
     assert b"invalid data" not in done.stdout
     assert b"rxe-run" not in done.stderr
 

@@ -24,13 +24,30 @@ def both(server, command):
     return f"{RSH} {server} '{command}' >server.out & retry {command} {server}; wait $!\n"
 
 
-def pingpong(server, *options, size=1, count=1, gid=1, then=""):
-    """The seconds that each of `count` checked round trips takes, and all that was printed."""
+def pingpong(server, *options, size=1, count=1, gid=1):
+    """The seconds that each of `count` checked round trips takes."""
     command = f"ibv_rc_pingpong -g {gid} --chk --events -s {size} -n {count}"
-    text = bash(both(server, command) + then, *options)
+    text = bash(both(server, command), *options)
     # It is the server that checks the data.
     assert "invalid data" not in Path("server.out").read_text()
-    return float(re.search(r"([\d.]+) usec/iter", text)[1]) / 1e6, text
+    return float(re.search(r"([\d.]+) usec/iter", text)[1]) / 1e6
+
+
+def count_after_rping(server, counter, *options):
+    """Sends 3 MB each way over a lossy path, checks the data, and returns the client's `counter`.
+
+    Not a pingpong: each end of that leaves once it is done, though its last ACK may be lost.
+    rping's server stays until its client has compared all the data.
+    """
+    sizes = "-S 60000 -C 50"
+    script = f"""
+        {RSH} {server} rping -s {sizes} &>/dev/null &
+        retry rping -c -a {server} -V {sizes}
+        cat {COUNTERS}/{counter}
+    """
+    text = bash(script, *options)
+    assert "mismatch" not in text
+    return int(text.split()[-1])
 
 
 def test_the_device_is_ready_at_once():
@@ -94,30 +111,20 @@ def test_rdma_cm_connects_two_nodes(address):
 @PLACES
 @pytest.mark.parametrize("gid", [0, 1, 2])
 def test_a_delay_applies_once_each_way(nodes, server, gid):
-    seconds, _ = pingpong(server, nodes, "--delay=50ms", count=10, gid=gid)
+    seconds = pingpong(server, nodes, "--delay=50ms", count=10, gid=gid)
     assert 0.1 <= seconds < 0.15
 
 
 @PLACES
 def test_a_rate_limits_the_link(nodes, server):
-    seconds, _ = pingpong(server, nodes, "--rate=40Mbit", size=1_000_000, count=3)
+    seconds = pingpong(server, nodes, "--rate=40Mbit", size=1_000_000, count=3)
     assert 20e6 < 2 * 8e6 / seconds < 40e6
 
 
 @PLACES
 def test_lost_packets_are_sent_again(nodes, server):
-    # Not a pingpong: each end of that leaves once it is done, though its last ACK may be lost.
-    # rping's server stays until its client has compared all the data.
-    options = "-S 60000 -C 50"
-    script = f"""
-        {RSH} {server} rping -s {options} &>/dev/null &
-        retry rping -c -a {server} -V {options}
-        cat {COUNTERS}/out_of_seq_request
-    """
-    text = bash(script, nodes, "--loss=5%")
-    assert "mismatch" not in text
     # Of the 3,000 packets that come to the client, some 150 are lost.
-    assert int(text.split()[-1]) > 50
+    assert count_after_rping(server, "out_of_seq_request", nodes, "--loss=5%") > 50
 
 
 def test_the_share_of_lost_packets_is_as_asked():
