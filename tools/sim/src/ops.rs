@@ -21,7 +21,8 @@ use roce::{
     counter::Counter,
     fault::{
         Event,
-        Status, //
+        Status,
+        Syndrome, //
     },
     ops::{
         OpError,
@@ -120,6 +121,8 @@ pub struct SimOps {
     pub ooo_limit: usize,
     /// The chance that an op returns [`OpError::Again`].
     pub again_chance: f64,
+    /// The NAKs still to be injected, each for the request that starts at its PSN.
+    pub injected_naks: Vec<(Psn, Syndrome)>,
     counters: [u64; Counter::NAMES.len()],
     ticks: u64,
     /// The size of the last write to a receive buffer.
@@ -160,6 +163,7 @@ impl SimOps {
             fast_path_packets: 0,
             ooo_limit: usize::MAX,
             again_chance: 0.0,
+            injected_naks: Vec::new(),
             counters: [0; Counter::NAMES.len()],
             ticks: 0,
             last_scattered: 0,
@@ -323,6 +327,16 @@ impl QpOps for SimOps {
 
     fn count(&mut self, counter: Counter) {
         self.counters[counter as usize] += 1;
+    }
+
+    fn has_faults(&self) -> bool {
+        !self.injected_naks.is_empty()
+    }
+
+    fn injected_nak(&mut self, seq: Seq) -> Option<Syndrome> {
+        let naks = &mut self.injected_naks;
+        let index = naks.iter().position(|(psn, _)| *psn == seq.psn())?;
+        Some(naks.remove(index).1)
     }
 
     fn transmit_control(&mut self, packet: &Outgoing) -> Result<(), OpError> {
